@@ -1,0 +1,1 @@
+"""The ledger: reflections, goals and a schedule."""

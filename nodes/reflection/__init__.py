@@ -1,0 +1,1 @@
+"""The five phases of reflection."""
