@@ -1,0 +1,40 @@
+"""The embedded model: llama.cpp in this process, on loopback, reached like any OpenAI-compatible server."""
+
+from importlib.util import find_spec
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
+
+from reflectory.ledger.errors import UsageError
+
+DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy", "platformdirs")
+
+
+def local_model(source: str | None = None) -> BaseChatModel:
+    """A chat model for a hub repository, a folder of weights or a GGUF file. Its server starts once a process."""
+    if missing := [module for module in _EXTRA if find_spec(module) is None]:
+        raise UsageError(
+            f"The local model needs {', '.join(missing)}. Install the extra: pip install 'reflectory[local]'."
+        )
+    from langchain_openai import ChatOpenAI
+    from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
+
+    from reflectory.local.server import serve
+    from reflectory.local.weights import prepare
+
+    weights = prepare(source or DEFAULT_REPOSITORY)
+    endpoint = serve(weights)
+    return ChatOpenAI(
+        model=weights.stem,
+        base_url=endpoint.base_url,
+        api_key=SecretStr(endpoint.api_key),
+        max_retries=0,
+        stream_usage=True,
+        require_finish_signal=True,
+        metadata={"reflectory_server": "llama.cpp"},
+        # A proxy named in the environment must not see these prompts, and could not reach this loopback anyway.
+        openai_proxy=None,
+        http_client=DefaultHttpxClient(trust_env=False),
+        http_async_client=DefaultAsyncHttpxClient(trust_env=False),
+    )
