@@ -1,0 +1,80 @@
+"""The `reflectory` command.
+
+Each module in COMMANDS has `register(app)`. All are imported at every start, so they import
+LangGraph and other heavy packages inside the command that needs them.
+"""
+
+import codecs
+import importlib
+import io
+import json
+import logging
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from reflectory.cli.output import safe, say
+from reflectory.ledger.errors import ReflectoryError, UsageError
+
+COMMANDS: tuple[str, ...] = (
+    # One a line, in the order of the help page.
+)
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Typer ends quietly when the reader, such as `head`, has gone.
+        except (ReflectoryError, OSError) as error:
+            say(f"Error: {error}", err=True)
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+
+
+class _Notices(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(f"Note: {record.getMessage()}")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"reflectory {version('reflectory')}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+    @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+    def reflectory(
+        version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    ) -> None:
+        """An agent that checks its own work, retries, and learns from a ledger."""
+
+    for name in COMMANDS:
+        importlib.import_module(name).register(app)
+    return app
+
+
+def _escape(error: UnicodeError) -> tuple[str, int]:
+    """Spell what the terminal's encoding lacks as JSON does, so that --json stays valid."""
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+def main() -> None:
+    codecs.register_error("reflectory.escape", _escape)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="reflectory.escape")
+    notices = logging.StreamHandler()
+    notices.setFormatter(_Notices())
+    logging.getLogger("reflectory.ledger").addHandler(notices)
+    build_app()(prog_name="reflectory")

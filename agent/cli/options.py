@@ -1,0 +1,47 @@
+"""The options that commands share, and the ledger that they name."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from reflectory.ledger import Ledger
+
+DEFAULT_LEDGER = ".reflectory"
+
+LedgerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--ledger",
+        "-l",
+        metavar="LOCATION",
+        help="A folder, a *.db file or a postgresql:// URL. Default: REFLECTORY_LEDGER, the settings, .reflectory.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def ledger_location(given: str | None) -> str:
+    """--ledger, else REFLECTORY_LEDGER, else the settings file's `ledger`, else `.reflectory`."""
+    if given is not None:
+        return given
+    if from_environment := os.environ.get("REFLECTORY_LEDGER", "").strip():
+        return from_environment
+    from reflectory.settings import load_settings
+
+    return str(load_settings().ledger or DEFAULT_LEDGER)
+
+
+def open_ledger(given: str | None, *, must_exist: bool = False) -> "Ledger":
+    """Open the ledger that --ledger names; use it in a `with`.
+
+    A command that only reads passes `must_exist`, so that a mistyped path is not shown as an empty ledger.
+    """
+    from reflectory.ledger import Ledger
+    from reflectory.ledger.location import require_existing
+
+    location = ledger_location(given)
+    if must_exist and location != DEFAULT_LEDGER:
+        require_existing(location)
+    return Ledger(location)

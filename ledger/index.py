@@ -1,0 +1,162 @@
+"""What an entry teaches and counts for, as a pure function of the entry.
+
+The stores keep these facts beside the entries, so that recall and the strategy record are cheap at any size.
+A change to an entry replaces its facts, which is how feedback and forgetting take effect at once.
+"""
+
+import hashlib
+import json
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from reflectory.ledger.entry import IMPORTED, Doc, encode
+from reflectory.ledger.terms import terms
+
+MemoryKind: TypeAlias = Literal["example", "lesson"]
+Tally: TypeAlias = tuple[int, int, int]
+"""Tries, wins and tokens."""
+
+TOTAL = ""
+"""The term that every card has: its frequency is the size of the space."""
+
+
+class Card(NamedTuple):
+    """One example or lesson. Cards on the same topic are duplicates, and the highest rank stands for them."""
+
+    id: str
+    kind: MemoryKind
+    task: str
+    text: str
+    space: int
+    topic: int
+    rank: str
+
+    @property
+    def terms(self) -> frozenset[str]:
+        return terms(self.task) if self.kind == "example" else terms(self.task) | terms(self.text)
+
+
+class Facts(NamedTuple):
+    run_id: str | None = None
+    links: frozenset[str] = frozenset()
+    cards: tuple[Card, ...] = ()
+    tallies: tuple[tuple[int, str, Tally], ...] = ()
+
+
+NO_FACTS = Facts()
+
+
+def digest(*parts: object) -> int:
+    """A 64-bit key. Any text can be part of one, which is not so for a text column."""
+    return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big", signed=True)
+
+
+@lru_cache(maxsize=1024)
+def space_of(name: str | None, scope: str | None, what: str) -> int:
+    """The key of one agent's examples, lessons or strategies in one scope."""
+    return digest(name, scope, what)
+
+
+def lesson_key(text: str) -> str:
+    """The same for two lessons that differ only in case, spacing or the closing full stop."""
+    return hashlib.blake2b(encode(plain(text).rstrip(".!。")).encode(), digest_size=8).hexdigest()
+
+
+def plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def owner_of(doc: Doc) -> tuple[str | None, str | None]:
+    """The agent's name and the scope. One that was typed as a number must not become None, a scope of its own."""
+    name, scope = doc.get("name"), doc.get("scope")
+    return None if name is None else str(name), None if scope is None else str(scope)
+
+
+def feedback_of(doc: Doc) -> Doc:
+    """What a person said about this run in this ledger."""
+    feedback = doc.get("feedback")
+    return feedback if isinstance(feedback, dict) and not doc.get(IMPORTED) else {}
+
+
+def is_withdrawn(doc: Doc) -> bool:
+    """Whether the run was forgotten or called wrong."""
+    feedback = doc.get("feedback")
+    return bool(doc.get("forgotten")) or (isinstance(feedback, dict) and feedback.get("correct") is False)
+
+
+def records(value: Any) -> list[Doc]:
+    """The objects in a field that should be a list of them. People edit these files, so nothing is assumed."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def strings(value: Any) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+def amount(value: Any) -> float:
+    """A count, score or duration; 0 for anything else."""
+    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
+
+
+def cards_of(doc: Doc) -> tuple[Card, ...]:
+    """The example and the lesson that an entry offers to recall."""
+    task, feedback = doc.get("task"), feedback_of(doc)
+    if not isinstance(task, str) or doc.get("forgotten") or doc.get(IMPORTED):
+        return ()
+    sound = not is_withdrawn(doc) and not doc.get("suspended_by")
+    proved = sound and doc.get("proved") is True and doc.get("outcome") == "success"
+    confirmed, when = feedback.get("correct") is True, f"by a person {feedback.get('at')}"
+    cards = []
+    answer = feedback.get("answer") or (doc.get("output") if confirmed or proved else None)
+    if isinstance(answer, str) and answer.strip():
+        space = space_of(*owner_of(doc), "example")
+        rank = when if confirmed or feedback.get("answer") else ""
+        cards.append(Card(doc["id"], "example", task, answer, space, digest(space, " ".join(task.split())), rank))
+    lesson = feedback.get("note") or (doc.get("lesson") if sound else None)
+    if isinstance(lesson, str) and lesson.strip():
+        space = space_of(*owner_of(doc), "lesson")
+        topic = digest(space, plain(task), lesson_key(lesson))
+        cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, when if feedback.get("note") else ""))
+    return tuple(cards)
+
+
+def facts_of(doc: Doc | None) -> Facts:
+    if doc is None:
+        return NO_FACTS
+    related = doc.get("related_entries")
+    related = [part.strip() for part in related.split(",")] if isinstance(related, str) else strings(related)
+    links = frozenset(related + strings(doc.get("recalled")))
+    run_id = doc.get("run_id")
+    if not isinstance(run_id, str):
+        return Facts(links=links)
+    return Facts(run_id, links, cards_of(doc), _tallies(doc))
+
+
+def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:
+    if doc.get("forgotten") or doc.get(IMPORTED):
+        return ()
+    name, scope = owner_of(doc)
+    tallies: list[tuple[int, str, Tally]] = []
+    if not is_withdrawn(doc):
+        for attempt in records(doc.get("attempts")):
+            strategy = attempt.get("strategy")
+            if isinstance(strategy, str):
+                tally = (1, int(attempt.get("success") is True), int(amount(attempt.get("tokens"))))
+                tallies.append((space_of(name, scope, "strategy"), strategy, tally))
+    went_well = _went_well(doc)
+    if went_well is not None:
+        for key in strings(doc.get("lessons_followed")):
+            tallies.append((space_of(name, scope, key), TOTAL, (1, int(went_well), 0)))
+    return tuple(tallies)
+
+
+def _went_well(doc: Doc) -> bool | None:
+    """None where the run says nothing about its lessons: it is paused or unchecked, or a server was down."""
+    correct = feedback_of(doc).get("correct")
+    if isinstance(correct, bool):
+        return correct
+    if doc.get("outcome") == "need_more_info":
+        return None
+    if doc.get("stop_reason") in ("unchecked", "needs_input", "error", "reflection_error"):
+        return None
+    return doc.get("outcome") == "success"

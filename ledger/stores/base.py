@@ -1,0 +1,171 @@
+"""The interface that every store offers.
+
+    with store.transaction() as tx:     # all or nothing, one writer at a time across processes
+        goal = tx.add("goal", {"title": "Launch", "status": "open"})
+        goal["status"] = "scheduled"
+        tx.put(goal)
+
+Entries travel as plain dicts, and each one handed out is the caller's own copy.
+"""
+
+import json
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+
+from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, standard_id, tidy
+from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
+from reflectory.ledger.index import Card, Tally
+
+
+class Transaction(ABC):
+    """A consistent view of a store and, unless it is read-only, a change to it."""
+
+    def get(self, entry_id: str) -> Doc | None:
+        text = self.stored(entry_id)
+        return None if text is None else tidy(json.loads(text))
+
+    def require(self, entry_id: str) -> Doc:
+        """The entry with this id, which may be typed loosely (`r-7`). Raises NotFoundError."""
+        if not isinstance(entry_id, str):
+            raise UsageError(f"An entry's id is text such as 'R-001', not {type(entry_id).__name__}. Pass entry.id.")
+        doc = self.get(entry_id) or self.get(standard_id(entry_id))
+        if doc is None:
+            raise not_found(entry_id)
+        return doc
+
+    def scan(self, kind: Kind) -> Iterator[Doc]:
+        """The entries of one kind, oldest first."""
+        return (tidy(json.loads(text)) for text in self.texts(kind))
+
+    def add(self, kind: Kind, fields: Mapping[str, object]) -> Doc:
+        """Store a new entry under the next id of its kind, and return it."""
+        entry_id = format_id(kind, self.last_number(kind) + 1)
+        while self.stored(entry_id) is not None:  # Someone filed an entry with this letter under another kind.
+            entry_id = format_id(kind, int(entry_id[2:]) + 1)
+        doc = {"id": entry_id, **fields}
+        doc["id"] = entry_id
+        self.write(kind, doc)
+        return doc
+
+    def put(self, doc: Doc) -> None:
+        """Replace the entry with this id, or store it as a new one."""
+        self.write(kind_of(doc["id"]), doc)
+
+    def linking(self, entry_id: str) -> list[Doc]:
+        """The entries that name this one in `related_entries` or `recalled`, oldest first. It uses an index."""
+        return [doc for other in self.linking_ids(entry_id) if (doc := self.get(other))]
+
+    @abstractmethod
+    def stored(self, entry_id: str) -> str | None:
+        """The entry's JSON, as it was written."""
+
+    @abstractmethod
+    def texts(self, kind: Kind, *, newest_first: bool = False) -> Iterator[str]:
+        """The JSON of each entry of one kind, as it was written."""
+
+    @abstractmethod
+    def write(self, kind: Kind | None, doc: Doc) -> None:
+        """Store an entry and index it. One that exists keeps its kind and its place."""
+
+    @abstractmethod
+    def last_number(self, kind: Kind) -> int:
+        """The highest number that an id of this kind ever had."""
+
+    @abstractmethod
+    def reserve(self, kind: Kind, number: int) -> None:
+        """Never give out this number or a lower one."""
+
+    @abstractmethod
+    def envelope(self, name: str) -> Doc | None:
+        """What a Structure DNA file (a kind, or `manifest`) holds besides entries."""
+
+    @abstractmethod
+    def set_envelope(self, name: str, envelope: Doc) -> None: ...
+
+    @abstractmethod
+    def linking_ids(self, entry_id: str) -> list[str]: ...
+
+    @abstractmethod
+    def run(self, run_id: str) -> Doc | None:
+        """The R-entry of a run."""
+
+    @abstractmethod
+    def tallies(self, space: int) -> dict[str, Tally]: ...
+
+    @abstractmethod
+    def frequencies(self, space: int, terms: Collection[str]) -> dict[str, int]:
+        """How many topics of the space hold each term. Terms that none holds are left out."""
+
+    @abstractmethod
+    def topics(self, space: int, term: str, limit: int) -> list[int]:
+        """The newest topics that hold a term."""
+
+    @abstractmethod
+    def cards(self, topics: Collection[int]) -> list[Card]:
+        """The card that stands for each topic: the highest rank, then the newest."""
+
+
+class Store(ABC):
+    """A place for entries. Threads may share one."""
+
+    location: str
+    """Where it is, fit to show: it never holds a password."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._local = threading.local()
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[Transaction]:
+        """Open a transaction. An exception undoes it. One opened inside another is part of the outer one."""
+        outer: tuple[Transaction, bool] | None = getattr(self._local, "open", None)
+        if outer:
+            if write and not outer[1]:
+                raise LedgerError("The ledger cannot be changed inside a read-only transaction.")
+            yield outer[0]
+            return
+        try:
+            with self._begin(write) as tx:
+                self._local.open = (tx, write)
+                yield tx
+        finally:
+            self._local.open = None
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        """Open a read-only transaction."""
+        return self.transaction(write=False)
+
+    def scan(self, kind: Kind, *, newest_first: bool = False) -> Iterator[Doc]:
+        """The entries of one kind, lazily. No lock is held between them, so the caller may write meanwhile."""
+        return (tidy(json.loads(text)) for text in self._stream(kind, newest_first))
+
+    def _stream(self, kind: Kind, newest_first: bool) -> Iterator[str]:
+        with self.read() as tx:
+            texts = list(tx.texts(kind, newest_first=newest_first))
+        yield from texts
+
+    @abstractmethod
+    def _begin(self, write: bool) -> AbstractContextManager[Transaction]: ...
+
+    def inspect(self) -> tuple[list[str], list[str]]:
+        """The errors and the warnings that only this kind of store can find in itself."""
+        return [], []
+
+    def purge(self) -> None:  # noqa: B027
+        """Drop the copies of erased text that the store may still hold."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections. Using the store again opens new ones."""
+
+
+def not_found(entry_id: str) -> NotFoundError:
+    """The one answer for an id that does not exist and for an id of another scope."""
+    return NotFoundError(
+        f"Entry {entry_id[:80]!r} was not found. Check the id and the scope; `reflectory log` lists them."
+    )
+
+
+def no_kind(entry_id: str) -> UsageError:
+    return UsageError(f"{entry_id!r} is not an entry's id. Use G-, S-, T-, R- or P- and a number, such as 'G-001'.")

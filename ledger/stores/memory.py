@@ -1,0 +1,49 @@
+"""The default store: it writes no file, and drops its oldest runs to stay bounded."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.stores.table import Row, Table
+
+# Each class of run has its own allowance, so that a flood of plain runs cannot push out what was learned.
+LIMITS = {"plain": 1_000, "learned": 1_000, "confirmed": 20_000}
+
+
+class MemoryStore(Store):
+    def __init__(self) -> None:
+        super().__init__("memory")
+        self._table = Table()
+        self._lock = threading.Lock()
+        self._queues: dict[str, OrderedDict[str, None]] = {name: OrderedDict() for name in LIMITS}
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[Transaction]:
+        with self._lock:
+            if not write:
+                yield self._table
+                return
+            with self._table.change():
+                yield self._table
+            self._evict()
+
+    def _evict(self) -> None:
+        for entry_id, old in self._table.before.items():
+            if old and (name := _class_of(old)):
+                self._queues[name].pop(entry_id, None)
+            if name := _class_of(self._table.rows[entry_id]):
+                self._queues[name][entry_id] = None
+        for name, queue in self._queues.items():
+            while len(queue) > LIMITS[name]:
+                self._table.place(queue.popitem(last=False)[0], None)
+
+
+def _class_of(row: Row) -> str | None:
+    """None for what is never dropped: goals, tasks, the schedule, the profile and people's own reflections."""
+    if row.facts.run_id is None:
+        return None
+    if not row.facts.cards:
+        return "plain"
+    return "confirmed" if any(card.rank for card in row.facts.cards) else "learned"

@@ -1,0 +1,164 @@
+"""Entries and their index in plain dictionaries. The memory store is one of these, and a folder is read into one."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of
+from reflectory.ledger.index import NO_FACTS, TOTAL, Card, Facts, Tally, facts_of
+from reflectory.ledger.stores.base import Transaction, no_kind
+
+
+class Row(NamedTuple):
+    kind: Kind
+    text: str
+    facts: Facts
+
+
+class Table(Transaction):
+    """It does no locking: its owner does."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, Row] = {}
+        self.order: dict[Kind, dict[str, None]] = {kind: {} for kind in KINDS}
+        self.envelopes: dict[str, str] = {}
+        self.before: dict[str, Row | None] = {}
+        """The rows that the open change has touched, as they were."""
+        self._numbers: dict[Kind, int] = dict.fromkeys(KINDS, 0)
+        self._runs: dict[str, str] = {}
+        self._links: dict[str, dict[str, None]] = {}
+        self._tallies: dict[int, dict[str, Tally]] = {}
+        self._postings: dict[int, dict[str, dict[int, None]]] = {}
+        self._cards: dict[int, dict[str, Card]] = {}
+        self._best: dict[int, Card] = {}
+
+    @contextmanager
+    def change(self) -> Iterator[None]:
+        """Undo what the block wrote if it raises."""
+        numbers, envelopes, self.before = self._numbers.copy(), self.envelopes.copy(), {}
+        try:
+            yield
+        except BaseException:
+            for entry_id, row in self.before.items():
+                self.place(entry_id, row)
+            self._numbers, self.envelopes = numbers, envelopes
+            raise
+
+    def stored(self, entry_id: str) -> str | None:
+        row = self.rows.get(entry_id)
+        return row.text if row else None
+
+    def texts(self, kind: Kind, *, newest_first: bool = False) -> Iterator[str]:
+        texts = [self.rows[entry_id].text for entry_id in self.order[kind]]
+        return reversed(texts) if newest_first else iter(texts)
+
+    def write(self, kind: Kind | None, doc: Doc) -> None:
+        entry_id, text = doc["id"], encode(doc)
+        old = self.rows.get(entry_id)
+        kind = old.kind if old else kind
+        if kind is None:
+            raise no_kind(entry_id)
+        if old is None or old.text != text:
+            self.before.setdefault(entry_id, old)
+            self.place(entry_id, Row(kind, text, facts_of(doc)))
+            self.reserve(kind, number_of(entry_id))
+
+    def last_number(self, kind: Kind) -> int:
+        return self._numbers[kind]
+
+    def reserve(self, kind: Kind, number: int) -> None:
+        self._numbers[kind] = max(self._numbers[kind], number)
+
+    def envelope(self, name: str) -> Doc | None:
+        return json.loads(self.envelopes[name]) if name in self.envelopes else None
+
+    def set_envelope(self, name: str, envelope: Doc) -> None:
+        self.envelopes[name] = encode(envelope)
+
+    def linking_ids(self, entry_id: str) -> list[str]:
+        return sorted(self._links.get(entry_id, ()), key=number_of)
+
+    def run(self, run_id: str) -> Doc | None:
+        return self.get(self._runs[run_id]) if run_id in self._runs else None
+
+    def tallies(self, space: int) -> dict[str, Tally]:
+        return dict(self._tallies.get(space, {}))
+
+    def frequencies(self, space: int, terms: Collection[str]) -> dict[str, int]:
+        postings = self._postings.get(space, {})
+        return {term: len(postings[term]) for term in terms if term in postings}
+
+    def topics(self, space: int, term: str, limit: int) -> list[int]:
+        return list(islice(reversed(self._postings.get(space, {}).get(term, {})), limit))
+
+    def cards(self, topics: Collection[int]) -> list[Card]:
+        return [self._best[topic] for topic in topics if topic in self._best]
+
+    def place(self, entry_id: str, row: Row | None) -> None:
+        """Set or remove a row, and bring the index in line."""
+        old = self.rows.get(entry_id)
+        if row:
+            self.rows[entry_id] = row
+            self.order[row.kind][entry_id] = None
+        elif old:
+            del self.rows[entry_id], self.order[old.kind][entry_id]
+        was, now = old.facts if old else NO_FACTS, row.facts if row else NO_FACTS
+        if was.run_id is not None and self._runs.get(was.run_id) == entry_id:
+            del self._runs[was.run_id]
+        if now.run_id is not None:
+            self._runs.setdefault(now.run_id, entry_id)
+        for target in was.links - now.links:
+            del self._links[target][entry_id]
+            if not self._links[target]:
+                del self._links[target]
+        for target in now.links:
+            self._links.setdefault(target, {})[entry_id] = None
+        self._count(was, -1)
+        self._count(now, 1)
+        if was.cards != now.cards:
+            for card in was.cards:
+                self._drop_card(card)
+            for card in now.cards:
+                self._add_card(card)
+
+    def _count(self, facts: Facts, sign: int) -> None:
+        for space, key, (tries, wins, tokens) in facts.tallies:
+            tallies = self._tallies.setdefault(space, {})
+            old = tallies.get(key, (0, 0, 0))
+            tallies[key] = (old[0] + sign * tries, old[1] + sign * wins, old[2] + sign * tokens)
+            if not tallies[key][0]:
+                del tallies[key]
+            if not tallies:
+                del self._tallies[space]
+
+    def _add_card(self, card: Card) -> None:
+        best = self._best.get(card.topic)
+        if best is None:
+            postings = self._postings.setdefault(card.space, {})
+            for term in (TOTAL, *card.terms):
+                postings.setdefault(term, {})[card.topic] = None
+        self._cards.setdefault(card.topic, {})[card.id] = card
+        if best is None or _standing(card) > _standing(best):
+            self._best[card.topic] = card
+
+    def _drop_card(self, card: Card) -> None:
+        rivals = self._cards[card.topic]
+        del rivals[card.id]
+        if rivals:
+            if self._best[card.topic].id == card.id:
+                self._best[card.topic] = max(rivals.values(), key=_standing)
+            return
+        del self._cards[card.topic], self._best[card.topic]
+        postings = self._postings[card.space]
+        for term in (TOTAL, *card.terms):
+            del postings[term][card.topic]
+            if not postings[term]:
+                del postings[term]
+        if not postings:
+            del self._postings[card.space]
+
+
+def _standing(card: Card) -> tuple[str, int]:
+    return card.rank, number_of(card.id)
