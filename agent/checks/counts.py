@@ -1,0 +1,127 @@
+"""Checks on how many words, sentences, paragraphs, bullets or occurrences an answer has."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from reflectory.checks import reading
+from reflectory.checks.making import PASS, compiled, fail, finder, plural, texts, whole_number
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.check import Check, Verdict
+
+
+@dataclass(frozen=True)
+class _Range:
+    low: int
+    high: int | None
+
+    @classmethod
+    def of(cls, name: str, exactly: int | None, at_least: int | None, at_most: int | None) -> Self:
+        if (exactly is None) == (at_least is None and at_most is None):
+            raise UsageError(f"{name} takes either an exact number, or at_least= and at_most= (one or both).")
+        if exactly is not None:
+            at_least = at_most = exactly
+        low = 0 if at_least is None else whole_number(at_least, name)
+        high = None if at_most is None else whole_number(at_most, name)
+        if high is not None and low > high:
+            raise UsageError(f"No answer can pass {name}(at_least={low}, at_most={high}). Swap the two.")
+        return cls(low, high)
+
+    def phrase(self, unit: str) -> str:
+        if self.high is None:
+            return f"at least {plural(self.low, unit)}"
+        lead = "exactly" if self.low == self.high else f"{self.low} to" if self.low else "at most"
+        return f"{lead} {plural(self.high, unit)}"
+
+    def judge(self, count: int, fact: str) -> Verdict:
+        loose = "" if self.low == self.high else "at least "
+        if count < self.low:
+            return fail(f"{fact} Add {loose}{self.low - count} more.", count / self.low)
+        if self.high is not None and count > self.high:
+            return fail(f"{fact} Remove {loose}{count - self.high}.", self.high / count)
+        return PASS
+
+
+def _counting(name: str, unit: str, count: Callable[[str], int], wanted: _Range, how: str = "") -> Check:
+    def counted(output: Any) -> Verdict:
+        found = count(reading.as_wording(output))
+        fact = f"The answer has {plural(found, unit)} but must have {wanted.phrase(unit)}{how}."
+        return wanted.judge(found, fact)
+
+    return Check(counted, name, f"Write {wanted.phrase(unit)}{how}.")
+
+
+def words(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
+    """The answer has this many words. Each Chinese or Japanese character counts as one."""
+    return _counting("words", "word", reading.count_words, _Range.of("words", exactly, at_least, at_most))
+
+
+def max_words(limit: int) -> Check:
+    """The answer has at most `limit` words."""
+    return replace(words(at_most=whole_number(limit, "max_words")), name="max_words")
+
+
+def min_words(limit: int) -> Check:
+    """The answer has at least `limit` words."""
+    return replace(words(at_least=whole_number(limit, "min_words")), name="min_words")
+
+
+def characters(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
+    """The answer has this many characters, spaces included."""
+    return _counting("characters", "character", len, _Range.of("characters", exactly, at_least, at_most))
+
+
+def sentences(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
+    """The answer has this many sentences. Headings and fenced code are not counted."""
+    wanted = _Range.of("sentences", exactly, at_least, at_most)
+    return _counting("sentences", "sentence", reading.count_sentences, wanted)
+
+
+def paragraphs(
+    exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None, separator: str | None = None
+) -> Check:
+    """The answer has this many paragraphs, divided by blank lines or by `separator`."""
+    wanted = _Range.of("paragraphs", exactly, at_least, at_most)
+    if separator is None:
+        how = "" if wanted.high == 1 else ", separated by blank lines"
+        return _counting("paragraphs", "paragraph", reading.count_paragraphs, wanted, how)
+    (divider,) = texts([separator], "paragraphs(separator=...)")
+
+    def count(text: str) -> int:
+        return sum(1 for piece in text.split(divider) if piece.strip())
+
+    return _counting("paragraphs", "paragraph", count, wanted, f", separated by {divider}")
+
+
+def bullets(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
+    """The answer has this many bulleted or numbered items. Nested items are not counted."""
+    wanted = _Range.of("bullets", exactly, at_least, at_most)
+    how = "" if wanted.high == 0 else ', each on its own line starting with "- "'
+    return _counting("bullets", "bullet point", reading.count_bullets, wanted, how)
+
+
+def occurrences(
+    what: str | re.Pattern[str],
+    exactly: int | None = None,
+    *,
+    at_least: int | None = None,
+    at_most: int | None = None,
+    ignore_case: bool = True,
+    whole_words: bool = True,
+    description: str | None = None,
+) -> Check:
+    """A text, or a compiled pattern, occurs this many times. `description` names it for the model."""
+    wanted = _Range.of("occurrences", exactly, at_least, at_most)
+    if isinstance(what, str):
+        pattern = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
+        label = description or f'"{what}"'
+    else:
+        pattern = compiled(what, "occurrences")
+        label = description or f"text matching {pattern.pattern}"
+
+    def counted(output: Any) -> Verdict:
+        found = sum(1 for _ in pattern.finditer(reading.as_wording(output)))
+        return wanted.judge(found, f"The answer uses {label} {plural(found, 'time')}, not {wanted.phrase('time')}.")
+
+    return Check(counted, "occurrences", f"Use {label} {wanted.phrase('time')}.")

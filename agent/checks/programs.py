@@ -1,0 +1,144 @@
+"""The check that runs a model's Python against tests."""
+
+import ast
+import builtins
+import json
+import math
+import os
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeGuard
+
+from reflectory.checks.extraction import extract_code
+from reflectory.checks.making import PASS, fail, time_limit, whole_number
+from reflectory.checks.processes import FILE_BYTES, Ended, bubblewrap, run_python
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.check import Check, CheckError, Verdict
+
+_MOST_FAILURES = 3
+_MOST_PROCESSES = 256
+
+
+def python_tests(
+    tests: str | Iterable[str] | Path,
+    *,
+    setup: str | Iterable[str] = "",
+    seconds: float = 10,
+    memory_mb: int = 1024,
+    sandbox: bool = True,
+) -> Check:
+    """The answer's Python passes these tests, which counts as proof.
+
+    `tests` is source text, a list of statements or a `Path`: plain asserts, `test_*` functions or unittest cases.
+    `setup` runs before the answer's code. The code runs in bubblewrap, without your files, environment or network.
+    `sandbox=False` runs it in a plain subprocess, which limits time and memory and protects nothing.
+    """
+    source, prelude = _source(tests, "tests"), _source(setup, "setup")
+    tree = _parsed(source, "tests")
+    if not any(isinstance(node, ast.Assert) or _is_test(node) for node in ast.walk(tree)):
+        raise UsageError(
+            f'The tests assert nothing: {source[:60]!r}. Write them as "assert add(1, 2) == 3", or pass a pathlib.Path.'
+        )
+    needed = _undefined_calls(ast.Module([*_parsed(prelude, "setup").body, *tree.body], []))
+    seconds = time_limit(seconds, "python_tests")
+    if whole_number(memory_mb, "python_tests(memory_mb=...)") < 64:
+        raise UsageError(f"Python cannot work in memory_mb={memory_mb}. Allow 64 or more.")
+    if not isinstance(sandbox, bool):
+        raise UsageError(f"python_tests(sandbox=...) takes True or False, not {sandbox!r}.")
+    wrapper = bubblewrap() if sandbox else ()
+    harness = Path(__file__).with_name("harness.py").read_text(encoding="utf-8")
+    limits = {"RLIMIT_AS": memory_mb * 2**20, "RLIMIT_FSIZE": FILE_BYTES, "RLIMIT_CORE": 0}
+    limits["RLIMIT_CPU"] = math.ceil(seconds) + 1
+    if sandbox:  # Outside one, the limit would count all of the user's processes.
+        limits["RLIMIT_NPROC"] = _MOST_PROCESSES
+    requirement = f"Reply with Python code{' that defines ' + ', '.join(needed) if needed else ''}."
+
+    def passes_tests(output: Any) -> Verdict:
+        code = extract_code(output)
+        if not code:
+            return fail(f"The answer has no code. {requirement} Put it in a ```python block.")
+        marker = os.urandom(16).hex()
+        job = json.dumps({"code": code, "setup": prelude, "tests": source, "limits": limits, "marker": marker})
+        try:
+            ended = run_python(harness, job, wrapper=wrapper, seconds=seconds)
+        except OSError as error:
+            raise CheckError(f"python_tests could not start Python: {error}") from error
+        return _verdict(ended, marker, seconds)
+
+    return Check(passes_tests, "python_tests", requirement, proves=True)
+
+
+def _verdict(ended: Ended, marker: str, seconds: float) -> Verdict:
+    events: dict[str, list[str]] = {}
+    for line in ended.stdout.split("\n")[:-1]:
+        if line.startswith(marker):
+            event, text = json.loads(line.removeprefix(marker))
+            events.setdefault(event, []).append(text.encode(errors="replace").decode())
+    if "started" not in events:
+        cause = f"it took over {seconds:g} s; raise seconds=" if ended.timed_out else ended.stderr.strip()
+        raise CheckError(f"python_tests could not start Python: {cause}")
+    if "broken" in events:
+        raise CheckError(f"The setup of python_tests raised {events['broken'][0]}. Mend it.")
+    failures, passed = events.get("failed", []), len(events.get("passed", []))
+    if "finished" not in events:
+        during = f"during `{events['running'][-1]}`" if "running" in events else "before any test ran"
+        if ended.timed_out:
+            return fail(f"The code was still running after {seconds:g} s, {during}. End every loop, or make it faster.")
+        return fail(f"The process ended {during}. Do not exit, and do not use too much memory.")
+    if failures:
+        more = [f"{len(failures) - _MOST_FAILURES} more failed."] if len(failures) > _MOST_FAILURES else []
+        feedback = "\n".join([*failures[:_MOST_FAILURES], *more, "Correct the code."])
+        return Verdict(False, score=passed / (passed + len(failures)), feedback=feedback)
+    if not passed:
+        raise CheckError("No assert of python_tests ran. Put asserts at the top level, or in test_* functions.")
+    return PASS
+
+
+def _source(given: str | Iterable[str] | Path, what: str) -> str:
+    if isinstance(given, Path):
+        import tokenize
+
+        try:
+            with tokenize.open(given) as file:
+                return file.read()
+        except (OSError, SyntaxError, UnicodeError) as error:
+            raise UsageError(f"The {what} in {given} cannot be read ({error}). Give a UTF-8 Python file.") from None
+    pieces = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(piece, str) for piece in pieces):
+        raise UsageError(f"python_tests takes its {what} as source text, a list of it or a Path, not {given!r}.")
+    return "\n".join(textwrap.dedent(piece) for piece in pieces)
+
+
+def _parsed(source: str, what: str) -> ast.Module:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"python_tests cannot read its {what} as Python: {error}. Mend that line.") from None
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    for node in tree.body:
+        if _is_test(node) and node.name not in used and len(node.args.args) > len(node.args.defaults):
+            raise UsageError(f"{node.name} takes arguments, and python_tests has no fixtures. Use a loop instead.")
+    return tree
+
+
+def _is_test(node: ast.AST) -> TypeGuard[ast.FunctionDef | ast.AsyncFunctionDef]:
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
+
+
+def _undefined_calls(tree: ast.Module) -> list[str]:
+    """The names that the tests call and that only the answer can define."""
+    defined, called = set(vars(builtins)), []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id=name)):
+                called.append(name)
+            case ast.alias(name="*"):
+                return []
+            case ast.alias():
+                defined.add(node.asname or node.name)
+            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
+                defined.add(name)
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                defined.add(name)
+    return [name for name in dict.fromkeys(called) if name not in defined]

@@ -1,0 +1,121 @@
+"""Checks on what an answer says: required and forbidden words, patterns, case, and its start and end."""
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+from reflectory.checks.making import PASS, compiled, fail, finder, preset, quoted, texts
+from reflectory.checks.reading import as_text, as_wording, excerpt
+from reflectory.nodes.check import Check, Verdict
+
+
+def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_words: bool = True) -> Check:
+    """The answer has every one of these words or phrases."""
+    patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(required, "contains")}
+
+    def has_all(output: Any) -> Verdict:
+        answer = as_wording(output)
+        missing = [text for text, pattern in patterns.items() if not pattern.search(answer)]
+        if not missing:
+            return PASS
+        return fail(f"Add {quoted(missing, ' and ')}, written exactly so.", 1 - len(missing) / len(patterns))
+
+    return Check(has_all, "contains", f"Include {quoted(patterns)}.")
+
+
+def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_words: bool = True) -> Check:
+    """The answer has none of these words, phrases or signs."""
+    patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(forbidden, "excludes")}
+
+    def has_none(output: Any) -> Verdict:
+        answer = as_wording(output)
+        found = {text: match for text, pattern in patterns.items() if (match := pattern.search(answer))}
+        if not found:
+            return PASS
+        first = next(iter(found.values()))
+        place = excerpt(answer[max(0, first.start() - 20) : first.end() + 20], 100)
+        return fail(
+            f'Remove or replace every {quoted(found, " and ")}, as in "{place}".', 1 - len(found) / len(patterns)
+        )
+
+    return Check(has_none, "excludes", f"Do not use {quoted(patterns, ' or ')}.")
+
+
+def matches(pattern: str | re.Pattern[str], *, whole: bool = False, description: str | None = None) -> Check:
+    """A regular expression is found in the answer, or with `whole=True` matches all of it.
+
+    `description` says in words what it matches, such as "a date like 2031-04-09". Models follow that far better.
+    """
+    regex = compiled(pattern, "matches")
+    what = description or f"text matching the regular expression {regex.pattern}"
+    requirement = f"Reply with only {what}." if whole else f"Include {what}."
+
+    def is_matched(output: Any) -> Verdict:
+        found = (regex.fullmatch if whole else regex.search)(as_text(output).strip())
+        return PASS if found else fail(f"The answer is not in the required form. {requirement}")
+
+    return Check(is_matched, "matches", requirement)
+
+
+def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
+    """The whole answer is one of these labels."""
+    labels = texts(choices, "one_of")
+    fold: Callable[[str], str] = str.casefold if ignore_case else str
+    allowed = {fold(label.strip()) for label in labels}
+    requirement = f"Reply with exactly one of these and nothing else: {', '.join(labels)}"
+
+    def is_label(output: Any) -> Verdict:
+        answer = as_wording(output).strip()
+        return PASS if fold(answer) in allowed else fail(f'"{excerpt(answer)}" is not allowed. {requirement}')
+
+    return Check(is_label, "one_of", requirement)
+
+
+def starts_with(text: str, *, ignore_case: bool = False) -> Check:
+    """The answer begins with this text."""
+    start = texts([text], "starts_with")[0].strip()
+    fold: Callable[[str], str] = str.casefold if ignore_case else str
+
+    def begins(output: Any) -> Verdict:
+        answer = as_wording(output).lstrip()
+        if fold(answer).startswith(fold(start)):
+            return PASS
+        return fail(f'The answer starts with "{excerpt(answer, 30)}". Put this first, with nothing before it: {start}')
+
+    return Check(begins, "starts_with", f"Start your answer with: {start}")
+
+
+def ends_with(text: str, *, ignore_case: bool = False) -> Check:
+    """The answer ends with this text."""
+    end = texts([text], "ends_with")[0].strip()
+    fold: Callable[[str], str] = str.casefold if ignore_case else str
+
+    def ends(output: Any) -> Verdict:
+        answer = as_wording(output).rstrip()
+        if fold(answer).endswith(fold(end)):
+            return PASS
+        return fail(f'The answer ends with "{excerpt(answer[-30:])}". Put this last, with nothing after it: {end}')
+
+    return Check(ends, "ends_with", f"End your answer with: {end}")
+
+
+def _cased(name: str, requirement: str, is_wrong: Callable[[str], bool], convert: Callable[[str], str]) -> Check:
+    def has_case(output: Any) -> Verdict:
+        wrong = (word for word in as_wording(output).split() if any(map(is_wrong, word)))
+        changes = [f'"{word[:30]}" to "{convert(word[:30])}"' for word in islice(wrong, 3)]
+        return fail(f"{requirement} For example, change {', '.join(changes)}.") if changes else PASS
+
+    return Check(has_case, name, requirement)
+
+
+@preset
+def lowercase() -> Check:
+    """The answer has no capital letter."""
+    return _cased("lowercase", "Write in lowercase letters only, with no capitals.", str.isupper, str.lower)
+
+
+@preset
+def uppercase() -> Check:
+    """The answer has no small letter."""
+    return _cased("uppercase", "Write in CAPITAL LETTERS only.", str.islower, str.upper)
