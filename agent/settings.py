@@ -1,0 +1,220 @@
+"""Settings from `REFLECTORY_*` variables and a TOML or YAML file. Importing this loads no LangChain."""
+
+import codecs
+import difflib
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from reflectory.ledger.errors import UsageError
+from reflectory.setting_values import KINDS, SECTIONS
+
+__all__ = ["Settings", "load_settings"]
+
+_PREFIX = "REFLECTORY_"
+_LARGEST_FILE = 2**20
+_WORKFLOW = "workflows.reflection."
+_WORKFLOW_KEYS = {
+    "enabled": "reflection",
+    "max_retries": "limits.attempts",
+    "confidence_threshold": "threshold",
+    "criteria": "criteria",
+    "timeout_ms": "limits.reflection_seconds",
+}
+_LOCATIONS = ("ledger", "checkpointer", "prompts")
+# Read elsewhere, or here before any setting is.
+_OTHER_VARIABLES = ("REFLECTORY_SETTINGS",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the environment and the settings file say. A field that neither sets is None."""
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    ledger: str | None = None
+    checkpointer: str | None = None
+    name: str | None = None
+    instructions: str | None = None
+    criteria: list[str] | None = None
+    threshold: float | None = None
+    strategy: str | None = None
+    judge: bool | str | None = None
+    critic: bool | str | None = None
+    fallbacks: list[str] | None = None
+    plan: bool | Literal["auto"] | None = None
+    style: str | None = None
+    learn: bool | None = None
+    reflection: bool | None = None
+    on_give_up: Literal["best", "raise", "ask"] | None = None
+    limits: dict[str, Any] | None = None
+    policy: dict[str, Any] | None = None
+    prompts: str | dict[str, str] | None = None
+
+    def __repr__(self) -> str:
+        shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        for name in ("base_url", "ledger", "checkpointer"):
+            if isinstance(shown[name], str):
+                shown[name] = re.sub(r"(?<=://).*(?=@)|(?<=\?).*", "***", shown[name])
+        return f"Settings({', '.join(f'{name}={value!r}' for name, value in shown.items() if value is not None)})"
+
+
+def load_settings(path: str | os.PathLike[str] | None = None, *, environ: Mapping[str, str] | None = None) -> Settings:
+    """Read the file at `path`, or else at `REFLECTORY_SETTINGS`, and lay `REFLECTORY_*` over it, key by key.
+
+    With neither, no file is read. Relative locations in a file start from that file's folder.
+    """
+    environ = os.environ if environ is None else environ
+    if path is None:
+        path = environ.get("REFLECTORY_SETTINGS", "").strip() or None
+    values = {} if path is None else _from_file(path)
+    values |= _resolved(_variables(environ))
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return Settings(**nested)
+
+
+def _resolved(given: Iterator[tuple[str, str, Any]]) -> dict[str, Any]:
+    """Checked values by their main key, from the (key, where it stands, value) of one source."""
+    values: dict[str, Any] = {}
+    places: dict[str, str] = {}
+    for key, place, raw in given:
+        kind = KINDS[key]
+        try:
+            value = kind.read(raw)
+        except (ValueError, OverflowError):
+            secret = key == "api_key" or "://" in repr(raw) if isinstance(raw, str | int | float) else True
+            shown = f"this {type(raw).__name__}" if secret else repr(raw)[:80]
+            raise UsageError(f"{place} takes {kind.wanted}, not {shown}. Correct or remove it.") from None
+        main = _WORKFLOW_KEYS.get(key.removeprefix(_WORKFLOW), key)
+        if values.setdefault(main, value) != value:
+            raise UsageError(f"{places[main]} and {place} both set {main}, differently. Keep one.")
+        places[main] = place
+    return values
+
+
+def _variables(environ: Mapping[str, str]) -> Iterator[tuple[str, str, Any]]:
+    keys = {_PREFIX + key.upper().replace(".", "_"): key for key in KINDS}
+    keys = {_PREFIX + key.upper().rpartition(".")[2]: key for key in KINDS if not key.startswith(_WORKFLOW)} | keys
+    for name, value in environ.items():
+        if not name.startswith(_PREFIX) or name.startswith(_PREFIX + "TEST_") or name in _OTHER_VARIABLES:
+            continue
+        if not value.strip():
+            continue
+        short = name.removeprefix(_PREFIX).lower()
+        if key := keys.get(name.replace("__", "_")) or (short in _WORKFLOW_KEYS and _WORKFLOW + short):
+            yield key, name, value
+            continue
+        known = [other.removeprefix(_PREFIX).lower() for other in (*keys, *_OTHER_VARIABLES)]
+        nearest = _PREFIX + difflib.get_close_matches(short, known, n=1, cutoff=0)[0].upper()
+        if difflib.get_close_matches(short, known, cutoff=0.8):
+            raise UsageError(f"{name} is not a setting. Did you mean {nearest}?")
+        # Not an error: Kubernetes, for one, sets REFLECTORY_PORT for a service of that name.
+        warnings.warn(f"{name} is not a setting and is ignored. The nearest is {nearest}.", stacklevel=4)
+
+
+def _from_file(location: str | os.PathLike[str]) -> dict[str, Any]:
+    if not isinstance(location, str | os.PathLike):
+        raise UsageError(f"Settings are read from a TOML or YAML file's path, not from a {type(location).__name__}.")
+    path = Path(os.path.expanduser(location))
+    document = _parsed(path)
+    if document is not None and not isinstance(document, dict):
+        raise UsageError(f"{path} must hold keys with values, such as `threshold: 0.8`. Check its first line.")
+    values = _resolved(_entries(document or {}, "", path))
+    for key in _LOCATIONS:
+        if isinstance(value := values.get(key), str) and "://" not in value and value != ":memory:":
+            values[key] = str(path.absolute().parent / os.path.expanduser(value))
+    return values
+
+
+def _entries(table: dict[Any, Any], prefix: str, path: Path) -> Iterator[tuple[str, str, Any]]:
+    for name, value in table.items():
+        key = f"{prefix}{name}"
+        if key not in KINDS and key not in SECTIONS:
+            raise UsageError(f"{path} has an unknown key {key[:80]!r}. Did you mean {_nearest(key[:80])!r}?")
+        if value is None or value == "":
+            continue
+        if key in KINDS:
+            yield key, f"{key} in {path}", value
+        elif isinstance(value, dict):
+            yield from _entries(value, f"{key}.", path)
+        else:
+            example = next(known for known in KINDS if known.startswith(key))
+            raise UsageError(f"{key} in {path} is a section. Put keys under it, such as {example}.")
+
+
+def _nearest(key: str) -> str:
+    """The likest name wherever it belongs, since keys are misplaced as well as misspelt. A sibling wins a tie."""
+    section, _, name = key.lower().rpartition(".")
+
+    def likeness(known: str) -> tuple[float, bool]:
+        known_section, _, known_name = known.rpartition(".")
+        is_sibling = known_section == section
+        return difflib.SequenceMatcher(None, name, known_name).ratio() + 0.1 * is_sibling, is_sibling
+
+    return max((*KINDS, *SECTIONS), key=likeness)
+
+
+def _parsed(path: Path) -> Any:
+    parse = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml}.get(path.suffix.lower())
+    if parse is None:
+        raise UsageError(f"The settings file {path} must be named *.toml, *.yaml or *.yml.")
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise UsageError(f"The settings file {path} cannot be read ({error.strerror}). Check the path.") from None
+    if len(data) > _LARGEST_FILE:
+        raise UsageError(f"The settings file {path} is over 1 MB. Move long prompts to a folder.")
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path} line {line} is not UTF-8. Save the file as UTF-8.") from None
+    try:
+        return parse(re.sub(r"\r\n?", "\n", text), path)
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply to be a settings file. Check the path.") from None
+
+
+def _toml(text: str, path: Path) -> Any:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+
+
+def _yaml(text: str, path: Path) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Keeps scalars as text, so that `no` and `007` stay words, and refuses a key that is given twice."""
+
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+            tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+            return self.DEFAULT_SCALAR_TAG if tag.endswith((":bool", ":int", ":float", ":timestamp", ":value")) else tag
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    raise UsageError(f"{path} line {key.start_mark.line + 1} repeats {key.value!r}. Keep one.")
+                seen.add(key.value)
+            return super().construct_mapping(node, deep)
+
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        # The parser's own message quotes the line, which may hold a key.
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it holds a control character")
+        place = f" line {mark.line + 1}" if mark else ""
+        raise UsageError(f"{path}{place} is not valid YAML: {problem}. Mend that line.") from None
