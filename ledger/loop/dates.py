@@ -4,6 +4,7 @@ import re
 from datetime import date, timedelta
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.loop.spans import days_between
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -50,6 +51,18 @@ def read_days(text: str, today: date) -> tuple[date, date]:
         elif later and day < monday + timedelta(weeks=1):
             raise UsageError(f"{text!r} could be {day} or {day + timedelta(weeks=1)}. Give the date.")
     return day, day
+
+
+def read_period(text: str, today: date) -> list[date]:
+    """The days to show for `text`. "This week" is all of it, and a date stands for the week from that day."""
+    if not re.fullmatch(DAYS, text):
+        raise UsageError(f"{text!r:.80} is not a period. Write it like 'this week', 'next 14 days' or 2025-11-03.")
+    first, last = read_days(text, today)
+    if text == "this week":
+        first = last - timedelta(days=6)
+    if not 1 < first.year < 9999 or last < first:
+        raise UsageError(f"{text!r} holds no day that can be shown. Give another period.")
+    return days_between(first, first + timedelta(days=6) if re.search(_DATE, text) else last)
 
 
 def _next_month(day: date) -> date:

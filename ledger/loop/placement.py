@@ -54,7 +54,9 @@ def _window_choices(plan: Plan, zone: str | None, profile: Profile) -> list[list
     elif zone in names:
         groups = [[zone]]
     else:
-        raise UsageError(f"The profile has no {zone} zone. Add one to its energy_curve, or use kind {' or '.join(names)}.")
+        raise UsageError(
+            f"The profile has no {zone} zone. Add one to its energy_curve, or use kind {' or '.join(names)}."
+        )
     choices = [clip((hours for name in group for hours in profile.zones[name]), profile.workday) for group in groups]
     if plan.between:
         # Hours that the user gave win over the windows and the working day; "morning" has no start of its own.
@@ -67,9 +69,7 @@ def _window_choices(plan: Plan, zone: str | None, profile: Profile) -> list[list
 def _cuts(plan: Plan, profile: Profile, windows: list[Hours]) -> Iterator[list[int]]:
     """The ways to cut the work into blocks, best first. A session stays whole if a window can hold it."""
     some_day = date(2001, 1, 15)
-    free = subtract(
-        (inside(some_day, hours, profile.timezone) for hours in windows), _breaks(profile, some_day)
-    )
+    free = subtract((inside(some_day, hours, profile.timezone) for hours in windows), _breaks(profile, some_day))
     room = max((span.minutes for span in free), default=0)
     if plan.sessions and plan.minutes <= room:
         yield [plan.minutes] * plan.sessions

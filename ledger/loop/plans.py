@@ -197,7 +197,10 @@ def _time_of_day(words: _Words) -> tuple[int | None, Hours | None]:
     if not (part or after or before):
         return None, None
     opens, closes = _PARTS.get(part or "", (0, 2 * DAY))
-    return None, (_clock(words, after[1], part) if after else opens, _clock(words, before[1], part) if before else closes)
+    return None, (
+        _clock(words, after[1], part) if after else opens,
+        _clock(words, before[1], part) if before else closes,
+    )
 
 
 def _clock(words: _Words, text: str, part: str | None) -> int:

@@ -135,7 +135,9 @@ def _section(entry: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     return section
 
 
-def _read(entry: Mapping[str, Any], section: str, key: str, reader: Callable[[Any], T | None], example: str) -> T | None:
+def _read(
+    entry: Mapping[str, Any], section: str, key: str, reader: Callable[[Any], T | None], example: str
+) -> T | None:
     value = _section(entry, section).get(key)
     if value is None or not str(value).strip():
         return None
