@@ -37,7 +37,7 @@ def _choice(*words: str, switch: bool = False) -> Kind:
             raise ValueError
         return meanings[_word(value)]
 
-    *others, last = (*words, *(("true", "false") if switch else ()))
+    *others, last = [*words, "true", "false"] if switch else list(words)
     return Kind(read, f"{', '.join(others)} or {last}")
 
 

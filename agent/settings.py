@@ -26,8 +26,8 @@ _WORKFLOW_KEYS = {
     "timeout_ms": "limits.reflection_seconds",
 }
 _LOCATIONS = ("ledger", "checkpointer", "prompts")
-# Read elsewhere, or here before any setting is.
-_OTHER_VARIABLES = ("REFLECTORY_SETTINGS",)
+# These name the file, or belong to the local model.
+_OTHER_VARIABLES = ("REFLECTORY_SETTINGS", "REFLECTORY_CACHE", "REFLECTORY_LOCAL_CONTEXT", "REFLECTORY_LOCAL_THREADS")
 
 
 @dataclass(frozen=True, kw_only=True)
