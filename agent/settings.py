@@ -25,6 +25,7 @@ _WORKFLOW_KEYS = {
     "criteria": "criteria",
     "timeout_ms": "limits.reflection_seconds",
 }
+_LINE_START = re.compile(r"^[ \xa0]*+(?:-|[\w.]++[ \xa0]*+[:=])?[ \xa0]*+", re.MULTILINE)
 _LOCATIONS = ("ledger", "checkpointer", "prompts")
 # These name the file, or belong to the local model.
 _OTHER_VARIABLES = ("REFLECTORY_SETTINGS", "REFLECTORY_CACHE", "REFLECTORY_LOCAL_CONTEXT", "REFLECTORY_LOCAL_THREADS")
@@ -178,8 +179,10 @@ def _parsed(path: Path) -> Any:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path} line {line} is not UTF-8. Save the file as UTF-8.") from None
+    # Text pasted from a web page has no-break spaces, which look like the spaces that both formats need.
+    text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), re.sub(r"\r\n?", "\n", text))
     try:
-        return parse(re.sub(r"\r\n?", "\n", text), path)
+        return parse(text, path)
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be a settings file. Check the path.") from None
 
@@ -213,8 +216,10 @@ def _yaml(text: str, path: Path) -> Any:
 
     try:
         return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
+    except UsageError:
+        raise
+    except (yaml.YAMLError, ValueError, KeyError) as error:
         # The parser's own message quotes the line, which may hold a key.
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it holds a control character")
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "a bad character or tag")
         place = f" line {mark.line + 1}" if mark else ""
         raise UsageError(f"{path}{place} is not valid YAML: {problem}. Mend that line.") from None

@@ -24,6 +24,7 @@ _STATEMENT = re.compile(
     r"|(?:drop|create|alter|truncate)\s++(?:table|view|index|trigger|database|schema)\b)",
     re.IGNORECASE,
 )
+_NEXT_STATEMENT = re.compile(r"\s*+" + _STATEMENT.pattern, re.IGNORECASE)
 _MORE_SQL = re.compile(f"\\s*+(?:[(),]|--|/\\*|(?:{_VERBS}|{_CLAUSES}|{_VERBS.upper()}|{_CLAUSES.upper()})\\b)")
 _SQL_TOKEN = re.compile(r"""'[^']*+'?|"[^"]*+"?|--[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|(;|\n(?=[^\S\n]*+\n|[A-Z][a-z]++ ))""")
 
@@ -94,7 +95,9 @@ def _until_prose(text: str) -> str:
     for token in _SQL_TOKEN.finditer(text):
         if token[1] and token.start() >= resumes:
             more = _MORE_SQL.match(text, token.end())
-            if more is None and not (token[1] == ";" and _STATEMENT.match(text[token.end() :][:400].lstrip())):
+            if more is None and token[1] == ";":
+                more = _NEXT_STATEMENT.match(text, token.end())
+            if more is None:
                 return text[: token.end()].strip()
-            resumes = more.end() if more else token.end()
+            resumes = more.end()
     return text.removesuffix(".")
