@@ -1,1 +1,47 @@
-"""The ledger: reflections, goals and a schedule."""
+"""The ledger: an agent's reflections and what it learned from them, beside goals and a schedule."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from reflectory.ledger.errors import LedgerError, NotFoundError, ReflectoryError, UsageError
+
+if TYPE_CHECKING:
+    from reflectory.ledger.entry import Entry
+    from reflectory.ledger.ledger import Ledger
+    from reflectory.ledger.lessons import Lesson
+    from reflectory.ledger.recall import Memory
+    from reflectory.ledger.stats import Stats
+    from reflectory.ledger.verification import Verification
+
+__all__ = [
+    "Entry",
+    "Ledger",
+    "LedgerError",
+    "Lesson",
+    "Memory",
+    "NotFoundError",
+    "ReflectoryError",
+    "Stats",
+    "UsageError",
+    "Verification",
+]
+
+# Every layer imports the errors from this package, so the rest loads only when it is asked for.
+_MODULES = {
+    "Entry": "entry",
+    "Ledger": "ledger",
+    "Lesson": "lessons",
+    "Memory": "recall",
+    "Stats": "stats",
+    "Verification": "verification",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -13,5 +13,9 @@ class LedgerError(ReflectoryError):
     """A ledger cannot be opened, read or changed."""
 
 
+class ConnectionLostError(LedgerError):
+    """The database went away during a call. A change may or may not have been made."""
+
+
 class NotFoundError(LedgerError, LookupError):
     """No entry or thread has this id in this scope."""

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from reflectory.ledger.entry import IMPORTED, Doc, encode
-from reflectory.ledger.terms import terms
+from reflectory.ledger.terms import plain, terms
 
 MemoryKind: TypeAlias = Literal["example", "lesson"]
 Tally: TypeAlias = tuple[int, int, int]
@@ -18,6 +18,9 @@ Tally: TypeAlias = tuple[int, int, int]
 
 TOTAL = ""
 """The term that every card has: its frequency is the size of the space."""
+
+FOLLOWED, PARDONED = "followed", "pardoned"
+"""A lesson's tallies: the runs that recalled it, and the failures that a person chose not to hold against it."""
 
 
 class Card(NamedTuple):
@@ -59,11 +62,13 @@ def space_of(name: str | None, scope: str | None, what: str) -> int:
 
 def lesson_key(text: str) -> str:
     """The same for two lessons that differ only in case, spacing or the closing full stop."""
-    return hashlib.blake2b(encode(plain(text).rstrip(".!。")).encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b(encode(plain(text)).encode(), digest_size=8).hexdigest()
 
 
-def plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+def lesson_of(doc: Doc) -> str | None:
+    """The entry's lesson, whether or not it may be recalled. A person's note replaces what a check taught."""
+    lesson = feedback_of(doc).get("note") or doc.get("lesson")
+    return lesson if isinstance(lesson, str) and lesson.strip() else None
 
 
 def owner_of(doc: Doc) -> tuple[str | None, str | None]:
@@ -112,8 +117,7 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
         space = space_of(*owner_of(doc), "example")
         rank = when if confirmed or feedback.get("answer") else ""
         cards.append(Card(doc["id"], "example", task, answer, space, digest(space, " ".join(task.split())), rank))
-    lesson = feedback.get("note") or (doc.get("lesson") if sound else None)
-    if isinstance(lesson, str) and lesson.strip():
+    if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
         space = space_of(*owner_of(doc), "lesson")
         topic = digest(space, plain(task), lesson_key(lesson))
         cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, when if feedback.get("note") else ""))
@@ -146,7 +150,9 @@ def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:
     went_well = _went_well(doc)
     if went_well is not None:
         for key in strings(doc.get("lessons_followed")):
-            tallies.append((space_of(name, scope, key), TOTAL, (1, int(went_well), 0)))
+            tallies.append((space_of(name, scope, key), FOLLOWED, (1, int(went_well), 0)))
+    if (pardoned := int(amount(feedback_of(doc).get(PARDONED)))) and (lesson := lesson_of(doc)):
+        tallies.append((space_of(name, scope, lesson_key(lesson)), PARDONED, (pardoned, 0, 0)))
     return tuple(tallies)
 
 

@@ -20,12 +20,18 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _SUFFIX = re.compile(r"(?<=...)(?:ing|ed|(?<!s)s)$")
 _FILLER_WORDS = """a about am an and any are as at be been but by can could d did do does for from had has have how i if
 in is it its just ll m me my of on or our please re s should so some t that the their them then there these they this
-to us ve was we were what when where which who why will with would you your"""
+to us ve was we were what when where which who why will with would you your
+answer describe explain give know like many much need reply say show tell want write"""
 FILLERS = frozenset(_FILLER_WORDS.split())
 """Words that two tasks can share without being related."""
 
 
-@lru_cache(maxsize=256)
+def plain(text: str) -> str:
+    """The text without differences of case, spacing or closing full stop. Equal plain texts have equal terms."""
+    return " ".join(text.casefold().split()).rstrip(".!。")
+
+
+@lru_cache(maxsize=512)
 def _terms(text: str) -> frozenset[str]:
     found = list(dict.fromkeys(map(_stem, _words(text))))
     if len(found) > MAX_TERMS:
@@ -35,6 +41,7 @@ def _terms(text: str) -> frozenset[str]:
 
 def terms(text: str) -> frozenset[str]:
     """The distinct terms of a text. Of a long one, those of its start and its end."""
+    text = plain(text)
     if len(text) > 2 * _HEAD_AND_TAIL:
         text = f"{text[:_HEAD_AND_TAIL]} {text[-_HEAD_AND_TAIL:]}"
     return _terms(text)
@@ -42,7 +49,7 @@ def terms(text: str) -> frozenset[str]:
 
 def _words(text: str) -> list[str]:
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return _ASCII_WORD.findall(text)
     folded = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()
     words: list[str] = []
     # Not \w, which cuts Hindi and Thai words at every vowel sign.

@@ -8,18 +8,23 @@ import codecs
 import importlib
 import io
 import json
-import logging
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from reflectory.cli.output import safe, say
+from reflectory.cli.output import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 COMMANDS: tuple[str, ...] = (
     # One a line, in the order of the help page.
+    "reflectory.cli.loop",
+    "reflectory.cli.reading",
+    "reflectory.cli.learning",
+    "reflectory.cli.stats",
+    "reflectory.cli.transfer",
 )
 
 
@@ -34,9 +39,8 @@ class _Commands(TyperGroup):
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
 
 
-class _Notices(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return safe(f"Note: {record.getMessage()}")
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    say(f"Note: {message}", err=True)
 
 
 def _show_version(wanted: bool) -> None:
@@ -74,7 +78,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="reflectory.escape")
-    notices = logging.StreamHandler()
-    notices.setFormatter(_Notices())
-    logging.getLogger("reflectory.ledger").addHandler(notices)
+    warnings.showwarning = _show_warning
     build_app()(prog_name="reflectory")

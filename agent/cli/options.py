@@ -1,7 +1,7 @@
 """The options that commands share, and the ledger that they name."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +20,10 @@ LedgerOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+NameFilter = Annotated[str | None, typer.Option("--name", help="Only the runs of this agent.")]
+ScopeFilter = Annotated[str | None, typer.Option("--scope", help="Only this scope; '' for the runs that have none.")]
+SinceFilter = Annotated[str | None, typer.Option("--since", help="From this date or time, or an age such as 7d.")]
+UntilFilter = Annotated[str | None, typer.Option("--until", help="Before this date or time.")]
 
 
 def ledger_location(given: str | None) -> str:
@@ -45,3 +49,8 @@ def open_ledger(given: str | None, *, must_exist: bool = False) -> "Ledger":
     if must_exist and location != DEFAULT_LEDGER:
         require_existing(location)
     return Ledger(location)
+
+
+def filters(**options: object) -> dict[str, Any]:
+    """The filters that were typed. An empty name or scope stands for the runs that have none."""
+    return {name: value or None for name, value in options.items() if value is not None}

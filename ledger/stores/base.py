@@ -153,6 +153,9 @@ class Store(ABC):
         """The errors and the warnings that only this kind of store can find in itself."""
         return [], []
 
+    def refresh_checksums(self) -> None:  # noqa: B027
+        """Accept the edits that were made by hand, where the store keeps checksums."""
+
     def purge(self) -> None:  # noqa: B027
         """Drop the copies of erased text that the store may still hold."""
 

@@ -10,6 +10,7 @@ from reflectory.ledger.stores.table import Row, Table
 
 # Each class of run has its own allowance, so that a flood of plain runs cannot push out what was learned.
 LIMITS = {"plain": 1_000, "learned": 1_000, "confirmed": 20_000}
+MAX_CHARACTERS = 32_000_000
 
 
 class MemoryStore(Store):
@@ -17,7 +18,8 @@ class MemoryStore(Store):
         super().__init__("memory")
         self._table = Table()
         self._lock = threading.Lock()
-        self._queues: dict[str, OrderedDict[str, None]] = {name: OrderedDict() for name in LIMITS}
+        self._queues: dict[str, OrderedDict[str, int]] = {name: OrderedDict() for name in LIMITS}
+        self._sizes = dict.fromkeys(LIMITS, 0)
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Transaction]:
@@ -32,12 +34,16 @@ class MemoryStore(Store):
     def _evict(self) -> None:
         for entry_id, old in self._table.before.items():
             if old and (name := _class_of(old)):
-                self._queues[name].pop(entry_id, None)
-            if name := _class_of(self._table.rows[entry_id]):
-                self._queues[name][entry_id] = None
+                self._sizes[name] -= self._queues[name].pop(entry_id)
+            row = self._table.rows[entry_id]
+            if name := _class_of(row):
+                self._queues[name][entry_id] = len(row.text)
+                self._sizes[name] += len(row.text)
         for name, queue in self._queues.items():
-            while len(queue) > LIMITS[name]:
-                self._table.place(queue.popitem(last=False)[0], None)
+            while len(queue) > LIMITS[name] or (self._sizes[name] > MAX_CHARACTERS and len(queue) > 1):
+                entry_id, size = queue.popitem(last=False)
+                self._sizes[name] -= size
+                self._table.place(entry_id, None)
 
 
 def _class_of(row: Row) -> str | None:

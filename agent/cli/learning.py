@@ -1,0 +1,76 @@
+"""`lessons`, `feedback` and `forget`: read, correct and delete what an agent learned."""
+
+from typing import Annotated
+
+import typer
+
+from reflectory.cli.options import JsonOption, LedgerOption, NameFilter, ScopeFilter, filters, open_ledger
+from reflectory.cli.output import one_line, print_json, say
+
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such as R-007.")]
+Scope = Annotated[str | None, typer.Option(help="The run's scope, if it has one.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(lessons)
+    app.command()(feedback)
+    app.command()(forget)
+
+
+def lessons(
+    name: NameFilter = None, scope: ScopeFilter = None, ledger: LedgerOption = None, as_json: JsonOption = False
+) -> None:
+    """List the lessons, and how the runs that recalled them ended."""
+    with open_ledger(ledger, must_exist=True) as book:
+        found = book.lessons(**filters(name=name, scope=scope))
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        say("No lessons. One comes from a check that failed and then passed, or from `reflectory feedback ID --note`.")
+    for lesson in found:
+        facts = [
+            lesson.state,
+            f"from a {lesson.source}",
+            f"then {lesson.successes} succeeded and {lesson.failures} failed",
+            lesson.name and f"agent {lesson.name}",
+            lesson.scope and f"scope {lesson.scope}",
+            len(lesson.ids) > 1 and f"also {', '.join(other for other in lesson.ids if other != lesson.id)}",
+        ]
+        say(f"{lesson.id}  " + " | ".join(one_line(fact) for fact in facts if fact))
+        say(f"  {one_line(lesson.text, 1000)}\n  task: {one_line(lesson.task, 100)}")
+
+
+def feedback(
+    entry_id: RunId,
+    correct: Annotated[bool | None, typer.Option("--correct/--wrong", help="Whether the answer was right.")] = None,
+    answer: Annotated[str | None, typer.Option(help="The right answer, to be recalled as an example.")] = None,
+    note: Annotated[str | None, typer.Option(help="Advice for similar tasks, to be recalled as a lesson.")] = None,
+    scope: Scope = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Confirm or correct a run."""
+    with open_ledger(ledger, must_exist=True) as book:
+        entry = book.feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope or None)
+    if as_json:
+        print_json(entry)
+        return
+    if answer is not None:
+        say(f"{entry.id} is corrected: your answer will be recalled for similar tasks.")
+    elif correct:
+        say(f"{entry.id} is confirmed, and will be recalled for similar tasks.")
+    elif correct is False:
+        say(f"{entry.id} is marked wrong: its answer is out of recall and statistics.")
+    if note is not None:
+        say(f"Your note on {entry.id} is now a lesson.")
+
+
+def forget(entry_id: RunId, scope: Scope = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
+    """Erase a run's task, answers and lesson for good."""
+    with open_ledger(ledger, must_exist=True) as book:
+        entry = book.forget(entry_id, scope=scope or None)
+    if as_json:
+        print_json(entry)
+    else:
+        say(f"{entry.id} is forgotten. Unconfirmed runs that drew on it are no longer recalled.")

@@ -1,0 +1,138 @@
+"""`log` and `show`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from reflectory.cli.options import (
+    JsonOption,
+    LedgerOption,
+    NameFilter,
+    ScopeFilter,
+    SinceFilter,
+    UntilFilter,
+    filters,
+    open_ledger,
+)
+from reflectory.cli.output import one_line, print_json, print_json_list, print_table, say
+from reflectory.ledger.entry import Entry, read_time
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.index import amount, records
+
+_OUTCOMES = ("success", "partial_success", "failure", "need_more_info")
+_LATEST = 20
+# In the heading, or of use only to programs. `--json` has them all.
+_NOT_LISTED = ("id", "title", "run_id", "dispatch_to", "lessons_followed", "attempts", "usage", "status")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(log)
+    app.command()(show)
+
+
+def log(
+    kind: Annotated[str, typer.Option(help="reflection, goal, schedule, task or profile.")] = "reflection",
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many of the latest; 0 for all.")] = _LATEST,
+    outcome: Annotated[str | None, typer.Option(help=f"Only one of: {', '.join(_OUTCOMES)}.")] = None,
+    name: NameFilter = None,
+    scope: ScopeFilter = None,
+    since: SinceFilter = None,
+    until: UntilFilter = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the latest entries, oldest first."""
+    if outcome not in (None, *_OUTCOMES):
+        raise UsageError(f"{outcome!r} is not an outcome. Use one of: {', '.join(_OUTCOMES)}.")
+    chosen = filters(name=name, scope=scope, outcome=outcome, since=since, until=until)
+    with open_ledger(ledger, must_exist=True) as book:
+        latest = list(book.entries(kind, newest_first=True, limit=limit + 1, **chosen)) if limit else []
+        entries = reversed(latest[:limit]) if limit else book.entries(kind, **chosen)
+        if as_json:
+            print_json_list(entries)
+        elif rows := [_row(entry) for entry in entries]:
+            columns = [number for number in range(len(_HEADERS)) if any(row[number] for row in rows)]
+            print_table([_HEADERS[number] for number in columns], ([row[number] for number in columns] for row in rows))
+        else:
+            say(f"No {kind} entries{' match' if chosen else ''} in {book.location}.")
+    if len(latest) > limit:
+        say(f"These are the latest {limit}. Add -n 0 for all.", err=True)
+
+
+_HEADERS = ("ID", "WHEN", "RESULT", "SCORE", "ATTEMPTS", "TOKENS", "AGENT", "SCOPE", "WHAT")
+
+
+def _row(entry: Entry) -> list[object]:
+    created, usage = read_time(entry.created_at), records([entry.get("usage")])
+    correct = next((each.get("correct") for each in records([entry.get("feedback")])), None)
+    mark = " (confirmed)" if correct is True else " (wrong)" if correct is False else ""
+    return [
+        entry.id,
+        created and f"{created:%Y-%m-%d %H:%M}",
+        "forgotten" if entry.get("forgotten") else f"{entry.outcome or entry.status or ''}{mark}",
+        _score(entry.score),
+        len(records(entry.get("attempts"))) or None,
+        usage[0].get("total_tokens") if usage else None,
+        one_line(entry.name, 20),
+        one_line(entry.scope, 20),
+        one_line(entry.task or entry.title, 60),
+    ]
+
+
+def _score(score: object) -> str:
+    return f"{score:.2f}" if isinstance(score, int | float) else ""
+
+
+def show(
+    entry_id: Annotated[str, typer.Argument(metavar="ID", help="Such as R-001.")],
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show one entry in full, with each attempt of a run."""
+    with open_ledger(ledger, must_exist=True) as book:
+        entry = book.get(entry_id)
+    if as_json:
+        print_json(entry)
+        return
+    say(f"{entry.id}  {one_line(entry.title, 200)}\n")
+    is_run = entry.run_id is not None
+    fields = {key: value for key, value in entry.to_dict().items() if key not in _NOT_LISTED[: None if is_run else 2]}
+    if is_run:
+        fields["usage"] = next(map(_usage, records([entry.get("usage")])), None)
+        if fields.get("updated_at") == fields.get("created_at"):
+            fields.pop("updated_at", None)
+    _print_fields(fields)
+    for attempt in records(entry.get("attempts")) if is_run else ():
+        verdict = "passed" if attempt.get("success") else "failed"
+        if score := _score(attempt.get("score")):
+            verdict += f", score {score}"
+        cost = f"{attempt.get('tokens') or 0} tokens, {amount(attempt.get('seconds')):.1f} s"
+        say(f"\nAttempt {attempt.get('number')} ({attempt.get('strategy')}): {verdict}, {cost}")
+        _print_fields({key: attempt.get(key) for key in ("output", "feedback", "issues")}, "  ")
+
+
+def _usage(usage: dict[str, Any]) -> str:
+    estimated = " (estimated)" if usage.get("estimated") else ""
+    return f"{usage.get('total_tokens', 0)} tokens{estimated}, {usage.get('calls', 0)} model call(s)"
+
+
+def _print_fields(fields: dict[str, Any], indent: str = "") -> None:
+    """Lines after a value's first are indented, so that no text can pass for a field of its own."""
+    shown = {one_line(key, 30): _text(value) for key, value in fields.items() if value not in (None, "", [], {})}
+    width = max(map(len, shown), default=0) + 2
+    for key, text in shown.items():
+        say(f"{indent}{key:<{width}}" + text.replace("\n", f"\n{indent}{' ' * width}"))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        parts = [_text(item) for item in value]
+        short = sum(map(len, parts)) < 60 and not records(value)
+        return ", ".join(parts) if short else "\n".join("- " + part.replace("\n", "\n  ") for part in parts)
+    if isinstance(value, dict):
+        texts = {key: _text(item) for key, item in value.items() if item not in (None, "", [], {})}
+        parts = [f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in texts.items()]
+        return "\n".join(part.replace("\n", "\n  ") for part in parts)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{round(value, 3):g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,87 @@
+"""`stats`: whether reflection pays."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from reflectory.cli.options import (
+    JsonOption,
+    LedgerOption,
+    NameFilter,
+    ScopeFilter,
+    SinceFilter,
+    UntilFilter,
+    filters,
+    open_ledger,
+)
+from reflectory.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from reflectory.ledger import Stats
+
+_COMMONEST = 10
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(stats)
+
+
+def stats(
+    name: NameFilter = None,
+    scope: ScopeFilter = None,
+    since: SinceFilter = None,
+    until: UntilFilter = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Success rates, what retries rescued, costs, and the strategies compared."""
+    with open_ledger(ledger, must_exist=True) as book:
+        figures = book.stats(**filters(name=name, scope=scope, since=since, until=until))
+    if as_json:
+        print_json(figures)
+        return
+    if figures.tasks:
+        _print_runs(figures)
+    else:
+        say(f"No agent runs to count in {book.location}.")
+    if figures.withdrawn:
+        say(f"\nNot counted: {figures.withdrawn} run(s) marked wrong or forgotten.")
+    if figures.energy:
+        say()
+        rows = ((zone, each.count, each.match, f"{each.accuracy:.0%}") for zone, each in figures.energy.items())
+        print_table(("ENERGY ZONE", "REFLECTIONS", "MATCHED", "SHARE"), rows)
+
+
+def _print_runs(figures: "Stats") -> None:
+    print_table(
+        ("Tasks", str(figures.tasks)),
+        [
+            ("Succeeded", _shown(figures.success_rate, ".0%")),
+            ("At the first try", _shown(figures.first_try_rate, ".0%")),
+            ("Rescued by a retry", _shown(figures.rescued_rate, ".0%")),
+            ("Last try worse than first", _shown(figures.worsened_rate, ".0%")),
+            ("Score gained when retried", _shown(figures.mean_gain, "+.2f")),
+            ("Attempts a task", _shown(figures.mean_attempts, ".2f")),
+            ("Tokens a task", _shown(figures.mean_tokens, ",.0f")),
+            ("Seconds a task", _shown(figures.mean_seconds, ".1f")),
+        ],
+    )
+    if figures.strategies:
+        say()
+        print_table(
+            ("STRATEGY", "TRIES", "WINS", "WIN RATE", "MEAN GAIN", "WINS/1K TOKENS"),
+            (
+                (
+                    *(strategy, each.tries, each.wins, _shown(each.win_rate, ".0%")),
+                    *(_shown(each.mean_gain, "+.2f"), _shown(each.wins_per_1k_tokens, ".2f")),
+                )
+                for strategy, each in figures.strategies.items()
+            ),
+        )
+    if figures.issues:
+        say()
+        print_table(("ISSUE", "RUNS"), list(figures.issues.items())[:_COMMONEST])
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

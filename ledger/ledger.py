@@ -1,0 +1,107 @@
+"""The ledger as users meet it."""
+
+from collections.abc import Callable
+from contextlib import closing
+from datetime import date, datetime
+from types import EllipsisType
+from typing import Self
+
+from reflectory.ledger.embedding import Embedder, Embeddings
+from reflectory.ledger.entry import stamp
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.learning import Learning, given
+from reflectory.ledger.location import Location, open_store, path_of, require_existing
+from reflectory.ledger.loop.planning import Planning
+from reflectory.ledger.spreadsheet import export_csv
+from reflectory.ledger.stats import Stats, summarize
+from reflectory.ledger.stores.memory import MemoryStore
+from reflectory.ledger.transfer import export_folder, load
+from reflectory.ledger.verification import Verification, verify
+
+
+class Ledger(Learning, Planning):
+    """An agent's runs and what it learned from them, beside goals, tasks and a schedule. It needs no model.
+
+    `location` is a folder of JSON files, a SQLite file (`*.db`) or a `postgresql://` URL. Without one the ledger is
+    in memory and keeps its newest runs. `embeddings` is any LangChain `Embeddings`, and adds meaning to recall.
+    `clock` gives the time. Threads may share a ledger, and processes may share its location.
+    """
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        *,
+        embeddings: Embeddings | None = None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
+        if embeddings is not None and not isinstance(embeddings, Embeddings):
+            raise UsageError(
+                f"embeddings is a {type(embeddings).__name__}. Give a LangChain Embeddings object, or any other "
+                "that has embed_query and embed_documents."
+            )
+        super().__init__(open_store(location), clock=clock)
+        self._embedder = None if embeddings is None else Embedder(embeddings)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the entries end with this process."""
+        return isinstance(self.store, MemoryStore)
+
+    @property
+    def location(self) -> str:
+        """Where the ledger is, without any password."""
+        return self.store.location
+
+    def stats(
+        self,
+        *,
+        name: str | EllipsisType | None = ...,
+        scope: str | EllipsisType | None = ...,
+        since: datetime | date | str | None = None,
+        until: datetime | date | str | None = None,
+    ) -> Stats:
+        """Success, rescue and cost figures over the runs: of every agent, scope and time unless one is given."""
+        return summarize(self._select("reflection", since, until, given(name=name, scope=scope)))
+
+    def verify(self, *, fix: bool = False) -> Verification:
+        """Report stale checksums, broken links and unreadable fields. `fix` renews the checksums, and nothing else."""
+        if fix:
+            self.store.refresh_checksums()
+        return verify(self.store)
+
+    def export(self, folder: Location, *, overwrite: bool = False) -> int:
+        """Write every entry to a Structure DNA folder, or to a file ending in `.csv`. Returns how many.
+
+        A folder that holds entries which would be lost is refused, unless `overwrite` is set.
+        """
+        path = path_of(folder)
+        if path is None or path.suffix.lower() in (".db", ".sqlite", ".sqlite3", ".json", ".ics", ".xlsx"):
+            raise UsageError(
+                "A ledger is exported to a folder or a .csv file. To fill a database, open that one and import this."
+            )
+        if path.suffix.lower() == ".csv":
+            return export_csv(self._select(None, None, None, {}), path)
+        return export_folder(self.store, path, overwrite=overwrite, now=stamp(self.clock()))
+
+    def load(self, folder: Location, *, trust: bool = False, renumber: bool = False) -> int:
+        """Add the entries of a folder, or of any other ledger, all or none. Returns how many were new.
+
+        Imported runs are not recalled until a person confirms them, unless `trust` says that the ledger is your own.
+        An id that another entry has here is refused, unless `renumber` gives the incoming entry a new one.
+        """
+        require_existing(folder)
+        with closing(open_store(folder)) as source:
+            return load(self.store, source, trust=trust, renumber=renumber)
+
+    def close(self) -> None:
+        """Release database connections. Everything is already saved, and a later call connects again."""
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return "Ledger()" if self.in_memory else f"Ledger({self.location!r})"

@@ -1,0 +1,71 @@
+"""A lesson's record: how the runs that recalled it ended, and whether it is retired."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from reflectory.ledger.entry import IMPORTED, Doc
+from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, feedback_of, lesson_key, lesson_of, owner_of, space_of
+from reflectory.ledger.stores.base import Store, Transaction
+
+FAILURES_TO_RETIRE = 3
+FAILURES_TO_RETIRE_A_NOTE = 5
+
+
+class Lesson(BaseModel):
+    """One lesson of one agent in one scope. `ids` are all the entries that taught it, and `id` is the first."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    ids: tuple[str, ...]
+    text: str
+    task: str
+    name: str | None
+    scope: str | None
+    source: Literal["person", "check"]
+    state: Literal["active", "retired", "suspended", "unconfirmed"]
+    successes: int
+    failures: int
+
+
+class Record(NamedTuple):
+    successes: int
+    failures: int
+    pardoned: int
+
+    def retires(self, *, by_person: bool) -> bool:
+        """Enough failures, and more than two for each success."""
+        held = self.failures - self.pardoned
+        return held >= (FAILURES_TO_RETIRE_A_NOTE if by_person else FAILURES_TO_RETIRE) and held > 2 * self.successes
+
+
+def record_of(tx: Transaction, name: str | None, scope: str | None, text: str) -> Record:
+    tallies = tx.tallies(space_of(name, scope, lesson_key(text)))
+    tries, wins, _ = tallies.get(FOLLOWED, (0, 0, 0))
+    return Record(wins, tries - wins, tallies.get(PARDONED, (0, 0, 0))[0])
+
+
+def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
+    """The lessons of these entries, with duplicates merged, oldest first."""
+    groups: dict[tuple[str | None, str | None, str], list[Doc]] = {}
+    for doc in docs:
+        text = lesson_of(doc) or (doc.get(IMPORTED) and lesson_of({**doc, IMPORTED: False}))
+        offered = any(card.kind == "lesson" for card in cards_of(doc))
+        if text and (offered or doc.get(IMPORTED) or doc.get("suspended_by")):
+            state = "active" if offered else "unconfirmed" if doc.get(IMPORTED) else "suspended"
+            teacher = {"id": doc["id"], "text": text, "task": str(doc.get("task")), "state": state}
+            teacher["source"] = "person" if feedback_of({**doc, IMPORTED: False}).get("note") else "check"
+            groups.setdefault((*owner_of(doc), lesson_key(text)), []).append(teacher)
+    lessons = []
+    with store.read() as tx:
+        for (name, scope, _), teachers in groups.items():
+            first = min(teachers, key=lambda each: (each["state"] != "active", each["source"] != "person"))
+            record = record_of(tx, name, scope, first["text"])
+            if first["state"] == "active" and record.retires(by_person=first["source"] == "person"):
+                first["state"] = "retired"
+            ids = tuple(teacher["id"] for teacher in teachers)
+            counts: Doc = {"successes": record.successes, "failures": record.failures}
+            lessons.append(Lesson(**first, **counts, ids=ids, name=name, scope=scope))
+    return lessons

@@ -1,0 +1,91 @@
+"""Find the examples or lessons nearest to a task, in a time that barely grows with the ledger.
+
+The task's rarest terms pick a short list from the index. Each card on it is then scored on all its terms.
+"""
+
+import heapq
+import math
+from typing import NamedTuple
+
+from reflectory.ledger.index import TOTAL, Card
+from reflectory.ledger.stores.base import Transaction
+from reflectory.ledger.terms import FILLERS, terms
+
+RELATED = 0.15
+"""The least overlap of meaningful terms, as a cosine, at which two texts count as related."""
+
+_POSTINGS = 4_000
+_SHORTLIST = 8
+"""Candidates for each result that is wanted."""
+_FILLER_WEIGHT = 0.25
+
+
+class Match(NamedTuple):
+    similarity: float
+    card: Card
+
+
+def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
+    """Related cards, best first. It may give more than `wanted`, since the caller still drops some."""
+    total = tx.frequencies(space, (TOTAL,)).get(TOTAL)
+    if not total:
+        return []
+    query = terms(task)
+    content = query - FILLERS or query
+    counts = tx.frequencies(space, content)
+    cards = tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * wanted))
+    held = [card.terms for card in cards]
+    everything = query.union(*held)
+    counts.update(tx.frequencies(space, everything - content))
+    weights = {
+        term: _rarity(counts.get(term, 1), total) ** 2 * (_FILLER_WEIGHT if term in FILLERS else 1)
+        for term in everything
+    }
+
+    def mass(some: frozenset[str]) -> float:
+        return math.fsum(map(weights.__getitem__, some))
+
+    query_mass, has_words = mass(query), not all(map(str.isdigit, content))
+
+    def similarity(other: frozenset[str]) -> float:
+        shared = content & other
+        if not shared or (has_words and all(map(str.isdigit, shared))):
+            return 0.0
+        # Rarity ranks well, but says little in a small ledger or where every task is on one subject.
+        overlap = len(shared) / math.sqrt(len(content) * len(other - FILLERS or other))
+        cosine = mass(query & other) / math.sqrt(query_mass * mass(other))
+        return min(1.0, 0.9 * cosine + 0.1 * overlap) if max(cosine, overlap) >= RELATED else 0.0
+
+    matches = []
+    for card, its in zip(cards, held, strict=True):
+        score = similarity(its) if card.kind == "example" else max(similarity(its), similarity(terms(card.task)))
+        if score:
+            matches.append(Match(score, card))
+    return best_first(matches, task)
+
+
+def best_first(matches: list[Match], task: str) -> list[Match]:
+    """Among equals: the very same task, then what a person confirmed, then the newest."""
+    return sorted(
+        matches,
+        key=lambda each: (round(each[0], 9), each[1].task == task, each[1].rank, len(each[1].id), each[1].id),
+        reverse=True,
+    )
+
+
+def _rarity(count: int, total: int) -> float:
+    return math.log((total + 1) / min(count, total)) + 0.01
+
+
+def _shortlist(tx: Transaction, space: int, counts: dict[str, int], total: int, size: int) -> list[int]:
+    scores: dict[int, float] = {}
+    allowance = _POSTINGS
+    for count, term in sorted((count, term) for term, count in counts.items()):
+        everywhere = count > size and count > 0.9 * total  # A template's words tell no topic from another.
+        if len(scores) >= size and (everywhere or count > allowance):
+            break
+        weight, known = _rarity(count, total), scores.get
+        for topic in tx.topics(space, term, size if everywhere else max(size, allowance)):
+            scores[topic] = known(topic, 0.0) + weight
+        allowance -= count
+    return heapq.nlargest(size, scores, key=scores.__getitem__)

@@ -1,0 +1,153 @@
+"""Whether reflection pays: figures over a ledger's runs, in one pass and constant memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from pydantic import BaseModel, ConfigDict
+
+from reflectory.ledger.entry import Doc
+from reflectory.ledger.index import amount, is_withdrawn, records, strings
+
+
+class _Figures(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class StrategyStats(_Figures):
+    """The attempts of one strategy. `first` stands for first attempts."""
+
+    tries: int
+    wins: int
+    tokens: int
+    win_rate: float | None
+    wins_per_1k_tokens: float | None
+    mean_gain: float | None
+    mean_seconds: float | None
+
+
+class EnergyStats(_Figures):
+    """Of the reflections in one energy zone, how many were on work that ran in its preferred window."""
+
+    count: int
+    match: int
+    accuracy: float
+
+
+class Stats(_Figures):
+    """Rates are shares of `tasks`, from 0 to 1. A figure with nothing to measure is None."""
+
+    tasks: int
+    withdrawn: int
+    """Runs that were called wrong or forgotten. They are in no other figure."""
+    retried: int
+    success_rate: float | None
+    first_try_rate: float | None
+    rescued_rate: float | None
+    """The first attempt failed and the run succeeded."""
+    worsened_rate: float | None
+    """The last attempt scored below the first. The run still returned its best one."""
+    mean_gain: float | None
+    """The returned score less the first attempt's, over the runs that were retried."""
+    mean_tokens: float | None
+    mean_attempts: float | None
+    mean_seconds: float | None
+    total_tokens: int
+    outcomes: dict[str, int]
+    stop_reasons: dict[str, int]
+    issues: dict[str, int]
+    """The runs in which each kind of issue came up, commonest first."""
+    strategies: dict[str, StrategyStats]
+    energy: dict[str, EnergyStats]
+
+
+class _Sums(defaultdict[str, float]):
+    def __init__(self) -> None:
+        super().__init__(float)
+
+    def add(self, **amounts: float) -> None:
+        for name, value in amounts.items():
+            self[name] += value
+
+    def add_gain(self, before: object, after: object) -> None:
+        if isinstance(before, int | float) and isinstance(after, int | float):
+            self.add(gains=1, gain=amount(after) - amount(before))
+
+    def ratio(self, part: str, whole: str) -> float | None:
+        return self[part] / self[whole] if self[whole] else None
+
+
+def summarize(docs: Iterable[Doc]) -> Stats:
+    runs = _Sums()
+    strategies: dict[str, _Sums] = defaultdict(_Sums)
+    zones: dict[str, _Sums] = defaultdict(_Sums)
+    outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
+    for doc in docs:
+        if is_withdrawn(doc):
+            runs.add(withdrawn=1)
+            continue
+        if isinstance(doc.get("energy_match"), bool):
+            zones[str(doc.get("energy_zone") or "unknown")].add(count=1, match=doc["energy_match"])
+        if doc.get("run_id") is None:
+            continue
+        attempts = records(doc.get("attempts"))
+        _add_run(runs, doc, attempts)
+        outcomes[str(doc.get("outcome"))] += 1
+        stop_reasons[str(doc.get("stop_reason"))] += 1
+        kinds = {str(issue.get("kind")) for issue in records(doc.get("issues"))}
+        for attempt in attempts:
+            kinds.update(strings(attempt.get("issues")))
+            sums = strategies[str(attempt.get("strategy") or "first")]
+            sums.add(tries=1, wins=attempt.get("success") is True)
+            sums.add(tokens=amount(attempt.get("tokens")), seconds=amount(attempt.get("seconds")))
+            sums.add_gain(attempt.get("score_before"), attempt.get("score"))
+        issues.update(sorted(kinds))
+    return Stats(
+        tasks=int(runs["tasks"]),
+        withdrawn=int(runs["withdrawn"]),
+        retried=int(runs["retried"]),
+        success_rate=runs.ratio("succeeded", "tasks"),
+        first_try_rate=runs.ratio("first_try", "tasks"),
+        rescued_rate=runs.ratio("rescued", "tasks"),
+        worsened_rate=runs.ratio("worsened", "tasks"),
+        mean_gain=runs.ratio("gain", "gains"),
+        mean_tokens=runs.ratio("tokens", "tasks"),
+        mean_attempts=runs.ratio("attempts", "tasks"),
+        mean_seconds=runs.ratio("seconds", "tasks"),
+        total_tokens=int(runs["tokens"]),
+        outcomes=dict(outcomes.most_common()),
+        stop_reasons=dict(stop_reasons.most_common()),
+        issues=dict(issues.most_common()),
+        strategies={name: _strategy(sums) for name, sums in strategies.items()},
+        energy={
+            zone: EnergyStats(
+                count=int(sums["count"]), match=int(sums["match"]), accuracy=sums["match"] / sums["count"]
+            )
+            for zone, sums in zones.items()
+        },
+    )
+
+
+def _add_run(runs: _Sums, doc: Doc, attempts: list[Doc]) -> None:
+    succeeded, usage = doc.get("outcome") == "success", doc.get("usage")
+    tokens = amount(usage.get("total_tokens")) if isinstance(usage, dict) else 0
+    runs.add(tasks=1, succeeded=succeeded, attempts=len(attempts), tokens=tokens, seconds=amount(doc.get("seconds")))
+    if len(attempts) < 2:
+        runs.add(first_try=succeeded)
+        return
+    first, last = attempts[0], attempts[-1]
+    first_try = succeeded and first.get("success") is True
+    runs.add(retried=1, first_try=first_try, rescued=succeeded and not first_try)
+    runs.add(worsened=last.get("score") is not None and amount(last["score"]) < amount(first.get("score")))
+    runs.add_gain(first.get("score"), doc.get("score"))
+
+
+def _strategy(sums: _Sums) -> StrategyStats:
+    return StrategyStats(
+        tries=int(sums["tries"]),
+        wins=int(sums["wins"]),
+        tokens=int(sums["tokens"]),
+        win_rate=sums.ratio("wins", "tries"),
+        wins_per_1k_tokens=1000 * sums["wins"] / sums["tokens"] if sums["tokens"] else None,
+        mean_gain=sums.ratio("gain", "gains"),
+        mean_seconds=sums.ratio("seconds", "tries"),
+    )

@@ -1,0 +1,26 @@
+"""The tables of a SQL ledger, as named steps that run when it is opened. Add steps; never edit a released one.
+
+The entries table is the ledger. The others are an index that `index.facts_of` derives from it.
+"""
+
+MIGRATIONS: dict[str, tuple[str, ...]] = {
+    "0001_entries": (
+        """CREATE TABLE reflectory_entries (
+            seq {serial}, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, run BIGINT, body TEXT NOT NULL)""",
+        "CREATE INDEX reflectory_entries_kind ON reflectory_entries (kind, seq)",
+        "CREATE INDEX reflectory_entries_run ON reflectory_entries (run) WHERE run IS NOT NULL",
+        "CREATE TABLE reflectory_numbers (kind TEXT PRIMARY KEY, highest BIGINT NOT NULL) {keyed}",
+        "CREATE TABLE reflectory_envelopes (name TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        "CREATE TABLE reflectory_links (target BIGINT, seq BIGINT, PRIMARY KEY (target, seq)) {keyed}",
+    ),
+    "0002_learning": (
+        """CREATE TABLE reflectory_tallies (
+            space BIGINT, name TEXT, tries BIGINT NOT NULL, wins BIGINT NOT NULL, tokens BIGINT NOT NULL,
+            PRIMARY KEY (space, name)) {keyed}""",
+        "CREATE TABLE reflectory_topics (topic {serial}, digest BIGINT NOT NULL UNIQUE)",
+        "CREATE TABLE reflectory_cards (topic BIGINT NOT NULL, standing TEXT {bytewise}, seq BIGINT, body TEXT)",
+        "CREATE UNIQUE INDEX reflectory_cards_best ON reflectory_cards (topic, standing, seq)",
+        "CREATE TABLE reflectory_terms (term BIGINT PRIMARY KEY, topics BIGINT NOT NULL) {keyed}",
+        "CREATE TABLE reflectory_postings (term BIGINT, topic BIGINT, PRIMARY KEY (term, topic)) {keyed}",
+    ),
+}

@@ -1,0 +1,72 @@
+"""A ledger in one SQLite file, which many processes of one machine can share."""
+
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from types import MappingProxyType
+
+from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.stores.journal import LOCK_SECONDS, explained
+from reflectory.ledger.stores.sql import Connection, SqlStore
+
+_REMEDIES = {
+    sqlite3.SQLITE_NOTADB: "It was left alone; choose another file",
+    sqlite3.SQLITE_CORRUPT: "Restore a copy, or try the `.recover` command of sqlite3",
+    sqlite3.SQLITE_BUSY: "Nothing was changed; try again when the process that is writing has finished",
+}
+
+
+def _code(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+class SqliteStore(SqlStore):
+    dialect = MappingProxyType({"serial": "INTEGER PRIMARY KEY", "keyed": "WITHOUT ROWID", "bytewise": ""})
+    has_migrations = "SELECT 1 FROM sqlite_master WHERE name = 'reflectory_migrations'"
+    driver_error = sqlite3.Error
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with explained(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        super().__init__(str(path))
+
+    def _connect(self) -> sqlite3.Connection:
+        deadline = time.monotonic() + LOCK_SECONDS
+        while True:
+            connection = sqlite3.connect(self.path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+            try:
+                for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+                    connection.execute(f"PRAGMA {setting}")
+            except sqlite3.Error as error:
+                connection.close()
+                # The switch to WAL ignores the time-out when several processes create the file at once.
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+            else:
+                return connection
+
+    def _start(self, idle: Connection | None, write: bool) -> Connection:
+        connection = idle or self._connect()
+        try:
+            # A plain BEGIN that later writes fails at once if another process has written, without waiting.
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _explain(self, error: Exception) -> LedgerError:
+        remedy = _REMEDIES.get(_code(error), "Nothing was changed; check the path, its permissions and the free space")
+        return LedgerError(f"The SQLite ledger at {self.path} cannot be used: {error}. {remedy}.")
+
+    def inspect(self) -> tuple[list[str], list[str]]:
+        with self._begin(False) as tx:
+            return [f"{self.path.name}: {fault}" for (fault,) in tx.rows("PRAGMA quick_check") if fault != "ok"], []
+
+    def purge(self) -> None:
+        # The write-ahead log holds old pages. If a reader is in the way, a later checkpoint overwrites them.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, 0.2)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,0 +1,117 @@
+"""Copy entries out to a Structure DNA folder, and in from another ledger."""
+
+import json
+from pathlib import Path
+
+from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id, number_of
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.stores import dna, journal
+from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.stores.folder import FolderStore
+
+_LINK_FIELDS = ("id", "goal_id", "source_id", "related_entries", "recalled", "suspended_by", "depends_on")
+_NAMED = 5
+
+
+def export_folder(store: Store, folder: Path, *, overwrite: bool, now: str) -> int:
+    if isinstance(store, FolderStore) and folder.resolve() == store.path.resolve():
+        raise UsageError(f"{folder} is this ledger's own folder. Export to another one.")
+    count, listings = 0, {}
+    with journal.locked(folder), journal.explained(folder), store.read() as tx, journal.Change(folder) as change:
+        seen = {name: journal.read(folder / name) for name in journal.FILES}
+        if not overwrite:
+            _refuse_to_lose(tx, folder, seen)
+        for kind in KINDS:
+            envelope, last = tx.envelope(kind), tx.last_number(kind)
+            if envelope is None and seen[f"{kind}.json"] is None and next(tx.texts(kind), None) is None:
+                continue
+            with change.file(f"{kind}.json") as file:
+                pieces = (dna.piece_of(text) for text in tx.texts(kind) if (count := count + 1))
+                listings[kind] = dna.write_file(file.write, kind, envelope, pieces, last=last, now=now)
+        with change.file(f"{dna.MANIFEST}.json") as file:
+            file.write(dna.render_manifest(tx.envelope(dna.MANIFEST), listings, now=now))
+        change.commit(seen)
+    return count
+
+
+def _refuse_to_lose(tx: Transaction, folder: Path, files: dict[str, bytes | None]) -> None:
+    for kind in KINDS:
+        path = folder / f"{kind}.json"
+        if (raw := files[path.name]) is not None:
+            for doc in dna.split(path, dna.parse_json(path, raw))[1]:
+                if not _same(tx.stored(doc["id"]), doc):
+                    raise LedgerError(
+                        f"{path} holds a {doc['id']} that this export would replace. Nothing was changed; export to "
+                        "a new folder, or pass overwrite=True (--overwrite)."
+                    )
+
+
+def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
+    """All or nothing. Returns how many entries were new."""
+    if source.location == store.location:
+        raise UsageError(f"{source.location} is this ledger itself. Give the ledger to import from.")
+    added = 0
+    with source.read() as theirs, store.transaction() as ours:
+        if all(theirs.envelope(name) is None and not theirs.last_number(name) for name in KINDS):
+            raise LedgerError(
+                f"{source.location} holds no ledger. Give the folder that has goal.json, schedule.json or "
+                "reflection.json in it."
+            )
+        renamed, present = _plan(ours, theirs, renumber=renumber)
+        for kind in KINDS:
+            for text in theirs.texts(kind):
+                doc = json.loads(text)
+                if doc["id"] in present or (doc["id"] not in renamed and ours.stored(doc["id"]) is not None):
+                    continue
+                if not trust and "run_id" in doc:
+                    doc[IMPORTED] = True
+                ours.write(kind, _relink(doc, renamed))
+                added += 1
+            ours.reserve(kind, theirs.last_number(kind))
+        for name in (*KINDS, dna.MANIFEST):
+            if ours.envelope(name) is None and (envelope := theirs.envelope(name)) is not None:
+                ours.set_envelope(name, envelope)
+    return added
+
+
+def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> tuple[dict[str, str], set[str]]:
+    """New ids for the entries whose id is taken, and the runs that are already here under another id."""
+    renamed: dict[str, str] = {}
+    present: set[str] = set()
+    clashes: list[tuple[Kind, str]] = []
+    for kind in KINDS:
+        for text in theirs.texts(kind):
+            doc = json.loads(text)
+            stored = ours.stored(doc["id"])
+            if _same(stored, doc):
+                continue
+            if isinstance(doc.get("run_id"), str) and (run := ours.run(doc["run_id"])):
+                present.add(doc["id"])  # One entry a run: ours stays, with any feedback given here.
+                renamed[doc["id"]] = run["id"]
+            elif stored is not None:
+                clashes.append((kind, doc["id"]))
+    if clashes and not renumber:
+        ids = ", ".join(entry_id for _, entry_id in clashes[:_NAMED]) + (" and more" if clashes[_NAMED:] else "")
+        raise LedgerError(
+            f"This ledger already has other entries with the ids {ids}. Nothing was changed; import into a new "
+            "ledger, or pass renumber=True (--renumber) to give the incoming ones new ids."
+        )
+    last = {kind: max(ours.last_number(kind), theirs.last_number(kind)) for kind in KINDS}
+    for kind, entry_id in clashes:
+        last[kind] = max(last[kind], number_of(entry_id)) + 1
+        renamed[entry_id] = format_id(kind, last[kind])
+    return renamed, present
+
+
+def _relink(doc: Doc, renamed: dict[str, str]) -> Doc:
+    for field in _LINK_FIELDS if renamed else ():
+        value = doc.get(field)
+        if isinstance(value, str):
+            doc[field] = renamed.get(value, value)
+        elif isinstance(value, list):
+            doc[field] = [renamed.get(item, item) if isinstance(item, str) else item for item in value]
+    return doc
+
+
+def _same(stored: str | None, doc: Doc) -> bool:
+    return stored is not None and {**json.loads(stored), IMPORTED: None} == {**doc, IMPORTED: None}
