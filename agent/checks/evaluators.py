@@ -37,7 +37,7 @@ def evaluator(
 ) -> Check:
     """Use a sync or async evaluator that returns `{"key", "score", "comment"}`, or a list of those, as a check.
 
-    It gets the answer as `outputs`, the task as `inputs`, the sources as `context` if it names them, and any further
+    It gets the answer as `outputs`, the task as `inputs` and the sources as `context` if it takes them, and any further
     `arguments`, such as `reference_outputs=`. Every score must be true or reach `threshold`.
     """
     if not callable(fn):
@@ -50,9 +50,10 @@ def evaluator(
 
     def keywords(output: Any, task: str, context: Sequence[str]) -> dict[str, Any]:
         offered = {"outputs": output.model_dump(mode="json") if isinstance(output, BaseModel) else output}
-        if is_open or "inputs" in parameters:
+        # Some of openevals' comparisons take **kwargs, yet break on `inputs`. Its judges name it, and take `context`.
+        if "inputs" in parameters:
             offered["inputs"] = task
-        if "context" in parameters or (is_open and context):
+        if "context" in parameters or (is_open and "inputs" in parameters and context):
             offered["context"] = "\n\n".join(context)
         return offered | arguments
 

@@ -123,7 +123,11 @@ class _PostgreSQL:
     def count_rows(self, query: str) -> int:
         with self._connected() as connection:
             import psycopg
+            from psycopg.types.string import TextLoader
 
+            # Python cannot hold every value that PostgreSQL can, such as the date 'infinity'.
+            for kind in ("date", "time", "timetz", "timestamp", "timestamptz", "interval"):
+                connection.adapters.register_loader(kind, TextLoader)
             try:
                 # Streaming uses the extended protocol, which refuses a second statement such as COMMIT.
                 return sum(1 for _ in connection.cursor().stream(query.encode(errors="replace")))

@@ -6,8 +6,8 @@ from reflectory import checks
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 
-def exact(*, outputs, reference_outputs, **kwargs):
-    return {"key": "exact", "score": outputs == reference_outputs, "comment": f"{kwargs['inputs']} is not {outputs}"}
+def exact(*, inputs, outputs, reference_outputs, **kwargs):
+    return {"key": "exact", "score": outputs == reference_outputs, "comment": f"{inputs} is not {outputs}"}
 
 
 def returning(result, **options):
@@ -25,6 +25,10 @@ def test_an_async_evaluator_gets_the_sources():
         return {"score": outputs in context}
 
     assert asyncio.run(checks.evaluator(grounded)("b", context=["a", "b"])).passed
+
+
+def test_a_comparison_that_names_no_inputs_is_given_none():
+    assert checks.evaluator(lambda *, outputs, **kwargs: {"score": not kwargs})("x", task="t", context=["a"]).passed
 
 
 def test_every_score_must_reach_the_threshold():

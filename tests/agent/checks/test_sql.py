@@ -1,4 +1,5 @@
 import contextlib
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
@@ -101,3 +102,19 @@ def test_a_lost_database_is_not_blamed_on_the_answer(database):
     database.unlink()
     with pytest.raises(ReflectoryError, match="cannot be read"):
         check(QUERY)
+
+
+@pytest.mark.skipif(not os.environ.get("REFLECTORY_TEST_POSTGRES"), reason="REFLECTORY_TEST_POSTGRES is not set")
+@pytest.mark.parametrize(
+    ("answer", "advice"),
+    [
+        ("SELECT 'infinity'::date WHERE 'a' LIKE 'a%'", ""),
+        ("SELECT nothing", 'column "nothing" does not exist'),
+        ("SELECT 1; COMMIT; CREATE TABLE written (id int)", "single SELECT"),
+        ("SELECT 1 AS id INTO written", "single SELECT"),
+        ("SELECT pg_sleep(60)", "ran for over 1 s"),
+    ],
+)
+def test_postgresql_runs_one_reading_query_within_the_limit(answer, advice):
+    verdict = checks.sql(os.environ["REFLECTORY_TEST_POSTGRES"], seconds=1)(answer)
+    assert verdict.passed == (not advice) and advice in verdict.feedback
