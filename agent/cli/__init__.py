@@ -20,10 +20,10 @@ from reflectory.ledger.errors import ReflectoryError, UsageError
 
 COMMANDS: tuple[str, ...] = (
     # One a line, in the order of the help page.
-    "reflectory.cli.loop",
     "reflectory.cli.reading",
     "reflectory.cli.learning",
     "reflectory.cli.stats",
+    "reflectory.cli.loop",
     "reflectory.cli.transfer",
 )
 

@@ -1,15 +1,14 @@
 """The profile entry in a store: found, made on first need, and taught by reflections."""
 
-import json
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from reflectory.ledger.entry import Doc
-from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.loop.profile import DEFAULTS, Profile, read_profile
 from reflectory.ledger.loop.timezones import machine_zone_name
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.stores.dna import damaged, parse_json
 
 
 def stored_profile(tx: Transaction) -> Doc | None:
@@ -69,9 +68,9 @@ def _template(store: Store, name: str) -> Doc | None:
     if store.location == "memory" or not path.is_file():
         return None
     try:
-        doc = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise LedgerError(f"{path} cannot be read ({error}). Nothing was changed; mend or remove it.") from None
+        doc = parse_json(path, path.read_bytes())
+    except OSError as error:
+        raise damaged(path, f"cannot be read ({error.strerror})") from None
     if not isinstance(doc, dict):
-        raise LedgerError(f"{path} is not a JSON object. Nothing was changed; mend or remove it.")
+        raise damaged(path, "is not a JSON object")
     return doc

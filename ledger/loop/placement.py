@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from reflectory.ledger.errors import UsageError
@@ -21,6 +21,13 @@ def place(
     plan: Plan, zone: str | None, profile: Profile, *, now: datetime, entries: Sequence[Span], events: Sequence[Span]
 ) -> list[Span]:
     """The plan's blocks in order of time, in the windows of `zone` (None: unclassified). Raises if they cannot be."""
+    if plan.weekly:
+        blocks: list[Span] = []
+        for week in range((plan.days[-1] - plan.days[0]).days // 7 + 1):
+            days = tuple(day for day in plan.days if (day - plan.days[0]).days // 7 == week)
+            one = replace(plan, days=days, weekly=False)
+            blocks += place(one, zone, profile, now=now, entries=[*entries, *blocks], events=events)
+        return blocks
     diary = _Diary(plan, profile, now, entries, events)
     if plan.start or plan.at is not None:
         return diary.at_given_times()

@@ -35,9 +35,12 @@ from reflectory.ledger.loop.status import (
     work_of,
 )
 from reflectory.ledger.loop.wording import as_text, simplified
+from reflectory.ledger.redaction import scrub
 
 Time = datetime | str | None
 Said = str | Mapping[str, Any] | None
+
+_OUTLINE = ("status", "start", "due", "notes", "outcome", "issues", "next", "energy_match", "related_entries", "scope")
 
 
 class Planning(LedgerBase):
@@ -193,7 +196,7 @@ class Planning(LedgerBase):
         if suggestion is None:
             raise UsageError("There is no suggestion to apply: `.regoal` is None where nothing is due.")
         if isinstance(suggestion, Regoal):
-            suggestion, action = suggestion.reflection_id, action or suggestion.action
+            action, suggestion = action or suggestion.action, suggestion.reflection_id
         with self._change(now) as change:
             doc = change.tx.require(suggestion)
             if kind_of(doc["id"]) == "goal" and action == "close":
@@ -279,7 +282,7 @@ def _details(change: Booking, notes: str | None, tags: Sequence[str], due: Time)
 
 
 def _said(value: Said) -> object:
-    return dict(value) if isinstance(value, Mapping) else value
+    return scrub(dict(value) if isinstance(value, Mapping) else value)
 
 
 def _merged(doc: Doc, changes: Mapping[str, Any]) -> Doc:
@@ -294,16 +297,4 @@ def _merged(doc: Doc, changes: Mapping[str, Any]) -> Doc:
 
 
 def _outline(doc: Doc) -> Doc:
-    fields = (
-        "status",
-        "start",
-        "due",
-        "notes",
-        "outcome",
-        "score",
-        "issues",
-        "next",
-        "energy_match",
-        "related_entries",
-    )
-    return {"id": doc["id"], "title": title_of(doc)} | {key: doc[key] for key in fields if doc.get(key) is not None}
+    return {"id": doc["id"], "title": title_of(doc)} | {key: doc[key] for key in _OUTLINE if doc.get(key) is not None}

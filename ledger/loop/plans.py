@@ -35,6 +35,8 @@ class Plan:
     at: int | None = None
     between: Hours | None = None
     deadline: datetime | None = None
+    weekly: bool = False
+    """The work is repeated in every seven days."""
 
 
 class _Words:
@@ -69,13 +71,18 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
     begin = words.take(_INSTANT)
     deadline = read_time(end[1], zone, name="The plan's end") if end else None
     start = read_time(begin[0], zone, name="The plan's start") if begin else None
+    if words.take(r"\b(?:(?:starting|from|right) )?now\b"):
+        start = start or now.replace(second=0, microsecond=0)
     length, sessions = _amount(words)
-    weekdays, repeats = _repetition(words)
+    weekly = bool(words.take(r"\b(?:weekly|(?:every|each|per|a) week)\b|/ ?week\b"))
+    weekdays, repeats = _repetition(words, counted=bool(sessions or weekly or minutes))
     days, open_ended, listed, by_minute = _days(words, start.astimezone(zone).date() if start else today, weekdays)
     at, between = _time_of_day(words)
     if unread := re.sub(_FILLER, " ", words.rest).split():
         raise words.refuse(f"has {' '.join(unread)!r}, which is not a length, a day or a time")
 
+    if start and (at is not None or between or days[0] != start.astimezone(zone).date()):
+        raise words.refuse("gives its start twice", "Keep one")
     if by_minute is not None:
         deadline = readings(days[-1], by_minute, zone)[0]
     elif deadline:
@@ -92,8 +99,10 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
     if between and between[1] - between[0] == length and between not in _PARTS.values():
         at, between = between[0], None
 
-    if repeats and open_ended and sessions is None:
-        raise words.refuse("repeats without an end", "Add one, such as 'this week' or 'until Friday'")
+    if open_ended and (weekly or (repeats and sessions is None)):
+        raise words.refuse("repeats without an end", "Add one, such as 'for 3 weeks' or 'until Friday'")
+    if weekly and (repeats or listed or start):
+        raise words.refuse("repeats in two ways", "Write it like '2 × 2h a week for 3 weeks'")
     every_day = (repeats or listed) and sessions is None
     if every_day and repeats and len(days) > 1 and at is not None and readings(days[0], at, zone)[0] < now:
         days = days[1:]
@@ -106,9 +115,10 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
 
     if length < 1 or sessions == 0:
         raise words.refuse("holds no work")
-    if (sessions or 1) > MAX_BLOCKS or length * (sessions or 1) > HORIZON_DAYS * DAY:
+    count = (sessions or 1) * (-(-len(days) // 7) if weekly else 1)
+    if count > MAX_BLOCKS or length * count > HORIZON_DAYS * DAY:
         raise words.refuse(f"is over the limit of {MAX_BLOCKS} blocks or one year", "Schedule a part of it")
-    return Plan(length, sessions, tuple(days), open_ended, repeats or every_day, start, at, between, deadline)
+    return Plan(length, sessions, tuple(days), open_ended, repeats or every_day, start, at, between, deadline, weekly)
 
 
 def _amount(words: _Words) -> tuple[int | None, int | None]:
@@ -122,13 +132,15 @@ def _amount(words: _Words) -> tuple[int | None, int | None]:
     return read_duration(length[0]) if length else None, int(count[1]) if count else None
 
 
-def _repetition(words: _Words) -> tuple[set[int], bool]:
+def _repetition(words: _Words, *, counted: bool) -> tuple[set[int], bool]:
     """The days of the week that the plan is limited to, and whether it asks for each of them."""
     words.rest = re.sub(r"\b(?:every|each) (morning|afternoon|evening)\b", r"daily \1", words.rest)
     daily = words.take(r"\b(?:daily|(?:every|each|per|a) ?day)\b|/ ?day\b")
     if words.take(r"\b(?:(?:every|each) weekday|weekdays)\b"):
         return set(range(5)), True
     if stretch := words.take(rf"\b(?:every )?({WEEKDAY}) ?(?:-|to|through) ?({WEEKDAY})\b"):
+        if not (daily or counted or "every" in stretch[0]):
+            raise words.refuse("could mean each of those days or one of them", "Add 'daily', or say 'by Friday'")
         words.rest += f" from {stretch[1]} by {stretch[2]}" * (not re.search(DAYS, words.rest))
         first, last = (WEEKDAYS.index(name[:3]) for name in stretch.groups())
         return {(first + step) % 7 for step in range((last - first) % 7 + 1)}, bool(daily) or "every" in stretch[0]
@@ -142,6 +154,7 @@ def _days(words: _Words, today: date, weekdays: set[int]) -> tuple[list[date], b
     words.rest = re.sub(rf"\bby ({_TIME}) (?:on )?({DAYS})", r"by \2 \1", words.rest)
     words.rest = re.sub(rf"\b({WEEKDAY})/", r"\1, ", words.rest)
     words.rest = re.sub(rf"\b(?:between|from) ({DAYS}) (?:and|to) ({DAYS})", r"from \1 by \2", words.rest)
+    words.rest = re.sub(rf"(?:\bfrom )?({DAYS}) ?- ?({DAYS})", r"from \1 by \2", words.rest)
     end = words.take(rf"\b(by|until|till|through|before|due) (?:the )?({DAYS})(?:(?: at)? ({_TIME})(?! ?-))?")
     begin = words.take(rf"\b(from|starting(?: on| from)?|(?<!day )after) ({DAYS})")
     phrases = [found[0] for found in words.take_all(DAYS)]
@@ -166,9 +179,11 @@ def _days(words: _Words, today: date, weekdays: set[int]) -> tuple[list[date], b
     if min([first, last or first, *chosen]) < today:
         raise words.refuse(f"names a day in the past (today is {today})", "Choose a later day")
     horizon = first + timedelta(days=HORIZON_DAYS)
+    if last and last > horizon:
+        raise words.refuse("is over the limit of one year", "Schedule a part of it")
     days = [
         day
-        for day in chosen or days_between(first, min(last or horizon, horizon))
+        for day in chosen or days_between(first, last or horizon)
         if first <= day <= (last or day) and (not weekdays or day.weekday() in weekdays)
     ]
     if not days or len(days) < len(chosen):
@@ -179,6 +194,7 @@ def _days(words: _Words, today: date, weekdays: set[int]) -> tuple[list[date], b
 
 def _time_of_day(words: _Words) -> tuple[int | None, Hours | None]:
     """The time at which the work starts, or the hours within which it must lie."""
+    words.rest = re.sub(rf"\b(?:from|at) ({_TIME}),? by ({_TIME})", r"\1-\2", words.rest)
     found = words.take(r"\b(morning|afternoon|evening)s?\b")
     part = found[1] if found else None
     if found := words.take(rf"(?:between )?(?<![\d:.])({CLOCK}) ?(?:-|to|until|and|到) ?({CLOCK})(?![\d:])"):
@@ -190,7 +206,7 @@ def _time_of_day(words: _Words) -> tuple[int | None, Hours | None]:
         return None, (hours[0], hours[1] if hours[1] > hours[0] else hours[1] + DAY)
     after = words.take(rf"\bafter ({CLOCK})")
     before = words.take(rf"\b(?:before|by|until) ({CLOCK})")
-    if found := words.take(rf"({_TIME})") or words.take(r"\bat (\d\d?)\b"):
+    if found := words.take(rf"({_TIME})") or words.take(r"\bat (\d\d?(?:\.\d\d)?)\b"):
         if after or before:
             raise words.refuse("gives both a time and a limit on it", "Write a range, like 14:00-16:00")
         return _clock(words, found[1], part), None
@@ -211,6 +227,6 @@ def _clock(words: _Words, text: str, part: str | None) -> int:
         return minute
     if part:
         return minute + 12 * 60
-    if ":" not in text or minute < 7 * 60:
+    if text.isdigit() or minute < 7 * 60:
         raise words.refuse(f"has {text!r}, which could be morning or evening", f"Write {text}am or {text}pm")
     return minute

@@ -86,7 +86,7 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
 
     zones: dict[str, list[Hours]] = {}
     curve = list(_windows(entry if entry.get("energy_curve") else DEFAULTS, "energy_curve"))
-    activities = {}
+    activities: dict[str, str] = {}
     for name, part, (opens, closes) in sorted(curve, key=lambda window: window[2]):
         zone = plain(part.get("level") or name.split("_")[0])
         # For someone who works past midnight, a window in the small hours ends the day before.

@@ -9,7 +9,7 @@ from reflectory.ledger.loop.kinds import zone_for
 from reflectory.ledger.loop.notation import plain, read_duration, read_time, write_duration, write_time
 from reflectory.ledger.loop.profile import Profile
 from reflectory.ledger.loop.spans import DAY, MINUTE, Span
-from reflectory.ledger.loop.status import FINISHED, title_of
+from reflectory.ledger.loop.status import FINISHED
 from reflectory.ledger.stores.base import Transaction
 
 _TAG = re.compile(r"\[energy_zone: *([^\]]{1,40})\]", re.IGNORECASE)
@@ -34,7 +34,7 @@ def planned_span(doc: Doc, zone: tzinfo) -> Span | None:
         due = start + length
     elif length and doc.get("status") == "deferred":
         start = max(start, due - length)  # Deferred in an editor: only `due` was moved.
-    return Span(start, due, f"{doc['id']} {title_of(doc)[:60]!r}")
+    return Span(start, due, doc["id"])  # No title: a refusal may be shown to another scope.
 
 
 def block_of(doc: Doc, zone: tzinfo) -> Span | None:

@@ -2,6 +2,7 @@
 
 from reflectory.ledger.entry import Doc, Kind, kind_of
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.redaction import scrub
 from reflectory.ledger.stores.base import Transaction, not_found
 
 SCHEDULER = "personal.schedule.manager"
@@ -81,4 +82,4 @@ def create(tx: Transaction, kind: Kind, title: object, stamp: str, goal: Doc | N
         fields["scope"] = fields.get("scope") or goal.get("scope")
     doc |= {"related_entries": [goal["id"]] if goal else [], "dispatch_to": SCHEDULER if kind == "goal" else REFLECTOR}
     doc |= {field: value for field, value in fields.items() if value is not None}
-    return tx.add(kind, doc | {"created_at": stamp, "updated_at": stamp})
+    return tx.add(kind, scrub(doc) | {"created_at": stamp, "updated_at": stamp})

@@ -1,0 +1,232 @@
+"""The commands of the loop: goal, schedule, start, done, regoal and their neighbours."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reflectory.cli.loop_views import show_agenda, show_completion, show_entry, show_list, show_profile
+from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
+from reflectory.cli.output import print_json, say
+from reflectory.ledger.errors import UsageError
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="An entry's id, such as S-001.")]
+Title = Annotated[list[str] | None, typer.Argument(metavar="[TITLE]")]
+Notes = Annotated[str | None, typer.Option(metavar="TEXT")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="May be repeated.")]
+Due = Annotated[str | None, typer.Option(metavar="WHEN", help="Such as Friday or 2025-11-07.")]
+Scope = Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of this scope can work on the entry.")]
+Now = Annotated[str | None, typer.Option(metavar="TIME", help="Act as if it were this ISO 8601 time.")]
+Calendars = Annotated[
+    list[Path] | None, typer.Option("--calendar", metavar="FILE.ics", help="Busy times to avoid. May be repeated.")
+]
+
+
+def goal(
+    title: Title = None,
+    notes: Notes = None,
+    tags: Tags = None,
+    due: Due = None,
+    scope: Scope = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Open a goal or, without a title, list the goals."""
+    with open_ledger(ledger, must_exist=not title) as book:
+        if title:
+            show_entry(
+                book.add_goal(_text(title), notes=notes, tags=tags or (), due=due, scope=scope, now=now), as_json
+            )
+        else:
+            show_list(list(book.entries("goal")), as_json)
+
+
+def task(
+    title: Title = None,
+    goal: Annotated[str | None, typer.Option(metavar="ID", help="The goal that it serves.")] = None,
+    notes: Notes = None,
+    tags: Tags = None,
+    due: Due = None,
+    scope: Scope = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a task or, without a title, list the tasks."""
+    with open_ledger(ledger, must_exist=not title) as book:
+        if title:
+            added = book.add_task(
+                _text(title), goal_id=goal, notes=notes, tags=tags or (), due=due, scope=scope, now=now
+            )
+            show_entry(added, as_json)
+        else:
+            of_goal: dict[str, Any] = {"goal_id": book.get(goal).id} if goal else {}
+            show_list(list(book.entries("task", **of_goal)), as_json)
+
+
+def schedule(
+    goal_id: Annotated[str, typer.Argument(metavar="GOAL_ID")],
+    plan: Annotated[list[str], typer.Argument(metavar="PLAN", help="Such as '2 x 2h this week', or a JSON object.")],
+    kind: Annotated[str | None, typer.Option(help="creative, implementation, warmup or a zone's name.")] = None,
+    notes: Annotated[str | None, typer.Option(metavar="TEXT", help="What the work is; it becomes the title.")] = None,
+    calendars: Calendars = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Book time for a goal, in the energy window that suits the work."""
+    with open_ledger(ledger, must_exist=True) as book:
+        blocks = book.schedule(goal_id, _value(_text(plan)), kind=kind, notes=notes, now=now, calendars=calendars)
+        show_agenda(blocks, as_json, free_days=False)
+
+
+def agenda(
+    period: Annotated[
+        list[str] | None, typer.Argument(metavar="[PERIOD]", help="Such as 'next week'. Default: the next 7 days.")
+    ] = None,
+    ics: Annotated[
+        Path | None, typer.Option(metavar="FILE.ics", help="Write the whole schedule as a calendar; - prints it.")
+    ] = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the week, or export the schedule as a calendar."""
+    with open_ledger(ledger, must_exist=True) as book:
+        if str(ics) == "-":
+            typer.echo(book.to_ics().encode(), nl=False)
+            return
+        week = book.agenda(_text(period or ["next 7 days"]), now=now)
+        if ics:
+            _write_calendar(ics, book.to_ics())
+        show_agenda(week, as_json, free_days=True)
+
+
+def start(
+    entry_id: Id, scope: Scope = None, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False
+) -> None:
+    """Begin a schedule entry or task, and record when."""
+    with open_ledger(ledger, must_exist=True) as book:
+        show_entry(book.start(entry_id, scope=scope, now=now), as_json)
+
+
+def done(
+    entry_id: Id,
+    result: Annotated[str | None, typer.Option(metavar="TEXT", help="What came of it.")] = None,
+    next_step: Annotated[str | None, typer.Option("--next", metavar="TEXT", help="A goal to follow it.")] = None,
+    started: Annotated[str | None, typer.Option(metavar="TIME", help="When it really began.")] = None,
+    ended: Annotated[str | None, typer.Option(metavar="TIME", help="When it really ended.")] = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Complete a schedule entry or task, and write its reflection."""
+    with open_ledger(ledger, must_exist=True) as book:
+        completion = book.complete(
+            entry_id, result=_value(result), next=_value(next_step), started=started, ended=ended, now=now
+        )
+    if as_json:
+        print_json(completion)
+    else:
+        show_completion(completion)
+
+
+def regoal(
+    entry_id: Annotated[str, typer.Argument(metavar="ID", help="A reflection; or a goal, with --action close.")],
+    action: Annotated[str | None, typer.Option(help="close, continue or new. Default: the suggestion.")] = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Do what a reflection suggests: close its goal, continue it, or open a new one."""
+    with open_ledger(ledger, must_exist=True) as book:
+        show_entry(book.apply_regoal(entry_id, action=action, now=now), as_json)
+
+
+def defer(
+    entry_id: Id,
+    to: Annotated[
+        list[str] | None, typer.Argument(metavar="[WHEN]", help="Such as 'Friday 3pm'. Default: a later day.")
+    ] = None,
+    calendars: Calendars = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a schedule entry to a later free place, or give a goal or task a new due time."""
+    with open_ledger(ledger, must_exist=True) as book:
+        show_entry(book.defer(entry_id, _text(to) if to else None, now=now, calendars=calendars), as_json)
+
+
+def cancel(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
+    """Cancel an entry. A goal takes its unfinished work with it."""
+    with open_ledger(ledger, must_exist=True) as book:
+        show_entry(book.cancel(entry_id, now=now), as_json)
+
+
+def reopen(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
+    """Take up a canceled or deferred entry again."""
+    with open_ledger(ledger, must_exist=True) as book:
+        show_entry(book.reopen(entry_id, now=now), as_json)
+
+
+def dispatch(now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
+    """Reflect on every done entry that has no reflection yet."""
+    with open_ledger(ledger, must_exist=True) as book:
+        completions = book.dispatch(now=now)
+    if as_json:
+        print_json(completions)
+        return
+    for completion in completions:
+        show_completion(completion)
+    if not completions:
+        say("Every done entry has its reflection.")
+
+
+def profile(
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as owner.timezone=Europe/Berlin.")
+    ] = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show or change the energy profile."""
+    changes: dict[str, Any] = {}
+    for setting in settings or ():
+        path, equals, value = setting.partition("=")
+        *sections, key = path.strip().split(".")
+        part = changes
+        for section in sections:
+            part = part.setdefault(section, {}) if isinstance(part, dict) else part
+        if not (equals and key and isinstance(part, dict)):
+            raise UsageError(f"{setting!r} is not a setting. Write it like constraints.must_stop_by=21:00.")
+        part[key] = _value(value) if value else None
+    with open_ledger(ledger, must_exist=not changes) as book:
+        show_profile(book.profile(**changes), as_json)
+
+
+def _text(words: Sequence[str]) -> str:
+    return " ".join(words)
+
+
+def _value(text: str | None) -> Any:
+    """A JSON object as one; anything else as the text that it is."""
+    try:
+        return json.loads(text) if text and text.lstrip().startswith("{") else text
+    except (ValueError, RecursionError):
+        return text
+
+
+def _write_calendar(path: Path, text: str) -> None:
+    if path.is_file() and path.stat().st_size and b"PRODID:-//Reflectory//" not in path.read_bytes():
+        raise UsageError(f"{path} exists and is not an earlier export. It was left alone; give another file name.")
+    path.write_bytes(text.encode())
+    say(f"Wrote {path}.", err=True)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (goal, task, schedule, agenda, start, done, regoal, defer, cancel, reopen, dispatch, profile):
+        app.command()(command)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from langchain_core.tools import ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from loop_samples import planner
+
+from reflectory.ledger_tools import ledger_tools
+
+
+def caller(ledger, **options):
+    tools = {tool.name: tool for tool in ledger_tools(ledger, **options)}
+    return lambda name, **arguments: json.loads(tools[name].invoke(arguments))
+
+
+def test_the_tools_cover_the_loop():
+    call = caller(planner())
+    goal = call("add_goal", title="Write the guide")["id"]
+    (block,) = call("schedule_goal", goal_id=goal, plan="1h today")
+    task = call("add_task", title="Outline", goal_id=goal)["id"]
+    assert call("show_agenda", period="today") == [block]
+    assert call("defer_entry", entry_id=block["id"])["start"] == "2025-11-04T19:00:00-05:00"
+    steps = ("cancel_entry", "reopen_entry", "start_entry")
+    assert [call(step, entry_id=task)["status"] for step in steps] == ["canceled", "open", "in_progress"]
+    done = call("complete_entry", entry_id=task, result="Outlined", next_goal="Translate it")
+    assert call("apply_regoal", reflection_id=done["reflection_id"])["title"] == "Translate it"
+    assert [entry["status"] for entry in call("show_goal", goal_id=goal)["entries"]] == ["deferred", "done"]
+    assert [entry["id"] for entry in call("list_entries", kind="goal", status="open")["entries"]] == ["G-003", "G-001"]
+
+
+def test_a_refusal_tells_the_model_what_to_change():
+    with pytest.raises(ToolException, match="lunch break"):
+        caller(planner())("schedule_goal", goal_id="G-001", plan="tomorrow noon 1h")
+
+
+def test_the_tools_see_only_their_scope():
+    ledger = planner()
+    theirs, mine = caller(ledger, scope="a"), caller(ledger, scope="b")
+    goal = theirs("add_goal", title="Private")["id"]
+    theirs("schedule_goal", goal_id=goal, plan="tomorrow 3pm 1h")
+    assert mine("show_agenda") == mine("list_entries", kind="goal")["entries"] == []
+    with pytest.raises(ToolException, match="not found"):
+        mine("cancel_entry", entry_id=goal)
+    with pytest.raises(ToolException, match="runs into") as refusal:
+        mine("schedule_goal", goal_id=mine("add_goal", title="Mine")["id"], plan="tomorrow 3pm 1h")
+    assert "Private" not in str(refusal.value)
+
+
+def test_every_tool_has_a_schema_that_a_model_can_be_given():
+    schemas = [convert_to_openai_tool(tool)["function"] for tool in ledger_tools(planner())]
+    assert all(schema["description"] and schema["parameters"]["properties"] for schema in schemas)
+    assert not any("scope" in schema["parameters"]["properties"] for schema in schemas)
