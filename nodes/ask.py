@@ -1,0 +1,70 @@
+"""The ask node: it pauses for a person. Resuming reruns it from the top, so it does nothing before the interrupt."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph.types import interrupt
+
+from reflectory.nodes.effects import Job
+from reflectory.nodes.journal import Journal
+from reflectory.nodes.records import Status, StopReason, Strategy, as_json, as_text
+from reflectory.nodes.reflection.summarize import reported
+from reflectory.nodes.run import Run, Update
+from reflectory.nodes.state import Grant, Pending, WorkflowState
+
+KIND = "reflectory.ask"
+
+
+def objection(reply: Any, state: WorkflowState) -> str | None:
+    """Why a person's reply cannot be used, if it cannot."""
+    given = [key for key in ("hint", "answer", "accept") if reply.get(key) is not None and reply[key] is not False]
+    unknown = any(effect.state == "begun" for effect in state.effects.values())
+    if reply.get("happened") is not None and not unknown:
+        return "happened= settles a call whose outcome is unknown, and this run has none."
+    if len(given) > 1:
+        return f"Give one of hint, answer and accept, not {' and '.join(given)}."
+    if not given and reply.get("happened") is None:
+        return "Give a hint, an answer, or accept=True." + (" Or say happened=True or False." if unknown else "")
+    if given == ["hint"] and not as_text(reply["hint"]).strip():
+        return "The hint is empty."
+    if given == ["accept"] and reported(state.attempts).output is None:
+        return "There is no answer to accept. Give a hint or an answer."
+    return None
+
+
+def ask(run: Run) -> Job[Update]:
+    state, best = run.state, reported(run.state.attempts)
+    assert state.reflection
+    payload = {"kind": KIND, "question": state.reflection.question, "output": as_json(best.output), "score": best.score}
+    reply = _as_reply(interrupt(payload))
+    while problem := objection(reply, state):
+        reply = _as_reply(interrupt(payload | {"problem": problem}))
+    update: Update = {}
+    if reply.get("happened") is not None:
+        journal = Journal(state.effects, state.request.run_id, run.config)
+        yield from journal.open()
+        settled = {"state": "done", "result": "A person confirmed that this call took effect."}
+        for key, effect in journal.unknown.items():
+            yield from journal.write(
+                key, effect.model_copy(update=settled if reply["happened"] else {"state": "failed"})
+            )
+        update["effects"] = {key: journal.effects[key] for key in state.effects}
+    if reply.get("accept"):
+        accepted = best.model_copy(update={"status": Status.SUCCESS})
+        attempts = [accepted if attempt is best else attempt for attempt in state.attempts]
+        ended = state.reflection.model_copy(update={"stop_reason": StopReason.ACCEPTED_BY_PERSON, "question": None})
+        return update | {"attempts": attempts, "reflection": ended}
+    update["grant"] = Grant(attempts=len(state.attempts), tokens=state.usage.total_tokens, seconds=run.seconds)
+    strategy = Strategy.WAIT
+    if reply.get("answer") is not None:
+        strategy, update["request"] = Strategy.PERSON, state.request.model_copy(update={"draft": reply["answer"]})
+    elif reply.get("hint") is not None:
+        strategy, update["hints"] = Strategy.HINT, [*state.hints, as_text(reply["hint"])]
+    return update | {"pending": Pending(strategy=strategy, worker=state.pending.worker)}
+
+
+def _as_reply(value: Any) -> Mapping[str, Any]:
+    """A parent's `Command(resume=...)` may hold just a hint, or True to accept."""
+    if isinstance(value, Mapping):
+        return value
+    return {"accept": value} if isinstance(value, bool) else {"hint": value}

@@ -1,0 +1,80 @@
+"""The execute node: the plan's steps and then the answer, or the user's own worker."""
+
+from reflectory.nodes import briefing
+from reflectory.nodes.effects import Job
+from reflectory.nodes.events import Token
+from reflectory.nodes.failures import issue_from
+from reflectory.nodes.journal import Journal
+from reflectory.nodes.limits import MAX_PLAN_ROUNDS
+from reflectory.nodes.model import ask
+from reflectory.nodes.once import unknown_outcome
+from reflectory.nodes.plan import ANSWER, DIRECT
+from reflectory.nodes.records import Execution, Issue, IssueKind, StepResult, StepStatus
+from reflectory.nodes.routing import plans_again
+from reflectory.nodes.run import Run, Update
+from reflectory.nodes.speaker import Speaker
+from reflectory.nodes.steps import run_steps
+from reflectory.nodes.worker import TRUNCATED, delegate
+
+_FINAL = (IssueKind.PERMANENT_ERROR, IssueKind.BUDGET)
+
+
+def execute(run: Run) -> Job[Update]:
+    state, worker = run.state, run.worker
+    earlier = state.execution.steps if state.execution else []
+    if state.request.draft is not None:  # A person's answer, or work done elsewhere.
+        request = state.request.model_copy(update={"draft": None})
+        plan = state.plan and state.plan.model_copy(update={"missing": [], "more": False})
+        given = Execution(output=state.request.draft, steps=[step for step in earlier if step.ok])
+        return {"execution": given, "request": request, "plan": plan}
+    if state.pending.planner_error:
+        return {"execution": Execution(success=False, steps=earlier, error=state.pending.planner_error)}
+    if isinstance(worker, Speaker) and state.plan in (None, DIRECT):
+        return {"execution": _as_one_step((yield from _answer(run, [])), run.seconds - state.spent.seconds)}
+    journal = Journal(state.effects, state.request.run_id, run.config)
+    yield from journal.open()
+    execution = yield from (_carry_out(run, journal) if isinstance(worker, Speaker) else delegate(run, worker, journal))
+    if unknown := journal.unknown:
+        issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
+        execution = execution.model_copy(update={"error": issue, "success": False})
+    return {"execution": execution, "effects": {k: e for k, e in dict(journal.effects).items() if k.startswith("once")}}
+
+
+def _carry_out(run: Run, journal: Journal) -> Job[Execution]:
+    plan = run.state.plan
+    assert plan is not None
+    steps = yield from run_steps(run, plan, journal)
+    so_far = Execution(steps=steps, success=False)
+    if plan.missing or journal.unknown or plans_again(run.state.model_copy(update={"execution": so_far})):
+        return so_far
+    broken = [step.error for step in steps if step.error and not step.optional]
+    retried = run.setup.reflection and len(run.state.attempts) + 1 < run.max_attempts
+    if broken and retried and not any(error.kind in _FINAL for error in broken):
+        return so_far  # An answer from incomplete work would be paid for and then thrown away.
+    if plan.more and not broken:
+        run.error(f"The planner wanted more than {MAX_PLAN_ROUNDS} rounds; the answer uses what was found by then.")
+    return (yield from _answer(run, steps))
+
+
+def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
+    number = len(run.state.attempts) + 1
+    try:
+        reply = yield from ask(
+            run,
+            run.speaker,
+            briefing.answer_prompt(run, steps),
+            phase="answer",
+            schema=run.setup.output_schema,
+            variation=briefing.variation(run),
+            on_token=(lambda text: run.emit(Token(text, number))) if run.live.tokens else None,
+        )
+    except Exception as error:
+        return Execution(success=False, steps=steps, error=issue_from(error, "The model call failed"))
+    flaw = TRUNCATED if reply.cut else "" if reply.text.strip() else "The reply was empty. Give the answer."
+    return Execution(output=reply.text, steps=steps, flaw=flaw)
+
+
+def _as_one_step(execution: Execution, seconds: float) -> Execution:
+    status = StepStatus.FAILED if execution.error else StepStatus.SUCCEEDED
+    step = StepResult(id=ANSWER, status=status, error=execution.error, seconds=seconds)
+    return execution.model_copy(update={"steps": [step]})

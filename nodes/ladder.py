@@ -1,0 +1,43 @@
+"""Which strategy a rejected answer gets."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+
+from reflectory.nodes.records import Attempt, IssueKind, Strategy
+
+_SAYS_NOTHING = re.compile(
+    r"(?:(?:that|this|it|the|answer|output|result|is|was|check|test|assertion|try|again|still|please|not|no|wrong"
+    r"|incorrect|correct|right|bad|invalid|false|fail|failed|rejected|nope|error)\b\W*)*",
+    re.IGNORECASE,
+)
+_TOKENS_GUESSED = 500
+
+
+def says_what_to_change(attempt: Attempt) -> bool:
+    """False where all the feedback amounts to "wrong"."""
+    return any(not v.passed and not _SAYS_NOTHING.fullmatch(v.feedback.strip()[:200]) for v in attempt.verdicts)
+
+
+def fixed(attempts: Sequence[Attempt]) -> Strategy:
+    """Repair where the feedback says what to change; resample where it does not, or once repair has stalled."""
+    stalled = any(attempt.strategy is Strategy.REPAIR and attempt.issue(IssueKind.LOOP) for attempt in attempts)
+    return Strategy.REPAIR if says_what_to_change(attempts[-1]) and not stalled else Strategy.RESAMPLE
+
+
+def learned(
+    record: Mapping[str, tuple[int, int, int]], options: Sequence[Strategy], default: Strategy, rng: random.Random
+) -> Strategy:
+    """The most wins per token, by Thompson sampling over each strategy's (tries, wins, tokens)."""
+    tries, _, tokens = (
+        sum(column) for column in zip((0, 0, 0), *(record.get(o, (0, 0, 0)) for o in options), strict=True)
+    )
+    if not tries:
+        return default
+    usual = tokens / tries or _TOKENS_GUESSED
+
+    def draw(strategy: Strategy) -> float:
+        tried, won, spent = record.get(strategy, (0, 0, 0))
+        return rng.betavariate(won + 1, tried - won + 1) * (tried + 1) / (spent + usual)
+
+    return max(options, key=draw)

@@ -1,0 +1,160 @@
+"""`once`: a tool whose effect happens at most once in a run."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.errors import GraphBubbleUp
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.effects import Job, adrive, calling, drive, is_async, wait_for
+from reflectory.nodes.failures import RefusedCallError, UnknownOutcomeError, describe, may_have_happened
+from reflectory.nodes.journal import JOURNAL, ONCE, Journal, fingerprint
+from reflectory.nodes.records import as_json, as_text
+from reflectory.nodes.state import Effect
+
+Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
+Key = str | Callable[..., Any] | None
+_INJECTED = ("config", "callbacks", "run_manager", "runtime", "tool_call_id")
+
+
+def once(tool: Tool, *, key: Key = None) -> Tool:
+    """Make a function or LangChain tool take effect at most once in a run, across retries, new plans and crashes.
+
+    A second call gets the first one's result, and one with other arguments is refused. To allow one call for each
+    order, say, give `key="order_id"` (an argument's name) or a function of the arguments. If a call times out or the
+    process dies during it, the run stops as `needs_input`. Outside a run the tool is called as it is.
+    """
+    if key is not None and not (isinstance(key, str) or callable(key)):
+        raise UsageError(f"once(key=...) takes an argument's name or a function of the arguments, not {key!r}.")
+    if isinstance(tool, BaseTool):
+        return _guard_tool(tool, key)  # type: ignore[return-value]
+    if not callable(tool):
+        raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
+    return _guard(tool, getattr(tool, "__name__", type(tool).__name__), key)  # type: ignore[return-value]
+
+
+def is_once(tool: Any) -> bool:
+    return any(getattr(getattr(tool, name, None), "is_once", False) for name in ("func", "coroutine"))
+
+
+def unknown_outcome(effect: Effect) -> str:
+    return f"{effect.tool} was called with {as_text(effect.args)[:300]}, and it is unknown whether it took effect"
+
+
+def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
+    functions = {name: fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))}
+    if functions:
+        return tool.model_copy(update={name: _guard(fn, tool.name, key) for name, fn in functions.items()})
+
+    def call(**args: Any) -> Any:
+        return tool.invoke(args)
+
+    async def acall(**args: Any) -> Any:
+        return await tool.ainvoke(args)
+
+    guarded = {"func": _guard(call, tool.name, key), "coroutine": _guard(acall, tool.name, key)}
+    return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
+
+
+def _guard(fn: Callable[..., Any], name: str, key: Key) -> Callable[..., Any]:
+    signature = inspect.signature(fn)
+
+    def job(journal: Journal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        named: dict[str, Any] = {}
+        for argument, value in bound.arguments.items():
+            spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
+            named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
+        return _at_most_once(journal, name, _key_of(key, named), named, functools.partial(fn, *args, **kwargs))
+
+    @functools.wraps(fn)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        journal = JOURNAL.get()
+        return fn(*args, **kwargs) if journal is None else drive(job(journal, args, kwargs))
+
+    @functools.wraps(fn)
+    async def aguarded(*args: Any, **kwargs: Any) -> Any:
+        journal = JOURNAL.get()
+        return await (fn(*args, **kwargs) if journal is None else adrive(job(journal, args, kwargs)))
+
+    chosen: Any = aguarded if is_async(fn) else guarded
+    chosen.is_once = True
+    return chosen  # type: ignore[no-any-return]
+
+
+def _is_injected(name: str, value: Any) -> bool:
+    """What LangChain passes to a tool beside the model's arguments. It differs from call to call."""
+    return name in _INJECTED and (name != "config" or (isinstance(value, dict) and "configurable" in value))
+
+
+def _key_of(key: Key, args: dict[str, Any]) -> Any:
+    if key is None or isinstance(key, str):
+        return args.get(key, key) if key else None
+    parameters = inspect.signature(key).parameters
+    if any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return key(**args)
+    if all(name in args for name in parameters):
+        return key(**{name: args[name] for name in parameters})
+    return key(args) if len(parameters) == 1 else key(*args.values())
+
+
+def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], fn: Any) -> Job[Any]:
+    slot, plain = ONCE + fingerprint(tool, key), as_json(args)
+    mine: Future[None] = Future()
+    while True:
+        with journal.lock:
+            other = journal.in_flight.setdefault(slot, mine)
+        if other is mine:
+            break
+        yield wait_for(other)
+    try:
+        earlier = journal.effects.get(slot)
+        if earlier and earlier.state == "begun":
+            raise UnknownOutcomeError(unknown_outcome(earlier))
+        if earlier and earlier.state == "done":
+            if earlier.args != plain:
+                raise RefusedCallError(
+                    f"{tool} already ran in this run with {as_text(earlier.args)[:300]}, so it is refused with other "
+                    "arguments. To allow several calls, give once(..., key=...)."
+                )
+            return earlier.result
+        intent = Effect(tool=tool, args=plain, state="begun")
+        yield from journal.write(slot, intent)
+        try:
+            result = yield calling(_catching_pause(fn), awaited=is_async(fn.func))
+        except Exception as error:
+            if may_have_happened(error):
+                raise UnknownOutcomeError(f"{unknown_outcome(intent)} ({describe(error)})") from error
+            yield from journal.write(slot, intent.model_copy(update={"state": "failed"}))
+            raise
+        if isinstance(result, GraphBubbleUp):  # The tool paused to ask before it acted, and is called again.
+            yield from journal.write(slot, intent.model_copy(update={"state": "failed"}))
+            raise result
+        yield from journal.write(slot, intent.model_copy(update={"state": "done", "result": result}))
+        return result
+    finally:
+        del journal.in_flight[slot]
+        mine.set_result(None)
+
+
+def _catching_pause(fn: Any) -> Callable[[], Any]:
+    """`fn`, returning an interrupt instead of raising it, since a driver would not hand it to the job."""
+
+    def call() -> Any:
+        try:
+            return fn()
+        except GraphBubbleUp as pause:
+            return pause
+
+    async def acall() -> Any:
+        try:
+            return await fn()
+        except GraphBubbleUp as pause:
+            return pause
+
+    return acall if is_async(fn.func) else call

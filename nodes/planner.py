@@ -1,0 +1,138 @@
+"""The plan node. One path makes the first plan and every later change of it."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.tools import BaseTool
+
+from reflectory.nodes import briefing, budget, plan_format, sources
+from reflectory.nodes.effects import Job
+from reflectory.nodes.events import Planned
+from reflectory.nodes.failures import issue_from
+from reflectory.nodes.model import ask_for_json, size_of
+from reflectory.nodes.plan import DIRECT, Plan, PlanError, Step, renamed, validate
+from reflectory.nodes.records import IssueKind, StepResult, Strategy, as_text
+from reflectory.nodes.run import Run, Update
+from reflectory.nodes.speaker import Speaker
+
+_RESULT_CHARS = 4000
+
+
+def plan(run: Run) -> Job[Update]:
+    state, given = run.state, run.setup.plan
+    made = state.plan
+    if made is None and given is not True:
+        made = given if isinstance(given, Plan) else DIRECT
+    elif isinstance(run.worker, Speaker) and made != DIRECT and _needs_planning(run):
+        pending = state.pending.model_copy(update={"rounds": state.pending.rounds + 1})
+        try:
+            made = yield from _ask_planner(run)
+        except Exception as error:
+            return {"pending": pending.model_copy(update={"planner_error": issue_from(error, "The planner failed")})}
+        run.emit(Planned(made))
+        return {"plan": made, "pending": pending}
+    if made is not None and state.plan is None:
+        run.emit(Planned(made))
+    return {"plan": made}
+
+
+def _needs_planning(run: Run) -> bool:
+    state = run.state
+    if state.plan is None or state.plan.more or state.plan.missing:
+        return True
+    failed = [step.error for step in _results(run) if step.error]
+    if state.pending.strategy is Strategy.HINT and all(e.kind is IssueKind.UNKNOWN_OUTCOME for e in failed) and failed:
+        return False
+    rethink = state.pending.strategy in (Strategy.REASSIGN, Strategy.HINT) and run.setup.plan is True
+    return bool(failed) or rethink
+
+
+def _results(run: Run) -> list[StepResult]:
+    return run.state.execution.steps if run.state.execution else []
+
+
+def _ask_planner(run: Run) -> Job[Plan]:
+    state, tools, results = run.state, run.setup.allowed_tools, _results(run)
+    mode = state.pending.strategy.value if state.pending.rounds == 0 else "continue"
+    opening = run.setup.prompts.render(
+        "planner", instructions=briefing.instructions(run), tools=[plan_format.signature(t) for t in tools.values()]
+    )
+    known = {step.id: step for step in state.plan.steps} if state.plan else {}
+    render = functools.partial(
+        run.setup.prompts.render,
+        "plan",
+        task=state.task,
+        lessons=briefing.recalled(run, "lesson"),
+        hints=state.hints,
+        feedback=briefing.feedback(run, state.attempts[-1]) if state.attempts and mode != "adjust" else "",
+        mode=mode,
+        next_id=next(f"s{n}" for n in itertools.count(len(known) + 1) if f"s{n}" not in known),
+    )
+
+    def prompt(room: int) -> list[BaseMessage]:
+        chars = min(_RESULT_CHARS, max(room * 2 // max(len(results), 1), 100))
+        progress = "\n".join(_progress(known[result.id], result, chars) for result in results if result.id in known)
+        bare = [SystemMessage(opening), HumanMessage(render(sources="", progress=progress))]
+        listed = sources.as_one_text(run, [], (room - size_of(bare)) // 2)  # The answer reads them again.
+        return [bare[0], HumanMessage(render(sources=listed, progress=progress))]
+
+    def read(reply: dict[str, Any]) -> Plan:
+        made = merged(state.plan, results, plan_format.read(reply), adjusting=mode == "adjust")
+        _refuse_disallowed(made, run.setup.tools, tools)
+        validate(made, tools)
+        return made
+
+    schema, variation = plan_format.schema(tools), briefing.variation(run)
+    return (yield from ask_for_json(run, run.speaker, prompt, read, phase="plan", schema=schema, variation=variation))
+
+
+def merged(old: Plan | None, results: Sequence[StepResult], new: Plan, *, adjusting: bool) -> Plan:
+    """The plan after a change: finished steps stay, whatever the planner wrote."""
+    if old is None:
+        return new
+    finished = {result.id for result in results if result.ok}
+    if adjusting and (adjusted := _adjusted(old, {result.id for result in results if result.error}, new)):
+        return adjusted
+    kept = [step for step in old.steps if step.id in finished]
+    taken = {*old.ids, *new.ids}
+    fresh_ids = (f"s{n}" for n in itertools.count(1) if f"s{n}" not in taken)
+    names: dict[str, str] = {}
+    added: list[Step] = []
+    for written in new.steps:
+        step = renamed(written, names)
+        same = next(
+            (k for k in kept if (k.tool, k.args, k.instruction) == (step.tool, step.args, step.instruction)), None
+        )
+        names[step.id] = same.id if same else next(fresh_ids) if step.id in finished else step.id
+        if not same:
+            added.append(step.model_copy(update={"id": names[step.id]}))
+    if not added and not new.missing and any(r.error and not r.optional for r in results):
+        # Dropping the failed work would make the run look like a success.
+        raise PlanError(
+            'A step failed and nothing replaces it. Plan another way, or name what is lacking in "missing".'
+        )
+    return Plan([*kept, *added], missing=new.missing, more=new.more and bool(added))
+
+
+def _adjusted(old: Plan, failed: set[str], new: Plan) -> Plan | None:
+    offers, steps = list(new.steps), []
+    for step in old.steps:
+        alike = [offer for offer in offers if step.id in failed and step.tool and offer.tool == step.tool]
+        if offer := next((offer for offer in alike if offer.id == step.id), alike[0] if alike else None):
+            offers.remove(offer)
+        steps.append(step.model_copy(update={"args": offer.args}) if offer else step)
+    return Plan(steps, more=old.more) if len(offers) < len(new.steps) else None
+
+
+def _refuse_disallowed(made: Plan, every: Mapping[str, BaseTool], allowed: Mapping[str, BaseTool]) -> None:
+    for step in made.steps:
+        if step.tool in every and step.tool not in allowed:
+            raise PlanError(f"The policy does not allow the tool {step.tool!r}. Tools: {', '.join(allowed) or 'none'}.")
+
+
+def _progress(step: Step, result: StepResult, chars: int) -> str:
+    detail = result.error.message if result.error else as_text(result.output) if result.ok else ""
+    return f"{step.id} {budget.clip(str(step), 400)} {result.status}: {budget.clip(detail, chars)}".removesuffix(": ")

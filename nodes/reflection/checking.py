@@ -1,0 +1,120 @@
+"""Holding an answer to the output type and the checks."""
+
+import functools
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables.config import set_config_context
+from langgraph.constants import TAG_NOSTREAM
+from pydantic import TypeAdapter, ValidationError
+
+from reflectory.nodes import parsing, sources
+from reflectory.nodes.check import Check, CheckError, Verdict
+from reflectory.nodes.effects import Call, Job, TimeLimitError, calling, is_async
+from reflectory.nodes.failures import BudgetError
+from reflectory.nodes.limits import MAX_OUTPUT_CHARS
+from reflectory.nodes.records import Execution, Issue, IssueKind, as_text
+from reflectory.nodes.run import Run
+from reflectory.nodes.watcher import WATCHER, Watcher
+
+_FEEDBACK_CHARS = 20_000
+
+
+@dataclass
+class Checked:
+    """`broken` holds an issue for each check that gave no verdict."""
+
+    output: Any = None
+    text: str | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    broken: list[Issue] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return self.output is not None and not self.broken and all(self.verdicts)
+
+
+def check_answer(run: Run, execution: Execution) -> Job[Checked]:
+    if execution.output is None:
+        return Checked()
+    output, text, adapter = execution.output, as_text(execution.output), run.setup.output
+    if len(text) > MAX_OUTPUT_CHARS:
+        too_long = f"The answer has {len(text):,} characters and the limit is {MAX_OUTPUT_CHARS:,}."
+        return Checked(verdicts=[Verdict(False, feedback=too_long, name="size")])
+    if execution.flaw:
+        return Checked(None if adapter else output, text, [Verdict(False, feedback=execution.flaw, name="complete")])
+    if adapter:
+        try:
+            output = as_typed(output, adapter)
+        except ValueError as error:
+            return Checked(None, text, [Verdict(False, feedback=str(error), name="schema")])
+        except Exception as error:
+            bug = f"A validator of the output type raised {type(error).__name__}: {error}"
+            return Checked(None, text, broken=[Issue(kind=IssueKind.REFLECTION_ERROR, message=bug)])
+    checked = Checked(output, text)
+    if adapter and not run.checks:  # Beside other checks, a pass here would only lift their mean score.
+        checked.verdicts.append(Verdict(True, name="schema"))
+    context = sources.for_checks(run, execution.steps)
+    for check in run.checks:
+        try:
+            verdict = yield from _verdict(run, check, output, context)
+        except CheckError as error:
+            checked.broken.append(Issue(kind=IssueKind.REFLECTION_ERROR, message=as_text(str(error)[:2000])))
+        except BudgetError as error:
+            checked.broken.append(Issue(kind=IssueKind.BUDGET, message=f"Check {check.name} did not run: {error}"))
+        else:
+            checked.verdicts.append(
+                verdict.model_copy(update={"feedback": as_text(verdict.feedback[:_FEEDBACK_CHARS])})
+            )
+    return checked
+
+
+def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
+    try:
+        if not isinstance(output, str):
+            return adapter.validate_python(output)
+    except ValidationError:
+        pass
+    try:
+        return parsing.typed(as_text(output), adapter)
+    except ValueError as problem:
+        try:  # A bare label, for a type such as an enum.
+            return adapter.validate_python(output.strip() if isinstance(output, str) else output)
+        except ValidationError:
+            raise problem from None
+
+
+def _verdict(run: Run, check: Check, output: Any, context: Sequence[str]) -> Job[Verdict]:
+    fn = functools.partial(check, output, task=run.state.task, context=context)
+    seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check"))]
+    awaited = is_async(check.fn)
+    try:
+        try:
+            value = yield calling(fn if awaited else _unheard(run, fn), awaited=awaited, seconds=seconds, scope=scope)
+        except (sqlite3.ProgrammingError, ValueError) as error:
+            if not any(words in str(error) for words in ("same thread", "only works in main thread")):
+                raise
+            value = yield Call(fn, inline=True, scope=scope)  # It is tied to the caller's thread, so it goes untimed.
+    except TimeLimitError as error:
+        if run.seconds_left <= 0:
+            raise BudgetError(f"the run's {run.limits.seconds:g} s ran out during it.") from error
+        raise CheckError(f"Check {check.name} gave {error}. Raise Limits(reflection_seconds=...).") from error
+    except BudgetError:
+        raise
+    except Exception as error:
+        return check.read_error(error)
+    return check.read(value, run.threshold)
+
+
+def _unheard(run: Run, fn: Any) -> Any:
+    """A check that asks a model is a judge, and its tokens stay out of a parent's stream."""
+    if not getattr(run.config.get("callbacks"), "handlers", None):
+        return fn
+
+    def call() -> Any:
+        with set_config_context({**run.config, "tags": [*run.config.get("tags", ()), TAG_NOSTREAM]}) as context:
+            return context.run(fn)
+
+    return call

@@ -1,0 +1,102 @@
+"""Phase 1, evaluate: how much of the work succeeded, and whether the answer is accepted."""
+
+from collections.abc import Sequence
+
+from reflectory.nodes.effects import Job
+from reflectory.nodes.events import Evaluated
+from reflectory.nodes.failures import BudgetError, describe
+from reflectory.nodes.records import Attempt, Execution, Issue, IssueKind, Reflection, Status, StepResult
+from reflectory.nodes.reflection import reviewers
+from reflectory.nodes.reflection.checking import check_answer
+from reflectory.nodes.run import Run, Update
+
+SUCCESS_RATE = 0.9
+PARTIAL_RATE = 0.5
+
+
+def success_rate(execution: Execution | None) -> float:
+    if execution is None:
+        return 0.0
+    if not execution.steps:
+        return float(execution.success and execution.output is not None)
+    return sum(step.ok for step in execution.steps) / len(execution.steps)
+
+
+def required_failed(steps: Sequence[StepResult]) -> bool:
+    return any(not step.ok and not step.optional for step in steps)
+
+
+def classify(rate: float, *, sufficient: bool, intact: bool, accepted: bool, score: float | None) -> Status:
+    """`intact` says that no required step failed."""
+    if not sufficient:
+        return Status.NEED_MORE_INFO
+    if rate >= SUCCESS_RATE and intact and accepted:
+        return Status.SUCCESS
+    if rate >= PARTIAL_RATE and (accepted or (score or 0) >= PARTIAL_RATE):
+        return Status.PARTIAL_SUCCESS
+    return Status.FAILURE
+
+
+def evaluate(run: Run) -> Job[Update]:
+    state, execution = run.state, run.state.execution or Execution(success=False)
+    checked = yield from check_answer(run, execution)
+    verdicts, broken, judgement = list(checked.verdicts), list(checked.broken), None
+    wanted = run.judged if checked.passed else run.setup.judging == "always" and not broken
+    if wanted and checked.text is not None:
+        try:
+            judgement = yield from reviewers.judge(run, checked.text, execution.steps, verdicts)
+            verdicts.append(reviewers.judge_verdict(judgement, run.threshold))
+        except Exception as error:
+            spent = isinstance(error, BudgetError) or run.seconds_left <= 0
+            kind = IssueKind.BUDGET if spent else IssueKind.REFLECTION_ERROR
+            broken.append(Issue(kind=kind, message=f"The judge gave no verdict: {describe(error)}"))
+    score = round(sum(verdict.score for verdict in verdicts) / len(verdicts), 9) if verdicts else None
+    unfaulted = checked.output is not None and all(verdicts)
+    rate = success_rate(state.execution)
+    unknown = execution.error is not None and execution.error.kind is IssueKind.UNKNOWN_OUTCOME
+    status = classify(
+        rate,
+        sufficient=state.context_sufficient and not unknown,
+        intact=not broken and execution.success and not required_failed(execution.steps),
+        accepted=unfaulted,
+        score=score,
+    )
+    attempt = Attempt(
+        number=len(state.attempts) + 1,
+        strategy=state.pending.strategy,
+        output=checked.output,
+        text=checked.text,
+        status=status,
+        score=score if score is not None or checked.output is not None else 0.0,
+        success_rate=rate,
+        accepted=unfaulted and not broken,
+        checks_passed=checked.passed,
+        verdicts=verdicts,
+        judgement=judgement,
+        steps=execution.steps,
+        issues=broken,
+        usage=run.usage_since(len(state.attempts)),
+        seconds=run.seconds - sum(earlier.seconds for earlier in state.attempts),
+        worker=state.pending.worker,
+    )
+    run.emit(Evaluated(attempt))
+    return {"attempts": [*state.attempts, attempt], "reflection": reflection_of(attempt)}
+
+
+def reflection_of(attempt: Attempt) -> Reflection:
+    errors = {issue.message for issue in attempt.issues if issue.kind.endswith("_error")}
+    errors |= {step.error.message for step in attempt.steps if step.error}
+    metrics = {
+        "outputs": sum(step.ok and step.output is not None for step in attempt.steps) + (attempt.output is not None),
+        "errors": len(errors),
+        "seconds": attempt.seconds,
+        "sufficient": attempt.status is not Status.NEED_MORE_INFO,
+    }
+    return Reflection(
+        status=attempt.status,
+        success_rate=attempt.success_rate,
+        score=attempt.score,
+        metrics=metrics,
+        issues=attempt.issues,
+        improvements=attempt.improvements,
+    )

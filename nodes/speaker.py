@@ -1,0 +1,79 @@
+"""A chat model, and what its server has been found to refuse."""
+
+import sys
+from collections.abc import Collection
+from typing import Any
+
+from langchain_core.globals import get_llm_cache
+from langchain_core.runnables import Runnable
+
+from reflectory.nodes import sampling
+
+_LARGE_BOUND = 64
+_USUAL_REPLY_TOKENS = 4096
+
+
+class Speaker:
+    """Optional request features are `schema`, `sampling` and `length`. One that a server refused is not sent again."""
+
+    def __init__(self, model: Runnable[Any, Any]) -> None:
+        module = sys.modules.get("langchain_openai.chat_models.base")
+        self.openai = module is not None and isinstance(model, module.BaseChatOpenAI)
+        self.model: Any = _without_own_retries(model) if self.openai else model
+        self.refused: set[str] = set()
+
+    def features(
+        self, *, schema: dict[str, Any] | None, variation: int, reply_tokens: int
+    ) -> dict[str, dict[str, Any]]:
+        """The call options of each feature that this request would use."""
+        found: dict[str, dict[str, Any]] = {}
+        if schema and self.openai and schema.get("type") == "object":
+            # In extra_body, as the `response_format` argument makes the client parse, and raise on a fenced reply.
+            shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": _unbounded(schema)}}
+            found["schema"] = {"extra_body": {"response_format": shape}}
+        if variation and (options := sampling.varied(self.model, variation, openai=self.openai)):
+            found["sampling"] = options
+        capped = "max_tokens" in getattr(type(self.model), "model_fields", ())
+        if capped and reply_tokens < (self.model.max_tokens or _USUAL_REPLY_TOKENS):
+            found["length"] = {"max_tokens": reply_tokens}
+        return {name: options for name, options in found.items() if name not in self.refused}
+
+    def options(self, features: Collection[dict[str, Any]], *, seconds: float, streaming: bool) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for options in features:
+            body = {**merged.get("extra_body", {}), **options.get("extra_body", {})}
+            merged |= options | ({"extra_body": body} if body else {})
+        if self.openai:
+            if "extra_body" in merged:
+                merged["extra_body"] = {**(self.model.extra_body or {}), **merged["extra_body"]}
+            if not streaming and not self.model.streaming:
+                merged["stream"] = False  # Or a parent that streams messages turns this call into a stream.
+            if not self.model.request_timeout and not self.model.cache and get_llm_cache() is None:
+                merged["timeout"] = seconds + 1  # Ends an abandoned request. It would spoil a cache key.
+        return merged
+
+
+def _without_own_retries(model: Any) -> Any:
+    """A copy whose client does not retry, so that its retries and the run's do not multiply."""
+    changes: dict[str, Any] = {"require_finish_signal": True}
+    if "stream_usage" not in model.model_fields_set or model.stream_usage is None:
+        changes["stream_usage"] = True
+    for root, client in (("root_client", "client"), ("root_async_client", "async_client")):
+        if getattr(getattr(model, root, None), "max_retries", 0):
+            changes[root] = getattr(model, root).with_options(max_retries=0)
+            changes[client] = changes[root].chat.completions
+    return model.model_copy(update=changes)
+
+
+def _unbounded(schema: Any) -> Any:
+    """Grammar-based servers fail on a large bound. Validation still holds the reply to it."""
+    if isinstance(schema, list):
+        return [_unbounded(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    bounds = ("maxLength", "minLength", "maxItems", "minItems")
+    return {
+        key: _unbounded(value)
+        for key, value in schema.items()
+        if not (key in bounds and isinstance(value, int) and value > _LARGE_BOUND)
+    }

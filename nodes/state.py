@@ -1,0 +1,126 @@
+"""The one state that every node reads. It survives as JSON, and holds no model, tool or ledger."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.limits import Limits
+from reflectory.nodes.plan import Plan
+from reflectory.nodes.records import (
+    Attempt,
+    Exchange,
+    Execution,
+    Issue,
+    Record,
+    Reflection,
+    Strategy,
+    Usage,
+    Value,
+)
+
+STATE_VERSION = 1
+
+
+class Request(Record):
+    """What the caller asked for besides the task. `limits` and `threshold` default to the agent's."""
+
+    run_id: str = ""
+    scope: str | None = None
+    source_id: str | None = None
+    thread_id: str | None = None
+    criteria: list[str] = Field(default_factory=list)
+    threshold: float | None = None
+    limits: Limits | None = None
+    check_names: list[str] = Field(default_factory=list)
+    conversation: list[tuple[str, str]] = Field(default_factory=list)
+    attachments: list[dict[str, Any]] = Field(default_factory=list)
+    recall: bool = True
+    draft: Value = None
+
+
+class Recalled(Record):
+    id: str
+    kind: str
+    task: str
+    text: str
+    similarity: float = 0.0
+
+
+class Effect(Record):
+    """A tool call in the journal. `begun` with nothing after it is an unknown outcome."""
+
+    tool: str
+    args: Value = None
+    state: Literal["begun", "done", "failed"]
+    result: Value = None
+    serial: int = 0
+
+
+class Grant(Record):
+    """What had been spent when a person gave the run fresh limits."""
+
+    attempts: int
+    tokens: int
+    seconds: float
+
+
+class Pending(Record):
+    """What is known of the attempt under way."""
+
+    strategy: Strategy = Strategy.FIRST
+    worker: int = 0
+    rounds: int = 0
+    planner_error: Issue | None = None
+    issues: list[Issue] = Field(default_factory=list)
+    prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
+
+
+class Spent(Record):
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    errors: list[str] = Field(default_factory=list)
+
+
+class WorkflowState(BaseModel):
+    """The state of one run. To start a graph of your own, set `task` and, if you have any, `context`."""
+
+    version: int = STATE_VERSION
+    task: str = ""
+    context: list[str] = Field(default_factory=list)
+    request: Request = Request()
+    stage: str = ""
+    recalled: list[Recalled] = Field(default_factory=list)
+    plan: Plan | None = None
+    pending: Pending = Pending()
+    execution: Execution | None = None
+    effects: dict[str, Effect] = Field(default_factory=dict)
+    attempts: list[Attempt] = Field(default_factory=list)
+    reflection: Reflection | None = None
+    spent: Spent = Spent()
+    hints: list[str] = Field(default_factory=list)
+    grant: Grant | None = None
+    entry_id: str | None = None
+
+    @field_validator("version")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        if version > STATE_VERSION:
+            raise UsageError(f"This run has state version {version}, newer than {STATE_VERSION}. Upgrade reflectory.")
+        return version
+
+    @property
+    def context_sufficient(self) -> bool:
+        return not (self.plan and self.plan.missing)
+
+    @property
+    def retry_count(self) -> int:
+        return max(len(self.attempts) - 1, 0)
+
+    @property
+    def usage(self) -> Usage:
+        return self.spent.usage
+
+    @property
+    def errors(self) -> list[str]:
+        return self.spent.errors

@@ -1,0 +1,81 @@
+"""Running the user's own function, Runnable or compiled graph as the worker."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langgraph.constants import TAG_NOSTREAM
+
+from reflectory.nodes import briefing, sources
+from reflectory.nodes.check import accepted_names
+from reflectory.nodes.effects import Call, Job, calling, is_async
+from reflectory.nodes.failures import ReplyError, issue_from
+from reflectory.nodes.journal import JOURNAL, Journal
+from reflectory.nodes.records import Execution
+from reflectory.nodes.run import Run
+from reflectory.nodes.watcher import WATCHER, Watcher
+
+TRUNCATED = "The reply was truncated before its end. Give a shorter, complete answer."
+
+
+def delegate(run: Run, worker: Any, journal: Journal) -> Job[Execution]:
+    watcher = Watcher(run, "executor", steps=True)
+    try:
+        # An executor makes many calls, so it has the run's time, not one call's.
+        seconds = run.time_for("executor") if "call_seconds" in run.limits.model_fields_set else run.seconds_left
+        options: Any = {"seconds": max(seconds, 0), "scope": [(JOURNAL, journal), (WATCHER, watcher)]}
+        run.time_for("executor")
+        value = yield (_runnable if isinstance(worker, Runnable) else _function)(run, worker, options)
+        execution = read(value)
+    except Exception as error:
+        execution = Execution(success=False, error=issue_from(error, "The executor failed"))
+    return execution.model_copy(update={"steps": watcher.steps})
+
+
+def read(value: Any) -> Execution:
+    """What a worker returned: a graph's state, a message, a result with a success flag, or the answer itself."""
+    if isinstance(value, Mapping) and "__interrupt__" in value:
+        raise ReplyError("it paused at an interrupt. Give the checkpointer to the Agent instead of to its executor.")
+    if isinstance(value, Mapping) and value.get("structured_response") is not None:
+        return Execution(output=value["structured_response"])
+    if isinstance(value, Mapping) and isinstance(value.get("messages"), list):
+        value = convert_to_messages(value["messages"][-1:])[0] if value["messages"] else None
+        if value is None or value.type == "human":
+            raise ReplyError("it added no message")
+    if isinstance(value, BaseMessage):
+        cut = value.response_metadata.get("finish_reason") == "length"
+        return Execution(output=str(value.text), flaw=TRUNCATED if cut else "")
+    if value is None:
+        raise ReplyError("it returned None. Return the answer.")
+    if hasattr(type(value), "unwrap") and hasattr(value, "stop_reason"):  # Another agent's result.
+        return Execution(output=value.output, success=bool(value.ok))
+    flag = value.get("success") if isinstance(value, Mapping) else None
+    return Execution(output=value, success=flag is not False)
+
+
+def _function(run: Run, fn: Any, options: Any) -> Call:
+    state = run.state
+    told = (
+        [briefing.feedback(run, state.attempts[-1]), briefing.advice(run, state.attempts[-1])] if state.attempts else []
+    )
+    offered = {
+        "feedback": "\n".join(filter(None, [*told, *state.hints])) or None,
+        "context": sources.for_checks(run, []),
+        "recalled": list(state.recalled),
+    }
+    wanted = {name: offered[name] for name in accepted_names(fn, tuple(offered))}
+    return calling(functools.partial(fn, state.task, **wanted), awaited=is_async(fn), **options)
+
+
+def _runnable(run: Run, runnable: Any, options: Any) -> Call:
+    # What its tools have already done goes in as sources, so that a retry has no need to call them again.
+    steps = {(step.tool, str(step.args)): step for attempt in run.state.attempts for step in attempt.steps if step.ok}
+    messages = briefing.answer_prompt(run, list(steps.values()))(int(run.room("answer") * 0.8))
+    inner = runnable.bound if isinstance(runnable, RunnableBinding) else runnable
+    given = messages if isinstance(inner, BaseLanguageModel) else {"messages": messages}
+    config: RunnableConfig = {"tags": [*run.config.get("tags", ()), *([] if run.live.show_drafts else [TAG_NOSTREAM])]}
+    invoke, ainvoke = (functools.partial(fn, given, config) for fn in (runnable.invoke, runnable.ainvoke))
+    return Call(invoke, ainvoke, **options)

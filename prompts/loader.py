@@ -1,0 +1,96 @@
+"""Loads the templates, and the user's replacements for them."""
+
+import codecs
+import difflib
+import functools
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from reflectory.ledger.errors import UsageError
+
+_FOLDER = Path(__file__).parent
+
+
+def fence(text: str, tag: str) -> str:
+    """Data between tags that it cannot close."""
+    inner = re.sub(rf"<(?=\s*/\s*{tag}\b)", "&lt;", text, flags=re.IGNORECASE)
+    return f"<{tag}>\n{inner}\n</{tag}>"
+
+
+_ENVIRONMENT = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_ENVIRONMENT.filters["fence"] = fence
+
+
+class Prompts:
+    """The templates of one agent. `replacements` maps names to Jinja text, or is a folder of `NAME.jinja` files."""
+
+    def __init__(self, replacements: Mapping[str, str] | str | os.PathLike[str] | None = None) -> None:
+        if isinstance(replacements, str | os.PathLike):
+            replacements = _read_folder(Path(replacements).expanduser())
+        if not isinstance(replacements, Mapping | None):
+            raise UsageError(f"prompts= takes a mapping of names to templates, or a folder, not {replacements!r}.")
+        self._replaced = {name: _compile(name, text) for name, text in (replacements or {}).items()}
+
+    def render(self, name: str, /, **values: Any) -> str:
+        try:
+            return (self._replaced.get(name) or _built_in(name)).render(values).strip()
+        except jinja2.TemplateError as error:
+            raise UsageError(f"The prompt {name!r} cannot be filled in: {error}.") from error
+
+    @staticmethod
+    def names() -> list[str]:
+        return sorted(path.stem for path in _FOLDER.glob("*.jinja"))
+
+    @staticmethod
+    def source(name: str) -> str:
+        """The built-in template, as a start for your own."""
+        if name not in (names := Prompts.names()):
+            nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)[0]
+            raise UsageError(f"There is no prompt {name!r}. Did you mean {nearest!r}? Prompts: {', '.join(names)}.")
+        return (_FOLDER / f"{name}.jinja").read_text(encoding="utf-8")
+
+    @staticmethod
+    def variables(name: str) -> set[str]:
+        return meta.find_undeclared_variables(_ENVIRONMENT.parse(Prompts.source(name)))
+
+
+@functools.cache
+def _built_in(name: str) -> jinja2.Template:
+    return _ENVIRONMENT.from_string(Prompts.source(name))
+
+
+def _compile(name: str, text: str) -> jinja2.Template:
+    offered = Prompts.variables(name)
+    if not isinstance(text, str):
+        raise UsageError(f"The prompt {name!r} must be text, not {text!r}.")
+    try:
+        used, template = meta.find_undeclared_variables(_ENVIRONMENT.parse(text)), _ENVIRONMENT.from_string(text)
+    except jinja2.TemplateSyntaxError as error:
+        raise UsageError(f"The prompt {name!r}, line {error.lineno}, is not Jinja: {error.message}") from None
+    if unknown := sorted(used - offered):
+        raise UsageError(f"The prompt {name!r} uses {unknown[0]!r}. It has: {', '.join(sorted(offered)) or 'nothing'}.")
+    if "task" in offered - used:
+        raise UsageError(f"The prompt {name!r} leaves out the task. Put {{{{ task }}}} in it.")
+    return template
+
+
+def _read_folder(folder: Path) -> dict[str, str]:
+    paths = [path for path in sorted(folder.glob("*.jinja")) if not path.name.startswith(".")]
+    if not paths:
+        raise UsageError(f"{folder} is not a folder of NAME.jinja files. Prompts: {', '.join(Prompts.names())}.")
+    texts = {}
+    for path in paths:
+        try:
+            data = path.read_bytes()
+            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            texts[path.stem] = data.decode("utf-16" if wide else "utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise UsageError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
+    return texts
