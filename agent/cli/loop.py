@@ -117,7 +117,7 @@ def done(
     entry_id: Id,
     result: Annotated[str | None, typer.Option(metavar="TEXT", help="What came of it.")] = None,
     next_step: Annotated[str | None, typer.Option("--next", metavar="TEXT", help="A goal to follow it.")] = None,
-    started: Annotated[str | None, typer.Option(metavar="TIME", help="When it really began.")] = None,
+    started: Annotated[str | None, typer.Option(metavar="TIME", help="When it really began, such as 19:10.")] = None,
     ended: Annotated[str | None, typer.Option(metavar="TIME", help="When it really ended.")] = None,
     now: Now = None,
     ledger: LedgerOption = None,

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.loop.spans import DAY, Hours, Span
+from reflectory.ledger.loop.spans import DAY, Hours, Span, readings
 
 NUMBER = r"(?:\d{1,6}(?:[.,]\d{1,2}(?!\d)|\.\d{3,6})?|\.\d{1,6})"
 _HOURS = r"(?:hours?|hrs?|h)(?![a-wyz])"
@@ -90,6 +90,16 @@ def read_time(value: object, zone: tzinfo, *, name: str) -> datetime:
     except (ValueError, OverflowError):
         pass
     raise UsageError(f"{name} is {value!r:.80}, which is not a time. Write it like 2025-11-03T19:00:00-05:00.")
+
+
+def read_past_time(value: object, zone: tzinfo, *, name: str, latest: datetime) -> datetime:
+    """As `read_time`; a time of day alone, such as `19:10` or `7pm`, is the last such time up to `latest`."""
+    minute = read_clock(value) if isinstance(value, str) and not value.strip().isdigit() else None
+    if minute is None:
+        return read_time(value, zone, name=name)
+    today = latest.astimezone(zone).date()
+    moments = (readings(today - timedelta(days=back), minute, zone)[0] for back in (0, 1, 2))
+    return next(moment for moment in moments if moment <= latest)
 
 
 def write_time(moment: datetime, zone: tzinfo) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
+from functools import cache, partial
 from typing import Any
 
 from reflectory.ledger.base import LedgerBase
@@ -14,7 +15,7 @@ from reflectory.ledger.loop.agenda import Agenda
 from reflectory.ledger.loop.booking import Booking
 from reflectory.ledger.loop.calendars import Calendars, Paths, write_ics
 from reflectory.ledger.loop.dates import read_period
-from reflectory.ledger.loop.notation import read_time, write_time
+from reflectory.ledger.loop.notation import read_past_time, read_time, write_time
 from reflectory.ledger.loop.owner import current_profile, ensure_profile, stored_profile
 from reflectory.ledger.loop.profile import Profile, read_profile
 from reflectory.ledger.loop.reflecting import Completion, finish, reflect, reflection_of, reflections_on
@@ -135,16 +136,18 @@ class Planning(LedgerBase):
         """Mark a schedule entry or task as done and write its R-entry; doing so again updates that entry.
 
         `next` is what should follow, and comes back as a new goal in `.regoal`. `started` and `ended` are the
-        actual times, for work that was not begun with `start`.
+        actual times, such as "19:10" or ISO 8601, for work that was not begun with `start`.
         """
         said = {name: _said(value) for name, value in (("result", result), ("next", next)) if value is not None}
         with self._change(now) as change:
             zone = change.profile.timezone
             source = find(change.tx, source_id, *WORK)
             refuse_finished(source, "completed", ("canceled",))
-            for field, name, value in (("actual_start", "started", started), ("actual_end", "ended", ended)):
+            latest = change.now
+            for field, name, value in (("actual_end", "ended", ended), ("actual_start", "started", started)):
                 if value is not None:
-                    source[field] = write_time(read_time(value, zone, name=name), zone)
+                    latest = read_past_time(value, zone, name=name, latest=latest)
+                    source[field] = write_time(latest, zone)
             if started or ended:
                 source.setdefault("actual_end", change.stamp)
                 first, last = (time_of(source, field, zone) for field in ("actual_start", "actual_end"))
@@ -158,7 +161,8 @@ class Planning(LedgerBase):
         with self._change(now) as change:
             tx, profile = change.tx, _own_profile(change)
             done = [doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc.get("status") == "done"]
-            return [reflect(tx, doc, profile, change.stamp, {}) for doc in done if not reflection_of(tx, doc)]
+            left = cache(partial(regoal.unfinished, tx))  # Reflecting finishes nothing, so once a goal is enough.
+            return [reflect(tx, doc, profile, change.stamp, {}, left) for doc in done if not reflection_of(tx, doc)]
 
     def defer(self, entry_id: str, to: Time = None, *, now: Time = None, calendars: Paths = None) -> Entry:
         """Put work off until `to` ("Friday", "tomorrow 3pm"), by default a later day.

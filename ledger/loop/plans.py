@@ -16,7 +16,7 @@ MAX_BLOCKS = 400
 _PARTS = {"morning": (0, 12 * 60), "afternoon": (12 * 60, 18 * 60), "evening": (18 * 60, 2 * DAY)}
 _INSTANT = r"\d{4}-\d\d-\d\d(?:t\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:z|[+-]\d\d:?\d\d)?| \d\d:\d\d:\d\d[+-]\d\d:\d\d)"
 _TIME = r"(?<![\d:.])(?:\d\d?(?:[:.]\d\d)? ?[ap]m\b|\d\d?:\d\d(?::00)?)"
-_FILLER = r"\b(?:for|on|at|of|in|the|a|an|and|each|total|long|about|from|work|sessions?|blocks?|slots?)\b|[,.;()@]"
+_FILLER = r"\b(?:for|on|at|of|in|the|a|an|and|each|long|about|from|work|sessions?|blocks?|slots?)\b|[,.;()@]"
 _EXAMPLES = "'2 × 2h this week', '5 hours by Friday' or 'tomorrow 3pm for 1h'"
 
 
@@ -73,9 +73,9 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
     start = read_time(begin[0], zone, name="The plan's start") if begin else None
     if words.take(r"\b(?:(?:starting|from|right) )?now\b"):
         start = start or now.replace(second=0, microsecond=0)
-    length, sessions = _amount(words)
+    length, sessions, total = _amount(words)
     weekly = bool(words.take(r"\b(?:weekly|(?:every|each|per|a) week)\b|/ ?week\b"))
-    weekdays, repeats = _repetition(words, counted=bool(sessions or weekly or minutes))
+    weekdays, repeats = _repetition(words, counted=bool(sessions or weekly or minutes), total=total)
     days, open_ended, listed, by_minute = _days(words, start.astimezone(zone).date() if start else today, weekdays)
     at, between = _time_of_day(words)
     if unread := re.sub(_FILLER, " ", words.rest).split():
@@ -103,7 +103,7 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
         raise words.refuse("repeats without an end", "Add one, such as 'for 3 weeks' or 'until Friday'")
     if weekly and (repeats or listed or start):
         raise words.refuse("repeats in two ways", "Write it like '2 × 2h a week for 3 weeks'")
-    every_day = (repeats or listed) and sessions is None
+    every_day = (repeats or (listed and not total)) and sessions is None
     if every_day and repeats and len(days) > 1 and at is not None and readings(days[0], at, zone)[0] < now:
         days = days[1:]
     sessions = len(days) if every_day else sessions
@@ -121,25 +121,35 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
     return Plan(length, sessions, tuple(days), open_ended, repeats or every_day, start, at, between, deadline, weekly)
 
 
-def _amount(words: _Words) -> tuple[int | None, int | None]:
-    """The length and the number of sessions."""
+def _amount(words: _Words) -> tuple[int | None, int | None, bool]:
+    """The length, the number of sessions, and whether the user called the length a total."""
+    if vague := re.search(rf"(?<![\d:.-])\d\d? ?(?:-|to|or) ?{DURATION}", words.rest):
+        raise words.refuse(f"has {vague[0]!r}, which is not one length", "Choose one")
+    total = bool(words.take_all(r"\b(?:total|in all|altogether)\b"))
+    if shared := words.take(r"\b(?:(?:split )?(?:in|into|over|across)) (?=\d+ (?:session|block|slot))"):
+        total = total or "each" not in words.rest
     count = words.take(
         rf"(?<![\d.,:-])(\d{{1,6}})(?: ?x(?![a-z])| (?:times|sessions?|blocks?|slots?)\b"
         rf"| (?={DURATION} (?:session|block|slot)))"
     )
     length = words.take(DURATION)
     count = count or words.take(r"(?<![a-z])x ?(\d{1,6})\b")
-    return read_duration(length[0]) if length else None, int(count[1]) if count else None
+    minutes, sessions = read_duration(length[0]) if length else None, int(count[1]) if count else None
+    if total and minutes and sessions and count and (shared or "x" not in count[0]):
+        if minutes % sessions:
+            raise words.refuse(f"does not divide into {sessions} equal sessions", "Give the length of one")
+        minutes //= sessions
+    return minutes, sessions, total
 
 
-def _repetition(words: _Words, *, counted: bool) -> tuple[set[int], bool]:
+def _repetition(words: _Words, *, counted: bool, total: bool) -> tuple[set[int], bool]:
     """The days of the week that the plan is limited to, and whether it asks for each of them."""
     words.rest = re.sub(r"\b(?:every|each) (morning|afternoon|evening)\b", r"daily \1", words.rest)
     daily = words.take(r"\b(?:daily|(?:every|each|per|a) ?day)\b|/ ?day\b")
-    if words.take(r"\b(?:(?:every|each) weekday|weekdays)\b"):
-        return set(range(5)), True
+    if found := words.take(r"\b(?:(?:every|each) weekday|weekdays)\b"):
+        return set(range(5)), bool(daily) or not (total and found[0] == "weekdays")
     if stretch := words.take(rf"\b(?:every )?({WEEKDAY}) ?(?:-|to|through) ?({WEEKDAY})\b"):
-        if not (daily or counted or "every" in stretch[0]):
+        if not (daily or counted or total or "every" in stretch[0]):
             raise words.refuse("could mean each of those days or one of them", "Add 'daily', or say 'by Friday'")
         words.rest += f" from {stretch[1]} by {stretch[2]}" * (not re.search(DAYS, words.rest))
         first, last = (WEEKDAYS.index(name[:3]) for name in stretch.groups())

@@ -1,5 +1,7 @@
 """From a done schedule entry or task to its R-entry."""
 
+from collections.abc import Callable
+
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.entry import Doc, Entry, kind_of
@@ -59,11 +61,18 @@ def source_fields(source: Doc, profile: Profile | None, reflection: Doc) -> Doc:
 
 def link_back(tx: Transaction, source: Doc, old: Doc | None, reflection: Doc, stamp: str) -> None:
     save(tx, source, stamp, related_entries=links(source, reflection["id"]))
-    advance(tx, goal_of(tx, source), "in_progress", stamp)
+    advance(tx, goal_of(tx, source), "in_progress", stamp, reflection["id"])
     count_match(tx, old, reflection)
 
 
-def reflect(tx: Transaction, source: Doc, profile: Profile | None, stamp: str, said: Doc) -> Completion:
+def reflect(
+    tx: Transaction,
+    source: Doc,
+    profile: Profile | None,
+    stamp: str,
+    said: Doc,
+    left_of: Callable[[str], str] | None = None,
+) -> Completion:
     """Write or update the R-entry of a done source. `said` holds `result` and `next`, where they were given."""
     old = reflection_of(tx, source)
     doc = dict(old or {"title": f"Reflection for {source['id']}", "status": "done"})
@@ -83,4 +92,4 @@ def reflect(tx: Transaction, source: Doc, profile: Profile | None, stamp: str, s
     window = preferred_zone(source, profile) if profile else None
     energy = "" if match is None else f" It ran {'in' if match else 'outside'} its {window} window."
     summary = f"{source['id']} is done: {title_of(source).rstrip('.')}.{energy} Reflection: {doc['id']}."
-    return Completion(entry=Entry.model_validate(doc), summary=summary, regoal=suggest(tx, doc))
+    return Completion(entry=Entry.model_validate(doc), summary=summary, regoal=suggest(tx, doc, left_of))

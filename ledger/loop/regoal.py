@@ -1,7 +1,7 @@
 """What a reflection proposes for its goal, and carrying that out."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
@@ -36,14 +36,15 @@ def in_words(value: object) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else ""
 
 
-def suggest(tx: Transaction, reflection: Doc) -> Regoal | None:
+def suggest(tx: Transaction, reflection: Doc, left_of: Callable[[str], str] | None = None) -> Regoal | None:
+    """`left_of` stands in for `unfinished`, for a caller that asks about one goal many times."""
     goal = goal_of(tx, reflection)
     ids: Doc = {"reflection_id": reflection["id"], "goal_id": goal["id"] if goal else None}
     if (title := in_words(reflection.get("next"))) and not _opened(tx, reflection):
         return Regoal(action="new", title=title, reason=f"Open a new goal: {title}", **ids)
     if goal is None or goal.get("status") in FINISHED:
         return None
-    if left := _unfinished(tx, goal):
+    if left := left_of(goal["id"]) if left_of else unfinished(tx, goal["id"]):
         return Regoal(action="continue", reason=f"Continue {goal['id']}: {left} still to do", **ids)
     return Regoal(action="close", reason=f"Close {goal['id']}: nothing is left to do", **ids)
 
@@ -74,13 +75,14 @@ def close(tx: Transaction, goal: Doc, stamp: str, *ids: str) -> Doc:
     if goal.get("status") == "done":
         return goal
     refuse_finished(goal, "closed")
-    if left := _unfinished(tx, goal):
+    if left := unfinished(tx, goal["id"]):
         raise UsageError(f"{goal['id']} still has {left} to do. Complete or cancel that first.")
     return save(tx, goal, stamp, status="done", related_entries=links(goal, *ids))
 
 
-def _unfinished(tx: Transaction, goal: Doc) -> str:
-    ids = [doc["id"] for doc in work_of(tx, goal["id"]) if doc.get("status") not in FINISHED]
+def unfinished(tx: Transaction, goal_id: str) -> str:
+    """The ids of the work that a goal has left, in words."""
+    ids = [doc["id"] for doc in work_of(tx, goal_id) if doc.get("status") not in FINISHED]
     return ", ".join(ids[:5]) + (f" and {len(ids) - 5} more" if len(ids) > 5 else "")
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, time, timedelta
+from numbers import Real
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.loop.dates import WEEKDAYS
-from reflectory.ledger.loop.notation import plain
+from reflectory.ledger.loop.dates import DAYS, WEEKDAYS
+from reflectory.ledger.loop.notation import NUMBER, plain
 
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _PHRASES = {
@@ -17,6 +18,11 @@ _PHRASES = {
     r"\b(\d+) and a half\b": r"\1.5",
     r"\b(\d) ?1⁄2": r"\1.5",
     r"\ban hour\b": "1h",
+    r"\b(\d):([0-5]\d) ?(?:h|hrs?|hours?)\b": r"\1h\2",
+    r"\b(?:asap|as soon as possible|please)\b|o['’]clock": " ",
+    r"\b(?:the )?end of (?:the )?day\b": "eod",
+    rf"\beod (?:on )?({DAYS})|({DAYS}),? eod\b": r"\1\2",
+    r"\bby eod\b": "by today",
     r"\b(in|within|for) a (day|week)\b": r"\1 1 \2",
     r"\b(?:in|over|for) the next\b": "next",
     r"\bonce\b": "1 times",
@@ -41,16 +47,20 @@ _PHRASES = {
     "下午": " afternoon ",
     "晚上": " evening ",
     "每次": " ",
+    "总共|一共|共": " total ",
     "次": " times ",
 }
+_LENGTHS = ("duration", "each", "length")
 _KEYS = {
     **dict.fromkeys(("sessions", "count", "blocks", "times"), "{} times"),
-    **dict.fromkeys(("duration", "each", "length", "total", "date", "day", "when", "period", "text"), "{}"),
+    **dict.fromkeys(_LENGTHS, "{}"),
+    "total": "{} total",
+    **dict.fromkeys(("hours", "duration_hours"), "{}h"),
+    **dict.fromkeys(("minutes", "duration_minutes"), "{}min"),
+    **dict.fromkeys(("date", "day", "days", "when", "period", "window", "text"), "{}"),
     **dict.fromkeys(("at", "time"), "at {}"),
-    **dict.fromkeys(("due", "end", "by", "deadline"), "by {}"),
     "start": "from {}",
-    "hours": "{}h",
-    "minutes": "{}min",
+    **dict.fromkeys(("due", "end", "by", "deadline"), "by {}"),
 }
 MAX_LENGTH = 500
 
@@ -60,15 +70,27 @@ def as_text(plan: object) -> str:
     if isinstance(plan, Mapping):
         if unknown := [key for key in plan if key not in _KEYS]:
             raise UsageError(f"A plan has no key {unknown[0]!r:.80}. Its keys are {', '.join(_KEYS)}.")
-        given = {key: value for key, value in plan.items() if value is not None}
-        plan = ", ".join(
-            _KEYS[key].format(value.isoformat() if isinstance(value, date) else value) for key, value in given.items()
-        )
+        parts = (_KEYS[key].format(_value(key, plan[key])) for key in _KEYS if plan.get(key) is not None)
+        plan = re.sub(r"(?<=\dh), (?=\d+min)", " ", ", ".join(parts))
     if not isinstance(plan, str):
         raise UsageError(f"A plan is text such as '2 × 2h this week', or an object; got {plan!r:.80}.")
     if len(plan) > MAX_LENGTH:
         raise UsageError(f"The plan has {len(plan)} characters; the limit is {MAX_LENGTH}. Put the rest in the notes.")
     return plan.strip()
+
+
+def _value(key: str, value: object) -> str:
+    if isinstance(value, list | tuple) and key == "days":
+        return " and ".join(_value("day", day) for day in value)
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(minutes=1):.0f}min"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise UsageError(f"The plan's {key} is {value!r:.80}. Give one value, and schedule each part by itself.")
+    if key in (*_LENGTHS, "total") and re.fullmatch(NUMBER, str(value).strip()):
+        raise UsageError(f"The plan's {key} is {value}, without a unit. Write '{value}min' or '{value}h'.")
+    return str(value).removesuffix(".0")
 
 
 def simplified(text: str) -> str:

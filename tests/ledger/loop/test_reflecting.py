@@ -38,6 +38,7 @@ def test_a_reflection_is_written_as_the_format_says(tmp_path):
     }
     assert done.summary == "S-210 is done: Draft. It ran in its peak window. Reflection: R-001."
     assert (ledger.get("S-210").status, ledger.get("S-210").related_entries) == ("done", ["R-001"])
+    assert ledger.get("G-001").related_entries == ["R-001"]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,13 @@ def test_actual_times_count_and_each_source_counts_once_in_the_profile(ledger):
     assert ledger.profile().learning_metrics == {"peak": {"count": 2, "match": 2, "accuracy": 1.0}}
     with pytest.raises(UsageError, match="start before its end"):
         ledger.complete("S-001", ended="2025-11-03T18:00")
+
+
+def test_a_time_of_day_is_the_last_such_time():
+    ledger = planner()
+    ledger.complete(ledger.add_task("Call").id, started="11pm", ended="00:30")
+    task = ledger.get("T-001")
+    assert (task.actual_start, task.actual_end) == ("2025-11-02T23:00:00-05:00", "2025-11-03T00:30:00-05:00")
 
 
 def test_the_loop_runs_from_a_goal_to_the_next(ledger):

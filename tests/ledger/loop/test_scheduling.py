@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from loop_samples import MONDAY, contents, planner, slots
@@ -57,6 +57,16 @@ def test_the_formats_worked_example_comes_out_exactly():
         ("once a week 1h for 2 weeks", ["11-03 19:00-20:00", "11-10 19:00-20:00"]),
         ("2h this weekend", ["11-08 19:00-21:00"]),
         ("明天下午3点 1小时", ["11-04 15:00-16:00"]),
+        ("3h in 2 sessions", ["11-03 19:00-20:30", "11-04 19:00-20:30"]),
+        ("in 2 sessions of 1h each", ["11-03 19:00-20:00", "11-04 19:00-20:00"]),
+        ("2 x 1h in total", ["11-03 19:00-20:00", "11-04 19:00-20:00"]),
+        ("3h in total on Tue and Thu", ["11-04 19:00-20:30", "11-06 19:00-20:30"]),
+        ("2h total on weekdays next week", ["11-10 19:00-21:00"]),
+        ("1:30h by EOD", ["11-03 19:00-20:30"]),
+        ("4h by end of day tomorrow, please", ["11-03 19:00-21:00", "11-04 19:00-21:00"]),
+        ({"sessions": 2, "total": "3h"}, ["11-03 19:00-20:30", "11-04 19:00-20:30"]),
+        ({"minutes": 30, "hours": 1.0}, ["11-03 19:00-20:30"]),
+        ({"duration": timedelta(hours=1), "days": ["Tue", "Thu"]}, ["11-04 19:00-20:00", "11-06 19:00-20:00"]),
         ({"sessions": 2, "duration": "2h", "when": "this week"}, ["11-03 19:00-21:00", "11-04 19:00-21:00"]),
         ({"start": datetime.fromisoformat("2025-11-04T20:00Z"), "minutes": 45}, ["11-04 15:00-15:45"]),
         ({"start": "2025-11-04T15:00", "due": "2025-11-04T16:30"}, ["11-04 15:00-16:30"]),
@@ -89,6 +99,10 @@ def test_plans_are_read_as_people_type_them(plan, expected):
         ("2h except Tuesday", "'except'"),
         ("1h today and 2h tomorrow", "both '1h' and '2h'"),
         ("this week", "how long"),
+        ("2-3 hours", "not one length"),
+        ("100min in 3 sessions", "does not divide"),
+        ({"duration": 120}, "'120min' or '120h'"),
+        ({"blocks": [{"duration": "1h"}]}, "each part by itself"),
         ("-2h", "'-'"),
         ("0 x 2h", "no work"),
         ("999 x 1h", "limit"),
