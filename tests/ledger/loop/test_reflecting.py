@@ -9,10 +9,10 @@ from reflectory.ledger.errors import NotFoundError, UsageError
 EVENING = {"start": "2025-11-03T19:00:00-05:00", "due": "2025-11-03T21:00:00-05:00"}
 
 
-@pytest.fixture(params=["memory", "folder", "ledger.db"])
-def ledger(request, tmp_path):
+@pytest.fixture
+def ledger(location):
     """Two evening blocks, S-001 and S-002, on each kind of store."""
-    with planner(None if request.param == "memory" else tmp_path / request.param) as ledger:
+    with planner(location) as ledger:
         ledger.schedule("G-001", "2 × 2h this week", kind="creative", notes="Draft the launch post")
         yield ledger
 
@@ -123,6 +123,14 @@ def test_dispatch_reflects_once_on_what_was_ticked_off_in_an_editor(tmp_path):
     write_module(tmp_path, "reflection", {"id": "R-001", "title": "Mine", "related_entries": ["S-002", "S-001"]})
     ledger = planner(tmp_path)
     assert [done.entry.title for done in ledger.dispatch()] == ["Reflection for S-001"]
+    assert ledger.dispatch() == []
+
+
+def test_dispatch_works_on_every_store(ledger):
+    with ledger.store.transaction() as tx:
+        tx.put(tx.require("S-002") | {"status": "done"})
+    (done,) = ledger.dispatch()
+    assert (done.entry.related_entries, done.regoal.reason) == (["S-002", "G-001"], "Continue G-001: S-001 still to do")
     assert ledger.dispatch() == []
 
 

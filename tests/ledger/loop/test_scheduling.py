@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 import pytest
@@ -6,8 +7,9 @@ from loop_samples import MONDAY, contents, planner, slots
 from reflectory.ledger.errors import NotFoundError, UsageError
 
 
-def test_the_formats_worked_example_comes_out_exactly():
-    ledger = planner()
+def test_the_formats_worked_example_comes_out_exactly(ledger):
+    ledger.profile(owner={"timezone": "EST (UTC-5)"})
+    ledger.add_goal("Launch")
     first, second = ledger.schedule(
         "G-001", "2 × 2h this week", kind="creative", notes="Draft the launch post", now=MONDAY
     )
@@ -169,6 +171,21 @@ def test_blocks_keep_their_wall_clock_time_when_the_clocks_change():
         ledger.schedule("G-001", "tomorrow 1:30am for 1h")
     (night,) = ledger.schedule("G-001", "tomorrow 12:30am for 3h")
     assert night.due == "2025-11-02T02:30:00-05:00"
+
+
+def test_bookings_made_at_once_never_overlap(ledger):
+    ledger.profile(owner={"timezone": "UTC-5"})
+    ledger.add_goal("Launch")
+    with ThreadPoolExecutor(3) as pool:
+        booked = pool.map(lambda _: slots(ledger.schedule("G-001", "1h today", kind="creative", now=MONDAY)), range(3))
+    assert sorted(booked) == [["11-03 19:00-20:00"], ["11-03 20:00-21:00"], ["11-03 21:00-22:00"]]
+
+
+def test_a_refused_plan_leaves_not_even_a_new_profile(ledger):
+    ledger.add_goal("Launch")
+    with pytest.raises(UsageError, match="cannot fit"):
+        ledger.schedule("G-001", "30h tomorrow")
+    assert [entry.id for entry in ledger.entries()] == ["G-001"]
 
 
 def test_only_an_unfinished_goal_and_a_known_kind_can_be_scheduled():
