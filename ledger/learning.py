@@ -273,13 +273,13 @@ def _said(correct: object, answer: object, note: object) -> Doc:
 
 
 def _merge(doc: Doc, said: Doc) -> Doc:
-    """Calling a run wrong starts afresh. Confirming it keeps the note, and a note alone keeps the rest."""
+    """Calling a run wrong starts afresh. Confirming or correcting it keeps the note, and a note keeps the rest."""
     earlier = feedback_of({**doc, IMPORTED: False})
     if "correct" not in said:
         if doc.get(IMPORTED):
             raise UsageError(f"{doc['id']} was imported. Say whether it is correct, together with the note.")
         return earlier | said
-    if not said["correct"]:
+    if not said["correct"] and ("answer" not in said or doc.get(IMPORTED)):
         return said
     if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
         return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.

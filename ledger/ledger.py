@@ -40,6 +40,7 @@ class Ledger(Learning, Planning):
                 "that has embed_query and embed_documents."
             )
         super().__init__(open_store(location), clock=clock)
+        self.embeddings = embeddings
         self._embedder = None if embeddings is None else Embedder(embeddings)
 
     @property

@@ -37,6 +37,15 @@ class _Commands(TyperGroup):
         except (ReflectoryError, OSError) as error:
             say(f"Error: {error}", err=True)
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+        except Exception as error:
+            # Typer's own exceptions are its way to exit and to report a mistyped command.
+            if type(error).__module__.startswith(("typer", "click")) or ctx.params.get("traceback"):
+                raise
+            from reflectory.ledger.redaction import redact
+
+            say(f"Error: unexpected {type(error).__name__}: {redact(str(error))}", err=True)
+            say("This is a bug. To see where it happened, run `reflectory --traceback COMMAND ...`.", err=True)
+            raise typer.Exit(1) from None
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -59,6 +68,7 @@ def build_app() -> typer.Typer:
     @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
     def reflectory(
         version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+        traceback: Annotated[bool, typer.Option("--traceback", help="Show where an unexpected error arose.")] = False,
     ) -> None:
         """An agent that checks its own work, retries, and learns from a ledger."""
 
