@@ -29,7 +29,9 @@ class Calendars:
     """Parsed .ics files."""
 
     def __init__(self, paths: Paths) -> None:
-        paths = [paths] if isinstance(paths, str | os.PathLike) else paths or []
+        paths = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths] if paths else []
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise UsageError(f"calendars is {paths!r:.80}. Give the paths of .ics files.")
         self._calendars = [(path, calendar) for path in map(Path, paths) for calendar in _parse(path.expanduser())]
 
     def busy(self, period: Span, zone: tzinfo, *, ignore: Collection[str] = ()) -> list[Span]:

@@ -55,6 +55,8 @@ def read_days(text: str, today: date) -> tuple[date, date]:
 
 def read_period(text: str, today: date) -> list[date]:
     """The days to show for `text`. "This week" is all of it, and a date stands for the week from that day."""
+    if text == "last week":
+        text, today = "this week", today - timedelta(weeks=1)
     if not re.fullmatch(DAYS, text):
         raise UsageError(f"{text!r:.80} is not a period. Write it like 'this week', 'next 14 days' or 2025-11-03.")
     first, last = read_days(text, today)

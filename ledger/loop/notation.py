@@ -16,6 +16,7 @@ DURATION = (
 )
 CLOCK = r"\d\d?(?:[:.]\d\d(?::00)?)?(?: ?[ap]m)?"
 
+_YEARS = range(2, 9980)  # Room for the days that plans add, within what a datetime can hold.
 _SAME = {"[‐-―−~〜]": "-", "×": "x", "个?小时": "h ", "分钟": "min ", r"(?<![a-z])([ap])\.m\b\.?": r"\1m"}
 
 
@@ -84,7 +85,7 @@ def read_time(value: object, zone: tzinfo, *, name: str) -> datetime:
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip().upper())
-        if isinstance(value, date):
+        if isinstance(value, date) and value.year in _YEARS:
             moment = value if isinstance(value, datetime) else datetime.combine(value, time())
             return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
     except (ValueError, OverflowError):

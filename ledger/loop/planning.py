@@ -1,11 +1,13 @@
 """The ledger's goals, schedule and reflections on finished work."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from functools import cache, partial
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.entry import Doc, Entry, kind_of
@@ -228,7 +230,9 @@ class Planning(LedgerBase):
         with self._change(now, write=False) as change:
             zone = change.profile.timezone
             today = change.now.astimezone(zone).date()
-            days = read_period(simplified(as_text(f"{period:%Y-%m-%d}" if isinstance(period, date) else period)), today)
+            days = read_period(
+                simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today
+            )
             opens, closes = around(days[0], (0, DAY), zone).start, around(days[-1], (0, DAY), zone).end
             docs = [
                 doc
@@ -281,12 +285,17 @@ def _words(time: Time) -> str | None:
 
 
 def _details(change: Booking, notes: str | None, tags: Sequence[str], due: Time) -> Doc:
-    words = _words(due)
-    return {"notes": notes, "tags": [tags] if isinstance(tags, str) else list(tags), "due": words and change.due(words)}
+    if not isinstance(tags, Iterable | None):
+        raise UsageError(f"tags is {tags!r:.80}. Give a list of texts.")
+    listed = [tags] if isinstance(tags, str) else list(tags or ())
+    return {"notes": notes, "tags": listed, "due": change.due(words) if (words := _words(due)) else None}
 
 
 def _said(value: Said) -> object:
-    return scrub(dict(value) if isinstance(value, Mapping) else value)
+    try:
+        return scrub(to_jsonable_python(dict(value) if isinstance(value, Mapping) else value))
+    except ValueError as error:
+        raise UsageError(f"{value!r:.80} cannot be stored ({error}). Give text or a JSON object.") from None
 
 
 def _merged(doc: Doc, changes: Mapping[str, Any]) -> Doc:

@@ -27,7 +27,7 @@ def reflections_on(tx: Transaction, source: Doc) -> list[Doc]:
     """The R-entries about this entry, which they name before any other work."""
 
     def subject(doc: Doc) -> object:
-        return next((other for other in links(doc) if kind_of(str(other)) in WORK), None)
+        return next((other for other in links(doc) if kind_of(str(other)) in WORK or other == source["id"]), None)
 
     found = (doc for doc in tx.linking(source["id"]) if kind_of(doc["id"]) == "reflection")
     return [doc for doc in found if subject(doc) == source["id"]]

@@ -30,10 +30,16 @@ class Regoal(BaseModel):
 def in_words(value: object) -> str:
     """A result or next step, which may be an object, as text."""
     if isinstance(value, Mapping):
-        for key in ("title", "summary", "goal", "text"):
+        for key in ("title", "action", "summary", "goal", "text"):
             if isinstance(value.get(key), str) and value[key].strip():
                 return str(value[key]).strip()
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else ""
+    return (
+        value.strip()
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+        if value or value == 0
+        else ""
+    )
 
 
 def suggest(tx: Transaction, reflection: Doc, left_of: Callable[[str], str] | None = None) -> Regoal | None:

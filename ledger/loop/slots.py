@@ -1,7 +1,7 @@
 """The time that an entry takes up, and the energy zone that it belongs to."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.errors import LedgerError, UsageError
@@ -26,14 +26,21 @@ def time_of(doc: Doc, field: str, zone: tzinfo) -> datetime | None:
 
 
 def planned_span(doc: Doc, zone: tzinfo) -> Span | None:
+    """The time from any two of `start`, `due` and `duration`. A task's `due` alone is a deadline, not an end."""
     start, due = time_of(doc, "start", zone), time_of(doc, "due", zone)
+    length = (read_duration(doc.get("duration")) or 0) * MINUTE
+    if start is None and due and length and kind_of(doc["id"]) == "schedule" and ":" in str(doc["due"]):
+        start = due - length
     if start is None:
         return None
-    length = (read_duration(doc.get("duration")) or 0) * MINUTE
     if due is None or due < start:
+        if not length and (due or doc.get("duration")) and doc.get("status") not in FINISHED:
+            fact = "a due before its start" if due else f"the duration {doc['duration']!r:.80}, which cannot be read"
+            raise LedgerError(f"{doc['id']} has {fact}. Nothing was changed; give its end, or a duration like 2h.")
         due = start + length
-    elif length and doc.get("status") == "deferred":
-        start = max(start, due - length)  # Deferred in an editor: only `due` was moved.
+    elif doc.get("status") == "deferred" and (length or kind_of(doc["id"]) == "schedule"):
+        # In an editor, perhaps, where only `due` was moved.
+        start = max(start, due - (length or (due - start) % timedelta(days=1)))
     return Span(start, due, doc["id"])  # No title: a refusal may be shown to another scope.
 
 

@@ -76,6 +76,8 @@ def create(tx: Transaction, kind: Kind, title: object, stamp: str, goal: Doc | N
     """Store a new goal, or a task or schedule entry of `goal`."""
     if not isinstance(title, str) or not title.strip():
         raise UsageError(f"The title is {title!r:.80}. Give some text, such as 'Launch the site'.")
+    if not isinstance(fields.get("scope"), str | None):
+        raise UsageError(f"The scope is {fields['scope']!r:.80}. Give text, or None.")
     doc: Doc = {"title": title.strip(), "status": "open"}
     if goal:
         doc["parent_goal" if kind == "goal" else "goal_id"] = goal["id"]

@@ -119,7 +119,30 @@ def test_times_without_an_offset_are_in_the_profiles_zone(tmp_path):
     assert block.start == "2025-11-03T20:00:00+08:00"
 
 
-def test_an_entry_whose_time_cannot_be_read_is_named_instead_of_booked_over(tmp_path):
-    write_module(tmp_path, "schedule", {"id": "S-007", "title": "A", "status": "scheduled", "start": "03/11/2025"})
-    with pytest.raises(LedgerError, match="start of S-007 is '03/11/2025'"):
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ({"start": "03/11/2025"}, "start of S-007 is '03/11/2025'"),
+        ({"start": "2025-11-03T19:00", "duration": 120}, "S-007 has the duration 120"),
+        ({"start": "2025-11-03T19:00", "due": "2025-11-03T09:00"}, "S-007 has a due before its start"),
+    ],
+)
+def test_an_entry_whose_time_cannot_be_read_is_named_instead_of_booked_over(tmp_path, times, cause):
+    write_module(tmp_path, "schedule", {"id": "S-007", "title": "A", "status": "scheduled", **times})
+    with pytest.raises(LedgerError, match=cause):
         planner(tmp_path).schedule("G-001", "1h")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"duration": "2h"},
+        {"status": "deferred", "start": "2025-10-30T19:00"},
+        {"status": "deferred", "start": "2025-10-30T10:00", "duration": "2h"},
+    ],
+)
+def test_a_block_that_was_timed_by_its_end_takes_only_its_own_hours(tmp_path, fields):
+    write_module(tmp_path, "schedule", {"id": "S-001", "title": "A", "due": "2025-11-03T21:00", **fields})
+    ledger = planner(tmp_path)
+    assert slots(ledger.schedule("G-001", "1h today", kind="creative")) == ["11-03 21:00-22:00"]
+    assert slots(ledger.schedule("G-001", "1h today", kind="implementation")) == ["11-03 14:00-15:00"]

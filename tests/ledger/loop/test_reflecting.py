@@ -126,6 +126,33 @@ def test_dispatch_reflects_once_on_what_was_ticked_off_in_an_editor(tmp_path):
     assert ledger.dispatch() == []
 
 
+def test_dispatch_reflects_once_on_an_entry_with_an_id_of_another_form(tmp_path):
+    write_module(tmp_path, "schedule", {"id": "dentist", "title": "Dentist", "status": "done"})
+    ledger = planner(tmp_path)
+    assert [len(ledger.dispatch()) for _ in range(2)] == [1, 0]
+
+
+def test_a_result_may_hold_times_and_a_next_step_may_be_an_action():
+    ledger = planner()
+    done = ledger.complete(ledger.add_task("Call").id, result={"at": MONDAY}, next={"action": "Call again"})
+    assert (done.entry.result, done.regoal.title) == ({"at": MONDAY.isoformat()}, "Call again")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ledger: ledger.add_goal("A", tags=5),
+        lambda ledger: ledger.add_goal("A", scope=5),
+        lambda ledger: ledger.schedule("G-001", "1h", calendars=[None]),
+        lambda ledger: ledger.schedule("G-001", "1h", now="9999-12-31"),
+        lambda ledger: ledger.complete(ledger.add_task("A").id, result=object()),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused_with_a_message(call):
+    with pytest.raises(UsageError, match=r"Give|Write"):
+        call(planner())
+
+
 def test_dispatch_works_on_every_store(ledger):
     with ledger.store.transaction() as tx:
         tx.put(tx.require("S-002") | {"status": "done"})

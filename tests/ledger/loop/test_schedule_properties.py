@@ -114,7 +114,8 @@ def test_every_plan_is_placed_within_the_constraints_or_refused_whole(name, day)
 
 def test_any_jumble_of_plan_words_is_placed_or_refused_with_a_message():
     words = "2 x × 2h 90min 1.5 0 99999 by from at until in next this every a day week weeks days Friday Mon - to and"
-    words += " 3pm 15:00 24:00 noon Nov 7 31st 2025-11-05 9999-12-31 0001-01-01 2025-11-05T15:00Z now daily evening , / total"
+    words += " 3pm 15:00 24:00 noon Nov 7 31st 2025-11-05 9999-12-31 0001-01-01 2025-11-05T15:00Z now daily evening"
+    words += " , / total"
     rng, ledger, placed = random.Random(5), planner(), 0
     for _ in range(200):
         try:

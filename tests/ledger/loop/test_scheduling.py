@@ -209,5 +209,6 @@ def test_the_agenda_is_in_order_of_time_and_carries_the_profile():
     assert [entry.id for entry in week] == ["S-002", "S-001"]
     assert (len(week.days), week.profile.zones["peak"]) == (7, [(19 * 60, 22 * 60)])
     assert [entry.id for entry in ledger.agenda("next week")] == ["S-003"]
+    assert ledger.agenda("last week", now="2025-11-12") == week
     with pytest.raises(UsageError, match="not a period"):
         ledger.agenda("soon")
