@@ -1,1 +1,73 @@
 """An agent that checks its own work, retries the cheapest way that helps, and learns from a ledger."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reflectory import checks, events
+    from reflectory.agent import Agent
+    from reflectory.ledger import Ledger, ReflectoryError, UsageError
+    from reflectory.nodes.check import Verdict
+    from reflectory.nodes.limits import Limits
+    from reflectory.nodes.once import once
+    from reflectory.nodes.plan import Plan, Step
+    from reflectory.nodes.policy import Policy
+    from reflectory.nodes.records import Status, StopReason, Strategy
+    from reflectory.nodes.state import WorkflowState
+    from reflectory.parts import ReflectionNode
+    from reflectory.result import Result, RunFailedError, outcome
+
+__all__ = [
+    "Agent",
+    "Ledger",
+    "Limits",
+    "Plan",
+    "Policy",
+    "ReflectionNode",
+    "ReflectoryError",
+    "Result",
+    "RunFailedError",
+    "Status",
+    "Step",
+    "StopReason",
+    "Strategy",
+    "UsageError",
+    "Verdict",
+    "WorkflowState",
+    "checks",
+    "events",
+    "once",
+    "outcome",
+]
+
+# Names load on first use, so that the ledger and the command start without LangGraph.
+_HOMES = {
+    "agent": ("Agent",),
+    "ledger": ("Ledger", "ReflectoryError", "UsageError"),
+    "nodes.check": ("Verdict",),
+    "nodes.limits": ("Limits",),
+    "nodes.once": ("once",),
+    "nodes.plan": ("Plan", "Step"),
+    "nodes.policy": ("Policy",),
+    "nodes.records": ("Status", "StopReason", "Strategy"),
+    "nodes.state": ("WorkflowState",),
+    "parts": ("ReflectionNode",),
+    "result": ("Result", "RunFailedError", "outcome"),
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = next((module for module, names in _HOMES.items() if name in names), None)
+        globals()[name] = (
+            getattr(import_module(f"{__name__}.{home}"), name) if home else import_module(f"{__name__}.{name}")
+        )
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

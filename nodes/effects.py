@@ -32,6 +32,7 @@ class Call:
     """Call `sync` or `asynchronous`, whichever suits the driver; either alone serves both.
 
     `inline` marks a call too quick to need a thread. `scope` holds context variables to set around the call.
+    A `closing` call notes what has already happened, so it is made even when the work has been told to stop.
     """
 
     sync: Callable[[], Any] | None = None
@@ -39,6 +40,7 @@ class Call:
     seconds: float | None = None
     inline: bool = False
     scope: Sequence[tuple[contextvars.ContextVar[Any], Any]] = ()
+    closing: bool = False
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,8 @@ async def adrive(job: Job[T]) -> T:
 
 
 def _perform(effect: Call | Sleep | Parallel) -> Any:
-    check_stop()
+    if not (isinstance(effect, Call) and effect.closing):
+        check_stop()
     if isinstance(effect, Sleep):
         try:
             return join(futures.Future(), effect.seconds)
@@ -202,7 +205,8 @@ def _together(jobs: Sequence[Job[Any]]) -> list[Any]:
 
 
 async def _aperform(effect: Call | Sleep | Parallel) -> Any:
-    check_stop()
+    if not (isinstance(effect, Call) and effect.closing):
+        check_stop()
     if isinstance(effect, Sleep):
         return await asyncio.sleep(effect.seconds)
     if isinstance(effect, Parallel):

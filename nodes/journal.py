@@ -1,6 +1,7 @@
 """The journal of a run's tool calls. With a checkpointer it is written call by call, so it outlasts a crash."""
 
 import contextvars
+import dataclasses
 import functools
 import hashlib
 import json
@@ -69,7 +70,8 @@ class Journal:
             self.effects[key] = effect
         if self._saver is not None:
             text = json.dumps([key, effect.model_dump(mode="json")])
-            yield self._call("put_writes", self._place, [("effect", text)], f"{key}:{effect.serial}")
+            call = self._call("put_writes", self._place, [("effect", text)], f"{key}:{effect.serial}")
+            yield dataclasses.replace(call, closing=effect.state != "begun")
         self.effects[key] = effect
 
     def _call(self, method: str, *args: Any) -> Call:

@@ -56,7 +56,7 @@ def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
     async def acall(**args: Any) -> Any:
         return await tool.ainvoke(args)
 
-    guarded = {"func": _guard(call, tool.name, key), "coroutine": _guard(acall, tool.name, key)}
+    guarded: dict[str, Any] = {"func": _guard(call, tool.name, key), "coroutine": _guard(acall, tool.name, key)}
     return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
 
 

@@ -30,7 +30,7 @@ def recall(run: Run) -> Job[Update]:
 
 def is_quick(run: Run) -> bool:
     """Whether the ledger does no I/O, so that a call needs no thread."""
-    return bool(run.setup.ledger.in_memory and not getattr(run.setup.ledger, "embeddings", None))
+    return run.setup.ledger.in_memory and run.setup.ledger._embedder is None
 
 
 def run_id(run: Run) -> str:

@@ -16,7 +16,8 @@ def plans_again(state: WorkflowState) -> bool:
     execution, pending = state.execution, state.pending
     going = execution is None or (execution.error is None and all(s.ok or s.optional for s in execution.steps))
     unfinished = bool(state.plan and state.plan.more) and pending.strategy is not Strategy.PERSON
-    return unfinished and going and pending.rounds < MAX_PLAN_ROUNDS
+    answered = execution is not None and execution.output is not None
+    return unfinished and going and not answered and pending.rounds < MAX_PLAN_ROUNDS
 
 
 def after_decide(state: WorkflowState) -> str:

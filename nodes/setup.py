@@ -35,6 +35,7 @@ class Setup:
     instructions: str = ""
     output: TypeAdapter[Any] | None = None
     output_schema: dict[str, Any] | None = None
+    output_type: str = ""
     plan: Plan | bool = False
     judge: Speaker | None = None
     judging: Literal["never", "auto", "on_pass", "always"] = "auto"

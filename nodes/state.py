@@ -1,10 +1,11 @@
 """The one state that every node reads. It survives as JSON, and holds no model, tool or ledger."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.channel import AsJson
 from reflectory.nodes.limits import Limits
 from reflectory.nodes.plan import Plan
 from reflectory.nodes.records import (
@@ -88,18 +89,18 @@ class WorkflowState(BaseModel):
     version: int = STATE_VERSION
     task: str = ""
     context: list[str] = Field(default_factory=list)
-    request: Request = Request()
+    request: Annotated[Request, AsJson] = Request()
     stage: str = ""
-    recalled: list[Recalled] = Field(default_factory=list)
-    plan: Plan | None = None
-    pending: Pending = Pending()
-    execution: Execution | None = None
-    effects: dict[str, Effect] = Field(default_factory=dict)
-    attempts: list[Attempt] = Field(default_factory=list)
-    reflection: Reflection | None = None
-    spent: Spent = Spent()
+    recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
+    plan: Annotated[Plan | None, AsJson] = None
+    pending: Annotated[Pending, AsJson] = Pending()
+    execution: Annotated[Execution | None, AsJson] = None
+    effects: Annotated[dict[str, Effect], AsJson] = Field(default_factory=dict)
+    attempts: Annotated[list[Attempt], AsJson] = Field(default_factory=list)
+    reflection: Annotated[Reflection | None, AsJson] = None
+    spent: Annotated[Spent, AsJson] = Spent()
     hints: list[str] = Field(default_factory=list)
-    grant: Grant | None = None
+    grant: Annotated[Grant | None, AsJson] = None
     entry_id: str | None = None
 
     @field_validator("version")
@@ -112,6 +113,14 @@ class WorkflowState(BaseModel):
     @property
     def context_sufficient(self) -> bool:
         return not (self.plan and self.plan.missing)
+
+    @property
+    def feedback(self) -> str | None:
+        """Why the last attempt fell short, while a retry is due."""
+        if not (self.attempts and self.reflection and self.reflection.should_retry):
+            return None
+        last = self.attempts[-1]
+        return last.feedback or "\n".join(issue.message for issue in last.issues)
 
     @property
     def retry_count(self) -> int:

@@ -12,12 +12,12 @@ from langgraph.errors import GraphBubbleUp
 
 from reflectory.nodes import budget, failures
 from reflectory.nodes.effects import check_stop
+from reflectory.nodes.events import StepFinished, StepStarted
 from reflectory.nodes.failures import BudgetError
 from reflectory.nodes.model import size_of
+from reflectory.nodes.plan import Step
 from reflectory.nodes.records import Issue, StepResult, StepStatus
 from reflectory.nodes.run import Run
-from reflectory.nodes.events import StepFinished, StepStarted
-from reflectory.nodes.plan import Step
 
 # LangChain attaches this variable's handler to every call made in its context, so users need pass no config on.
 WATCHER: contextvars.ContextVar["Watcher | None"] = contextvars.ContextVar("reflectory_watcher", default=None)
@@ -99,7 +99,12 @@ class Watcher(BaseCallbackHandler):
         if run_id in self._open:
             step, began = self._open.pop(run_id)
             status = StepStatus.FAILED if error else StepStatus.SUCCEEDED
-            fields = {"id": step.id, "tool": step.tool, "args": step.args, "seconds": self._run.seconds - began}
+            fields: dict[str, Any] = {
+                "id": step.id,
+                "tool": step.tool,
+                "args": step.args,
+                "seconds": self._run.seconds - began,
+            }
             self._finished.append(result := StepResult(status=status, output=output, error=error, **fields))
             self._run.emit(StepFinished(result))
 

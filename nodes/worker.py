@@ -14,6 +14,7 @@ from reflectory.nodes.check import accepted_names
 from reflectory.nodes.effects import Call, Job, calling, is_async
 from reflectory.nodes.failures import ReplyError, issue_from
 from reflectory.nodes.journal import JOURNAL, Journal
+from reflectory.nodes.limits import Limits
 from reflectory.nodes.records import Execution
 from reflectory.nodes.run import Run
 from reflectory.nodes.watcher import WATCHER, Watcher
@@ -24,10 +25,11 @@ TRUNCATED = "The reply was truncated before its end. Give a shorter, complete an
 def delegate(run: Run, worker: Any, journal: Journal) -> Job[Execution]:
     watcher = Watcher(run, "executor", steps=True)
     try:
-        # An executor makes many calls, so it has the run's time, not one call's.
-        seconds = run.time_for("executor") if "call_seconds" in run.limits.model_fields_set else run.seconds_left
-        options: Any = {"seconds": max(seconds, 0), "scope": [(JOURNAL, journal), (WATCHER, watcher)]}
-        run.time_for("executor")
+        # An executor makes many calls, so it has the run's time, not one call's, unless that was set.
+        seconds = run.time_for("executor")
+        if run.limits.call_seconds == Limits.model_fields["call_seconds"].default:
+            seconds = max(run.seconds_left, seconds)
+        options: Any = {"seconds": seconds, "scope": [(JOURNAL, journal), (WATCHER, watcher)]}
         value = yield (_runnable if isinstance(worker, Runnable) else _function)(run, worker, options)
         execution = read(value)
     except Exception as error:

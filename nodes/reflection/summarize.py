@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reflectory.nodes import budget
+from reflectory.nodes.journal import saver_in
 from reflectory.nodes.records import Attempt, IssueKind, Status, StopReason, best_attempt
 from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.reflection.improve import MAX_SUGGESTIONS
@@ -65,7 +66,7 @@ def summarize(run: Run) -> Update:
     reason = state.reflection.stop_reason if state.reflection else None
     assert reason is not None
     asks = reason in _GAVE_UP and setup.on_give_up == "ask"
-    pauses = asks or (reason is StopReason.NEEDS_INPUT and setup.has_checkpointer)
+    pauses = asks or (reason is StopReason.NEEDS_INPUT and setup.has_checkpointer and bool(saver_in(run.config)))
     later = [issue for issue in last.issues if issue.kind in _ABOUT_THE_RUN and issue not in best.issues]
     recovery = last.improvements[:1] if last.issue(IssueKind.LOOP) else []
     changes = {

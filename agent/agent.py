@@ -1,0 +1,265 @@
+"""`Agent`. It wires and delegates."""
+
+import functools
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal, Unpack
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph.state import CompiledStateGraph
+
+from reflectory import batching, streaming
+from reflectory.as_tool import as_tool
+from reflectory.batching import Task
+from reflectory.building import build, with_settings
+from reflectory.chat import chat_graph
+from reflectory.checkpoints import open_saver
+from reflectory.intake import RunOptions, TaskOptions
+from reflectory.ledger import Entry, Ledger
+from reflectory.nodes.effects import Job, adrive, drive
+from reflectory.nodes.events import Event
+from reflectory.nodes.limits import Limits
+from reflectory.nodes.plan import Plan
+from reflectory.nodes.policy import Policy
+from reflectory.progress import shown
+from reflectory.result import Result, Results, T
+from reflectory.runner import Runner
+from reflectory.settings import load_settings
+
+Model = str | Runnable[Any, Any]
+Location = str | os.PathLike[str]
+Function = Callable[..., Any]
+
+
+class Agent(Generic[T]):
+    """Does a task, checks the answer, retries the cheapest way that helps, and records the run in a ledger.
+
+        agent = Agent("local", checks=[checks.max_words(30)])
+        result = agent.run("Explain DNS.")
+
+    One agent may be shared by threads and coroutines. An argument left out comes from `REFLECTORY_*`, then from the
+    settings file, then from the default in brackets.
+
+    Args:
+        model: A LangChain chat model, "openai:NAME", "local" or "local:REPO_OR_GGUF".
+        tools: Functions or LangChain tools, for the planner. Wrap one with a side effect in `once`.
+        checks: Functions of the output that must all pass. See `reflectory.checks`.
+        criteria: Sentences that a judge grades once the checks pass.
+        output: A pydantic type that the answer is parsed into.
+        limits: Attempts, tokens and seconds (3, 100,000 and 600).
+        ledger: A `*.db` file, a folder, a postgresql:// URL or a `Ledger` (in memory).
+        name: Agents of one name share what they learn ("agent").
+        instructions: The system prompt.
+        executor: Your own function, Runnable or compiled graph, to do the work in place of the model.
+        plan: "auto" plans only with tools, True always does, and a `Plan` is followed as it is.
+        judge: A model to judge with, "always", or False. Left out, it runs with criteria or without checks.
+        critic: A model that reviews rejected answers, "always", or False.
+        threshold: The score that is accepted (0.8).
+        strategy: Pins "repair", "resample", "critique" or "reassign"; "learned" lets the ledger choose.
+        fallbacks: Models or executors that take over, in order, before the run gives up.
+        style: "concise" or "comprehensive", for answers written from sources.
+        learn: Whether to recall from the ledger and add to what it teaches (True).
+        reflection: False makes one attempt only. Checks still run.
+        policy: Which tools may run, and what feedback may say.
+        prompts: Replacements for the templates, by name or as a folder.
+        on_give_up: Return the "best" attempt, "raise" `RunFailedError`, or "ask" a person.
+        checkpointer: Keeps runs for `resume`: a `*.db` file, a postgresql:// URL or a LangGraph saver.
+        base_url, api_key: For "openai:NAME" on any compatible server.
+        metrics: True, or a Prometheus `CollectorRegistry`, to count runs, attempts and tokens.
+        seed: Makes the agent's own random choices repeatable.
+        settings: A TOML or YAML file.
+    """
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        *,
+        tools: Sequence[Function | BaseTool] | None = None,
+        checks: Sequence[Function] | None = None,
+        criteria: Sequence[str] | None = None,
+        output: type[T] | None = None,
+        limits: Limits | None = None,
+        ledger: Location | Ledger | None = None,
+        name: str | None = None,
+        instructions: str | None = None,
+        executor: Function | Runnable[Any, Any] | None = None,
+        plan: Plan | bool | Literal["auto"] | None = None,
+        judge: Model | bool | None = None,
+        critic: Model | bool | None = None,
+        threshold: float | None = None,
+        strategy: str | None = None,
+        fallbacks: Sequence[Model | Function] | None = None,
+        style: Literal["concise", "comprehensive"] | None = None,
+        learn: bool | None = None,
+        reflection: bool | None = None,
+        policy: Policy | None = None,
+        prompts: Mapping[str, str] | Location | None = None,
+        on_give_up: Literal["best", "raise", "ask"] | None = None,
+        checkpointer: "Location | BaseCheckpointSaver[Any] | None" = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        metrics: Any = None,
+        seed: int | None = None,
+        settings: Location | None = None,
+    ) -> None:
+        given = {key: value for key, value in locals().items() if key != "self"}
+        options = with_settings(given, load_settings(settings))
+        self._setup = build(options)
+        self._runner = Runner(self._setup, open_saver(options["checkpointer"]))
+
+    @property
+    def name(self) -> str:
+        return self._setup.name
+
+    @property
+    def ledger(self) -> Ledger:
+        """Where this agent's runs are recorded."""
+        return self._setup.ledger
+
+    @functools.cached_property
+    def graph(self) -> "CompiledStateGraph[Any, Any, Any, Any]":
+        """A compiled graph, and a node for any parent whose `messages` has a reducer.
+
+        It adds one AIMessage, and `outcome(message)` gives that run's result.
+        """
+        return chat_graph(self._setup, self._runner.saver)
+
+    def run(self, task: str, **options: Unpack[RunOptions]) -> Result[T]:
+        """Do a task. A failure comes back as a result that is not `ok`; only misuse raises.
+
+        Args:
+            context: Texts or Documents to work from.
+            scope: A tenant or user. Nothing is recalled across scopes.
+            source_id: The S- or T-entry that this run works on. A success completes it.
+            thread_id: The name to `resume` this run by, given a checkpointer.
+            run_id: Your own key for the run. A run with the same one replaces this one's R-entry.
+            checks, criteria: Added to the agent's.
+            threshold, limits: In place of the agent's.
+            on_event: Called with each event, from the thread that does the work.
+            progress: Whether to show the run as it goes. By default only a notebook does.
+            config: LangChain callbacks, tags and metadata for the inner calls.
+        """
+        return drive(self._start(task, options))
+
+    async def arun(self, task: str, **options: Unpack[RunOptions]) -> Result[T]:
+        """`run`, without blocking the event loop."""
+        return await adrive(self._start(task, options))
+
+    def stream(self, task: str, *, accepted_only: bool = False, **options: Unpack[RunOptions]) -> Iterator[Event]:
+        """`run`, as the events of `reflectory.events`. The last is `Done`, with the result.
+
+        With `accepted_only`, no draft is shown: there are only stages, the accepted text if any, and `Done`.
+        """
+        state, live = self._runner.prepare(task, options)
+        job = self._runner.start(state, live, options.get("config"))
+        return streaming.stream(job, live, accepted_only=accepted_only)
+
+    def astream(self, task: str, *, accepted_only: bool = False, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
+        """`stream`, for `async for`."""
+        state, live = self._runner.prepare(task, options)
+        job = self._runner.start(state, live, options.get("config"))
+        return streaming.astream(job, live, accepted_only=accepted_only)
+
+    def batch(
+        self,
+        tasks: Iterable[Task],
+        *,
+        concurrency: int = 4,
+        progress: bool | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Results[T]:
+        """Run many tasks and return their results in order. A task that cannot run gets a failed result.
+
+        A task is text, or a mapping of "task" and options of its own. The progress bar shows in a terminal or a
+        notebook unless `progress` says otherwise.
+        """
+        return drive(batching.batch(self._runner, tasks, options, concurrency, progress))
+
+    async def abatch(
+        self,
+        tasks: Iterable[Task],
+        *,
+        concurrency: int = 4,
+        progress: bool | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Results[T]:
+        """`batch`, without blocking the event loop."""
+        return await adrive(batching.batch(self._runner, tasks, options, concurrency, progress))
+
+    def resume(
+        self,
+        thread_id: str,
+        *,
+        hint: str | None = None,
+        answer: Any = None,
+        accept: bool = False,
+        happened: bool | None = None,
+        scope: str | None = None,
+        checks: Sequence[Function] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Result[T]:
+        """Go on with a paused run or, with no reply, with one that a crash cut short.
+
+        A `hint` grants one more attempt with fresh limits. An `answer` is checked like any other. `accept` takes the
+        best attempt as it is, unverified. `happened` says whether a `once` call of unknown outcome took effect.
+        Checks that were given to `run` must be given again.
+        """
+        reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
+        return drive(self._runner.resume(thread_id, reply, options))
+
+    async def aresume(
+        self,
+        thread_id: str,
+        *,
+        hint: str | None = None,
+        answer: Any = None,
+        accept: bool = False,
+        happened: bool | None = None,
+        scope: str | None = None,
+        checks: Sequence[Function] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+        config: RunnableConfig | None = None,
+    ) -> Result[T]:
+        """`resume`, without blocking the event loop."""
+        reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
+        return await adrive(self._runner.resume(thread_id, reply, options))
+
+    def feedback(
+        self,
+        entry_id: str,
+        *,
+        correct: bool | None = None,
+        answer: Any = None,
+        note: str | None = None,
+        scope: str | None = None,
+    ) -> Entry:
+        """Confirm or correct a run. A confirmed or corrected `answer` becomes an example, and a `note` a lesson."""
+        redact = self._setup.policy.redact
+        return self.ledger.feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope, redact=redact)
+
+    def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
+        """Erase what a run taught, and suspend the unconfirmed runs that drew on it."""
+        return self.ledger.forget(entry_id, scope=scope)
+
+    def as_tool(self, name: str | None = None, description: str | None = None) -> BaseTool:
+        """This agent as a LangChain tool. A run that is not `ok` reaches the caller as a tool error."""
+        return as_tool(self._runner, name, description)
+
+    def _start(self, task: str, options: RunOptions) -> Job[Result[Any]]:
+        state, live = self._runner.prepare(task, options)
+        with shown(live, options.get("progress")):
+            return (yield from self._runner.start(state, live, options.get("config")))
+
+    def _repr_html_(self) -> str:
+        from reflectory.display import agent_html
+
+        return agent_html(self)
+
+    def __repr__(self) -> str:
+        checks = [check.name for check in self._setup.checks]
+        return f"Agent(name={self.name!r}, tools={list(self._setup.tools)}, checks={checks}, ledger={self.ledger!r})"

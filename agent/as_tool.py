@@ -1,0 +1,49 @@
+"""An agent as a tool of another."""
+
+import re
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import BaseModel, Field
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.effects import Job, adrive, drive
+from reflectory.result import RunFailedError
+from reflectory.runner import Runner
+
+
+class _Arguments(BaseModel):
+    task: str = Field(description="The whole task, with every fact that is needed to do it.")
+
+
+def as_tool(runner: Runner, name: str | None, description: str | None) -> BaseTool:
+    def job(task: str, config: RunnableConfig) -> Job[tuple[str, dict[str, Any]]]:
+        if not task.strip():
+            raise ToolException("The task is empty.")
+        try:
+            result = yield from runner.start(*runner.prepare(task, {"config": config}), config)
+        except RunFailedError as error:
+            result = error.result
+        if not result.ok:
+            best = f"\nIts best answer, which was not accepted:\n{result.text}" if result.text else ""
+            raise ToolException(f"{RunFailedError(result)}{best}")
+        return result.text or "", result.to_dict()
+
+    def call(task: str, config: RunnableConfig) -> tuple[str, dict[str, Any]]:
+        return drive(job(task, config))
+
+    async def acall(task: str, config: RunnableConfig) -> tuple[str, dict[str, Any]]:
+        return await adrive(job(task, config))
+
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise UsageError(f"A tool's name is up to 64 letters, digits, _ and -, not {name!r}.")
+    return StructuredTool(
+        name=name or re.sub(r"[^A-Za-z0-9_-]", "_", runner.setup.name)[:64],
+        description=description or runner.setup.instructions[:500] or "Does a task and checks its own answer.",
+        args_schema=_Arguments,
+        func=call,
+        coroutine=acall,
+        response_format="content_and_artifact",
+        handle_tool_error=True,
+    )

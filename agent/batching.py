@@ -1,0 +1,90 @@
+"""Many tasks, a few at a time. Results keep the order of the tasks, and one that fails takes no other with it."""
+
+import contextlib
+import dataclasses
+import sys
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from reflectory.arguments import listed
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.effects import Job, Parallel
+from reflectory.nodes.failures import describe
+from reflectory.result import Result, Results, RunFailedError, failed
+from reflectory.runner import Runner
+
+Task = str | Mapping[str, Any]
+
+
+def batch(
+    runner: Runner, tasks: Iterable[Task], options: Mapping[str, Any], concurrency: int, progress: bool | None
+) -> Job[Results[Any]]:
+    if isinstance(tasks, str | bytes | Mapping) or not isinstance(tasks, Iterable):
+        raise UsageError(f"batch takes a list of tasks, not a {type(tasks).__name__}. For one task, use run.")
+    if type(concurrency) is not int or concurrency < 1:
+        raise UsageError(f"concurrency= takes a whole number from 1, not {concurrency!r}.")
+    for name in ("source_id", "run_id"):
+        if options.get(name) is not None:
+            raise UsageError(f'{name} belongs to one run. Give each task its own: {{"task": ..., "{name}": ...}}.')
+    runner.prepare("A trial of the options that all tasks share.", options)
+    waiting = deque(enumerate(tasks))
+    results: dict[int, Result[Any]] = {}
+
+    def work(advance: Callable[[Result[Any]], None]) -> Job[None]:
+        while True:
+            try:
+                index, task = waiting.popleft()
+            except IndexError:
+                return
+            results[index] = yield from one_of_many(runner, index, task, options)
+            advance(results[index])
+
+    with progress_bar(len(waiting), progress) as advance:
+        yield Parallel([work(advance) for _ in range(min(concurrency, len(waiting)))])
+    return Results(results[index] for index in range(len(results)))
+
+
+def one_of_many(runner: Runner, index: int, task: Task, shared: Mapping[str, Any]) -> Job[Result[Any]]:
+    """A task's result, whatever goes wrong. A mapping holds the task and options of its own."""
+    options = {**shared, "progress": False, **(task if isinstance(task, Mapping) else {"task": task})}
+    text = options.pop("task", "")
+    try:
+        if shared.get("thread_id") and options["thread_id"] == shared["thread_id"]:
+            options["thread_id"] = f"{shared['thread_id']}-{index}"
+        if isinstance(task, Mapping):
+            for name in {"checks", "criteria"} & task.keys() & shared.keys():
+                options[name] = [*listed(shared[name]), *listed(task[name])]
+        state, live = runner.prepare(text, options)
+        # A thread of its own parts the run from a parent's checkpoints, whose places depend on the order of calls.
+        config = {**(options.get("config") or {}), "configurable": {"thread_id": uuid.uuid4().hex}}
+        if runner.saver and shared.get("config") and not options.get("thread_id"):
+            state.request = state.request.model_copy(update=config["configurable"])
+        return (yield from runner.start(state, live, config))  # type: ignore[arg-type]
+    except RunFailedError as error:
+        return error.result
+    except Exception as error:
+        return dataclasses.replace(failed(text, describe(error)), thread_id=options.get("thread_id"))
+
+
+@contextlib.contextmanager
+def progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[Result[Any]], None]]:
+    """Shown where somebody can see it, in a terminal or a notebook, unless `wanted` says otherwise."""
+    if not ((sys.stderr.isatty() or "ipykernel" in sys.modules) if wanted is None else wanted):
+        yield lambda result: None
+        return
+    from tqdm import tqdm
+
+    oks: list[bool] = []
+    lock = threading.Lock()
+    with tqdm(total=total, unit="task", file=sys.stdout if "ipykernel" in sys.modules else sys.stderr) as bar:
+
+        def advance(result: Result[Any]) -> None:
+            oks.append(result.ok)
+            with lock:
+                bar.set_postfix_str(f"{sum(oks)} ok", refresh=False)
+                bar.update()
+
+        yield advance

@@ -1,0 +1,15 @@
+"""The events of `Agent.stream`. Tell them apart by class, or by `event.type`."""
+
+from reflectory.nodes.events import (
+    Done,
+    Evaluated,
+    Event,
+    Planned,
+    Retrying,
+    StageStarted,
+    StepFinished,
+    StepStarted,
+    Token,
+)
+
+__all__ = ["Done", "Evaluated", "Event", "Planned", "Retrying", "StageStarted", "StepFinished", "StepStarted", "Token"]

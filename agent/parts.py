@@ -1,0 +1,97 @@
+"""The agent's nodes, for a graph that you wire yourself over `WorkflowState` or a subclass of it.
+
+Each takes the `Agent` whose model, tools, checks, limits and ledger it uses.
+"""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+
+from reflectory import intake
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes import routing
+from reflectory.nodes.effects import Job
+from reflectory.nodes.executor import execute
+from reflectory.nodes.node import Body, JobNode, stage
+from reflectory.nodes.planner import plan
+from reflectory.nodes.recall import recall, run_id
+from reflectory.nodes.record import record
+from reflectory.nodes.records import Execution
+from reflectory.nodes.reflection.phases import reflect
+from reflectory.nodes.run import Live, Run, Update
+from reflectory.nodes.state import WorkflowState
+
+if TYPE_CHECKING:
+    from reflectory.agent import Agent
+
+__all__ = ["Execution", "ExecutorNode", "PlannerNode", "RecordNode", "ReflectionNode", "WorkflowState", "route"]
+
+
+class _Part(JobNode):
+    def __init__(self, agent: "Agent[Any]") -> None:
+        if not hasattr(agent, "_setup"):
+            raise UsageError(f"{type(self).__name__} takes an Agent, as in {type(self).__name__}(Agent(model, ...)).")
+        self._setup = agent._setup
+
+    def _opened(self, state: WorkflowState, config: RunnableConfig) -> Update:
+        """What makes the state a run's own: all of it afresh after a run that has ended, and an id."""
+        if state.request.run_id and not (state.reflection and state.reflection.stop_reason):
+            return {}
+        scope = intake.scope_in(config) or (None if state.request.run_id else state.request.scope)
+        options = {"context": state.context, "scope": scope}
+        fresh, _ = intake.first_state(self._setup, state.task, options, recall=scope is not None)
+        fresh.request = fresh.request.model_copy(update={"run_id": run_id(Run(self._setup, fresh, config, Live()))})
+        return dict(fresh)
+
+    def _stages(self, state: WorkflowState, config: RunnableConfig, update: Update, **bodies: Body) -> Job[Update]:
+        for name, body in bodies.items():
+            update |= yield from stage(name, body, self._setup, state.model_copy(update=update), config, Live())
+        return update
+
+
+class PlannerNode(_Part):
+    """Recalls at the start of a run, and makes or changes the plan."""
+
+    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        opened = self._opened(state, config)
+        return self._stages(state, config, opened, **({"recall": recall} if opened else {}), plan=plan)
+
+
+class ExecutorNode(_Part):
+    """Runs the plan and writes the answer into `execution`. It plans first where no `PlannerNode` has."""
+
+    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        update = self._opened(state, config)
+        first: dict[str, Body] = {"recall": recall, "plan": plan} if update else {}
+        if not update and state.stage == "decide" and routing.after_decide(state) == "plan":
+            first = {"plan": plan}
+        update = yield from self._stages(state, config, update, **first, execute=execute)
+        while routing.after_execute(state.model_copy(update=update)) == "plan":
+            update = yield from self._stages(state, config, update, plan=plan, execute=execute)
+        return update
+
+
+class ReflectionNode(_Part):
+    """Evaluates `execution`, analyzes it, suggests improvements, decides on a retry, and summarizes a run that stops.
+
+    Your own worker node returns `{"execution": Execution(output=...)}`, and reads `state.feedback` on a retry.
+    """
+
+    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        update = self._opened(state, config)
+        update.pop("execution", None)
+        return update | (yield from reflect(self._setup, state.model_copy(update=update), config, Live()))
+
+
+class RecordNode(_Part):
+    """Writes the R-entry of a run that has stopped, and puts its id in `entry_id`."""
+
+    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        if not (state.reflection and state.reflection.stop_reason):
+            raise UsageError('RecordNode needs a run that has stopped. Put it after the "done" branch of route.')
+        return self._stages(state, config, {}, record=record)
+
+
+def route(state: WorkflowState) -> Literal["retry", "done"]:
+    """The branch to take after a `ReflectionNode`."""
+    return "retry" if state.reflection and state.reflection.should_retry else "done"

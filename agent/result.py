@@ -1,0 +1,200 @@
+"""What a run gives back."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from pydantic import TypeAdapter
+from typing_extensions import TypeVar
+
+from reflectory.ledger import Entry
+from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes import budget
+from reflectory.nodes.plan import Plan
+from reflectory.nodes.record import is_verified
+from reflectory.nodes.records import Attempt, Reflection, Status, StopReason, Usage, as_json
+from reflectory.nodes.reflection.checking import as_typed
+from reflectory.nodes.reflection.summarize import LABELS, reported
+from reflectory.nodes.state import Recalled, WorkflowState
+
+T = TypeVar("T", default=str)
+METADATA_KEY = "reflectory"
+# The output types of this process by name, so that a result which travelled as JSON gets its type back.
+OUTPUT_TYPES: dict[str, TypeAdapter[Any]] = {}
+
+
+class RunFailedError(ReflectoryError):
+    """A run ended without an accepted answer. `result` holds all that it did."""
+
+    def __init__(self, result: "Result[Any]") -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        result = self.result
+        return f"The run ended as {result.status} ({result.stop_reason}): {result.why or 'no answer was accepted'}"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(Generic[T]):
+    """The best attempt of a run, and what led to it. Test `ok` before you use `output`, or call `unwrap()`."""
+
+    task: str
+    output: T | None = None
+    text: str | None = None
+    status: Status = Status.FAILURE
+    stop_reason: StopReason = StopReason.ERROR
+    score: float | None = None
+    verified: bool = False
+    summary: str = ""
+    errors: list[str] = field(default_factory=list)
+    plan: Plan | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    reflection: Reflection = field(default_factory=Reflection)
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    entry: Entry | None = None
+    memories: list[Recalled] = field(default_factory=list)
+    run_id: str = ""
+    thread_id: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the status is `success`."""
+        return self.status is Status.SUCCESS
+
+    @property
+    def best(self) -> Attempt | None:
+        """The attempt that `output`, `status` and `score` describe."""
+        return reported(self.attempts) if self.attempts else None
+
+    @property
+    def recalled(self) -> list[str]:
+        """The ids of the entries that the run drew on. `memories` has their text."""
+        return list(dict.fromkeys(memory.id for memory in self.memories))
+
+    @property
+    def question(self) -> str | None:
+        """What a paused run asks. Reply with `Agent.resume(result.thread_id, ...)`."""
+        return self.reflection.question
+
+    @property
+    def why(self) -> str:
+        """In a few words, what kept the run from success."""
+        if self.ok:
+            return ""
+        causes = [self.question, self.best and self.best.feedback, *self.errors[-1:]]
+        causes += [issue.message for issue in self.reflection.issues]
+        return budget.clip(next((cause for cause in causes if isinstance(cause, str) and cause), ""), 1000)
+
+    def unwrap(self) -> T:
+        """The output, or `RunFailedError` unless the run is `ok`."""
+        if not self.ok or self.output is None:
+            raise RunFailedError(self)
+        return self.output
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON values."""
+        fields = {each.name: as_json(getattr(self, each.name)) for each in dataclasses.fields(self)}
+        fields["usage"]["total_tokens"] = self.usage.total_tokens
+        return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        output = budget.clip(repr(self.output), 200)
+        return f"Result(status='{self.status}', stop_reason='{self.stop_reason}', score={self.score}, output={output})"
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.summary, self.text, self.why]))
+
+
+class Results(list[Result[T]], Generic[T]):
+    """The results of a batch, in the order of its tasks."""
+
+
+def outcome(message: Any) -> Result[Any]:
+    """The result of the run that wrote this message, as `agent.graph` and `ReflectionMiddleware` add one."""
+    metadata = message.get("response_metadata") if isinstance(message, Mapping) else None
+    stored = (metadata or getattr(message, "response_metadata", None) or {}).get(METADATA_KEY)
+    if not isinstance(stored, Mapping):
+        raise UsageError(
+            f"This {type(message).__name__} holds no result. Give the message that the agent added, "
+            'usually state["messages"][-1].'
+        )
+    result = from_dict(stored)
+    return _retyped(result, OUTPUT_TYPES.get(stored.get("output_type", "")))
+
+
+def as_metadata(result: Result[Any], output_type: str) -> dict[str, Any]:
+    """What `outcome` reads from a message's `response_metadata`."""
+    return {METADATA_KEY: result.to_dict() | {"output_type": output_type}}
+
+
+def from_dict(fields: Mapping[str, Any]) -> Result[Any]:
+    return _STORED.validate_python(dict(fields))
+
+
+def result_of(state: WorkflowState, entry: Entry | None, adapter: TypeAdapter[Any] | None = None) -> Result[Any]:
+    """The result of a run that has stopped. Give `adapter` for a state that was read from a checkpoint."""
+    best, reflection = reported(state.attempts), state.reflection
+    assert reflection and reflection.stop_reason
+    result: Result[Any] = Result(
+        output=best.output,
+        text=best.text,
+        status=best.status,
+        stop_reason=reflection.stop_reason,
+        score=best.score,
+        verified=is_verified(state),
+        summary=reflection.summary,
+        reflection=reflection,
+        entry=entry,
+        **_about(state),
+    )
+    return _retyped(result, adapter)
+
+
+def interrupted(state: WorkflowState, question: str) -> Result[Any]:
+    """The result of a run in which the user's own tool, check or executor called LangGraph's `interrupt`."""
+    ending: dict[str, Any] = {"status": Status.NEED_MORE_INFO, "stop_reason": StopReason.NEEDS_INPUT}
+    ending["summary"] = LABELS[Status.NEED_MORE_INFO]
+    return Result(reflection=Reflection(question=question, **ending), **ending, **_about(state))
+
+
+def failed(task: object, cause: str) -> Result[Any]:
+    """The result of a task that could not be run at all."""
+    summary = LABELS[Status.FAILURE]
+    reflection = Reflection(stop_reason=StopReason.ERROR, summary=summary)
+    return Result(task=str(task), summary=summary, errors=[cause], reflection=reflection)
+
+
+def _about(state: WorkflowState) -> dict[str, Any]:
+    return {
+        "task": state.task,
+        "errors": state.errors,
+        "plan": state.plan,
+        "attempts": state.attempts,
+        "usage": state.usage,
+        "seconds": state.spent.seconds,
+        "memories": state.recalled,
+        "run_id": state.request.run_id,
+        "thread_id": state.request.thread_id,
+    }
+
+
+def _retyped(result: Result[Any], adapter: TypeAdapter[Any] | None) -> Result[Any]:
+    """Outputs that were stored as JSON, parsed again from the text that passed the type."""
+    if adapter is None or not result.attempts:
+        return result
+    attempts = list(result.attempts)
+    for index, attempt in enumerate(attempts):
+        if attempt.output is not None and attempt.text is not None:
+            with contextlib.suppress(ValueError):  # The type has changed since. The JSON is still of use.
+                attempts[index] = attempt.model_copy(update={"output": as_typed(attempt.text, adapter)})
+    return dataclasses.replace(result, attempts=attempts, output=reported(attempts).output)
+
+
+_STORED: TypeAdapter[Result[Any]] = TypeAdapter(Result[Any])

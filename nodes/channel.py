@@ -1,0 +1,26 @@
+"""How the state is put in a checkpoint."""
+
+import functools
+from typing import Any, Self
+
+from langgraph.channels import LastValue
+from pydantic import TypeAdapter
+
+
+class AsJson(LastValue[Any]):
+    """Checkpoints plain JSON, so that a stored run names no class and opens under any serializer's allow-list."""
+
+    __slots__ = ()
+
+    def checkpoint(self) -> Any:
+        value = super().checkpoint()
+        return _adapter(self.typ).dump_python(value, mode="json", warnings=False) if self.is_available() else value
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        stored = isinstance(checkpoint, dict | list)
+        return super().from_checkpoint(_adapter(self.typ).validate_python(checkpoint) if stored else checkpoint)
+
+
+@functools.cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
