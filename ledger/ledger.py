@@ -65,9 +65,12 @@ class Ledger(Learning, Planning):
         return summarize(self._select("reflection", since, until, given(name=name, scope=scope)))
 
     def verify(self, *, fix: bool = False) -> Verification:
-        """Report stale checksums, broken links and unreadable fields. `fix` renews the checksums, and nothing else."""
+        """Report stale checksums, broken links and unreadable fields.
+
+        `fix` renews a folder's checksums or a database's index after an edit by hand. It changes no entry.
+        """
         if fix:
-            self.store.refresh_checksums()
+            self.store.mend()
         return verify(self.store)
 
     def export(self, folder: Location, *, overwrite: bool = False) -> int:

@@ -82,9 +82,13 @@ def scrub(value: Any, *, secrets: bool = True) -> Any:
         return redact(value) if secrets else value
     if isinstance(value, dict):
         return {
-            key: MARK if secrets and isinstance(item, str) and _NAME.search(str(key)) else scrub(item, secrets=secrets)
+            scrub(key, secrets=secrets): MARK if secrets and _is_login(key, item) else scrub(item, secrets=secrets)
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):
         return [scrub(item, secrets=secrets) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _is_login(key: object, value: object) -> bool:
+    return isinstance(value, str) and _NAME.search(str(key)) is not None

@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id, number_of
+from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id
 from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.index import digest
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.folder import FolderStore
@@ -57,16 +58,16 @@ def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
                 f"{source.location} holds no ledger. Give the folder that has goal.json, schedule.json or "
                 "reflection.json in it."
             )
-        renamed, present = _plan(ours, theirs, renumber=renumber)
+        renamed = _plan(ours, theirs, renumber=renumber)
         for kind in KINDS:
             for text in theirs.texts(kind):
-                doc = json.loads(text)
-                if doc["id"] in present or (doc["id"] not in renamed and ours.stored(doc["id"]) is not None):
-                    continue
-                if not trust and "run_id" in doc:
-                    doc[IMPORTED] = True
-                ours.write(kind, _relink(doc, renamed))
-                added += 1
+                doc = _relink(json.loads(text), renamed)
+                stored = ours.stored(doc["id"])
+                if stored is None:
+                    ours.write(kind, doc | {IMPORTED: True} if not trust and "run_id" in doc else doc)
+                    added += 1
+                elif trust and stored and IMPORTED in stored and _same(stored, doc):
+                    ours.write(kind, doc)  # It was first imported without trust.
             ours.reserve(kind, theirs.last_number(kind))
         for name in (*KINDS, dna.MANIFEST):
             if ours.envelope(name) is None and (envelope := theirs.envelope(name)) is not None:
@@ -74,11 +75,10 @@ def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
     return added
 
 
-def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> tuple[dict[str, str], set[str]]:
-    """New ids for the entries whose id is taken, and the runs that are already here under another id."""
+def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> dict[str, str]:
+    """The id here of each incoming entry that cannot keep its own: a new one, or the one it already has."""
     renamed: dict[str, str] = {}
-    present: set[str] = set()
-    clashes: list[tuple[Kind, str]] = []
+    clashes: dict[Kind, dict[str, int]] = {}
     for kind in KINDS:
         for text in theirs.texts(kind):
             doc = json.loads(text)
@@ -86,21 +86,36 @@ def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> tuple[di
             if _same(stored, doc):
                 continue
             if isinstance(doc.get("run_id"), str) and (run := ours.run(doc["run_id"])):
-                present.add(doc["id"])  # One entry a run: ours stays, with any feedback given here.
-                renamed[doc["id"]] = run["id"]
+                renamed[doc["id"]] = run["id"]  # One entry a run: ours stays, with any feedback given here.
             elif stored is not None:
-                clashes.append((kind, doc["id"]))
+                clashes.setdefault(kind, {})[doc["id"]] = _content(doc)
     if clashes and not renumber:
-        ids = ", ".join(entry_id for _, entry_id in clashes[:_NAMED]) + (" and more" if clashes[_NAMED:] else "")
+        taken = [entry_id for some in clashes.values() for entry_id in some]
+        ids = ", ".join(taken[:_NAMED]) + (" and more" if taken[_NAMED:] else "")
         raise LedgerError(
             f"This ledger already has other entries with the ids {ids}. Nothing was changed; import into a new "
             "ledger, or pass renumber=True (--renumber) to give the incoming ones new ids."
         )
-    last = {kind: max(ours.last_number(kind), theirs.last_number(kind)) for kind in KINDS}
-    for kind, entry_id in clashes:
-        last[kind] = max(last[kind], number_of(entry_id)) + 1
-        renamed[entry_id] = format_id(kind, last[kind])
-    return renamed, present
+    for kind, some in clashes.items():
+        last = max(ours.last_number(kind), theirs.last_number(kind))
+        twins: dict[int, list[str]] = {content: [] for content in some.values()}  # Left here by an earlier import.
+        for doc in map(json.loads, ours.texts(kind)):
+            if (content := _content(doc)) in twins and not _same(theirs.stored(doc["id"]), doc):
+                twins[content].append(doc["id"])
+        for entry_id, content in some.items():
+            if twins[content]:
+                renamed[entry_id] = twins[content].pop(0)
+                continue
+            last += 1
+            while ours.stored(format_id(kind, last)) or theirs.stored(format_id(kind, last)):
+                last += 1  # Someone filed an entry with this letter under another kind.
+            renamed[entry_id] = format_id(kind, last)
+    return renamed
+
+
+def _content(doc: Doc) -> int:
+    """The same for an entry before and after renumbering."""
+    return digest({key: value for key, value in doc.items() if key not in (*_LINK_FIELDS, IMPORTED)})
 
 
 def _relink(doc: Doc, renamed: dict[str, str]) -> Doc:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
+from reflectory.ledger.entry import Entry
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -33,8 +35,13 @@ def say(text: object = "", *, err: bool = False) -> None:
 
 def as_json(value: Any, *, indent: int | None = 2) -> str:
     """JSON that is safe on a terminal. The value may hold entries, pydantic records, dataclasses and times."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, default=to_jsonable_python)
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def _plain(value: Any) -> Any:
+    # An entry is JSON already, and may hold half a surrogate pair, which pydantic refuses to write.
+    return {"id": value.id, **(value.model_extra or {})} if isinstance(value, Entry) else to_jsonable_python(value)
 
 
 def print_json(value: Any) -> None:

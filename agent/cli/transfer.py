@@ -7,6 +7,7 @@ import typer
 
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
 from reflectory.cli.output import print_json, say
+from reflectory.ledger.entry import IMPORTED
 
 
 def register(app: typer.Typer) -> None:
@@ -20,7 +21,7 @@ def _entries(count: int) -> str:
 
 
 def verify(
-    fix: Annotated[bool, typer.Option("--fix", help="Renew the checksums of files edited by hand.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Renew checksums or the index after an edit by hand.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on warnings too.")] = False,
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
@@ -75,7 +76,12 @@ def import_(
     require_existing(source)  # Before the target is opened, which would create it.
     with open_ledger(ledger) as book:
         count = book.load(source, trust=trust, renumber=renumber)
+        doubted = (
+            count and not trust and any(run.get(IMPORTED) for run in book.entries("reflection", newest_first=True))
+        )
     if as_json:
         print_json({"imported": count, "into": book.location})
     else:
         say(f"Imported {_entries(count)} into {book.location}.")
+    if doubted:
+        say("Imported runs are not recalled until confirmed. If they are yours, import again with --trust.", err=True)

@@ -153,8 +153,8 @@ class Store(ABC):
         """The errors and the warnings that only this kind of store can find in itself."""
         return [], []
 
-    def refresh_checksums(self) -> None:  # noqa: B027
-        """Accept the edits that were made by hand, where the store keeps checksums."""
+    def mend(self) -> None:  # noqa: B027
+        """Accept the edits that were made by hand: renew what the store derives from its entries."""
 
     def purge(self) -> None:  # noqa: B027
         """Drop the copies of erased text that the store may still hold."""

@@ -120,6 +120,11 @@ def listing_of(document: Any, *, manifest: bool = False) -> Listing:
     return Listing(metadata.get("version"), actual, stated not in (None, actual))
 
 
+def is_checksum(value: object) -> bool:
+    """Whether it is a real one, and no placeholder."""
+    return re.fullmatch(r"sha256:[0-9a-f]{64}", str(value)) is not None
+
+
 def piece_of(text: str) -> Piece:
     entry = json.loads(text)
     imported = bool(entry.pop(IMPORTED, False))

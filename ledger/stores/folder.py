@@ -175,8 +175,10 @@ class FolderStore(Store):
         with self.read() as tx:
             manifest, listings, advice = tx.envelope(dna.MANIFEST), dict(self._listings), self._advice()
         stale = [f"{kind}.json" for kind, listing in listings.items() if listing.stale]
+        missing = []
         if manifest is not None:
             stated = {str(row.get("module")): row.get("checksum") for row in records(manifest.get("ledgers"))}
+            missing = [f"{kind}.json" for kind in KINDS if dna.is_checksum(stated.get(kind)) and kind not in listings]
             behind = any(stated.get(kind) not in (None, listing.checksum) for kind, listing in listings.items())
             if behind or dna.listing_of(manifest, manifest=True).stale:
                 stale.append(_MANIFEST_FILE)
@@ -188,9 +190,15 @@ class FolderStore(Store):
             f"{path.name} holds a change that a crash cut short before the file was edited. Merge it, then delete it."
             for path in sorted(self.path.glob(f"*{journal.UNAPPLIED}"))
         ]
+        errors += [
+            f"{name} is missing, though {_MANIFEST_FILE} has its checksum. Restore it, or delete its row there."
+            for name in missing
+        ]
         return errors, notes + ([advice] if advice else [])
 
-    def refresh_checksums(self) -> None:
+    def mend(self) -> None:
+        if not self.path.exists():
+            return
         with self.read():
             stale = [kind for kind, listing in self._listings.items() if listing.stale]
         with self._lock, self._writing(also=stale):

@@ -3,6 +3,11 @@
 The entries table is the ledger. The others are an index that `index.facts_of` derives from it.
 """
 
+REINDEX = "REINDEX"
+"""In place of a statement: derive the index afresh, after the last step. A change to `facts_of` or `terms` needs it."""
+
+INDEX_TABLES = tuple(f"reflectory_{name}" for name in ("links", "tallies", "topics", "cards", "terms", "postings"))
+
 MIGRATIONS: dict[str, tuple[str, ...]] = {
     "0001_entries": (
         """CREATE TABLE reflectory_entries (
@@ -22,5 +27,6 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
         "CREATE UNIQUE INDEX reflectory_cards_best ON reflectory_cards (topic, standing, seq)",
         "CREATE TABLE reflectory_terms (term BIGINT PRIMARY KEY, topics BIGINT NOT NULL) {keyed}",
         "CREATE TABLE reflectory_postings (term BIGINT, topic BIGINT, PRIMARY KEY (term, topic)) {keyed}",
+        REINDEX,
     ),
 }

@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
-from reflectory.ledger.stores.sql import Connection, SqlStore
+from reflectory.ledger.stores.queries import Connection
+from reflectory.ledger.stores.sql import SqlStore
 
 try:
     import psycopg
@@ -26,6 +27,9 @@ SELECT pg_advisory_xact_lock(1380271692, hashtext(coalesce(current_schema(), '')
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _DEFAULTS = {"connect_timeout": "10", "application_name": "reflectory", "keepalives_idle": "30"}
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])((?:ssl)?password=)([^&]*)", re.IGNORECASE)
+_HOST = r"(?:\[[^\]]*\]|[^:,/?]*)(?::[0-9]{0,5})?"
+_HOSTS = re.compile(rf"{_HOST}(?:,{_HOST})*(?:[/?]|$)")
+_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 
 class _Connection:
@@ -52,20 +56,23 @@ class PostgresStore(SqlStore):
     driver_error = psycopg.Error
 
     def __init__(self, url: str) -> None:
-        rest = url.split(":", 1)[1].removeprefix("//")
+        _, slashes, rest = url.partition("://")
+        if not slashes:
+            raise UsageError(f"The Postgres URL lacks a slash. {_FORM}.")
         self._secrets = [match[2] for match in _PASSWORD_OPTION.finditer(rest)]
         login, at, address = _PASSWORD_OPTION.sub(r"\1***", rest).rpartition("@")
         user, colon, password = login.partition(":")
         if re.search(r"[@/]", login):  # The driver would take a part of the password for the host, and print it.
             raise UsageError("The Postgres URL has an @ or a / in its login or options. Write them as %40 and %2F.")
+        if not _HOSTS.match(address):  # Such as USER:PASSWORD without its @, which would be printed as a port.
+            raise UsageError(f"The Postgres URL has no HOST:PORT that can be read. {_FORM}.")
         self._secrets.append(password)
         self.location = f"postgresql://{user}{colon and ':***'}{at}{address}"
         try:
             self._options = {**_DEFAULTS, **conninfo_to_dict(f"postgresql://{rest}"), "client_encoding": "UTF8"}
         except (psycopg.Error, UnicodeError):
             raise UsageError(
-                f"{self.location} is not a Postgres URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-                "with signs such as % in the password percent-encoded."
+                f"{self.location} is not a Postgres URL. {_FORM}, with signs such as % in the password percent-encoded."
             ) from None
         self._was_up = False
         super().__init__(self.location)

@@ -8,8 +8,11 @@ from types import MappingProxyType
 
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.journal import LOCK_SECONDS, explained
-from reflectory.ledger.stores.sql import Connection, SqlStore
+from reflectory.ledger.stores.queries import Connection
+from reflectory.ledger.stores.sql import SqlStore
 
+# The limit shrinks the write-ahead log again after a large import.
+_SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16000000")
 _REMEDIES = {
     sqlite3.SQLITE_NOTADB: "It was left alone; choose another file",
     sqlite3.SQLITE_CORRUPT: "Restore a copy, or try the `.recover` command of sqlite3",
@@ -37,7 +40,7 @@ class SqliteStore(SqlStore):
         while True:
             connection = sqlite3.connect(self.path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
             try:
-                for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+                for setting in _SETTINGS:
                     connection.execute(f"PRAGMA {setting}")
             except sqlite3.Error as error:
                 connection.close()
@@ -64,7 +67,8 @@ class SqliteStore(SqlStore):
 
     def inspect(self) -> tuple[list[str], list[str]]:
         with self._begin(False) as tx:
-            return [f"{self.path.name}: {fault}" for (fault,) in tx.rows("PRAGMA quick_check") if fault != "ok"], []
+            errors = [f"{self.path.name}: {fault}" for (fault,) in tx.rows("PRAGMA quick_check") if fault != "ok"]
+        return (errors, []) if errors else super().inspect()
 
     def purge(self) -> None:
         # The write-ahead log holds old pages. If a reader is in the way, a later checkpoint overwrites them.

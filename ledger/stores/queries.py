@@ -1,0 +1,207 @@
+"""The queries that SQLite and Postgres share."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Protocol
+
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, tidy
+from reflectory.ledger.index import TOTAL, Card, Facts, Tally, digest, facts_of
+from reflectory.ledger.stores.base import Transaction, no_kind
+from reflectory.ledger.stores.migrations import INDEX_TABLES
+
+PAGE = 200
+_TERMS_A_QUERY = 400
+
+_term_key = lru_cache(maxsize=4096)(digest)
+
+
+class Connection(Protocol):
+    """Statements take `?` placeholders, and transactions are begun and ended by statements."""
+
+    def execute(self, statement: str, values: Sequence[Any] = ..., /) -> Any: ...
+    def executemany(self, statement: str, rows: Sequence[Sequence[Any]], /) -> Any: ...
+    def close(self) -> None: ...
+
+
+def _column(text: str) -> str:
+    """Ordinary text as it is, and what a text column cannot hold (NUL, half a surrogate pair) escaped."""
+    return encode(text)[1:-1]
+
+
+def _marks(values: Collection[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+class SqlTransaction(Transaction):
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        return list(self._connection.execute(statement, values).fetchall())
+
+    def _value(self, statement: str, *values: object) -> Any:
+        rows = self.rows(statement, *values)
+        return rows[0][0] if rows else None
+
+    def do(self, statement: str, *values: object) -> None:
+        self._connection.execute(statement, values)
+
+    def _each(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            self._connection.executemany(statement, rows)
+
+    def stored(self, entry_id: str) -> str | None:
+        text: str | None = self._value("SELECT body FROM reflectory_entries WHERE id = ?", _column(entry_id))
+        return text
+
+    def page(self, kind: Kind, after: int | None, newest_first: bool) -> list[tuple[int, str]]:
+        beyond, order, start = ("<", "DESC", 2**62) if newest_first else (">", "ASC", 0)
+        return self.rows(
+            f"SELECT seq, body FROM reflectory_entries WHERE kind = ? AND seq {beyond} ? "
+            f"ORDER BY seq {order} LIMIT {PAGE}",
+            kind,
+            start if after is None else after,
+        )
+
+    def _numbered(self, kind: Kind, newest_first: bool = False) -> Iterator[tuple[int, str]]:
+        after = None
+        while page := self.page(kind, after, newest_first):
+            yield from page
+            after = page[-1][0]
+
+    def texts(self, kind: Kind, *, newest_first: bool = False) -> Iterator[str]:
+        return (text for _, text in self._numbered(kind, newest_first))
+
+    def write(self, kind: Kind | None, doc: Doc) -> None:
+        key, text, facts = _column(doc["id"]), encode(doc), facts_of(doc)
+        run = None if facts.run_id is None else digest(facts.run_id)
+        if old := self.rows("SELECT seq, body FROM reflectory_entries WHERE id = ?", key):
+            seq, before = old[0]
+            self.do("UPDATE reflectory_entries SET run = ?, body = ? WHERE seq = ?", run, text, seq)
+            self._index(seq, facts_of(json.loads(before)), facts)
+            return
+        if kind is None:
+            raise no_kind(doc["id"])
+        insert = "INSERT INTO reflectory_entries (id, kind, run, body) VALUES (?, ?, ?, ?) RETURNING seq"
+        self._index(self._value(insert, key, kind, run, text), Facts(), facts)
+        self.reserve(kind, number_of(doc["id"]))
+
+    def last_number(self, kind: Kind) -> int:
+        return int(self._value("SELECT highest FROM reflectory_numbers WHERE kind = ?", kind) or 0)
+
+    def reserve(self, kind: Kind, number: int) -> None:
+        self.do(
+            "INSERT INTO reflectory_numbers VALUES (?, ?) ON CONFLICT (kind) "
+            "DO UPDATE SET highest = excluded.highest WHERE excluded.highest > reflectory_numbers.highest",
+            kind,
+            number,
+        )
+
+    def envelope(self, name: str) -> Doc | None:
+        text = self._value("SELECT body FROM reflectory_envelopes WHERE name = ?", name)
+        return None if text is None else dict(json.loads(text))
+
+    def set_envelope(self, name: str, envelope: Doc) -> None:
+        upsert = "INSERT INTO reflectory_envelopes VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body"
+        self.do(upsert, name, encode(envelope))
+
+    def linking_ids(self, entry_id: str) -> list[str]:
+        query = "SELECT id FROM reflectory_links JOIN reflectory_entries USING (seq) WHERE target = ? ORDER BY seq"
+        return [json.loads(f'"{key}"') for (key,) in self.rows(query, digest(entry_id))]
+
+    def run(self, run_id: str) -> Doc | None:
+        rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
+        return next((tidy(doc) for _, text in rows if (doc := json.loads(text))["run_id"] == run_id), None)
+
+    def tallies(self, space: int) -> dict[str, Tally]:
+        rows = self.rows("SELECT name, tries, wins, tokens FROM reflectory_tallies WHERE space = ?", space)
+        return {json.loads(f'"{name}"'): (tries, wins, tokens) for name, tries, wins, tokens in rows if tries}
+
+    def frequencies(self, space: int, terms: Collection[str]) -> dict[str, int]:
+        named = {_term_key(space, term): term for term in terms}
+        keys, found = list(named), {}
+        for start in range(0, len(keys), _TERMS_A_QUERY):
+            some = keys[start : start + _TERMS_A_QUERY]
+            rows = self.rows(f"SELECT term, topics FROM reflectory_terms WHERE term IN ({_marks(some)})", *some)
+            found.update({named[key]: count for key, count in rows})
+        return found
+
+    def topics(self, space: int, term: str, limit: int) -> list[int]:
+        query = "SELECT topic FROM reflectory_postings WHERE term = ? ORDER BY topic DESC LIMIT ?"
+        return [topic for (topic,) in self.rows(query, _term_key(space, term), limit)]
+
+    def cards(self, topics: Collection[int]) -> list[Card]:
+        if not topics:
+            return []
+        rows = self.rows(
+            "SELECT (SELECT body FROM reflectory_cards c WHERE c.topic = t.topic "
+            f"ORDER BY standing DESC, seq DESC LIMIT 1) FROM reflectory_topics t WHERE topic IN ({_marks(topics)})",
+            *topics,
+        )
+        return [Card(*json.loads(text)) for (text,) in rows]
+
+    def _facts(self) -> Iterator[tuple[int, Facts]]:
+        return ((seq, facts_of(json.loads(text))) for kind in KINDS for seq, text in self._numbered(kind))
+
+    def reindex(self) -> None:
+        for table in INDEX_TABLES:
+            self.do(f"DELETE FROM {table}")
+        for seq, facts in self._facts():
+            self._index(seq, Facts(), facts)
+
+    def index_is_stale(self) -> bool:
+        """Whether recall would offer other cards than the entries do, as after an UPDATE or DELETE by hand."""
+        derived = sum(hash(encode(card)) for _, facts in self._facts() for card in facts.cards)
+        return derived != sum(hash(text) for (text,) in self._connection.execute("SELECT body FROM reflectory_cards"))
+
+    def _index(self, seq: int, was: Facts, now: Facts) -> None:
+        gone, new = was.links - now.links, now.links - was.links
+        self._each("DELETE FROM reflectory_links WHERE target = ? AND seq = ?", [(digest(to), seq) for to in gone])
+        self._each("INSERT INTO reflectory_links VALUES (?, ?)", [(digest(to), seq) for to in new])
+        if was.tallies != now.tallies:
+            self._each(
+                "INSERT INTO reflectory_tallies AS t VALUES (?, ?, ?, ?, ?) ON CONFLICT (space, name) DO UPDATE SET "
+                "tries = t.tries + excluded.tries, wins = t.wins + excluded.wins, tokens = t.tokens + excluded.tokens",
+                [
+                    (space, _column(name), *(sign * count for count in tally))
+                    for sign, facts in ((-1, was), (1, now))
+                    for space, name, tally in facts.tallies
+                ],
+            )
+        if was.cards != now.cards:
+            for card in was.cards:
+                self._drop_card(seq, card)
+            for card in now.cards:
+                self._add_card(seq, card)
+
+    def _topic(self, card: Card) -> Any:
+        return self._value("SELECT topic FROM reflectory_topics WHERE digest = ?", card.topic)
+
+    def _add_card(self, seq: int, card: Card) -> None:
+        topic = self._topic(card)
+        if topic is None:
+            topic = self._value("INSERT INTO reflectory_topics (digest) VALUES (?) RETURNING topic", card.topic)
+            keys = [(_term_key(card.space, term),) for term in (TOTAL, *card.terms)]
+            self._each(
+                "INSERT INTO reflectory_postings VALUES (?, ?) ON CONFLICT DO NOTHING", [(*k, topic) for k in keys]
+            )
+            self._each(
+                "INSERT INTO reflectory_terms AS t VALUES (?, 1) "
+                "ON CONFLICT (term) DO UPDATE SET topics = t.topics + 1",
+                keys,
+            )
+        self.do("INSERT INTO reflectory_cards VALUES (?, ?, ?, ?)", topic, _column(card.rank), seq, encode(card))
+
+    def _drop_card(self, seq: int, card: Card) -> None:
+        topic = self._topic(card)
+        self.do(
+            "DELETE FROM reflectory_cards WHERE topic = ? AND standing = ? AND seq = ?", topic, _column(card.rank), seq
+        )
+        if self._value("SELECT 1 FROM reflectory_cards WHERE topic = ? LIMIT 1", topic):
+            return
+        keys = [(_term_key(card.space, term),) for term in (TOTAL, *card.terms)]
+        self.do("DELETE FROM reflectory_topics WHERE topic = ?", topic)
+        self._each("DELETE FROM reflectory_postings WHERE term = ? AND topic = ?", [(*key, topic) for key in keys])
+        self._each("UPDATE reflectory_terms SET topics = topics - 1 WHERE term = ?", keys)
+        self._each("DELETE FROM reflectory_terms WHERE term = ? AND topics <= 0", keys)

@@ -1,0 +1,72 @@
+import json
+
+import pytest
+from ledger_samples import record
+
+from reflectory.ledger import Ledger
+from reflectory.ledger.redaction import redact
+
+BODY = "a1B2c3D4" * 5  # Keys are put together here, so that no scanner takes this file for a leak.
+SECRETS = [
+    *(
+        ("key {} here", prefix + BODY)
+        for prefix in ("sk-", "sk-ant-api03-", "ghp_", "xoxb-", "hf_", "AIza", "sk_live_")
+    ),
+    ("id {}.", "AKIA" + "A1B2" * 4),
+    ("密钥是{}。", "sk-" + BODY),
+    ("jwt {}", f"eyJ{BODY}.{BODY}.{BODY}"),
+    ("Authorization: Basic {}", "dXNlcjpwYXNz"),
+    ("curl -H 'Bearer {}'", BODY),
+    ("postgresql://me:{}@db/app", "p@ss"),
+    ("DB_PASSWORD={}\nnext", "swordfish"),
+    ("password: {}", "hunter22"),
+    ("my password is {}", "hunter22"),
+    ('{{"api_key": "{}", "n": 1}}', "two words"),
+    ("https://x.test/?access_token={}&page=2", BODY),
+    ("a\n{}\nb", f"-----BEGIN RSA PRIVATE {'KEY'}-----\n{BODY}\n-----END RSA PRIVATE KEY-----"),
+]
+HARMLESS = [
+    "Ask ana@example.com about order 4111-1111 on 2025-11-03",
+    "def login(password: str, api_key=None):",
+    "password = input()",
+    "The password is required.",
+    "risk-assessment-for-the-quarter-2025",
+    "max_tokens=1000, total_tokens: 123456",
+    "https://example.com:8080/a@b",
+]
+
+
+@pytest.mark.parametrize(("form", "secret"), SECRETS)
+def test_a_secret_goes_and_the_text_around_it_stays(form, secret):
+    covered = form.format("[REDACTED]")
+    assert record(Ledger(), output=form.format(secret)).output == redact(covered) == covered
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_code_prose_and_names_stay(text):
+    assert redact(text) == text
+
+
+def test_no_part_of_a_run_or_of_feedback_carries_a_secret_to_the_files(tmp_path):
+    ledger, key = Ledger(tmp_path), "sk-" + BODY
+    record(ledger, f"{'x' * 60} {key}", key, attempts=[{"feedback": key}], login={"password": BODY}, seen={key: 1})
+    ledger.feedback("R-001", answer={"key": key}, note=f"Use {key}")
+    assert BODY[:8] not in (tmp_path / "reflection.json").read_text(encoding="utf-8")
+
+
+def test_a_secret_inside_json_inside_json_is_found():
+    assert "swordfish" not in redact(json.dumps({"body": json.dumps({"password": "swordfish"})}))
+
+
+def test_redaction_can_be_turned_off():
+    entry = Ledger().record_run("a", task="password=x1y2", name=None, scope=None, summary="", fields={}, redact=False)
+    assert entry.task == "password=x1y2"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "unit", ["sk-", "_eyJ", "://a:", "password=", 'password="', "bearer ", "token:", "-----BEGIN "]
+)
+def test_a_megabyte_of_near_misses_is_read_to_its_end(unit):
+    """A pattern that rescans the text from each start would take hours here."""
+    assert redact(unit * (2**20 // len(unit)) + "\n\nghp_" + BODY).endswith("[REDACTED]")
