@@ -10,12 +10,13 @@ from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
-from reflectory import batching, streaming
+from reflectory import batching, goals, streaming
 from reflectory.as_tool import as_tool
 from reflectory.batching import Task
 from reflectory.building import build, with_settings
 from reflectory.chat import chat_graph
 from reflectory.checkpoints import open_saver
+from reflectory.goals import GoalResult
 from reflectory.intake import RunOptions, TaskOptions
 from reflectory.ledger import Entry, Ledger
 from reflectory.nodes.effects import Job, adrive, drive
@@ -228,6 +229,17 @@ class Agent(Generic[T]):
         reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
         return await adrive(self._runner.resume(thread_id, reply, options))
+
+    def work_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:
+        """Do a goal's tasks in order, one run each, until one does not succeed. Call it again to go on from there.
+
+        A goal without tasks is first broken into at most `max_tasks`. Each run sees the earlier tasks' results.
+        """
+        return drive(goals.work_on(self._runner, goal_id, max_tasks, options))
+
+    async def awork_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:
+        """`work_on`, without blocking the event loop."""
+        return await adrive(goals.work_on(self._runner, goal_id, max_tasks, options))
 
     def feedback(
         self,
