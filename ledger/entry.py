@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from datetime import date, datetime, time
 from typing import Any, Literal, TypeAlias
 
@@ -109,7 +110,7 @@ def standard_id(entry_id: str) -> str:
 
 def standard_status(status: str) -> str:
     """`Done`, `cancelled` and `In Progress` in the format's own spelling. An unknown word comes back unchanged."""
-    word = re.sub(r"[\s-]+", "_", status.strip().lower())
+    word = re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", status).strip().rstrip(".").lower())
     word = _SPELLINGS.get(word, word)
     return word if word in _STATUSES else status
 

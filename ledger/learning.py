@@ -226,16 +226,16 @@ def _blank(told: Doc) -> Doc:
 def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
     """Name the lessons that the run followed, and suspend it if a source was withdrawn while it ran."""
     followed, causes = [], strings(doc.get("suspended_by"))
+    # An entry can be recalled for its example alone. `recalled_lessons` names those whose lesson was shown.
+    shown = strings(doc.get("recalled_lessons", doc.get("recalled")))
     for source in filter(None, map(tx.get, strings(doc.get("recalled")))):
         if owner_of(source) != owner_of(doc):
             continue
         cards = cards_of(source)
         if not cards:
             causes += [source["id"]] if is_withdrawn(source) else strings(source.get("suspended_by"))
-        for card in cards:
-            if card.kind == "lesson" and not record_of(tx, *owner_of(doc), card.text).retires(
-                by_person=bool(card.rank)
-            ):
+        for card in (card for card in cards if card.kind == "lesson" and card.id in shown):
+            if not record_of(tx, *owner_of(doc), card.text).retires(by_person=bool(card.rank)):
                 followed.append(lesson_key(card.text))
     if followed:
         doc["lessons_followed"] = list(dict.fromkeys(followed))

@@ -10,7 +10,16 @@ from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.folder import FolderStore
 
-_LINK_FIELDS = ("id", "goal_id", "source_id", "related_entries", "recalled", "suspended_by", "depends_on")
+_LINK_FIELDS = (
+    "id",
+    "goal_id",
+    "source_id",
+    "related_entries",
+    "recalled",
+    "recalled_lessons",
+    "suspended_by",
+    "depends_on",
+)
 _NAMED = 5
 
 

@@ -22,7 +22,17 @@ from reflectory.ledger.index import amount, records
 _OUTCOMES = ("success", "partial_success", "failure", "need_more_info")
 _LATEST = 20
 # In the heading, or of use only to programs. `--json` has them all.
-_NOT_LISTED = ("id", "title", "run_id", "dispatch_to", "lessons_followed", "attempts", "usage", "status")
+_NOT_LISTED = (
+    "id",
+    "title",
+    "run_id",
+    "dispatch_to",
+    "lessons_followed",
+    "recalled_lessons",
+    "attempts",
+    "usage",
+    "status",
+)
 
 
 def register(app: typer.Typer) -> None:

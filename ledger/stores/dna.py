@@ -64,9 +64,19 @@ def parse_json(path: Path, raw: bytes) -> Any:
         line = raw.count(b"\n", 0, error.start) + 1
         raise damaged(path, f"line {line} is not {error.encoding.upper()} text", "save the file as UTF-8") from None
     except json.JSONDecodeError as error:
-        raise damaged(path, f"line {error.lineno} is not JSON ({error.msg})", "mend that line") from None
+        raise damaged(path, f"line {error.lineno} is not JSON ({_slip(error)})", "mend that line") from None
     except (RecursionError, ValueError):
         raise damaged(path, "is nested too deeply or holds an endless number") from None
+
+
+def _slip(error: json.JSONDecodeError) -> str:
+    """These are not read past, since writing the file back would drop a person's comments."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#", "```")):
+        return "JSON has no comments or code fences"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return f"the comma before its {rest[0]} must go"
+    return f"{error.msg}, column {error.colno}"
 
 
 def split(path: Path, document: Any) -> tuple[Doc, list[Doc]]:

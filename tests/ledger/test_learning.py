@@ -146,6 +146,14 @@ def test_a_lesson_is_not_blamed_for_an_outage_and_a_persons_verdict_counts():
     assert states(ledger) == [("active", 1, 1)]
 
 
+def test_a_lesson_is_not_blamed_for_a_run_that_saw_only_its_entrys_example():
+    ledger = Ledger()
+    record(ledger, "invoice", proved=True, lesson="Use ISO dates")
+    follow(ledger, "R-001", "failure", 3, recalled_lessons=[])
+    follow(ledger, "R-001", "success", recalled_lessons=["R-001"])
+    assert states(ledger) == [("active", 1, 0)]
+
+
 def test_a_typed_answer_is_kept_as_json():
     class Total(BaseModel):
         euros: int

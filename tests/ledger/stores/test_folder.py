@@ -81,6 +81,7 @@ SAVED = {
     "bare list": json.dumps([GOAL]),
     "bare entry": json.dumps(GOAL),
     "Done": envelope({**GOAL, "status": "Done"}),
+    "full-width letters and a full stop": envelope({**GOAL, "status": "ｄｏｎｅ."}),
     "tags as text": envelope({**GOAL, "tags": "a, b"}),
     "placeholder checksum": envelope(GOAL, metadata={"checksum": "sha256:TODO"}),
 }
@@ -101,6 +102,8 @@ def test_other_spellings_of_a_status_and_times_without_an_offset_are_understood(
 
 DAMAGED = {
     "line 6 is not JSON": envelope(GOAL).replace('"G-001"', "G-001"),
+    "line 1 .*no comments": "// mine\n" + envelope(GOAL),
+    "comma": '[{"id": "G-001"},\n]',
     "line 1 is empty": "",
     "line 7 is not UTF-8": envelope({**GOAL, "title": "café", "custom": 1}).encode("cp1252"),
     "repeats the id 'G-001'": envelope(GOAL, GOAL),
