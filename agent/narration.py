@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
-from reflectory.cli.output import one_line
+from reflectory.cli.output import one_line, say
 from reflectory.nodes.events import Evaluated, Event, Planned, Retrying, StepFinished
 from reflectory.nodes.plan import DIRECT
-from reflectory.nodes.records import Attempt, as_text
+from reflectory.nodes.records import ANSWER_STRATEGIES, Attempt, as_text
 
 _WIDTH = 160
+
+
+def narrate(event: Event) -> None:
+    for line in lines(event):
+        say(line, err=True)
 
 
 def lines(event: Event) -> Iterator[str]:
@@ -25,7 +30,8 @@ def lines(event: Event) -> Iterator[str]:
     elif isinstance(event, Evaluated):
         yield from _verdicts(event.attempt)
     elif isinstance(event, Retrying):
-        yield f"Retrying: {event.strategy}"
+        told = event.strategy in ANSWER_STRATEGIES  # The verdicts above have said why.
+        yield f"Retrying: {event.strategy}" + ("" if told else f" ({one_line(event.reason, _WIDTH)})")
 
 
 def _verdicts(attempt: Attempt) -> Iterator[str]:

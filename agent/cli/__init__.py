@@ -20,9 +20,11 @@ from reflectory.ledger.errors import ReflectoryError, UsageError
 
 COMMANDS: tuple[str, ...] = (
     # One a line, in the order of the help page.
+    "reflectory.cli.running",
     "reflectory.cli.reading",
     "reflectory.cli.learning",
     "reflectory.cli.stats",
+    "reflectory.cli.report",
     "reflectory.cli.loop",
     "reflectory.cli.transfer",
 )

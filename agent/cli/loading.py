@@ -1,0 +1,48 @@
+"""What `run` and `resume` read: the user's own Python objects, and text from files."""
+
+import codecs
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from reflectory.ledger.errors import UsageError
+
+_LARGEST_FILE = 40_000_000
+
+
+def python_object(spec: str, option: str) -> Any:
+    """The object that `module:name` or `path/to/file.py:name` names, looked for from the current folder."""
+    place, _, name = spec.rpartition(":")
+    if not place or not name.isidentifier():
+        raise UsageError(f"{option} takes MODULE:NAME or FILE.py:NAME, such as app.py:agent, not {spec!r}.")
+    folder, module = (Path(place).parent, Path(place).stem) if place.endswith(".py") else (Path(), place)
+    sys.path.insert(0, os.path.abspath(folder))
+    try:
+        return getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise UsageError(f"{option} {spec} cannot be loaded: {type(error).__name__}: {error}") from None
+
+
+def text_of(name: str) -> str:
+    """The text of a file, or of standard input for `-`."""
+    shown = "Standard input" if name == "-" else name
+    try:
+        if name == "-":
+            data = sys.stdin.buffer.read(_LARGEST_FILE + 1)
+        else:
+            with open(os.path.expanduser(name), "rb") as file:
+                data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise UsageError(f"{shown} cannot be read ({error.strerror}). Check the path.") from None
+    if len(data) > _LARGEST_FILE:
+        raise UsageError(f"{shown} is over {_LARGEST_FILE // 10**6} MB. Pass the part that matters.")
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{shown} line {line} is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{shown} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()

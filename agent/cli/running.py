@@ -1,0 +1,174 @@
+"""`run` and `resume`. The answer goes to standard output, and all else to standard error."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reflectory.cli.loading import python_object, text_of
+from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption
+from reflectory.cli.output import print_json, safe, say
+from reflectory.ledger.errors import NotFoundError, UsageError
+
+if TYPE_CHECKING:
+    from reflectory import Agent, Result
+
+DEFAULT_THREADS = f"{DEFAULT_LEDGER}/threads.db"
+NOT_OK, PAUSED = 1, 3
+
+Model = Annotated[
+    str | None, typer.Option("--model", "-m", help="openai:NAME, local or local:REPO_OR_GGUF. Default: local.")
+]
+BaseUrl = Annotated[str | None, typer.Option(help="The address of an OpenAI-compatible server.")]
+OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
+Checks = Annotated[list[str] | None, typer.Option("--check", metavar="FILE.py:NAME", help="A check. May be repeated.")]
+Name = Annotated[str | None, typer.Option(help="The agent's name. Agents of one name share what they learn.")]
+Scope = Annotated[str | None, typer.Option(help="The tenant or user that the run belongs to.")]
+Instructions = Annotated[str | None, typer.Option(help="The system prompt.")]
+Style = Annotated[str | None, typer.Option(help="concise or comprehensive, for an answer from --context.")]
+Threads = Annotated[str | None, typer.Option(help=f"Where paused runs are kept. Default: {DEFAULT_THREADS}.")]
+SettingsFile = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML or YAML settings file.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+_OF_THE_AGENT = ("model", "base_url", "ledger", "name", "instructions", "style", "checkpointer", "settings")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+    app.command()(resume)
+
+
+def run(
+    command: typer.Context,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="What to do, or - to read it from standard input.")],
+    criteria: Annotated[
+        list[str] | None, typer.Option("--criteria", "-c", help="A sentence for the judge. May be repeated.")
+    ] = None,
+    check: Checks = None,
+    context: Annotated[list[str] | None, typer.Option(metavar="FILE", help="A source. May be repeated.")] = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    ledger: LedgerOption = None,
+    attempts: Annotated[int | None, typer.Option(help="The most attempts, with the first. Default: 3.")] = None,
+    tokens: Annotated[int | None, typer.Option(help="The most tokens. Default: 100000.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="The most seconds. Default: 600.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="The score that is accepted. Default: 0.8.")] = None,
+    instructions: Instructions = None,
+    style: Style = None,
+    name: Name = None,
+    scope: Scope = None,
+    source_id: Annotated[str | None, typer.Option(metavar="ID", help="The S- or T-entry that this works on.")] = None,
+    ask: Annotated[bool, typer.Option("--ask", help="Pause for a person instead of giving up.")] = False,
+    thread_id: Annotated[str | None, typer.Option("--thread-id", "--thread", help="A name to resume it by.")] = None,
+    checkpointer: Threads = None,
+    agent: OwnAgent = None,
+    settings: SettingsFile = None,
+    quiet: Quiet = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Do a task, check it, retry, and record the run. Exits with 1 if it is not ok, and 3 if it is paused."""
+    from reflectory import Limits, intake
+    from reflectory.arguments import as_checks, as_criteria, as_threshold
+
+    # All that can be refused is read before a model is loaded.
+    text = intake.as_task(text_of(task) if task == "-" else task)
+    limits = {"attempts": attempts, "tokens": tokens, "seconds": seconds}
+    options: dict[str, Any] = {
+        "context": intake.as_context([text_of(file) for file in context or ()]),
+        "checks": as_checks([python_object(spec, "--check") for spec in check or ()]),
+        "criteria": as_criteria(criteria),
+        "threshold": None if threshold is None else as_threshold(threshold),
+        "limits": Limits(**{key: value for key, value in limits.items() if value is not None}),
+        "progress": not quiet,
+    }
+    worker = _agent(command.params, asks=ask, keeps_threads=thread_id is not None)
+    _finish(lambda: worker.run(text, scope=scope, source_id=source_id, thread_id=thread_id, **options), command.params)
+
+
+def resume(
+    command: typer.Context,
+    thread_id: Annotated[str, typer.Argument(metavar="THREAD", help="The thread of the paused or crashed run.")],
+    hint: Annotated[str | None, typer.Option(help="Help for one more attempt.")] = None,
+    answer: Annotated[str | None, typer.Option(help="Your own answer. It is checked like any other.")] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Take the best attempt as it is.")] = False,
+    happened: Annotated[
+        bool | None, typer.Option("--happened/--not-happened", help="Whether a call of unknown outcome took effect.")
+    ] = None,
+    check: Checks = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    ledger: LedgerOption = None,
+    instructions: Instructions = None,
+    style: Style = None,
+    name: Name = None,
+    scope: Scope = None,
+    checkpointer: Threads = None,
+    agent: OwnAgent = None,
+    settings: SettingsFile = None,
+    quiet: Quiet = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Go on with a paused run or, with no reply, a crashed one. Give the agent and checks that the run had."""
+    from reflectory.narration import narrate
+
+    reply: dict[str, Any] = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+    checks = [python_object(spec, "--check") for spec in check or ()]
+    worker = _agent(command.params, asks=True, keeps_threads=True, resuming=True)
+    shown = None if quiet else narrate
+    _finish(lambda: worker.resume(thread_id, scope=scope, checks=checks, on_event=shown, **reply), command.params)
+
+
+def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: bool = False) -> "Agent[Any]":
+    from reflectory import Agent, Ledger
+    from reflectory.settings import load_settings
+
+    given = {name: typed[name] for name in _OF_THE_AGENT if typed[name] is not None}
+    if typed["agent"] is not None:
+        if clash := next(iter(given), "ask" if typed.get("ask") else None):
+            raise UsageError(f"--agent brings its own set-up. Leave out --{clash.replace('_', '-')}, or set it there.")
+        if not isinstance(own := python_object(typed["agent"], "--agent"), Agent):
+            raise UsageError(f"--agent {typed['agent']} is a {type(own).__name__}, not an Agent.")
+        return own
+    stored = load_settings(typed["settings"])
+    asks = asks or stored.on_give_up == "ask"
+    threads = given.get("checkpointer", stored.checkpointer or (DEFAULT_THREADS if asks or keeps_threads else None))
+    if resuming and "://" not in threads and not Path(threads).expanduser().exists():
+        raise NotFoundError(f"There are no paused runs at {threads}. Name their place with --checkpointer.")
+    given |= {"checkpointer": threads, "ledger": Ledger(given.get("ledger", stored.ledger or DEFAULT_LEDGER))}
+    return Agent(given.pop("model", stored.model or "local"), on_give_up="ask" if asks else None, **given)
+
+
+def _finish(work: Any, typed: dict[str, Any]) -> None:
+    from reflectory import RunFailedError
+
+    try:
+        result: Result[Any] = work()
+    except RunFailedError as error:
+        result = error.result
+    if typed["as_json"]:
+        print_json(result.to_dict())
+    else:
+        say(result.summary + (f" | {result.entry.id}" if result.entry else ""), err=True)
+        for error_text in result.errors:
+            say(f"Error: {error_text}", err=True)
+        if result.question:
+            say(f"{result.question}\n  {_resume_command(str(result.thread_id), typed)}", err=True)
+        elif not result.ok:
+            cause = "" if result.why in result.errors else result.why
+            say(f"Not accepted (stop reason: {result.stop_reason}). {cause}".strip(), err=True)
+        if result.text is not None:
+            print(safe(result.text) if sys.stdout.isatty() else result.text)
+    if not result.ok:
+        raise typer.Exit(PAUSED if result.question else NOT_OK)
+
+
+def _resume_command(thread_id: str, typed: dict[str, Any]) -> str:
+    words = ["reflectory", "resume", thread_id]
+    for name in (*_OF_THE_AGENT, "agent", "scope"):
+        if (value := typed[name]) is not None:
+            secret = "://" in value and ("@" in value or "?" in value)
+            words += [f"--{name.replace('_', '-')}", "URL" if secret else value]
+    for spec in typed["check"] or ():
+        words += ["--check", spec]
+    return shlex.join([*words, "--hint", "..."])
