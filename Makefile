@@ -1,0 +1,46 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 or later, and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+TESTED := calendar,local,metrics,middleware,postgres
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+.PHONY: demo test test-slow lint notebooks
+
+demo: $(VENV)/.demo
+	@$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test
+	$(PYTEST) -m "not slow"
+
+# Real processes and servers. Those that need Postgres skip unless this runs as `.ci/postgres make test-slow`.
+test-slow: $(VENV)/.test $(VENV)/.ray
+	$(BIN)/pytest --quiet -m slow
+
+# mypy and the layer check read a copy laid out as it installs: neither can follow the four folders' mapping.
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/layout/reflectory && mkdir -p build/layout
+	cp -Rp agent build/layout/reflectory && cp -Rp nodes prompts ledger build/layout/reflectory
+	cd build/layout && $(BIN)/mypy --config-file ../../pyproject.toml
+	cd build/layout && $(BIN)/lint-imports ../../pyproject.toml
+
+notebooks: $(VENV)/.notebooks
+	$(BIN)/python notebooks/execute.py
+
+$(VENV)/.uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	@touch $@
+
+$(VENV)/.demo: WANTED = -e '.[local]'
+$(VENV)/.test: WANTED = -e '.[$(TESTED)]' --group test
+$(VENV)/.ray: WANTED = -e '.[ray]'
+$(VENV)/.lint: WANTED = --group lint
+$(VENV)/.notebooks: WANTED = -e '.[calendar,local,middleware,notebook]' --group notebooks
+$(addprefix $(VENV)/.,demo test ray lint notebooks): pyproject.toml $(VENV)/.uv
+	$(INSTALL) $(WANTED)
+	@touch $@
