@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, Literal
 
-from pydantic import TypeAdapter
+from pydantic import GetCoreSchemaHandler, TypeAdapter
+from pydantic_core import CoreSchema
 from typing_extensions import TypeVar
 
 from reflectory.ledger import Entry
@@ -18,6 +19,9 @@ from reflectory.nodes.records import Attempt, Reflection, Status, StopReason, Us
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.reflection.summarize import LABELS, reported
 from reflectory.nodes.state import Recalled, WorkflowState
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 T = TypeVar("T", default=str)
 METADATA_KEY = "reflectory"
@@ -37,6 +41,25 @@ class RunFailedError(ReflectoryError):
         return f"The run ended as {result.status} ({result.stop_reason}): {result.why or 'no answer was accepted'}"
 
 
+class Attempts(list[Attempt]):
+    """The attempts of a run, in order."""
+
+    def to_dataframe(self) -> "DataFrame":
+        """A row for each attempt. It needs pandas."""
+        from reflectory.display.frames import attempts_frame
+
+        return attempts_frame(self)
+
+    def _repr_html_(self) -> str:
+        from reflectory.display import attempts_html
+
+        return attempts_html(self)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return handler.generate_schema(list[Attempt])
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result(Generic[T]):
     """The best attempt of a run, and what led to it. Test `ok` before you use `output`, or call `unwrap()`."""
@@ -51,7 +74,7 @@ class Result(Generic[T]):
     summary: str = ""
     errors: list[str] = field(default_factory=list)
     plan: Plan | None = None
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: Attempts = field(default_factory=Attempts)
     reflection: Reflection = field(default_factory=Reflection)
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
@@ -59,6 +82,9 @@ class Result(Generic[T]):
     memories: list[Recalled] = field(default_factory=list)
     run_id: str = ""
     thread_id: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "attempts", Attempts(self.attempts))
 
     @property
     def ok(self) -> bool:
@@ -101,6 +127,15 @@ class Result(Generic[T]):
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
 
+    def to_dataframe(self) -> "DataFrame":
+        """A row for each attempt. It needs pandas."""
+        return self.attempts.to_dataframe()
+
+    def _repr_html_(self) -> str:
+        from reflectory.display import result_html
+
+        return result_html(self)
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -114,6 +149,23 @@ class Result(Generic[T]):
 
 class Results(list[Result[T]], Generic[T]):
     """The results of a batch, in the order of its tasks."""
+
+    def to_dataframe(self, rows: Literal["runs", "attempts"] = "runs") -> "DataFrame":
+        """A row for each run, or for each attempt of every run. It needs pandas."""
+        from reflectory.display.frames import results_frame
+
+        return results_frame(self, rows)
+
+    def _repr_html_(self) -> str:
+        from reflectory.display import results_html
+
+        return results_html(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """A notebook saves this beside the HTML, so it is bounded too."""
+        printer.text(f"Results({sum(result.ok for result in self)} of {len(self)} ok)")
+        for result in self[:20]:
+            printer.text(f"\n  {result!r}")
 
 
 def outcome(message: Any) -> Result[Any]:
@@ -189,7 +241,7 @@ def _retyped(result: Result[Any], adapter: TypeAdapter[Any] | None) -> Result[An
     """Outputs that were stored as JSON, parsed again from the text that passed the type."""
     if adapter is None or not result.attempts:
         return result
-    attempts = list(result.attempts)
+    attempts = Attempts(result.attempts)
     for index, attempt in enumerate(attempts):
         if attempt.output is not None and attempt.text is not None:
             with contextlib.suppress(ValueError):  # The type has changed since. The JSON is still of use.

@@ -1,0 +1,58 @@
+"""`report`: the statistics and the runs as one HTML page."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reflectory.cli import options
+from reflectory.cli.output import say
+from reflectory.ledger.errors import ReflectoryError, UsageError
+
+MOST_RUNS = 20_000
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
+
+
+def report(
+    target: Annotated[str, typer.Argument(help="The .html file to write.")] = "report.html",
+    runs: Annotated[int, typer.Option("--runs", min=0, max=MOST_RUNS, help="List this many of the latest.")] = 1000,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a report.")] = False,
+    name: options.NameFilter = None,
+    scope: options.ScopeFilter = None,
+    since: options.SinceFilter = None,
+    until: options.UntilFilter = None,
+    ledger: options.LedgerOption = None,
+) -> None:
+    """Write one HTML page with charts and a searchable list of runs."""
+    from reflectory.ledger.display.report import SIGNATURE, report_html
+
+    path = Path(target).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise UsageError(f"A report is written to an .html file, not to {target!r}. A ledger goes after --ledger.")
+    if path.exists() and not overwrite:
+        with path.open("rb") as file:
+            if SIGNATURE.encode() not in file.read(500):
+                raise UsageError(f"{target} exists and is not a report. Name another file, or add --overwrite.")
+    with options.open_ledger(ledger, must_exist=True) as book:
+        page = report_html(book, runs=runs, filters=options.filters(name=name, scope=scope, since=since, until=until))
+    _write(page, path)
+    say(f"Wrote {target}.")
+
+
+def _write(page: str, path: Path) -> None:
+    """All or nothing, since a web server may be reading the last one."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(page, encoding="utf-8")
+        os.replace(draft, path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise ReflectoryError(f"{path} cannot be written: {error.strerror}. Name another place.") from None

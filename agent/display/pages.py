@@ -1,0 +1,133 @@
+"""What each display shows, and what it leaves out to stay small."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from reflectory.display.difference import difference
+from reflectory.display.drawing import graph_svg
+from reflectory.ledger.display.entries import place
+from reflectory.ledger.display.markup import LINE, renderer
+from reflectory.nodes.plan import DIRECT
+from reflectory.nodes.records import Attempt, IssueKind, StopReason, as_text
+from reflectory.nodes.speaker import Speaker
+
+if TYPE_CHECKING:
+    from reflectory.agent import Agent
+    from reflectory.result import Result
+
+MOST_ATTEMPTS, MOST_CALLS, MOST_MESSAGES, MOST_RESULTS = 6, 6, 6, 20
+PROMPT_CHARS = 40_000
+"""Shared by all the prompts and replies of one display."""
+
+_STOPPED = {
+    StopReason.ACCEPTED: "Accepted by the judge",
+    StopReason.ACCEPTED_BY_PERSON: "Accepted by a person, unverified",
+    StopReason.UNCHECKED: "Nothing checked this answer",
+    StopReason.ATTEMPTS: "Stopped with no attempts left",
+    StopReason.TOKENS: "Stopped at the token limit",
+    StopReason.SECONDS: "Stopped at the time limit",
+    StopReason.LOOP: "Stopped because the answers repeated",
+    StopReason.ERROR: "Stopped by an error",
+    StopReason.REFLECTION_ERROR: "Stopped because a check or the judge broke",
+    StopReason.NEEDS_INPUT: "Needs a person's reply",
+}
+
+render = renderer("reflectory.display", as_text=as_text)
+
+
+def result_html(result: "Result[Any]") -> str:
+    best, plan = result.best, result.plan
+    told = {issue.message for attempt in result.attempts for issue in attempt.issues}
+    return render(
+        "result",
+        result=result,
+        stopped="Verified: every check passed" if result.verified else _STOPPED.get(result.stop_reason, "Stopped"),
+        plan=None if plan is None or plan == DIRECT else plan,
+        direct=plan == DIRECT,
+        # The plan is the last one made, so its states are the last attempt's.
+        steps={step.id: step for attempt in result.attempts[-1:] for step in attempt.steps},
+        errors=[error for error in result.errors if error not in told],
+        **_about(result.attempts, best),
+    )
+
+
+def attempts_html(attempts: Sequence[Attempt]) -> str:
+    return render("attempts", **_about(attempts, None))
+
+
+def results_html(results: "Sequence[Result[Any]]") -> str:
+    """Of a large batch, the runs that did not succeed come first in the choice of rows."""
+    chosen = sorted(sorted(range(len(results)), key=lambda index: results[index].ok)[:MOST_RESULTS])
+    return render(
+        "results",
+        total=len(results),
+        succeeded=sum(result.ok for result in results),
+        rescued=sum(result.ok and not all(first.accepted for first in result.attempts[:1]) for result in results),
+        tokens=sum(result.usage.total_tokens for result in results),
+        rows=[(index, results[index]) for index in chosen],
+    )
+
+
+def agent_html(agent: "Agent[Any]") -> str:
+    setup = agent._setup
+    workers, limits = [_name_of(worker) for worker in setup.workers], setup.limits
+    facts = {
+        "Model" if isinstance(setup.workers[0], Speaker) else "Executor": workers[0],
+        "Fallbacks": ", ".join(workers[1:]),
+        "Tools": ", ".join(setup.allowed_tools),
+        "Checks": ", ".join(check.name for check in setup.checks),
+        "Criteria": "; ".join(setup.criteria),
+        "Output": (setup.output_schema or {}).get("title", setup.output_type),
+        "Strategy": setup.strategy,
+        "Limits": f"attempts {limits.attempts if setup.reflection else 1:,} · tokens {limits.tokens:,} · "
+        f"seconds {limits.seconds:,g}",
+        "Ledger": place(setup.ledger),
+    }
+    return render("agent", name=agent.name, graph=graph_svg(agent.graph.get_graph()), facts=facts)
+
+
+def _name_of(worker: Any) -> str:
+    """Never its repr, which may hold an address or a key."""
+    worker = worker.model if isinstance(worker, Speaker) else worker
+    names = (getattr(worker, name, None) for name in ("model_name", "model", "__name__", "name"))
+    return next((name for name in names if isinstance(name, str) and name), type(worker).__name__)
+
+
+def _about(attempts: Sequence[Attempt], best: Attempt | None) -> dict[str, Any]:
+    """The first attempt, the returned one and the latest ones."""
+    ranked = sorted(range(len(attempts)), key=lambda index: (index != 0 and attempts[index] is not best, -index))
+    rows = []
+    for index in sorted(ranked[:MOST_ATTEMPTS]):
+        attempt, before = attempts[index], attempts[index - 1] if index else None
+        rows.append(
+            {
+                "attempt": attempt,
+                "index": index,
+                "returned": attempt is best and len(attempts) > 1,
+                "change": difference(before.text, attempt.text) if before and before.text and attempt.text else None,
+                "issues": [issue for issue in attempt.issues if _is_news(issue.kind)],
+                "calls": [(call, _ends(call.messages, MOST_MESSAGES)) for call in _ends(attempt.prompts, MOST_CALLS)],
+            }
+        )
+    calls = [call for row in rows for call in row["calls"]]  # type: ignore[attr-defined]
+    sizes = [len(text) for call, messages in calls for text in (call.reply, *(text for _, text in messages))]
+    return {"rows": rows, "total": len(attempts), "prompt_chars": _fair_share(sizes, PROMPT_CHARS)}
+
+
+def _is_news(kind: IssueKind) -> bool:
+    """The verdicts already say what these two do."""
+    return kind not in (IssueKind.FAILED_CHECK, IssueKind.QUALITY)
+
+
+def _ends(items: Sequence[Any], most: int) -> list[Any]:
+    return list(items) if len(items) <= most else [items[0], *items[1 - most :]]
+
+
+def _fair_share(sizes: list[int], budget: int) -> int:
+    """The length to cut texts to, so that together they fit: short ones leave their share to the long ones."""
+    for done, size in enumerate(sorted(sizes)):
+        share = budget // (len(sizes) - done)
+        if size > share:
+            return share
+        budget -= size
+    return max([LINE, *sizes])

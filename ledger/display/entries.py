@@ -1,0 +1,55 @@
+"""A ledger's latest entries as a table."""
+
+import re
+from itertools import islice
+
+from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.display.markup import counted, figure, render
+from reflectory.ledger.entry import KINDS, Doc, kind_of, read_time
+from reflectory.ledger.index import feedback_of, is_withdrawn, records
+
+LATEST = 10
+
+
+def ledger_html(ledger: LedgerBase) -> str:
+    docs = [doc for kind in reversed(KINDS) for doc in islice(ledger.store.scan(kind, newest_first=True), LATEST + 1)]
+    docs.sort(key=lambda doc: time.timestamp() if (time := read_time(doc.get("created_at"))) else 0, reverse=True)
+    rows = [
+        {"id": doc["id"], "when": when(doc.get("created_at")), "about": about(doc), "state": state(doc)}
+        | {"detail": _detail(doc)}
+        for doc in docs[:LATEST]
+    ]
+    return render("entries", place=place(ledger), rows=rows, has_more=len(docs) > LATEST)
+
+
+def place(ledger: LedgerBase) -> str:
+    """The last part of its location. Notebooks and reports are passed on, and paths and hosts should not be."""
+    return re.split(r"[/\\]", ledger.store.location.partition("?")[0].rstrip("/\\"))[-1]
+
+
+def when(value: object) -> str:
+    time = read_time(value)
+    return f"{time:%Y-%m-%d %H:%M}" if time else ""
+
+
+def about(doc: Doc) -> object:
+    return doc.get("task") or doc.get("title") or doc.get("action")
+
+
+def state(doc: Doc) -> object:
+    if is_withdrawn(doc):
+        return "forgotten" if doc.get("forgotten") else "marked wrong"
+    return doc.get("outcome") or doc.get("status")
+
+
+def _detail(doc: Doc) -> str:
+    if kind_of(doc["id"]) == "schedule":
+        return " · ".join(str(part) for part in (when(doc.get("start")), doc.get("duration")) if part)
+    if attempts := records(doc.get("attempts")):
+        feedback = feedback_of(doc)
+        person = "corrected" if feedback.get("answer") else "confirmed" if feedback.get("correct") else ""
+        score = "" if doc.get("score") is None else f"score {figure(doc['score'], '.2f')}"
+        return " · ".join(filter(None, [counted(len(attempts), "attempt"), score, person]))
+    if isinstance(doc.get("energy_match"), bool):
+        return "in its energy window" if doc["energy_match"] else "outside its energy window"
+    return f"due {due}" if (due := when(doc.get("due"))) else ""

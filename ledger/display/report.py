@@ -1,0 +1,98 @@
+"""One self-contained page: the statistics as charts, and a searchable list of runs."""
+
+import base64
+import hashlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, timedelta
+from typing import Any
+
+from markupsafe import Markup
+
+from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.display.entries import about, place, state, when
+from reflectory.ledger.display.frames import run_row
+from reflectory.ledger.display.markup import asset, render
+from reflectory.ledger.entry import Doc, read_time
+from reflectory.ledger.index import feedback_of, is_withdrawn, lesson_of, records, strings
+from reflectory.ledger.stats import summarize
+
+SIGNATURE = '<meta name="generator" content="Reflectory">'
+_MOST_COLUMNS, _MOST_ATTEMPTS = 60, 10
+_FIELDS = ("id", "name", "scope", "output", "stop_reason", "score", "attempts", "tokens", "seconds")
+_ATTEMPT_FIELDS = ("number", "strategy", "output", "score", "success", "tokens", "seconds", "feedback")
+_PERIODS: dict[str, Callable[[date], date]] = {
+    "day": lambda day: day,
+    "week": lambda day: day - timedelta(days=day.weekday()),
+    "month": lambda day: day.replace(day=1),
+    "year": lambda day: day.replace(month=1, day=1),
+}
+_LONGEST_HISTORY = timedelta(days=365 * (_MOST_COLUMNS - 1))
+
+
+def report_html(ledger: LedgerBase, *, runs: int, filters: Mapping[str, Any]) -> str:
+    """The figures cover every run that passes `filters` (those of `stats`); the list holds the latest `runs`."""
+    latest: deque[Doc] = deque(maxlen=runs)
+    days: dict[date, Counter[str]] = defaultdict(Counter)
+    fields = {name: value for name, value in filters.items() if name not in ("since", "until")}
+
+    def noted() -> Iterator[Doc]:
+        for doc in ledger._select("reflection", filters.get("since"), filters.get("until"), fields):
+            if doc.get("run_id") is not None:
+                latest.append(doc)
+                if not is_withdrawn(doc) and (time := read_time(doc.get("created_at"))):
+                    days[time.date()][_ending(doc)] += 1
+            yield doc
+
+    stats = summarize(noted())
+    period, columns = _history(days)
+    return render(
+        "report",
+        signature=Markup(SIGNATURE),
+        script_hash=base64.b64encode(hashlib.sha256(asset("report.js").encode()).digest()).decode(),
+        place=place(ledger),
+        made=f"{ledger.clock():%Y-%m-%d %H:%M %Z}",
+        filters=filters,
+        stats=stats,
+        period=period,
+        columns=columns,
+        runs=[_listed(doc) for doc in reversed(latest)],
+    )
+
+
+def _ending(doc: Doc) -> str:
+    if is_withdrawn(doc):
+        return "withdrawn"
+    if doc.get("outcome") != "success":
+        return "unsuccessful"
+    attempts = records(doc.get("attempts"))
+    return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
+
+
+def _history(days: Mapping[date, Counter[str]]) -> tuple[str, list[tuple[date, Counter[str]]]]:
+    """Endings by the shortest period that fits the chart. Periods without runs keep their place."""
+    if len(days) < 2:
+        return "day", []
+    last = max(days)
+    every = [last - timedelta(days=back) for back in range(min(last - min(days), _LONGEST_HISTORY).days, -1, -1)]
+    period = next((name for name, start in _PERIODS.items() if len(set(map(start, every))) <= _MOST_COLUMNS), "year")
+    columns: dict[date, Counter[str]] = defaultdict(Counter)
+    for day in every:
+        columns[_PERIODS[period](day)].update(days.get(day, ()))
+    return period, list(columns.items())
+
+
+def _listed(doc: Doc) -> Doc:
+    row, attempts = run_row(doc), records(doc.get("attempts"))
+    shown = attempts if len(attempts) <= _MOST_ATTEMPTS else [attempts[0], *attempts[1 - _MOST_ATTEMPTS :]]
+    return {name: row.get(name) for name in _FIELDS} | {
+        "task": about(doc),
+        "when": when(doc.get("created_at")),
+        "state": str(state(doc) or "unknown"),
+        "ending": _ending(doc),
+        "tries": [{name: attempt.get(name) for name in _ATTEMPT_FIELDS} for attempt in shown],
+        "issues": [issue.get("message") for issue in records(doc.get("issues")) if issue.get("kind") != "failed_check"],
+        "correction": feedback_of(doc).get("answer"),
+        "lesson": lesson_of(doc),
+        "recalled": strings(doc.get("recalled")),
+    }
