@@ -1,10 +1,12 @@
 """A ledger in one SQLite file, which many processes of one machine can share."""
 
+import os
 import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 from types import MappingProxyType
+from weakref import WeakValueDictionary
 
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.journal import LOCK_SECONDS, explained
@@ -18,6 +20,20 @@ _REMEDIES = {
     sqlite3.SQLITE_CORRUPT: "Restore a copy, or try the `.recover` command of sqlite3",
     sqlite3.SQLITE_BUSY: "Nothing was changed; try again when the process that is writing has finished",
 }
+
+
+_STORES: "WeakValueDictionary[int, SqliteStore]" = WeakValueDictionary()
+
+
+def _close_before_fork() -> None:
+    """A child of a process with an open connection takes no file locks, and its writes can be lost without an error."""
+    for reference in _STORES.valuerefs():
+        if store := reference():
+            store.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_before_fork)
 
 
 def _code(error: Exception) -> int:
@@ -34,6 +50,7 @@ class SqliteStore(SqlStore):
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         super().__init__(str(path))
+        _STORES[id(self)] = self
 
     def _connect(self) -> sqlite3.Connection:
         deadline = time.monotonic() + LOCK_SECONDS

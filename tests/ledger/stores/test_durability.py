@@ -81,11 +81,23 @@ def test_no_acknowledged_write_is_lost_when_eight_writers_are_killed(location):
 
 
 @pytest.mark.parametrize("location", DURABLE, indirect=True)
-def test_a_forked_child_and_its_parent_share_an_open_ledger(ledger, location):
+def test_a_forked_child_keeps_writing_after_its_parent_closes_the_ledger(ledger, location):
+    step = FORK.Barrier(2, timeout=60)
+
+    def child():
+        write_pair(ledger, "early")
+        step.wait()
+        step.wait()
+        write_pair(ledger, "late")
+
     write_pair(ledger, "before")
-    assert exit_code(started(write_pair, ledger, "child")) == 0
-    write_pair(ledger, "after")
-    assert labels(location) == ["before", "child", "after"]
+    process = started(child)
+    step.wait()
+    write_pair(ledger, "parent")
+    ledger.close()
+    step.wait()
+    assert exit_code(process) == 0
+    assert labels(location) == ["before", "early", "parent", "late"]
 
 
 def die_at(step, folder):
