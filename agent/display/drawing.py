@@ -44,7 +44,7 @@ class _Route:
 
     @property
     def start(self) -> float:
-        return self.source.middle + self._heading(self.targets[0]) * _PORT
+        return self.source.middle + self._heading(self.targets[0]) * (self.source.width / 2 - _DOT)
 
     def end(self, target: _Box) -> float:
         """An outer lane lands further along, so that it crosses no inner one."""

@@ -7,6 +7,7 @@ from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.markup import counted, figure, render
 from reflectory.ledger.entry import KINDS, Doc, kind_of, read_time
 from reflectory.ledger.index import feedback_of, is_withdrawn, records
+from reflectory.ledger.stores.memory import MemoryStore
 
 LATEST = 10
 
@@ -24,6 +25,8 @@ def ledger_html(ledger: LedgerBase) -> str:
 
 def place(ledger: LedgerBase) -> str:
     """The last part of its location. Notebooks and reports are passed on, and paths and hosts should not be."""
+    if isinstance(ledger.store, MemoryStore):
+        return "in memory"
     return re.split(r"[/\\]", ledger.store.location.partition("?")[0].rstrip("/\\"))[-1]
 
 

@@ -13,13 +13,30 @@ if TYPE_CHECKING:
 Rows: TypeAlias = Literal["runs", "attempts"]
 
 RUN = {
-    **{"task": "object", "output": "object", "ok": "bool", "status": "object", "stop_reason": "object"},
-    **{"score": "float64", "verified": "bool", "attempts": "int64", "first_score": "float64", "tokens": "int64"},
-    **{"seconds": "float64", "entry": "object"},
+    "task": "object",
+    "output": "object",
+    "ok": "bool",
+    "status": "object",
+    "stop_reason": "object",
+    "score": "float64",
+    "verified": "bool",
+    "attempts": "int64",
+    "first_score": "float64",
+    "tokens": "int64",
+    "seconds": "float64",
+    "entry": "object",
 }
 ATTEMPT = {
-    **{"number": "int64", "strategy": "object", "output": "object", "ok": "bool", "score": "float64"},
-    **{"score_before": "float64", "feedback": "object", "issues": "object", "tokens": "int64", "seconds": "float64"},
+    "number": "int64",
+    "strategy": "object",
+    "output": "object",
+    "ok": "bool",
+    "score": "float64",
+    "score_before": "float64",
+    "feedback": "object",
+    "issues": "object",
+    "tokens": "int64",
+    "seconds": "float64",
 }
 OF_A_RUN = {"task": "object", "entry": "object"}
 _OF_AN_ENTRY = {"name": "object", "scope": "object", "created_at": "datetime64[us, UTC]"}
