@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import openai
+import pytest
+
+from reflectory import ReflectoryError
+from reflectory.models import resolve_model
+
+
+@pytest.fixture(autouse=True)
+def stop_servers(cache):
+    from reflectory.local.server import stop_all
+
+    yield
+    stop_all()
+
+
+def test_one_server_on_loopback_answers_only_to_its_key():
+    model, again = resolve_model("local:owner/tiny"), resolve_model("local:owner/tiny")
+    assert model.openai_api_base == again.openai_api_base
+    assert model.openai_api_base.startswith("http://127.0.0.1:")
+    assert model.invoke("Hello", max_tokens=2).usage_metadata["input_tokens"] > 0
+    with pytest.raises(openai.AuthenticationError):
+        model.root_client.with_options(api_key="wrong").chat.completions.create(model="tiny", messages=[])
+
+
+def test_a_damaged_gguf_file_is_named(tmp_path):
+    (file := tmp_path / "cut.gguf").write_bytes(b"GGUF\3\0\0\0")
+    with pytest.raises(ReflectoryError, match=r"cannot load .*cut\.gguf"):
+        resolve_model(f"local:{file}")
+
+
+@pytest.mark.parametrize("value", ["0", "many", "-1"])
+def test_a_nonsensical_thread_count_is_refused(monkeypatch, value):
+    monkeypatch.setenv("REFLECTORY_LOCAL_THREADS", value)
+    with pytest.raises(ReflectoryError, match=f"REFLECTORY_LOCAL_THREADS is '{value}'"):
+        resolve_model("local:owner/tiny")
+
+
+@pytest.mark.slow
+def test_a_process_that_used_the_model_is_quiet_and_exits_cleanly(weights):
+    resolve_model(f"local:{weights}")
+    script = "import sys; from reflectory.models import *; resolve_model(sys.argv[1]).invoke('Hi', max_tokens=2)"
+    ended = subprocess.run([sys.executable, "-c", script, f"local:{weights}"], capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
