@@ -1,6 +1,7 @@
 """Find the examples or lessons nearest to a task, in a time that barely grows with the ledger.
 
-The task's rarest terms pick a short list from the index. Each card on it is then scored on all its terms.
+The task's rarest terms pick a short list from the index. Each card on it is then scored on all its terms, and
+examples with the same answer back each other up.
 """
 
 import heapq
@@ -18,6 +19,11 @@ _POSTINGS = 4_000
 _SHORTLIST = 8
 """Candidates for each result that is wanted."""
 _FILLER_WEIGHT = 0.25
+_LABEL_CHARACTERS = 80
+"""An answer this short may be a label, whose words say what its task is about."""
+_LABEL_WEIGHT = 0.6
+_SUPPORT = 3
+"""The higher, the less that distant examples add to a near one with the same answer."""
 
 
 class Match(NamedTuple):
@@ -33,13 +39,12 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
     query = terms(task)
     content = query - FILLERS or query
     counts = tx.frequencies(space, content)
-    cards = tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * wanted))
+    cards = tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * max(wanted, 3)))
     held = [card.terms for card in cards]
     everything = query.union(*held)
     counts.update(tx.frequencies(space, everything - content))
     weights = {
-        term: _rarity(counts.get(term, 1), total) ** 2 * (_FILLER_WEIGHT if term in FILLERS else 1)
-        for term in everything
+        term: _rarity(counts.get(term, 1), total) * (_FILLER_WEIGHT if term in FILLERS else 1) for term in everything
     }
 
     def mass(some: frozenset[str]) -> float:
@@ -47,21 +52,38 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
 
     query_mass, has_words = mass(query), not all(map(str.isdigit, content))
 
-    def similarity(other: frozenset[str]) -> float:
+    def similarity(other: frozenset[str], label: str = "") -> float:
         shared = content & other
         if not shared or (has_words and all(map(str.isdigit, shared))):
             return 0.0
         # Rarity ranks well, but says little in a small ledger or where every task is on one subject.
         overlap = len(shared) / math.sqrt(len(content) * len(other - FILLERS or other))
         cosine = mass(query & other) / math.sqrt(query_mass * mass(other))
-        return min(1.0, 0.9 * cosine + 0.1 * overlap) if max(cosine, overlap) >= RELATED else 0.0
+        if max(cosine, overlap) < RELATED:
+            return 0.0
+        score = min(1.0, 0.9 * cosine + 0.1 * overlap)
+        named = mass(content & terms(label)) / query_mass if len(label) <= _LABEL_CHARACTERS else 0.0
+        return score + (1 - score) * _LABEL_WEIGHT * named
 
     matches = []
     for card, its in zip(cards, held, strict=True):
-        score = similarity(its) if card.kind == "example" else max(similarity(its), similarity(terms(card.task)))
+        is_example = card.kind == "example"
+        score = similarity(its, card.text) if is_example else max(similarity(its), similarity(terms(card.task)))
         if score:
             matches.append(Match(score, card))
-    return best_first(matches, task)
+    return best_first(_supported(best_first(matches, task)), task)
+
+
+def _supported(ranked: list[Match]) -> list[Match]:
+    """Raise each example by the weaker ones that share its answer. None passes an exact match, which scores 1."""
+    doubt: dict[str, float] = {}
+    raised = []
+    for similarity, card in reversed(ranked):
+        if card.kind == "example":
+            doubt[card.text] = doubt.get(card.text, 1.0) * (1 - similarity**_SUPPORT)
+            similarity = (1 - doubt[card.text]) ** (1 / _SUPPORT)
+        raised.append(Match(similarity, card))
+    return raised
 
 
 def best_first(matches: list[Match], task: str) -> list[Match]:
