@@ -27,7 +27,8 @@ def as_tool(runner: Runner, name: str | None, description: str | None) -> BaseTo
             result = error.result
         if not result.ok:
             best = f"\nIts best answer, which was not accepted:\n{result.text}" if result.text else ""
-            raise ToolException(f"{RunFailedError(result)}{best}")
+            paused = f"\nIt is paused on the thread {result.thread_id}." if result.question and result.thread_id else ""
+            raise ToolException(f"{RunFailedError(result)}{best}{paused}")
         return result.text or "", result.to_dict()
 
     def call(task: str, config: RunnableConfig) -> tuple[str, dict[str, Any]]:

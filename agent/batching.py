@@ -9,6 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+
+from reflectory import intake
 from reflectory.arguments import listed
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.effects import Job, Parallel
@@ -17,6 +20,7 @@ from reflectory.result import Result, Results, RunFailedError, failed
 from reflectory.runner import Runner
 
 Task = str | Mapping[str, Any]
+_LISTS = {"context", "checks", "criteria"}
 
 
 def batch(
@@ -24,12 +28,15 @@ def batch(
 ) -> Job[Results[Any]]:
     if isinstance(tasks, str | bytes | Mapping) or not isinstance(tasks, Iterable):
         raise UsageError(f"batch takes a list of tasks, not a {type(tasks).__name__}. For one task, use run.")
+    if hasattr(tasks, "columns"):  # Iterating over a table gives the names of its columns.
+        raise UsageError('batch takes a list of tasks, not a table. Give one column, or table.to_dict("records").')
     if type(concurrency) is not int or concurrency < 1:
         raise UsageError(f"concurrency= takes a whole number from 1, not {concurrency!r}.")
     for name in ("source_id", "run_id"):
         if options.get(name) is not None:
             raise UsageError(f'{name} belongs to one run. Give each task its own: {{"task": ..., "{name}": ...}}.')
-    runner.prepare("A trial of the options that all tasks share.", options)
+    options = {**options, **{name: listed(options[name]) for name in _LISTS & options.keys()}}  # Generators run out.
+    runner.prepare("A trial of the options that all tasks share.", {**options, "config": _apart(options)})
     waiting = deque(enumerate(tasks))
     results: dict[int, Result[Any]] = {}
 
@@ -57,16 +64,19 @@ def one_of_many(runner: Runner, index: int, task: Task, shared: Mapping[str, Any
         if isinstance(task, Mapping):
             for name in {"checks", "criteria"} & task.keys() & shared.keys():
                 options[name] = [*listed(shared[name]), *listed(task[name])]
-        state, live = runner.prepare(text, options)
-        # A thread of its own parts the run from a parent's checkpoints, whose places depend on the order of calls.
-        config = {**(options.get("config") or {}), "configurable": {"thread_id": uuid.uuid4().hex}}
-        if runner.saver and shared.get("config") and not options.get("thread_id"):
-            state.request = state.request.model_copy(update=config["configurable"])
-        return (yield from runner.start(state, live, config))  # type: ignore[arg-type]
+        options["config"] = _apart(options)
+        return (yield from runner.start(*runner.prepare(text, options), options["config"]))
     except RunFailedError as error:
         return error.result
     except Exception as error:
         return dataclasses.replace(failed(text, describe(error)), thread_id=options.get("thread_id"))
+
+
+def _apart(options: Mapping[str, Any]) -> RunnableConfig:
+    """A thread of its own parts a run from a parent's checkpoints, whose places depend on the order of calls."""
+    values = intake.apart(intake.surroundings(options.get("config"))["configurable"])
+    config: RunnableConfig = options.get("config") or {}
+    return {**config, "configurable": values | {"thread_id": uuid.uuid4().hex}}
 
 
 @contextlib.contextmanager
@@ -77,14 +87,14 @@ def progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[Result[A
         return
     from tqdm import tqdm
 
-    oks: list[bool] = []
-    lock = threading.Lock()
+    oks, lock = 0, threading.Lock()
     with tqdm(total=total, unit="task", file=sys.stdout if "ipykernel" in sys.modules else sys.stderr) as bar:
 
         def advance(result: Result[Any]) -> None:
-            oks.append(result.ok)
+            nonlocal oks
             with lock:
-                bar.set_postfix_str(f"{sum(oks)} ok", refresh=False)
+                oks += result.ok
+                bar.set_postfix_str(f"{oks} ok", refresh=False)
                 bar.update()
 
         yield advance

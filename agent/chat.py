@@ -1,21 +1,24 @@
 """`agent.graph`: the graph with `messages` in and one message out."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import START, TAG_NOSTREAM
 from langgraph.graph import StateGraph, add_messages
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, Overwrite
+from langgraph.types import Command, Overwrite, StateSnapshot
 from pydantic import Field
 
 from reflectory import intake
-from reflectory.graph import most_steps, nodes_of, wire
+from reflectory.graph import most_steps, wire
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.effects import Job
-from reflectory.nodes.journal import saver_in
+from reflectory.nodes.effects import Call, Job, adrive, drive
+from reflectory.nodes.journal import Journal, saver_in
 from reflectory.nodes.node import JobNode, stage
 from reflectory.nodes.record import record
 from reflectory.nodes.records import well_formed
@@ -23,7 +26,14 @@ from reflectory.nodes.routing import after_record
 from reflectory.nodes.run import Live
 from reflectory.nodes.setup import Setup
 from reflectory.nodes.state import WorkflowState
+from reflectory.pauses import nodes_that_pause
 from reflectory.result import Result, RunFailedError, as_metadata, result_of
+
+LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
+_NO_CHECKPOINTER = (
+    'on_give_up="ask" needs a checkpointer to keep the paused run, and the graph around it has none. '
+    "Give that graph one, and call it with a thread_id."
+)
 
 
 class Messages(TypedDict):
@@ -40,17 +50,18 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     if last is None:
         raise UsageError('`messages` holds no message from the user. Add the task, as in ("user", "...").')
     if setup.on_give_up == "ask" and saver_in(config) is None:
-        raise UsageError(intake.NO_CHECKPOINTER)
+        raise UsageError(_NO_CHECKPOINTER if nested else intake.NO_CHECKPOINTER)
     asked, scope = messages[last], intake.scope_in(config)
     thread = (config.get("configurable") or {}).get("thread_id")
     later = [message for message in messages[last + 1 :] if message.text.strip()]
     earlier = [m for m in messages[:last] if m.text.strip()] + [m for m in later if m.type == "system"]
+    attachments = [block for block in asked.content if isinstance(block, dict) and block.get("type") != "text"]
     state, _ = intake.first_state(
         setup,
-        str(asked.text),
+        str(asked.text) if asked.text.strip() or not attachments else f"[{attachments[0].get('type')}]",
         {"scope": scope, "context": [message for message in later if message.type != "system"]},
         conversation=[(message.type, well_formed(str(message.text))) for message in earlier],
-        attachments=[block for block in asked.content if isinstance(block, dict) and block.get("type") != "text"],
+        attachments=attachments,
         recall=scope is not None or not nested,
         thread_id=None if thread is None else str(thread),
     )
@@ -74,7 +85,7 @@ def as_message(result: Result[Any], setup: Setup) -> AIMessage:
 
 
 def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> "CompiledStateGraph[Any, Any, Any, Any]":
-    nodes = nodes_of(setup, _live)
+    nodes = nodes_that_pause(setup, functools.partial(live_in, setup))
     nodes |= {"recall": _Opening(setup, nodes["recall"]), "record": _Closing(setup)}
     builder = wire(StateGraph(ChatState, input_schema=Messages, output_schema=Messages), nodes)
     graph = builder.compile(checkpointer=saver, name=setup.name)
@@ -82,8 +93,14 @@ def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> "Compi
     return graph.with_config(recursion_limit=most_steps(setup.limits))
 
 
-def _live(config: RunnableConfig) -> Live:
-    return Live(show_drafts=bool((config.get("configurable") or {}).get("reflectory_stream")))
+def live_in(setup: Setup, config: RunnableConfig) -> Live:
+    """What `resume` brought, if it is this agent's. A run also sees the config of the runs around it."""
+    owner, live = (config.get("configurable") or {}).get(LIVE, (None, None))
+    return live if owner is setup and not _is_nested(config) else Live(show_drafts=shows_drafts(config))
+
+
+def shows_drafts(config: RunnableConfig) -> bool:
+    return bool((config.get("configurable") or {}).get("reflectory_stream"))
 
 
 def _is_nested(config: RunnableConfig) -> bool:
@@ -112,7 +129,7 @@ class _Closing(JobNode):
         self._setup = setup
 
     def job(self, state: ChatState, config: RunnableConfig) -> Job[Any]:
-        setup, live = self._setup, _live(config)
+        setup, live = self._setup, live_in(self._setup, config)
         update = yield from stage("record", record, setup, state, config, live)
         state = state.model_copy(update=update)
         result = result_of(state, live.entry, setup.output)
@@ -126,20 +143,53 @@ class _Closing(JobNode):
 
 
 class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
-    """Keeps its own recursion limit under a parent's low one, and stores each step before it takes the next."""
+    """What a graph's config cannot say, since a parent's overrides it.
 
-    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return super().stream(input, *self._own(config, options), **options)
+    It keeps its own recursion limit, stores each step before the next, and keeps drafts out of a message stream.
+    `invoke`, `batch` and their async forms all go through these two methods.
+    """
 
-    def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return super().astream(input, *self._own(config, options), **options)
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:  # type: ignore[override]
+        own = drive(self._prepared(input, config, options))
+        yield from super().stream(input, own, **options)
 
-    def _own(self, config: RunnableConfig | None, options: dict[str, Any]) -> tuple[RunnableConfig]:
-        config = config or {}
-        nested = bool((config.get("configurable") or {}).get("checkpoint_ns"))
-        if options.get("durability") is None and (saver_in(config) if nested else self.checkpointer):
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:  # type: ignore[override]
+        own = await adrive(self._prepared(input, config, options))
+        chunks: Any = super().astream(input, own, **options)
+        async with contextlib.aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
+
+    def _prepared(self, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Job[RunnableConfig]:
+        config, bound = config or {}, self.config or {}
+        values = {**bound.get("configurable", {}), **intake.surroundings(config)["configurable"]}
+        around = RunnableConfig(configurable=values)
+        nested = intake.inside_a_node(around)
+        saver = saver_in(around) if nested else self.checkpointer
+        if saver and options.get("durability") is None:
             options["durability"] = "sync"
-        return ({**config, "recursion_limit": (self.config or {})["recursion_limit"]},)
+        starts = not (nested or input is None or isinstance(input, Command) or values.get("checkpoint_id"))
+        if starts and isinstance(saver, BaseCheckpointSaver) and values.get("thread_id") is not None:
+            place = RunnableConfig(configurable={"thread_id": values["thread_id"]})
+            snapshot = yield Call(functools.partial(self.get_state, place), functools.partial(self.aget_state, place))
+            if snapshot.interrupts or (yield from _has_acted(snapshot, values["thread_id"], saver)):
+                raise UsageError(
+                    f"The thread {values['thread_id']!r} has a run that is paused or unfinished, and a new message "
+                    "would drop it. Go on with Command(resume=...) or, after a crash, None; or use another thread_id."
+                )
+        tags = [*config.get("tags", ()), *([] if shows_drafts(around) else [TAG_NOSTREAM])]
+        return {**config, "tags": tags, "recursion_limit": bound["recursion_limit"]}
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {"text/plain": self.get_graph().draw_mermaid()}  # LangGraph's own picture calls a web service.
+
+
+def _has_acted(snapshot: StateSnapshot, thread_id: Any, saver: "BaseCheckpointSaver[Any]") -> Job[bool]:
+    """Whether a run was cut short after a `once` call. Without one, a new message may take a cancelled turn's place."""
+    request = snapshot.values.get("request")
+    raised = any(task.name == "record" and task.error for task in snapshot.tasks)  # on_give_up="raise" ends so.
+    if not (request and snapshot.tasks) or raised or snapshot.tasks[0].name in (START, "recall"):
+        return False
+    journal = Journal({}, request.run_id, {"configurable": {"thread_id": thread_id, "saver": saver}})
+    yield from journal.open()
+    return any(effect.state != "failed" for effect in journal.once_calls.values())

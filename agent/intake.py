@@ -1,17 +1,21 @@
 """From a task and its options to the first state of a run. What cannot work is refused before a token is spent."""
 
 import difflib
+import functools
 import os
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 
 from reflectory.arguments import as_checks, as_criteria, as_label, as_threshold, listed
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.check import Check
+from reflectory.nodes.effects import is_async
 from reflectory.nodes.events import Event
 from reflectory.nodes.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
 from reflectory.nodes.records import as_text, well_formed
@@ -76,11 +80,32 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
 def live_of(options: Mapping[str, Any]) -> Live:
     if not ((listener := options.get("on_event")) is None or callable(listener)):
         raise UsageError(f"on_event= takes a function of one event, not {listener!r}.")
-    return Live(checks=as_checks(options.get("checks")), listener=listener)
+    if is_async(listener):
+        raise UsageError(
+            "on_event= is not awaited, so it cannot be async. Use `async for event in agent.astream(...)`."
+        )
+    return Live(checks=as_checks(options.get("checks")), listener=listener and functools.partial(_tell, listener))
+
+
+def _tell(listener: Callable[[Event], None], event: Event) -> None:
+    """A fault in the code that shows a run must neither end it nor pass for a fault of the model or a tool."""
+    try:
+        listener(event)
+    except Exception as error:
+        warnings.warn(f"on_event raised {error!r}. The run goes on.", RuntimeWarning, stacklevel=1)
 
 
 def check_names(setup: Setup, extra: Sequence[Check]) -> list[str]:
     return [check.name for check in (*setup.checks, *extra)] + ["the output type"] * bool(setup.output)
+
+
+def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
+    """A stored run goes on only under the checks that it began with."""
+    if missing := Counter(state.request.check_names) - Counter(check_names(setup, live.checks)):
+        raise UsageError(
+            f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
+            "so give them again, to the Agent or to resume(checks=...)."
+        )
 
 
 def as_task(task: Any) -> str:
@@ -110,6 +135,23 @@ def as_context(given: Any) -> list[str]:
     return parts
 
 
+def surroundings(given: RunnableConfig | None) -> RunnableConfig:
+    """The `configurable` values that a graph called here would see: the calling node's, under the given ones."""
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f'config= takes a dict, such as {{"tags": [...]}}, not {given!r}.')
+    inherited, own = ensure_config()["configurable"], (given or {}).get("configurable") or {}
+    return {"configurable": {**(apart(inherited) if own.get("thread_id") is not None else inherited), **own}}
+
+
+def apart(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own `configurable` values, without the place in a parent graph."""
+    return {key: value for key, value in values.items() if not key.startswith(("__", "checkpoint_"))}
+
+
+def inside_a_node(config: RunnableConfig) -> bool:
+    return bool((config.get("configurable") or {}).get("checkpoint_ns"))
+
+
 def scope_in(config: RunnableConfig) -> str | None:
     values = config.get("configurable") or {}
     return as_label("The config's scope", values.get("reflectory_scope", values.get("scope")))
@@ -121,7 +163,7 @@ def _require_a_reviewer(setup: Setup, checks: Sequence[Check], criteria: Sequenc
         return
     if criteria:
         raise UsageError("criteria= are graded by a judge, and this agent has no model. Give it one, or judge=model.")
-    if not (setup.checks or checks or setup.output):
+    if setup.reflection and not (setup.checks or checks or setup.output):
         raise UsageError(
             "Nothing would check this executor's work. Give checks= or a model to judge it, or say judge=False."
         )

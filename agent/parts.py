@@ -3,6 +3,8 @@
 Each takes the `Agent` whose model, tools, checks, limits and ledger it uses.
 """
 
+import uuid
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -12,14 +14,16 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes import routing
 from reflectory.nodes.effects import Job
 from reflectory.nodes.executor import execute
+from reflectory.nodes.journal import saver_in
 from reflectory.nodes.node import Body, JobNode, stage
 from reflectory.nodes.planner import plan
-from reflectory.nodes.recall import recall, run_id
+from reflectory.nodes.recall import recall
 from reflectory.nodes.record import record
 from reflectory.nodes.records import Execution
 from reflectory.nodes.reflection.phases import reflect
-from reflectory.nodes.run import Live, Run, Update
+from reflectory.nodes.run import Live, Update
 from reflectory.nodes.state import WorkflowState
+from reflectory.result import Result, RunFailedError, result_of
 
 if TYPE_CHECKING:
     from reflectory.agent import Agent
@@ -27,20 +31,31 @@ if TYPE_CHECKING:
 __all__ = ["Execution", "ExecutorNode", "PlannerNode", "RecordNode", "ReflectionNode", "WorkflowState", "route"]
 
 
+def run_id_at(config: RunnableConfig) -> str:
+    """Under a checkpointer the id follows from the node's place, so that after a crash the node finds its journal."""
+    place = config.get("configurable", {})
+    where = f"{place.get('thread_id')}|{place.get('checkpoint_ns')}"
+    return (uuid.uuid5(uuid.NAMESPACE_URL, where) if saver_in(config) else uuid.uuid4()).hex
+
+
 class _Part(JobNode):
     def __init__(self, agent: "Agent[Any]") -> None:
         if not hasattr(agent, "_setup"):
             raise UsageError(f"{type(self).__name__} takes an Agent, as in {type(self).__name__}(Agent(model, ...)).")
         self._setup = agent._setup
+        if self._setup.on_give_up == "ask":
+            raise UsageError(
+                'The parts do not pause, so on_give_up="ask" would go unused. Use agent.graph, or call interrupt() '
+                'in a node of your own after the "done" branch.'
+            )
 
     def _opened(self, state: WorkflowState, config: RunnableConfig) -> Update:
         """What makes the state a run's own: all of it afresh after a run that has ended, and an id."""
         if state.request.run_id and not (state.reflection and state.reflection.stop_reason):
             return {}
         scope = intake.scope_in(config) or (None if state.request.run_id else state.request.scope)
-        options = {"context": state.context, "scope": scope}
+        options = {"context": state.context, "scope": scope, "run_id": run_id_at(config)}
         fresh, _ = intake.first_state(self._setup, state.task, options, recall=scope is not None)
-        fresh.request = fresh.request.model_copy(update={"run_id": run_id(Run(self._setup, fresh, config, Live()))})
         return dict(fresh)
 
     def _stages(self, state: WorkflowState, config: RunnableConfig, update: Update, **bodies: Body) -> Job[Update]:
@@ -89,7 +104,19 @@ class RecordNode(_Part):
     def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         if not (state.reflection and state.reflection.stop_reason):
             raise UsageError('RecordNode needs a run that has stopped. Put it after the "done" branch of route.')
-        return self._stages(state, config, {}, record=record)
+        live = Live()
+        update = yield from stage("record", record, self._setup, state, config, live)
+        if self._setup.on_give_up == "raise" and not (result := result_of(state, live.entry, self._setup.output)).ok:
+            raise RunFailedError(result)
+        return update
+
+    def result(self, state: WorkflowState | Mapping[str, Any]) -> Result[Any]:
+        """The best attempt of the run that ended in this state, which `graph.invoke` returned."""
+        state = WorkflowState.model_validate(state)
+        if not (state.reflection and state.reflection.stop_reason):
+            raise UsageError("This state holds no run that has stopped. Give the state that the graph returned.")
+        entry = self._setup.ledger.find_run(state.request.run_id) if state.entry_id else None
+        return result_of(state, entry, self._setup.output)
 
 
 def route(state: WorkflowState) -> Literal["retry", "done"]:

@@ -5,12 +5,15 @@ import contextlib
 import functools
 import queue
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent import futures
 from typing import Any
 
 from reflectory.nodes.effects import Job, Stop, adrive, drive, spawn
 from reflectory.nodes.events import Done, Evaluated, Event, StageStarted, Token
 from reflectory.nodes.run import Live
 from reflectory.result import Result
+
+_STOP_SECONDS = 5
 
 
 def stream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> Iterator[Event]:
@@ -24,6 +27,7 @@ def stream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> Iterato
         yield from _ending(running.result(), accepted_only)
     finally:
         stop.set()
+        futures.wait([running], _STOP_SECONDS)  # So that its thread_id is free for `resume`.
 
 
 async def astream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> AsyncIterator[Event]:

@@ -7,6 +7,7 @@ from langgraph.types import interrupt
 
 from reflectory.nodes.effects import Job
 from reflectory.nodes.journal import Journal
+from reflectory.nodes.limits import MAX_TASK_CHARS
 from reflectory.nodes.records import Status, StopReason, Strategy, as_json, as_text
 from reflectory.nodes.reflection.summarize import reported
 from reflectory.nodes.run import Run, Update
@@ -17,7 +18,10 @@ KIND = "reflectory.ask"
 
 def objection(reply: Any, state: WorkflowState) -> str | None:
     """Why a person's reply cannot be used, if it cannot."""
-    given = [key for key in ("hint", "answer", "accept") if reply.get(key) is not None and reply[key] is not False]
+    for key in ("accept", "happened"):
+        if not isinstance(reply.get(key), bool | None):
+            return f"{key}= takes True or False, not {reply[key]!r}."
+    given = [key for key in ("hint", "answer") if reply.get(key) is not None] + ["accept"] * bool(reply.get("accept"))
     unknown = any(effect.state == "begun" for effect in state.effects.values())
     if reply.get("happened") is not None and not unknown:
         return "happened= settles a call whose outcome is unknown, and this run has none."
@@ -26,7 +30,9 @@ def objection(reply: Any, state: WorkflowState) -> str | None:
     if not given and reply.get("happened") is None:
         return "Give a hint, an answer, or accept=True." + (" Or say happened=True or False." if unknown else "")
     if given == ["hint"] and not as_text(reply["hint"]).strip():
-        return "The hint is empty."
+        return "The hint is empty. Say what the next attempt should do differently."
+    if given == ["hint"] and (size := len(as_text(reply["hint"]))) > MAX_TASK_CHARS:
+        return f"The hint has {size:,} characters and the limit is {MAX_TASK_CHARS:,}. Shorten it."
     if given == ["accept"] and reported(state.attempts).output is None:
         return "There is no answer to accept. Give a hint or an answer."
     return None

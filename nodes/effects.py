@@ -95,6 +95,27 @@ def wait_for(future: "futures.Future[Any]") -> Call:
     return Call(lambda: join(future), lambda: asyncio.shield(asyncio.wrap_future(future)))
 
 
+def or_pause(work: "Job[Any] | Call") -> Call:
+    """Do the work, and give back LangGraph's interrupt as a value: a driver lets a raised one pass its job by."""
+
+    def made() -> Job[Any]:
+        return (yield work) if isinstance(work, Call) else (yield from work)
+
+    def call() -> Any:
+        try:
+            return drive(made())
+        except GraphBubbleUp as pause:
+            return pause
+
+    async def acall() -> Any:
+        try:
+            return await adrive(made())
+        except GraphBubbleUp as pause:
+            return pause
+
+    return Call(call, acall)
+
+
 def spawn(fn: Callable[[], T], stop: Stop, scope: Sequence[tuple[Any, Any]] = ()) -> "futures.Future[T]":
     """Run `fn` on a daemon thread: a pool would queue behind a hung call and keep the process from exiting."""
     future: futures.Future[T] = futures.Future()

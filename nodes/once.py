@@ -4,16 +4,16 @@ import functools
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.effects import Job, adrive, calling, drive, is_async, wait_for
+from reflectory.nodes.effects import Call, Job, adrive, calling, drive, is_async, or_pause, wait_for
 from reflectory.nodes.failures import RefusedCallError, UnknownOutcomeError, describe, may_have_happened
 from reflectory.nodes.journal import JOURNAL, ONCE, Journal, fingerprint
-from reflectory.nodes.records import as_json, as_text
+from reflectory.nodes.records import Execution, Issue, IssueKind, as_json, as_text
 from reflectory.nodes.state import Effect
 
 Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
@@ -21,34 +21,59 @@ Key = str | Callable[..., Any] | None
 _INJECTED = ("config", "callbacks", "run_manager", "runtime", "tool_call_id")
 
 
-def once(tool: Tool, *, key: Key = None) -> Tool:
+@overload
+def once(tool: Tool, *, key: Key = None) -> Tool: ...
+@overload
+def once(*, key: Key) -> Callable[[Tool], Tool]: ...
+def once(tool: Any = ..., *, key: Key = None) -> Any:
     """Make a function or LangChain tool take effect at most once in a run, across retries, new plans and crashes.
 
     A second call gets the first one's result, and one with other arguments is refused. To allow one call for each
     order, say, give `key="order_id"` (an argument's name) or a function of the arguments. If a call times out or the
     process dies during it, the run stops as `needs_input`. Outside a run the tool is called as it is.
+    It is also a decorator, as `@once` or `@once(key="order_id")`.
     """
     if key is not None and not (isinstance(key, str) or callable(key)):
         raise UsageError(f"once(key=...) takes an argument's name or a function of the arguments, not {key!r}.")
+    if tool is ...:
+        return functools.partial(once, key=key)
     if isinstance(tool, BaseTool):
-        return _guard_tool(tool, key)  # type: ignore[return-value]
+        return _guard_tool(tool, key)
     if not callable(tool):
         raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
-    return _guard(tool, getattr(tool, "__name__", type(tool).__name__), key)  # type: ignore[return-value]
-
-
-def is_once(tool: Any) -> bool:
-    return any(getattr(getattr(tool, name, None), "is_once", False) for name in ("func", "coroutine"))
+    inner = tool.func if isinstance(tool, functools.partial) else tool
+    guarded: Any = _guard(tool, name := getattr(inner, "__name__", type(inner).__name__), key)
+    if not inspect.isroutine(tool):  # A partial or a callable object: the planner is shown only its free arguments.
+        signature, fixed = inspect.signature(tool, eval_str=True), getattr(tool, "keywords", {})
+        free = [each for each in signature.parameters.values() if each.name not in fixed]
+        guarded.__name__, guarded.__doc__, guarded.__signature__ = (
+            name,
+            inner.__doc__,
+            signature.replace(parameters=free),
+        )
+        guarded.__annotations__ = {
+            each.name: Any if each.annotation is each.empty else each.annotation for each in free
+        }
+    return guarded
 
 
 def unknown_outcome(effect: Effect) -> str:
     return f"{effect.tool} was called with {as_text(effect.args)[:300]}, and it is unknown whether it took effect"
 
 
+def with_unknown_outcomes(execution: Execution, journal: Journal) -> Execution:
+    """The execution, failed if a call has begun and not ended, whatever the worker made of that."""
+    if not (unknown := journal.unknown):
+        return execution
+    issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
+    return execution.model_copy(update={"error": issue, "success": False})
+
+
 def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
     functions = {name: fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))}
     if functions:
-        return tool.model_copy(update={name: _guard(fn, tool.name, key) for name, fn in functions.items()})
+        pair = tool.response_format == "content_and_artifact"
+        return tool.model_copy(update={name: _guard(fn, tool.name, key, pair=pair) for name, fn in functions.items()})
 
     def call(**args: Any) -> Any:
         return tool.invoke(args)
@@ -60,7 +85,8 @@ def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
     return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
 
 
-def _guard(fn: Callable[..., Any], name: str, key: Key) -> Callable[..., Any]:
+def _guard(fn: Callable[..., Any], name: str, key: Key, *, pair: bool = False) -> Callable[..., Any]:
+    """`pair` says that `fn` must return a tuple, which the journal stores as a list."""
     signature = inspect.signature(fn)
 
     def job(journal: Journal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
@@ -70,7 +96,9 @@ def _guard(fn: Callable[..., Any], name: str, key: Key) -> Callable[..., Any]:
         for argument, value in bound.arguments.items():
             spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
             named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
-        return _at_most_once(journal, name, _key_of(key, named), named, functools.partial(fn, *args, **kwargs))
+        call = calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn))
+        result = yield from _at_most_once(journal.outermost, name, _key_of(key, named), named, call)
+        return tuple(result) if pair and isinstance(result, list) else result
 
     @functools.wraps(fn)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -82,9 +110,7 @@ def _guard(fn: Callable[..., Any], name: str, key: Key) -> Callable[..., Any]:
         journal = JOURNAL.get()
         return await (fn(*args, **kwargs) if journal is None else adrive(job(journal, args, kwargs)))
 
-    chosen: Any = aguarded if is_async(fn) else guarded
-    chosen.is_once = True
-    return chosen  # type: ignore[no-any-return]
+    return aguarded if is_async(fn) else guarded
 
 
 def _is_injected(name: str, value: Any) -> bool:
@@ -103,7 +129,7 @@ def _key_of(key: Key, args: dict[str, Any]) -> Any:
     return key(args) if len(parameters) == 1 else key(*args.values())
 
 
-def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], fn: Any) -> Job[Any]:
+def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], call: Call) -> Job[Any]:
     slot, plain = ONCE + fingerprint(tool, key), as_json(args)
     mine: Future[None] = Future()
     while True:
@@ -113,20 +139,19 @@ def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], f
             break
         yield wait_for(other)
     try:
-        earlier = journal.effects.get(slot)
-        if earlier and earlier.state == "begun":
-            raise UnknownOutcomeError(unknown_outcome(earlier))
-        if earlier and earlier.state == "done":
+        intent = Effect(tool=tool, args=plain, state="begun")
+        if not (yield from journal.claim(slot, intent)):
+            earlier = journal.effects[slot]
+            if earlier.state != "done":
+                raise UnknownOutcomeError(unknown_outcome(earlier))
             if earlier.args != plain:
                 raise RefusedCallError(
                     f"{tool} already ran in this run with {as_text(earlier.args)[:300]}, so it is refused with other "
                     "arguments. To allow several calls, give once(..., key=...)."
                 )
             return earlier.result
-        intent = Effect(tool=tool, args=plain, state="begun")
-        yield from journal.write(slot, intent)
         try:
-            result = yield calling(_catching_pause(fn), awaited=is_async(fn.func))
+            result = yield or_pause(call)
         except Exception as error:
             if may_have_happened(error):
                 raise UnknownOutcomeError(f"{unknown_outcome(intent)} ({describe(error)})") from error
@@ -140,21 +165,3 @@ def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], f
     finally:
         del journal.in_flight[slot]
         mine.set_result(None)
-
-
-def _catching_pause(fn: Any) -> Callable[[], Any]:
-    """`fn`, returning an interrupt instead of raising it, since a driver would not hand it to the job."""
-
-    def call() -> Any:
-        try:
-            return fn()
-        except GraphBubbleUp as pause:
-            return pause
-
-    async def acall() -> Any:
-        try:
-            return await fn()
-        except GraphBubbleUp as pause:
-            return pause
-
-    return acall if is_async(fn.func) else call

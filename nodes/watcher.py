@@ -1,6 +1,8 @@
 """Counts the model calls, and notes the tool calls, that the user's own executor, tools and checks make."""
 
 import contextvars
+import itertools
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -24,6 +26,12 @@ WATCHER: contextvars.ContextVar["Watcher | None"] = contextvars.ContextVar("refl
 register_configure_hook(WATCHER, inheritable=True)
 
 
+def standing(calls: Sequence[StepResult]) -> list[StepResult]:
+    """Tool calls, without the failures that the worker itself made good by calling that tool again."""
+    last_success = {step.tool: index for index, step in enumerate(calls) if step.ok}
+    return [step for index, step in enumerate(calls) if step.ok or last_success.get(step.tool, -1) < index]
+
+
 class Watcher(BaseCallbackHandler):
     """With `steps=True`, each outermost tool call becomes a step."""
 
@@ -36,13 +44,11 @@ class Watcher(BaseCallbackHandler):
         self._inside_tools: set[UUID | None] = set()
         self._open: dict[UUID, tuple[Step, float]] = {}
         self._finished: list[StepResult] = []
+        self._numbers = itertools.count(1)
 
     @property
     def steps(self) -> list[StepResult]:
-        """The tool calls, without failures that the executor itself made good by calling that tool again."""
-        done = list(self._finished)
-        last_success = {step.tool: index for index, step in enumerate(done) if step.ok}
-        return [step for index, step in enumerate(done) if step.ok or last_success.get(step.tool, -1) < index]
+        return standing(list(self._finished))
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
@@ -74,14 +80,12 @@ class Watcher(BaseCallbackHandler):
         self._inside_tools.add(run_id)
         if outermost:
             name = more.get("name") or (serialized or {}).get("name") or "tool"
-            number = len(self._finished) + len(self._open) + 1
-            step = Step(id=f"s{number}", tool=name, args=more.get("inputs") or {"input": input_str})
+            step = Step(id=f"s{next(self._numbers)}", tool=name, args=more.get("inputs") or {"input": input_str})
+            self._open[run_id] = step, self._run.seconds
             if not self._run.setup.policy.allows(name):
                 refusal = failures.RefusedCallError(f"the policy does not allow the tool {name!r}")
-                self._open[run_id] = step, self._run.seconds
                 self.on_tool_error(refusal, run_id=run_id)
                 raise refusal
-            self._open[run_id] = step, self._run.seconds
             self._run.emit(StepStarted(step))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage, convert_to_messages
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.nodes import briefing, sources
@@ -15,7 +15,8 @@ from reflectory.nodes.effects import Call, Job, calling, is_async
 from reflectory.nodes.failures import ReplyError, issue_from
 from reflectory.nodes.journal import JOURNAL, Journal
 from reflectory.nodes.limits import Limits
-from reflectory.nodes.records import Execution
+from reflectory.nodes.parsing import without_reasoning
+from reflectory.nodes.records import Execution, well_formed
 from reflectory.nodes.run import Run
 from reflectory.nodes.watcher import WATCHER, Watcher
 
@@ -43,19 +44,39 @@ def read(value: Any) -> Execution:
         raise ReplyError("it paused at an interrupt. Give the checkpointer to the Agent instead of to its executor.")
     if isinstance(value, Mapping) and value.get("structured_response") is not None:
         return Execution(output=value["structured_response"])
+    if isinstance(value, list) and value and isinstance(value[-1], BaseMessage):
+        value = {"messages": value}
     if isinstance(value, Mapping) and isinstance(value.get("messages"), list):
         value = convert_to_messages(value["messages"][-1:])[0] if value["messages"] else None
         if value is None or value.type == "human":
             raise ReplyError("it added no message")
     if isinstance(value, BaseMessage):
-        cut = value.response_metadata.get("finish_reason") == "length"
-        return Execution(output=str(value.text), flaw=TRUNCATED if cut else "")
+        return _said(value)
     if value is None:
         raise ReplyError("it returned None. Return the answer.")
     if hasattr(type(value), "unwrap") and hasattr(value, "stop_reason"):  # Another agent's result.
         return Execution(output=value.output, success=bool(value.ok))
     flag = value.get("success") if isinstance(value, Mapping) else None
     return Execution(output=value, success=flag is not False)
+
+
+def _said(message: BaseMessage) -> Execution:
+    text, about = without_reasoning(well_formed(str(message.text))), message.response_metadata
+    cut = {str(about.get(name)) for name in ("finish_reason", "stop_reason", "done_reason")} & {"length", "max_tokens"}
+    flaw = TRUNCATED if cut else "" if text.strip() else "The reply was empty. Give the answer."
+    inner = about.get("reflectory")  # Another agent's message holds its result.
+    return Execution(output=text, flaw=flaw, success=not isinstance(inner, Mapping) or bool(inner.get("ok")))
+
+
+def _takes_a_list(runnable: Any) -> bool:
+    """Whether it begins with a chat model, as `model | parser` does."""
+    if isinstance(runnable, RunnableSequence):
+        return _takes_a_list(runnable.first)
+    if isinstance(runnable, RunnableBinding):
+        return _takes_a_list(runnable.bound)
+    if isinstance(runnable, RunnableWithFallbacks):
+        return _takes_a_list(runnable.runnable)
+    return isinstance(runnable, BaseLanguageModel)
 
 
 def _function(run: Run, fn: Any, options: Any) -> Call:
@@ -76,8 +97,7 @@ def _runnable(run: Run, runnable: Any, options: Any) -> Call:
     # What its tools have already done goes in as sources, so that a retry has no need to call them again.
     steps = {(step.tool, str(step.args)): step for attempt in run.state.attempts for step in attempt.steps if step.ok}
     messages = briefing.answer_prompt(run, list(steps.values()))(int(run.room("answer") * 0.8))
-    inner = runnable.bound if isinstance(runnable, RunnableBinding) else runnable
-    given = messages if isinstance(inner, BaseLanguageModel) else {"messages": messages}
+    given = messages if _takes_a_list(runnable) else {"messages": messages}
     config: RunnableConfig = {"tags": [*run.config.get("tags", ()), *([] if run.live.show_drafts else [TAG_NOSTREAM])]}
     invoke, ainvoke = (functools.partial(fn, given, config) for fn in (runnable.invoke, runnable.ainvoke))
     return Call(invoke, ainvoke, **options)

@@ -1,0 +1,133 @@
+"""`ReflectionMiddleware`, for LangChain's `create_agent`. It needs the `middleware` extra."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Annotated, Any, NotRequired
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.outputs import ChatResult
+from langgraph.channels import UntrackedValue
+from langgraph.config import get_config
+
+from reflectory.agent import Agent
+from reflectory.ledger import Ledger
+from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.effects import adrive, drive
+from reflectory.nodes.setup import Setup
+from reflectory.nodes.speaker import Speaker
+from reflectory.parts import run_id_at
+
+
+class _MissingExtraError(UsageError, ImportError):
+    """Caught as either: the library's own errors have one base, and optional imports are tried for ImportError."""
+
+
+try:
+    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest, hook_config
+    from langchain.agents.middleware.types import PrivateStateAttr
+
+    from reflectory.turns import STORED, Turn, has_last_word
+except ImportError as error:
+    raise _MissingExtraError("The middleware needs LangChain. Run: pip install 'reflectory[middleware]'") from error
+
+__all__ = ["ReflectionMiddleware"]
+
+_THE_HOSTS = {
+    "model": "Give the model to create_agent. A model that reviews goes in judge= or critic=.",
+    "tools": "Give the tools to create_agent.",
+    "checkpointer": "Give the checkpointer to create_agent.",
+    "executor": "create_agent does the work here. For an executor, use Agent(executor=...).",
+    "plan": "create_agent makes no plan. For one, use Agent(plan=...).",
+}
+
+
+class _State(AgentState[Any]):
+    reflectory: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    reflectory_shared: NotRequired[Annotated[Any, UntrackedValue, PrivateStateAttr]]
+
+
+class _HostModel(BaseChatModel):
+    """Holds the place of `create_agent`'s model, which a middleware first sees in a request."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "host"
+
+    def _generate(self, *args: Any, **options: Any) -> ChatResult:
+        raise ReflectoryError("the agent ended before its model was called. Give ReflectionMiddleware a judge=.")
+
+
+class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
+    """Checks each final answer of a `create_agent` agent, retries it, and records the run.
+
+        agent = create_agent(model, tools, middleware=[ReflectionMiddleware(checks=[adds_up])])
+        outcome(agent.invoke({"messages": [...]})["messages"][-1]).ok
+
+    It takes the keywords of `Agent`, such as `checks`, `criteria`, `judge`, `limits` and `ledger`, but for `model`,
+    `tools`, `checkpointer`, `executor` and `plan`. The judge is the agent's own model unless `judge=` names another.
+    Rejected answers and their feedback stay out of the history. Put it first in the list of middleware.
+    """
+
+    state_schema = _State
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        for name in sorted(_THE_HOSTS.keys() & options.keys()):
+            raise UsageError(f"ReflectionMiddleware takes no {name}=. {_THE_HOSTS[name]}")
+        agent: Agent[Any] = Agent(_HostModel(), **options)
+        if not all(isinstance(worker, Speaker) for worker in agent._setup.workers):
+            raise UsageError(
+                "A fallback of ReflectionMiddleware is a model. For an executor, use Agent(fallbacks=...)."
+            )
+        self.feedback, self.forget = agent.feedback, agent.forget
+        self._blank = dataclasses.replace(agent._setup, has_checkpointer=False)
+        self._latest: tuple[Any, Setup] = None, self._blank
+
+    @property
+    def ledger(self) -> Ledger:
+        """Where the runs are recorded."""
+        return self._blank.ledger
+
+    def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
+        return {STORED: {"run_id": run_id_at(get_config())}}
+
+    async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
+        return self.before_agent(state, runtime)
+
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        """With `response_format`, `create_agent` would go round for ever after a run that ended without one."""
+        return {"jump_to": "end"} if has_last_word(state) else None
+
+    @hook_config(can_jump_to=["end"])
+    async def abefore_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        return self.before_model(state, runtime)
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return drive(self._turn(request.state, request.model).answer(request, handler, awaited=False))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return await adrive(self._turn(request.state, request.model).answer(request, handler, awaited=True))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return drive(self._turn(request.state).use_tool(request, handler, awaited=False))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return await adrive(self._turn(request.state).use_tool(request, handler, awaited=True))
+
+    @hook_config(can_jump_to=["model"])
+    def after_agent(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        return drive(self._turn(state).end())
+
+    @hook_config(can_jump_to=["model"])
+    async def aafter_agent(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        return await adrive(self._turn(state).end())
+
+    def _turn(self, state: Any, model: Any = None) -> Turn:
+        known, setup = self._latest
+        if model is not None and model is not known:
+            blank, speaker = self._blank, Speaker(model)
+            roles: Any = {role: speaker for role in ("model", "judge", "critic") if getattr(blank, role) is blank.model}
+            setup = dataclasses.replace(blank, workers=[speaker, *blank.workers[1:]], **roles)
+            self._latest = model, setup
+        return Turn(setup, state, get_config())

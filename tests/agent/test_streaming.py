@@ -1,0 +1,87 @@
+"""`stream`, `astream` and `on_event`."""
+
+import asyncio
+import contextlib
+import threading
+
+import pytest
+from embedding_samples import approval, both, entries, in_a_row, is_four
+
+from reflectory import Agent, Limits, RunFailedError, UsageError, events
+from reflectory.testing import ScriptedModel
+
+
+def look_up() -> int:
+    return 2
+
+
+def tokens(stream):
+    return [(event.text, event.attempt) for event in stream if isinstance(event, events.Token)]
+
+
+@both
+def test_a_stream_tells_the_whole_run_in_order(mode):
+    model = ScriptedModel([{"steps": [{"id": "s1", "tool": "look_up"}]}, "It is 5", "4", approval()])
+    stream = mode.stream(Agent(model, tools=[look_up], checks=[is_four], criteria=["right"]), "Add")
+    assert " ".join(event.type for event in stream if event.type != "stage") == (
+        "plan step_started step_finished token token token verdict retry token verdict done"
+    )
+    assert tokens(stream) == [("It ", 1), ("is ", 1), ("5", 1), ("4", 2)]
+    progress = [event.progress for event in stream if event.type == "stage" and event.attempt == 2]
+    assert progress == sorted(progress) and progress[-1] == 1
+    assert stream[-1].result.ok and not stream[-1].result.usage.estimated
+
+
+@both
+@pytest.mark.parametrize(("second", "shown"), [("4", [("4", 2)]), ("3", [])])
+def test_accepted_only_never_shows_a_rejected_answer(mode, second, shown):
+    agent = Agent(ScriptedModel(["DRAFT", second]), checks=[is_four], limits=Limits(attempts=2))
+    *stream, done = mode.stream(agent, "Add", accepted_only=True)
+    assert (tokens(stream), done.result.ok) == (shown, bool(shown))
+    assert "DRAFT" not in repr(stream)
+
+
+@both
+def test_an_executors_answer_comes_as_one_token(mode):
+    assert tokens(mode.stream(Agent(executor=lambda task: "4", checks=[is_four]), "Add")) == [("4", 1)]
+
+
+@both
+def test_a_stream_raises_what_run_would(mode):
+    agent = Agent(ScriptedModel(["5"]), checks=[is_four], limits=Limits(attempts=1), on_give_up="raise")
+    with pytest.raises(RunFailedError):
+        mode.stream(agent, "Add")
+
+
+@both
+def test_closing_a_stream_stops_the_run_and_frees_its_thread(mode):
+    release, model = threading.Event(), ScriptedModel(["4"])
+
+    def slow() -> None:
+        assert release.wait(30)
+
+    agent = Agent(model, tools=[slow], plan=in_a_row("slow"), checks=[is_four], checkpointer=":memory:")
+
+    async def watch():
+        async with contextlib.aclosing(agent.astream("Add", thread_id="t")) as stream:
+            while (await anext(stream)).type != "step_started":
+                pass
+
+    if mode.asynchronous:
+        asyncio.run(watch())
+    else:
+        with contextlib.closing(agent.stream("Add", thread_id="t")) as stream:
+            next(event for event in stream if event.type == "step_started")
+    release.set()
+    assert (model.requests, entries(agent)) == ([], [])
+    assert (agent.resume("t").ok, len(model.requests), entries(agent)) == (True, 1, ["success"])
+
+
+def test_a_listener_that_raises_is_reported_and_costs_no_run(run):
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
+        assert run(Agent(ScriptedModel(["4"]), checks=[is_four]), "Add", on_event=lambda event: 1 / 0).ok
+
+
+def test_an_async_listener_is_refused_rather_than_never_awaited():
+    with pytest.raises(UsageError, match="astream"):
+        Agent(ScriptedModel()).run("Add", on_event=asyncio.sleep)
