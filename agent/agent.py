@@ -19,6 +19,7 @@ from reflectory.checkpoints import open_saver
 from reflectory.goals import GoalResult
 from reflectory.intake import RunOptions, TaskOptions
 from reflectory.ledger import Entry, Ledger
+from reflectory.levels.methods import Reflecting
 from reflectory.nodes.effects import Job, adrive, drive
 from reflectory.nodes.events import Event
 from reflectory.nodes.limits import Limits
@@ -34,7 +35,7 @@ Location = str | os.PathLike[str]
 Function = Callable[..., Any]
 
 
-class Agent(Generic[T]):
+class Agent(Reflecting[T], Generic[T]):
     """Does a task, checks the answer, retries the cheapest way that helps, and records the run in a ledger.
 
         agent = Agent("local", checks=[checks.max_words(30)])

@@ -14,19 +14,19 @@ from reflectory.nodes.model import Prompt, ask_for_json, size_of
 from reflectory.nodes.records import Attempt, Grade, Issue, IssueKind, Review, StepResult, as_text
 from reflectory.nodes.run import Run
 
-_TEXT = {"type": "string"}
-_TEXTS = {"type": "array", "items": _TEXT, "maxItems": 5}
-_SCALE = {"type": "number", "enum": [0, 0.2, 0.4, 0.6, 0.8, 1]}
-_COMMON = {"contradictions": _TEXTS, "suggestions": _TEXTS, "confidence": _SCALE}
+TEXT = {"type": "string"}
+TEXTS = {"type": "array", "items": TEXT, "maxItems": 5}
+SCALE = {"type": "number", "enum": [0, 0.2, 0.4, 0.6, 0.8, 1]}
+_COMMON = {"contradictions": TEXTS, "suggestions": TEXTS, "confidence": SCALE}
 
 
 def judge(run: Run, text: str, steps: Sequence[StepResult], verdicts: Sequence[Verdict]) -> Job[Review]:
     assert run.setup.judge
-    wanted = run.criteria or run.setup.prompts.render("criteria").splitlines()
+    wanted = run.criteria or [line for line in run.setup.prompts.render("criteria").splitlines() if line.strip()]
     criteria = {f"c{number}": criterion for number, criterion in enumerate(wanted, 1)}
     opening = run.setup.prompts.render("judge", criteria=criteria, instructions=briefing.instructions(run))
-    schema = _object(
-        {"grades": _object(dict.fromkeys(criteria, _object({"reason": _TEXT, "score": _SCALE}))), **_COMMON}
+    schema = object_of(
+        {"grades": object_of(dict.fromkeys(criteria, object_of({"reason": TEXT, "score": SCALE}))), **_COMMON}
     )
 
     def read(reply: dict[str, Any]) -> Review:
@@ -45,7 +45,7 @@ def criticize(run: Run, attempt: Attempt) -> Job[Review]:
         return _review(run, reply, grades=[])
 
     errors = [issue.message for issue in attempt.issues if issue.kind.endswith("_error")]
-    opening, schema = run.setup.prompts.render("critic"), _object({"analysis": _TEXT, **_COMMON})
+    opening, schema = run.setup.prompts.render("critic"), object_of({"analysis": TEXT, **_COMMON})
     prompt = _evidence(run, opening, attempt.text or "", attempt.steps, attempt.verdicts, errors)
     return (yield from ask_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
 
@@ -58,7 +58,7 @@ def read_grades(written: Any, criteria: Mapping[str, str]) -> list[Grade]:
     grades = []
     for key, criterion in criteria.items():
         item = written.get(key, written.get(criterion)) if isinstance(written, dict) else None
-        score = _fraction(item.get("score")) if isinstance(item, dict) else None
+        score = fraction(item.get("score")) if isinstance(item, dict) else None
         if not isinstance(item, dict) or score is None:
             raise ValueError(f'"grades" needs "{key}" ({criterion[:80]}) with a "reason" and a "score" from 0 to 1.')
         grades.append(Grade(criterion=criterion, score=score, reason=" ".join(_texts(item.get("reason")))))
@@ -79,16 +79,17 @@ def screened(run: Run, text: str) -> str:
     return kept
 
 
-def _review(run: Run, reply: dict[str, Any], *, grades: list[Grade]) -> Review:
-    def listed(key: str) -> list[str]:
-        return [kept for text in _texts(reply.get(key))[:5] if (kept := screened(run, text))]
+def screened_texts(run: Run, value: Any) -> list[str]:
+    return [kept for text in _texts(value)[:5] if (kept := screened(run, text))]
 
+
+def _review(run: Run, reply: dict[str, Any], *, grades: list[Grade]) -> Review:
     return Review(
         grades=[grade.model_copy(update={"reason": screened(run, grade.reason)}) for grade in grades],
-        analysis=" ".join(listed("analysis")),
-        contradictions=listed("contradictions"),
-        suggestions=listed("suggestions"),
-        confidence=_fraction(reply.get("confidence")),
+        analysis=" ".join(screened_texts(run, reply.get("analysis"))),
+        contradictions=screened_texts(run, reply.get("contradictions")),
+        suggestions=screened_texts(run, reply.get("suggestions")),
+        confidence=fraction(reply.get("confidence")),
     )
 
 
@@ -115,7 +116,7 @@ def _texts(value: Any) -> list[str]:
     return [text for item in items if item and (text := as_text(item).strip())]
 
 
-def _fraction(value: Any) -> float | None:
+def fraction(value: Any) -> float | None:
     try:
         number = float(value) if isinstance(value, numbers.Real | str) else -1.0
     except (ValueError, OverflowError):
@@ -123,5 +124,5 @@ def _fraction(value: Any) -> float | None:
     return number if 0 <= number <= 1 else None
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def object_of(properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

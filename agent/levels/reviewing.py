@@ -1,0 +1,135 @@
+"""What the reviews share: a metered run without retries, its checks, and the question to the critic."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes import budget, sources
+from reflectory.nodes.check import Verdict
+from reflectory.nodes.effects import Call, Job, adrive, drive
+from reflectory.nodes.failures import describe
+from reflectory.nodes.limits import MAX_CONTEXT_CHARS
+from reflectory.nodes.model import ask_for_json, size_of
+from reflectory.nodes.records import Execution, as_text
+from reflectory.nodes.reflection import reviewers
+from reflectory.nodes.reflection.checking import check_answer
+from reflectory.nodes.run import Run
+from reflectory.runner import Runner
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the checks said. `broken` is true if one of them gave no verdict."""
+
+    verdicts: list[Verdict] = field(default_factory=list)
+    broken: bool = False
+
+    @property
+    def failures(self) -> list[str]:
+        return [v.feedback or f"The check {v.name} failed." for v in self.verdicts if not v.passed]
+
+
+def metered(runner: Runner, task: str | None, options: Mapping[str, Any], body: Callable[[Run], Job[R]]) -> Job[R]:
+    """Run `body` under the agent's limits, as one Runnable so that the caller's callbacks see its calls."""
+    task = runner.setup.prompts.render("unstated_task", draft="") if task is None else task
+    state, live = runner.prepare(task, options)
+
+    def review(_: object, config: RunnableConfig) -> R:
+        return drive(body(Run(runner.setup, state, config, live)))
+
+    async def areview(_: object, config: RunnableConfig) -> R:
+        return await adrive(body(Run(runner.setup, state, config, live)))
+
+    step = RunnableLambda(review, areview, name="reflect")
+    outcome: R = yield Call(*(functools.partial(fn, task, options.get("config")) for fn in (step.invoke, step.ainvoke)))  # type: ignore[arg-type]
+    return outcome
+
+
+def for_critic(runner: Runner, level: str) -> Runner:
+    """The agent without its own checks and criteria, which are about answers."""
+    if runner.setup.critic is None:
+        raise UsageError(f'reflect(level="{level}") needs a model. Give the agent one, or critic=model.')
+    setup = dataclasses.replace(runner.setup, checks=(), criteria=(), output=None, judging="never")
+    return Runner(setup, None)
+
+
+def as_parts(items: Sequence[Any]) -> list[str]:
+    parts = [as_text(item) for item in items]
+    if (size := sum(map(len, parts))) > MAX_CONTEXT_CHARS:
+        raise UsageError(f"The subject has {size:,} characters and the limit is {MAX_CONTEXT_CHARS:,}. Pass less.")
+    return parts
+
+
+def check(run: Run, subject: Any) -> Job[Findings]:
+    if not run.checks:
+        return Findings()
+    checked = yield from check_answer(run, Execution(output=subject))
+    for issue in checked.broken:
+        run.issues.append(issue)
+        run.error(issue.message)
+    return Findings(checked.verdicts, bool(checked.broken))
+
+
+def ask_critic(
+    run: Run, opening: str, parts: Sequence[str], facts: Sequence[str], fields: dict[str, Any]
+) -> Job[dict[str, Any]]:
+    """The critic's reply, or an empty one with the cause in `errors`. `fields` maps a choice's name to its options."""
+    assert run.setup.critic
+    choices = {name: options for name, options in fields.items() if isinstance(options, tuple)}
+    shapes = fields | {name: {"type": "string", "enum": list(map(str, each))} for name, each in choices.items()}
+    schema = reviewers.object_of(shapes | {"recommendations": reviewers.TEXTS, "confidence": reviewers.SCALE})
+    findings = budget.clip("\n".join(facts), run.setup.policy.max_feedback_chars)
+    render = functools.partial(run.setup.prompts.render, "review", task=run.state.task, findings=findings)
+
+    def prompt(room: int) -> list[BaseMessage]:
+        room -= size_of([SystemMessage(opening), HumanMessage(render(sources=" ", work=""))])
+        listed = sources.as_one_text(run, [], max(room // 3, room - sum(budget.estimate(p) + 4 for p in parts)))
+        kept = budget.fit(parts, room - budget.estimate(listed), run.state.task)
+        if kept != list(parts):
+            run.report_cut("the oldest parts of the subject were summarized or left out, to fit")
+        work = "\n".join(filter(None, kept))
+        if not work:
+            raise UsageError("none of the subject fits the token limit. Raise Limits(tokens=...).")
+        return [SystemMessage(opening), HumanMessage(render(sources=listed, work=work))]
+
+    def read(reply: dict[str, Any]) -> dict[str, Any]:
+        return reply | {name: _chosen(name, reply.get(name), options) for name, options in choices.items()}
+
+    try:
+        return (yield from ask_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
+    except Exception as error:
+        run.error(f"The critic gave no review: {describe(error)}")
+        return {}
+
+
+def written(run: Run, reply: Mapping[str, Any], findings: Findings, comment: str) -> dict[str, Any]:
+    """The fields that a review takes from the checks, from the critic's reply and from the meter."""
+    return {
+        "feedback": "\n".join(filter(None, [*findings.failures, comment])),
+        "verdicts": findings.verdicts,
+        "recommendations": reviewers.screened_texts(run, reply.get("recommendations")),
+        "confidence": reviewers.fraction(reply.get("confidence")),
+        "issues": run.issues,
+        **spent(run),
+    }
+
+
+def spent(run: Run) -> dict[str, Any]:
+    total = run.closed({})["spent"]
+    return {"usage": total.usage, "seconds": total.seconds, "errors": total.errors}
+
+
+def _chosen(name: str, value: Any, options: Sequence[StrEnum]) -> StrEnum:
+    for option in options:
+        if isinstance(value, str) and "_".join(value.lower().split()) == option:
+            return option
+    raise ValueError(f'The JSON needs "{name}": one of {", ".join(options)}.')
