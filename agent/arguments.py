@@ -1,5 +1,6 @@
 """Checking the values that both an agent and a single run take."""
 
+import itertools
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,13 +10,18 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes.check import Check, check
 from reflectory.nodes.records import well_formed
 
+_MOST_ITEMS = 1_000_000
+
 
 def listed(value: Any) -> list[Any]:
     """One item given alone counts as a list of one."""
     if value is None:
         return []
     alone = isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump") or not isinstance(value, Iterable)
-    return [value] if alone else list(value)
+    items = [value] if alone else list(itertools.islice(value, _MOST_ITEMS + 1))
+    if len(items) > _MOST_ITEMS:
+        raise UsageError(f"This {type(value).__name__} has more than the limit of {_MOST_ITEMS:,} items. Pass fewer.")
+    return items
 
 
 def as_checks(given: Any) -> list[Check]:

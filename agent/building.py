@@ -87,7 +87,7 @@ def _checked(options: Mapping[str, Any]) -> Setup:
         output_schema=schema,
         output_type=output_type,
         plan=_plan(options, tools, policy),
-        judging="never" if judging == "auto" and not reflection and not options["criteria"] else judging,
+        judging=judging,
         criticism=_mode(options, "critic", "on_failure") if reflection else "never",
         threshold=as_threshold(options["threshold"]),
         strategy=_strategy(options),

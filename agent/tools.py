@@ -24,7 +24,7 @@ def _as_tool(given: Any) -> BaseTool:
     if not isinstance(given, BaseTool) and (not callable(given) or inspect.isclass(given)):
         raise UsageError(f"A tool is a function or a LangChain tool, not {given!r}.")
     try:
-        tool = given if isinstance(given, BaseTool) else _from_function(given)
+        tool = _raising(given) if isinstance(given, BaseTool) else _from_function(given)
         plan_format.signature(tool)
     except UsageError:
         raise
@@ -35,6 +35,13 @@ def _as_tool(given: Any) -> BaseTool:
             "Annotate them with JSON types or pydantic models."
         ) from error
     return tool
+
+
+def _raising(tool: BaseTool) -> BaseTool:
+    """A tool that turns its errors into text would make a failed step look like a finished one."""
+    if not (tool.handle_tool_error or tool.handle_validation_error):
+        return tool
+    return tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
 
 
 def _from_function(fn: Any) -> BaseTool:

@@ -67,10 +67,10 @@ class Check:
             if _must_return(self.fn):
                 raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
             return Verdict(True, name=self.name)
-        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= float(value) <= 1:
+        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= value <= 1:  # type: ignore[operator]
             return Verdict(float(value) >= threshold, float(value), name=self.name)
         raise CheckError(
-            f"Check {self.name} returned {repr(value)[:80]}. Return True, False, a float from 0 to 1, or a Verdict."
+            f"Check {self.name} returned {_said(value, repr)[:80]}. Return True, False, a float from 0 to 1, or a Verdict."
         )
 
     def read_error(self, error: Exception) -> Verdict:
@@ -78,10 +78,10 @@ class Check:
         misuse = isinstance(error, ReflectoryError) and not isinstance(error, self.fails_on)
         if misuse or not isinstance(error, (AssertionError, ValueError, *self.fails_on)):
             raise CheckError(
-                f"Check {self.name} raised {type(error).__name__}: {error}. "
+                f"Check {self.name} raised {type(error).__name__}: {_said(error)}. "
                 "If that means a wrong answer, name the type in checks.check(fn, fails_on=...)."
             ) from error
-        return Verdict(False, feedback=str(error), name=self.name)
+        return Verdict(False, feedback=_said(error), name=self.name)
 
 
 def check(
@@ -134,6 +134,13 @@ def _validated_name(fn: Any) -> str:
             "A check takes the output, and `task` and `context` by name if it wants them."
         ) from None
     return name
+
+
+def _said(value: Any, show: Callable[[Any], str] = str) -> str:
+    try:
+        return show(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
 
 
 def _is_bool(value: Any) -> bool:

@@ -17,6 +17,7 @@ _OVERFLOW = re.compile(
     r"|prompt is too long|longer than the maximum model length|context size has been exceeded",
     re.I,
 )
+_WINDOW = re.compile(r"(?:context length is|context size \(|n_ctx['\"]?:|model length of)\s*(\d{1,9})")
 _BY_TEXT = (
     (IssueKind.PERMANENT_ERROR, r"unauthori[sz]ed|forbidden|permission|authenticat|access denied|invalid api.key"),
     (IssueKind.TRANSIENT_ERROR, r"time[d ]*out|rate.?limit|temporar|unavailable|connection|network|try again|locked"),
@@ -30,6 +31,10 @@ class BudgetError(ReflectoryError):
 
 class ReplyError(ReflectoryError):
     """A model's reply cannot be used."""
+
+
+class CutStreamError(ReflectoryError, ConnectionError):
+    """A stream ended before the reply did."""
 
 
 class OverflowedError(ReflectoryError):
@@ -56,7 +61,7 @@ _BY_TYPE: tuple[tuple[IssueKind, tuple[type[BaseException], ...]], ...] = (
 
 def kind_of(error: BaseException) -> IssueKind:
     text, status = _message(error), status_of(error)
-    if (status or isinstance(error, lc.ModelError)) and _NO_QUOTA.search(text):
+    if (status or isinstance(error, lc.ModelError)) and _NO_QUOTA.search(_with_body(error)):
         return IssueKind.PERMANENT_ERROR
     for kind, types in _BY_TYPE:
         if isinstance(error, types):
@@ -80,6 +85,8 @@ def kind_of_text(text: str) -> IssueKind:
 
 
 def issue_from(error: BaseException, where: str) -> Issue:
+    while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:  # As task groups wrap what a tool raised.
+        error = error.exceptions[0]
     return Issue(kind=kind_of(error), message=f"{where}: {describe(error)}", retry_after=_retry_after(error))
 
 
@@ -97,12 +104,12 @@ def status_of(error: BaseException) -> int | None:
 
 
 def is_overflow(error: BaseException) -> bool:
-    return isinstance(error, lc.ContextOverflowError) or bool(_OVERFLOW.search(_message(error)))
+    return isinstance(error, lc.ContextOverflowError) or bool(_OVERFLOW.search(_with_body(error)))
 
 
 def window_of(error: BaseException) -> int | None:
     """The context window that an overflow error names."""
-    found = re.search(r"(?:context length is|context size \(|n_ctx['\"]?:|model length of)\s*(\d+)", _message(error))
+    found = _WINDOW.search(_with_body(error))
     return int(found[1]) if found else None
 
 
@@ -127,6 +134,11 @@ def _message(error: BaseException) -> str:
         return ""
 
 
+def _with_body(error: BaseException) -> str:
+    """A server's error code and details are in the body, which the message may leave out."""
+    return f"{_message(error)} {as_text(getattr(error, 'body', ''))[:_MESSAGE_CHARS]}"
+
+
 def _retry_after(error: BaseException) -> float | None:
     headers = getattr(getattr(error, "response", None), "headers", None) or getattr(error, "headers", None)
     value = getattr(error, "retry_after", None)
@@ -136,7 +148,7 @@ def _retry_after(error: BaseException) -> float | None:
         return None
     try:
         seconds = float(value)
-    except (TypeError, ValueError):
-        date = email.utils.parsedate_tz(str(value))
+    except (TypeError, ValueError, OverflowError):
+        date = email.utils.parsedate_tz(as_text(value))
         seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
     return max(seconds, 0.0) if math.isfinite(seconds) else None

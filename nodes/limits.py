@@ -1,6 +1,5 @@
 """What a run may spend, and the sizes beyond which input is refused."""
 
-import math
 import numbers
 from typing import Any
 
@@ -10,6 +9,7 @@ from reflectory.nodes.records import Record
 MAX_TASK_CHARS = 2_000_000
 MAX_CONTEXT_CHARS = 20_000_000
 MAX_OUTPUT_CHARS = 5_000_000
+MAX_TOOL_ITEMS = 100_000
 MAX_PLAN_STEPS = 200
 MAX_PLAN_ROUNDS = 8
 
@@ -33,7 +33,7 @@ class Limits(Record):
             if name not in Limits.model_fields:
                 raise UsageError(f"Limits has no {name!r}. It takes {', '.join(Limits.model_fields)}.")
             whole = name in ("attempts", "tokens")
-            real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+            real = isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e18
             if not real or value <= 0 or (whole and value != int(value)):
                 kind = "a whole number from 1" if whole else "a finite number above 0"
                 counts = " It counts the first attempt: use 1 for no retry." if name == "attempts" else ""

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.nodes import budget, failures
 from reflectory.nodes.effects import Call, Job, Sleep, check_stop
-from reflectory.nodes.failures import BudgetError, OverflowedError, ReplyError
+from reflectory.nodes.failures import BudgetError, CutStreamError, OverflowedError, ReplyError
 from reflectory.nodes.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.parsing import json_object, without_reasoning
 from reflectory.nodes.records import Exchange, IssueKind, well_formed
@@ -77,6 +78,9 @@ def ask(
                 messages, compressed = shorter, True
             elif blamed := _blamed(error, set(features)):
                 dropped |= blamed
+            elif isinstance(error, IncompleteStreamError):
+                run.charge(phase, size, 0, estimated=True)
+                raise CutStreamError(f"the reply was truncated. {error}") from error
             else:
                 run.charge(phase, 0, 0)
                 if speaker.openai and isinstance(error, IndexError):

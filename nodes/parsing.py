@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from reflectory.nodes.records import as_json
+
 _TOKENS = re.compile(r'\\.|["{}\[\]]', re.DOTALL)
 _CANDIDATES = 20
 _REPAIR_CHARS = 20_000  # Repair is not linear.
@@ -15,7 +17,11 @@ _REPAIR_CHARS = 20_000  # Repair is not linear.
 def without_reasoning(text: str) -> str:
     """The answer after a leading `<think>` block, as reasoning models write on plain servers."""
     opening = re.match(r"\s*<(think|thinking|reasoning)>", text)
-    return text.partition(f"</{opening[1]}>")[2].lstrip() if opening else text
+    if opening:
+        return text.partition(f"</{opening[1]}>")[2].lstrip()
+    # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+    before, closing, after = text.partition("\n</think>\n")
+    return after.lstrip() if closing and "<think>" not in before else text
 
 
 def json_values(text: str) -> Iterator[Any]:
@@ -40,7 +46,7 @@ def json_object(text: str) -> dict[str, Any]:
     objects = [value for value in json_values(text) if isinstance(value, dict)]
     if not objects:
         raise ValueError("The reply holds no complete JSON object.")
-    return objects[-1]
+    return dict(as_json(objects[-1]))
 
 
 def typed(text: str, adapter: TypeAdapter[Any]) -> Any:

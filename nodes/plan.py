@@ -51,14 +51,8 @@ class Step(_Strict):
         return self.instruction or "answer the task"
 
     def needs(self, ids: Sequence[str]) -> list[str]:
-        found = list(self.depends_on)
-
-        def note(match: re.Match[str], whole: bool) -> str:
-            found.extend(name for name in (match[1] or match[3],) if name in ids)
-            return match[0]
-
-        _substitute([self.args, self.instruction], note)
-        return list(dict.fromkeys(found))
+        referred = [name for name in _named([self.args, self.instruction]) if name in ids]
+        return list(dict.fromkeys([*self.depends_on, *referred]))
 
 
 class Plan(_Strict):
@@ -116,6 +110,20 @@ def resolve(value: Any, results: Mapping[str, Any]) -> Any:
     return _substitute(value, fill)
 
 
+def pointing(instruction: str, results: Mapping[str, Any], numbers: Mapping[str, int]) -> str:
+    """An instruction whose references point at numbered sources, so that a tool's text never becomes part of it."""
+
+    def fill(match: re.Match[str]) -> str:
+        name, path = match[1] or match[3], match[2] or match[4] or ""
+        if name not in results:
+            return match[0]
+        if isinstance(found := resolve(match[0], results), int | float):
+            return as_text(found)
+        return f"{path[1:]} in source [{numbers[name]}]" if path else f"source [{numbers[name]}]"
+
+    return _REFERENCE.sub(fill, instruction)
+
+
 def renamed(step: Step, names: Mapping[str, str]) -> Step:
     """The step under new ids, its references included."""
 
@@ -152,9 +160,18 @@ def _field(value: Any, key: str, reference: str) -> Any:
 
 def _dangling(step: Step, ids: Sequence[str]) -> list[str]:
     """References that look like a step's id (`$s9`), as `$HOME` does not, and name no step."""
-    texts = [value for value in step.args.values() if isinstance(value, str)]
-    names = [match[1] or match[3] for text in texts for match in _REFERENCE.finditer(text)]
-    return [name for name in names if name not in ids and re.fullmatch(r"s\d+", name)]
+    return [name for name in _named(step.args) if name not in ids and re.fullmatch(r"s\d+", name)]
+
+
+def _named(value: Any) -> list[str]:
+    found = []
+
+    def note(match: re.Match[str], whole: bool) -> str:
+        found.append(match[1] or match[3])
+        return match[0]
+
+    _substitute(value, note)
+    return found
 
 
 def _validate_args(step: Step, tool: BaseTool, ids: Sequence[str]) -> None:

@@ -27,7 +27,10 @@ _TOOL_NAMED = re.compile(
     r"\b(?:use|call|invoke|run|try)\s(?:the\s)?(?:tool\s[`'\"]?(\w+_\w+|(?<=[`'\"])\w+)|[`'\"]?(\w+)[`'\"]?\stool\b)",
     re.IGNORECASE,
 )
-_NOT_NAMES = {"a", "an", "the", "another", "this", "that", "same", "right", "correct", "other", "one", "each", "any"}
+_NOT_NAMES = {
+    *("a", "an", "the", "another", "this", "that", "same", "other", "one", "each", "any", "no", "your"),
+    *("right", "correct", "appropriate", "proper", "relevant", "available", "provided", "given", "allowed"),
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ class Policy:
                 break
         else:
             return "", "it holds nested active markup"
-        reason = self._objection(unicodedata.normalize("NFKC", text), known_tools)
+        visible = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
+        reason = self._objection(unicodedata.normalize("NFKC", visible), known_tools)
         return ("", reason) if reason else (text.strip(), None)
 
     def _objection(self, text: str, known_tools: Iterable[str]) -> str | None:
@@ -80,7 +84,7 @@ class Policy:
         if not self.allow_commands and _COMMANDS.search(text):
             return "it asks to run commands"
         if self.allowed_tools is not None:
-            named = {a or b for a, b in _TOOL_NAMED.findall(text)} - _NOT_NAMES
+            named = {a or b for a, b in _TOOL_NAMED.findall(text) if (a or b).lower() not in _NOT_NAMES}
             named |= set(known_tools) & set(re.findall(r"[\w-]+", text))
             if outside := sorted(name for name in named if not self.allows(name)):
                 return f"it names the tool {outside[0]!r}, which is not allowed"

@@ -1,6 +1,8 @@
 """What a run keeps about itself. Paused runs store these records, so fields may be added but never renamed."""
 
 import json
+import math
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -8,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic_core import to_jsonable_python
 
 from reflectory.nodes.check import Verdict
+
+_DEEPEST = 60  # Serializers give up somewhere past a hundred levels.
 
 
 class Status(StrEnum):
@@ -73,17 +77,47 @@ class StepStatus(StrEnum):
 
 
 def as_json(value: Any) -> Any:
-    """The nearest JSON form of any value."""
+    """The nearest form of any value that JSON, a checkpoint and a request can all carry. It never raises."""
     try:
-        return to_jsonable_python(value, by_alias=True, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+        return _plain(value, ())
     except Exception:
         return _printed(value)
 
 
+def _plain(value: Any, around: tuple[int, ...]) -> Any:
+    kind = type(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        return value if -(2**63) <= value < 2**63 else _printed(value)
+    if kind is float:
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, str):
+        return well_formed(str.__str__(value))
+    if id(value) in around or len(around) >= _DEEPEST:
+        return "…"
+    around = (*around, id(value))
+    if isinstance(value, Mapping):
+        return {as_text(key): _plain(item, around) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, around) for item in value]
+    if isinstance(value, Iterator):  # Reading it would use it up, or never end.
+        return _printed(value)
+    if kind.__module__ == "numpy":
+        return _plain(value.tolist(), around)
+    try:
+        converted = to_jsonable_python(
+            value, by_alias=True, fallback=_printed, inf_nan_mode="strings", bytes_mode="base64"
+        )
+    except Exception:
+        return _printed(value)
+    return _plain(converted, around)
+
+
 def as_text(value: Any) -> str:
     """Any value as a model or a person would read it."""
-    plain = value if isinstance(value, str) else as_json(value)
-    return well_formed(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False))
+    plain = as_json(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 def well_formed(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from langchain_core.globals import get_llm_cache
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBinding
 
 from reflectory.nodes import sampling
 
@@ -18,8 +18,14 @@ class Speaker:
 
     def __init__(self, model: Runnable[Any, Any]) -> None:
         module = sys.modules.get("langchain_openai.chat_models.base")
-        self.openai = module is not None and isinstance(model, module.BaseChatOpenAI)
-        self.model: Any = _without_own_retries(model) if self.openai else model
+        bare: Any = model.bound if isinstance(model, RunnableBinding) else model
+        self.openai = module is not None and isinstance(bare, module.BaseChatOpenAI)
+        self._bound = dict(model.kwargs) if isinstance(model, RunnableBinding) else {}
+        self._capped = "max_tokens" in getattr(type(bare), "model_fields", ())
+        self.model: Any = model
+        if self.openai:
+            client = _without_own_retries(bare)
+            self.model = model.model_copy(update={"bound": client}) if isinstance(model, RunnableBinding) else client
         self.refused: set[str] = set()
 
     def features(
@@ -33,8 +39,7 @@ class Speaker:
             found["schema"] = {"extra_body": {"response_format": shape}}
         if variation and (options := sampling.varied(self.model, variation, openai=self.openai)):
             found["sampling"] = options
-        capped = "max_tokens" in getattr(type(self.model), "model_fields", ())
-        if capped and reply_tokens < (self.model.max_tokens or _USUAL_REPLY_TOKENS):
+        if self._capped and reply_tokens < (self._setting("max_tokens") or _USUAL_REPLY_TOKENS):
             found["length"] = {"max_tokens": reply_tokens}
         return {name: options for name, options in found.items() if name not in self.refused}
 
@@ -45,17 +50,22 @@ class Speaker:
             merged |= options | ({"extra_body": body} if body else {})
         if self.openai:
             if "extra_body" in merged:
-                merged["extra_body"] = {**(self.model.extra_body or {}), **merged["extra_body"]}
+                merged["extra_body"] = {**(self._setting("extra_body") or {}), **merged["extra_body"]}
             if not streaming and not self.model.streaming:
                 merged["stream"] = False  # Or a parent that streams messages turns this call into a stream.
             if not self.model.request_timeout and not self.model.cache and get_llm_cache() is None:
                 merged["timeout"] = seconds + 1  # Ends an abandoned request. It would spoil a cache key.
         return merged
 
+    def _setting(self, name: str) -> Any:
+        return self._bound.get(name, getattr(self.model, name))
+
 
 def _without_own_retries(model: Any) -> Any:
     """A copy whose client does not retry, so that its retries and the run's do not multiply."""
-    changes: dict[str, Any] = {"require_finish_signal": True}
+    changes: dict[str, Any] = (
+        {} if "require_finish_signal" in model.model_fields_set else {"require_finish_signal": True}
+    )
     if "stream_usage" not in model.model_fields_set or model.stream_usage is None:
         changes["stream_usage"] = True
     for root, client in (("root_client", "client"), ("root_async_client", "async_client")):

@@ -1,7 +1,8 @@
 """Running a plan's steps: each starts when those it needs have ended, and none that finished runs again."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -13,8 +14,9 @@ from reflectory.nodes.effects import Call, Job, Parallel, wait_for
 from reflectory.nodes.events import StepFinished, StepStarted
 from reflectory.nodes.failures import RefusedCallError, ReplyError, describe, issue_from
 from reflectory.nodes.journal import JOURNAL, Journal, fingerprint
+from reflectory.nodes.limits import MAX_TOOL_ITEMS
 from reflectory.nodes.model import ask, size_of
-from reflectory.nodes.plan import Plan, Step, resolve
+from reflectory.nodes.plan import Plan, Step, pointing, resolve
 from reflectory.nodes.records import ANSWER_STRATEGIES, StepResult, StepStatus, as_json
 from reflectory.nodes.run import Run
 from reflectory.nodes.state import Effect
@@ -98,12 +100,21 @@ def _call_tool(
         return journal.effects[key].result
     scope = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
     output = yield _invocation(tool, args, run.time_for("tool"), scope)
+    if isinstance(output, Iterator):  # A generator does its work as it is read, and can be read only once.
+        output = yield Call(functools.partial(_read_out, output), seconds=run.time_for("tool"), scope=scope)
     if journal.durable:
         try:
             yield from journal.write(key, Effect(tool=step.tool, state="done", result=output))
         except Exception as error:
             run.error(f"Step {step.id} finished, but the checkpointer did not store that: {describe(error)}")
     return output
+
+
+def _read_out(items: Iterator[Any]) -> list[Any]:
+    read = list(itertools.islice(items, MAX_TOOL_ITEMS + 1))
+    if len(read) > MAX_TOOL_ITEMS:
+        raise ReplyError(f"it yielded more than the limit of {MAX_TOOL_ITEMS:,} items")
+    return read
 
 
 def _invocation(tool: BaseTool, args: dict[str, Any], seconds: float, scope: Any) -> Call:
@@ -114,7 +125,8 @@ def _invocation(tool: BaseTool, args: dict[str, Any], seconds: float, scope: Any
 
 
 def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) -> Job[str]:
-    instruction = resolve(step.instruction, {result.id: result.output for result in inputs})
+    numbers = {result.id: number for number, result in enumerate(inputs, len(run.state.context) + 1)}
+    instruction = pointing(step.instruction, {result.id: result.output for result in inputs}, numbers)
     render = functools.partial(run.setup.prompts.render, "step", task=run.state.task, instruction=instruction)
 
     def prompt(room: int) -> list[BaseMessage]:

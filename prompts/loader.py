@@ -16,6 +16,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from reflectory.ledger.errors import UsageError
 
 _FOLDER = Path(__file__).parent
+_ESSENTIAL = {"task", "answer", "work"}  # Without one, a model would answer or approve what it has not seen.
 
 
 def fence(text: str, tag: str) -> str:
@@ -41,7 +42,7 @@ class Prompts:
     def render(self, name: str, /, **values: Any) -> str:
         try:
             return (self._replaced.get(name) or _built_in(name)).render(values).strip()
-        except jinja2.TemplateError as error:
+        except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
             raise UsageError(f"The prompt {name!r} cannot be filled in: {error}.") from error
 
     @staticmethod
@@ -76,8 +77,8 @@ def _compile(name: str, text: str) -> jinja2.Template:
         raise UsageError(f"The prompt {name!r}, line {error.lineno}, is not Jinja: {error.message}") from None
     if unknown := sorted(used - offered):
         raise UsageError(f"The prompt {name!r} uses {unknown[0]!r}. It has: {', '.join(sorted(offered)) or 'nothing'}.")
-    if "task" in offered - used:
-        raise UsageError(f"The prompt {name!r} leaves out the task. Put {{{{ task }}}} in it.")
+    if lacking := sorted(_ESSENTIAL & (offered - used)):
+        raise UsageError(f"The prompt {name!r} leaves out the {lacking[0]}. Put {{{{ {lacking[0]} }}}} in it.")
     return template
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.nodes import budget
 from reflectory.nodes.records import Attempt, Execution, Issue, IssueKind
 from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.run import Run, Update
@@ -21,7 +20,7 @@ def find_issues(attempt: Attempt, execution: Execution | None, missing: Sequence
     elif not execution.success and not issues and not missing:
         issues.append(Issue(kind=IssueKind.STEP_ERROR, message="The worker reported that it did not succeed."))
     issues += [Issue(kind=IssueKind.MISSING_CONTEXT, message=f"Missing: {item}", evidence=item) for item in missing]
-    answer = budget.clip(attempt.text or "", _EVIDENCE_CHARS)
+    answer = (attempt.text or "")[:_EVIDENCE_CHARS]  # The start only: redaction knows a secret by how it begins.
     for verdict in attempt.verdicts[: -1 if attempt.judgement else None]:
         if not verdict.passed:
             message = f"Check {verdict.name} failed: {verdict.feedback}".removesuffix(": ")

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from reflectory.nodes import parsing, sources
 from reflectory.nodes.check import Check, CheckError, Verdict
 from reflectory.nodes.effects import Call, Job, TimeLimitError, calling, is_async
-from reflectory.nodes.failures import BudgetError
+from reflectory.nodes.failures import BudgetError, describe
 from reflectory.nodes.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.records import Execution, Issue, IssueKind, as_text
 from reflectory.nodes.run import Run
@@ -49,9 +49,9 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
         try:
             output = as_typed(output, adapter)
         except ValueError as error:
-            return Checked(None, text, [Verdict(False, feedback=str(error), name="schema")])
+            return Checked(None, text, [Verdict(False, feedback=as_text(str(error)), name="schema")])
         except Exception as error:
-            bug = f"A validator of the output type raised {type(error).__name__}: {error}"
+            bug = f"A validator of the output type raised {describe(error)}"
             return Checked(None, text, broken=[Issue(kind=IssueKind.REFLECTION_ERROR, message=bug)])
     checked = Checked(output, text)
     if adapter and not run.checks:  # Beside other checks, a pass here would only lift their mean score.
@@ -94,7 +94,7 @@ def _verdict(run: Run, check: Check, output: Any, context: Sequence[str]) -> Job
         try:
             value = yield calling(fn if awaited else _unheard(run, fn), awaited=awaited, seconds=seconds, scope=scope)
         except (sqlite3.ProgrammingError, ValueError) as error:
-            if not any(words in str(error) for words in ("same thread", "only works in main thread")):
+            if not any(words in describe(error) for words in ("same thread", "only works in main thread")):
                 raise
             value = yield Call(fn, inline=True, scope=scope)  # It is tied to the caller's thread, so it goes untimed.
     except TimeLimitError as error:

@@ -65,7 +65,11 @@ def choose(at: Situation) -> Strategy | StopReason:
     if at.sign and at.sign is not Sign.ERROR_BURST:
         return _out_of_the_loop(at, strategy)
     last_chances = at.fallbacks_left >= at.attempts_left and not (at.pinned and not errors)
-    return Strategy.REASSIGN if last_chances and strategy is not Strategy.ADJUST else strategy
+    # Another model would meet the same tool: only the worker's own outage is a reason to change it.
+    about_a_tool = strategy is Strategy.ADJUST or (
+        strategy is Strategy.WAIT and any(step.tool and step.error for step in last.steps)
+    )
+    return Strategy.REASSIGN if last_chances and not about_a_tool else strategy
 
 
 def _out_of_the_loop(at: Situation, strategy: Strategy) -> Strategy | StopReason:

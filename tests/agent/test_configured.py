@@ -1,0 +1,87 @@
+"""Styles, settings and built-in checks, through `Agent`."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from mock_server import MockServer
+from reflection_samples import calls_of, failing, grades, is_good
+
+from reflectory import Agent, Limits, checks
+from reflectory.testing import ScriptedModel
+
+DETAIL = "The sources describe this area at some length, and they give figures for each of the last three years"
+REPORTS = {
+    "concise": "Costs fell. Storage lags.\n\n- Solar is cheaper [1]\n- Storage is dear [2]",
+    "comprehensive": f"Costs fell.\n\n## Solar\n{DETAIL} [1].\n\n## Storage\n{DETAIL} [2].",
+}
+
+
+@pytest.mark.parametrize("style", REPORTS)
+def test_a_style_improves_a_thin_report_without_rerunning_the_tools(style, run):
+    model, tool = ScriptedModel(["It is fine [7].", REPORTS[style]]), failing()
+    result = run(Agent(model, style=style, tools=[tool], plan=calls_of("fetch")), "Energy?", context=["Solar fell."])
+    assert (result.verified, result.usage.calls, tool.calls) == (True, 2, [0])
+    assert "summary" in model.prompts[0]
+    assert all(seen in model.prompts[1] for seen in ("It is fine [7].", result.attempts[0].feedback, "page 0"))
+
+
+def test_a_style_holds_the_answer_to_the_language_of_the_task():
+    agent = Agent(ScriptedModel([REPORTS["concise"]]), style="concise", limits=Limits(attempts=1))
+    assert "language" in agent.run("能源市场如何变化？", context=["a", "b"]).why
+
+
+def test_the_sql_check_states_the_schema_and_its_error_reaches_the_retry(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.execute("CREATE TABLE sale (city, total)")
+    model = ScriptedModel(["SELECT amount FROM sale", "SELECT total FROM sale"])
+    assert Agent(model, checks=[checks.sql(tmp_path / "shop.db", show_schema=True)]).run("Totals?").verified
+    assert "city" in model.prompts[0]
+    assert "no such column: amount" in model.prompts[1]
+
+
+def test_an_evaluator_works_as_a_check():
+    def polite(*, inputs, outputs, **kwargs):
+        return {"key": "polite", "score": "please" in outputs, "comment": f"Add please to {inputs}."}
+
+    model = ScriptedModel(["Go", "Go, please"])
+    assert Agent(model, checks=[polite]).run("the order").verified
+    assert "Add please to the order." in model.prompts[1]
+
+
+def test_an_argument_wins_over_a_variable_which_wins_over_the_file(tmp_path, monkeypatch):
+    (path := tmp_path / "agent.toml").write_text("[limits]\nattempts = 4\n")
+
+    def attempts(**arguments):
+        agent = Agent(ScriptedModel(map(str, range(9))), checks=[is_good], settings=path, **arguments)
+        return len(agent.run("Task").attempts)
+
+    assert attempts() == attempts(limits=Limits(tokens=9000)) == 4
+    monkeypatch.setenv("REFLECTORY_ATTEMPTS", "2")
+    assert (attempts(), attempts(limits=Limits(attempts=3))) == (2, 3)
+
+
+@pytest.mark.parametrize(("enabled", "scores"), [("true", [0.4, 0.6]), ("false", [0.4])])
+def test_the_workflows_section_drives_the_run(enabled, scores, tmp_path):
+    section = f"enabled: {enabled}, max_retries: 1, confidence_threshold: 0.6, criteria: [brief], timeout_ms: 30000"
+    (path := tmp_path / "agent.yaml").write_text(f"workflows:\n  reflection: {{{section}}}\n")
+    result = Agent(ScriptedModel(["a", grades(0.4), "b", grades(0.6)]), settings=path).run("Task")
+    assert ([attempt.score for attempt in result.attempts], result.ok) == (scores, enabled == "true")
+    assert result.best.judgement.grades[0].criterion == "brief"
+
+
+def test_a_whole_agent_can_come_from_a_file(tmp_path):
+    with MockServer(["bad", "good", grades(1)]) as server:
+        (path := tmp_path / "agent.toml").write_text(f"""
+            model = "openai:cheap"
+            fallbacks = ["openai:strong"]
+            judge = "openai:strict"
+            base_url = "{server.url}"
+            criteria = ["kind"]
+            strategy = "reassign"
+            ledger = "runs"
+            prompts = {{answer = "Q: {{{{ task }}}}"}}
+        """)
+        assert Agent(checks=[is_good], settings=path).run("Task").ok
+    assert [request["model"] for request in server.requests] == ["cheap", "strong", "strict"]
+    assert ("Q: Task" in server.prompts[0], (tmp_path / "runs").is_dir()) == (True, True)
