@@ -101,7 +101,7 @@ def _rarity(count: int, total: int) -> float:
 
 def _shortlist(tx: Transaction, space: int, counts: dict[str, int], total: int, size: int) -> list[int]:
     scores: dict[int, float] = {}
-    allowance = _POSTINGS
+    allowance = min(max(_POSTINGS, total // 10), 5 * _POSTINGS)  # In a large ledger even rare terms are common.
     for count, term in sorted((count, term) for term, count in counts.items()):
         everywhere = count > size and count > 0.9 * total  # A template's words tell no topic from another.
         if len(scores) >= size and (everywhere or count > allowance):
