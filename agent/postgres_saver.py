@@ -1,36 +1,162 @@
-"""LangGraph's Postgres saver, on a pool that reconnects. It needs the `postgres` extra."""
+"""LangGraph's Postgres saver, on connections that outlast a restart. It needs the `postgres` extra."""
 
+import asyncio
+import contextlib
+import os
+import threading
 import time
 import weakref
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 
 try:
     import psycopg
-    from langgraph.checkpoint.postgres import PostgresSaver
+    from langgraph.checkpoint.postgres import BasePostgresSaver, PostgresSaver
     from psycopg.rows import dict_row
-    from psycopg_pool import ConnectionPool
 except ImportError:
     raise UsageError("A Postgres checkpointer needs its driver. Run: pip install 'reflectory[postgres]'") from None
 
-_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "row_factory": dict_row}
+from reflectory.ledger.stores import postgres
+
+T = TypeVar("T")
+
+POOL_SIZE = 4
+SET_UP_SECONDS = 90
+_SET_UP_LOCK = 1380271693
 
 
 def open_postgres(url: str, serde: SerializerProtocol) -> "BaseCheckpointSaver[Any]":
-    url = "postgresql:" + url.split(":", 1)[1]
-    try:
-        with psycopg.connect(url, connect_timeout=10, **_OPTIONS) as connection:
-            # Polled: the migrations build indexes concurrently, which waits for any session that waits for a lock.
-            while not connection.execute("SELECT 1 WHERE pg_try_advisory_lock(1380271693)").fetchone():
-                time.sleep(0.05)
-            PostgresSaver(connection).setup()  # type: ignore[arg-type]
-    except psycopg.Error as error:
-        raise LedgerError(f"The Postgres checkpointer cannot be opened ({type(error).__name__}).") from None
-    pool: Any = ConnectionPool(url, kwargs=_OPTIONS, min_size=1, check=ConnectionPool.check_connection, open=True)
-    saver = PostgresSaver(pool, serde=serde)
-    weakref.finalize(saver, pool.close)
-    return saver
+    server = _Server(url)
+    server.call(_set_up)
+    return PostgresCheckpointer(server, serde)
+
+
+class _Address(postgres.PostgresStore):
+    """The ledger's reading of a URL and of an error, which never shows the password. It makes no table."""
+
+    def _migrate(self) -> None:
+        pass
+
+    def connect(self) -> "psycopg.Connection[Any]":
+        options: dict[str, Any] = self._options
+        return psycopg.connect(autocommit=True, row_factory=dict_row, **options)
+
+    def explain(self, error: Exception) -> LedgerError:
+        explained = self._explain(error)
+        return type(explained)(str(explained).replace("Postgres ledger", "Postgres checkpointer", 1))
+
+
+class _Server:
+    """A few connections, opened as they are needed. Unlike psycopg's pool it has no threads to outlive a fork."""
+
+    def __init__(self, url: str) -> None:
+        self.address = _Address(url)
+        self._pools: dict[int, _Pool] = {}
+        self._was_up = False
+        weakref.finalize(self, _close_idle, self._pools)
+
+    def call(self, work: "Callable[[psycopg.Connection[Any]], T]") -> T:
+        """Wait for a server that is restarting, and do the work again. Every write of the saver is idempotent."""
+        deadline, pause = time.monotonic() + postgres.RECONNECT_SECONDS, 0.0
+        while True:
+            try:
+                return self._once(work)
+            except psycopg.Error as error:
+                explained = self.address.explain(error)
+                expected_back = self._was_up or "the database system is" in str(error)
+            if not (isinstance(explained, ConnectionLostError) and expected_back) or time.monotonic() > deadline:
+                raise explained
+            time.sleep(pause)
+            pause = min(1.0, 2 * pause + 0.05)
+
+    def _once(self, work: "Callable[[psycopg.Connection[Any]], T]") -> T:
+        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _Pool())
+        with pool.slots:
+            try:
+                connection = pool.idle.pop()
+            except IndexError:
+                connection = None
+            connection = connection or self.address.connect()
+            self._was_up = True
+            try:
+                value = work(connection)
+            except BaseException:
+                if connection.broken:  # The idle ones died with it.
+                    _close_idle(self._pools)
+                connection.close()
+                raise
+            pool.idle.append(connection)
+            return value
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.slots = threading.BoundedSemaphore(POOL_SIZE)
+        self.idle: list[psycopg.Connection[Any]] = []
+
+
+def _close_idle(pools: dict[int, _Pool]) -> None:
+    """Those of this process: a forked child must neither use nor close its parent's."""
+    with contextlib.suppress(KeyError, IndexError):
+        while True:
+            pools[os.getpid()].idle.pop().close()
+
+
+def _set_up(connection: "psycopg.Connection[Any]") -> None:
+    """Tables that are up to date are left alone, so a login that may not create any can still use them."""
+    listed = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'checkpoint_migrations'"
+    newest = "SELECT 1 FROM checkpoint_migrations WHERE v >= %s"
+    last = len(PostgresSaver.MIGRATIONS) - 1
+    if connection.execute(listed).fetchone() and connection.execute(newest, [last]).fetchone():
+        return
+    deadline = time.monotonic() + SET_UP_SECONDS
+    # Polled: the migrations build indexes concurrently, which waits for any session that waits for a lock.
+    while not connection.execute("SELECT 1 WHERE pg_try_advisory_lock(%s)", [_SET_UP_LOCK]).fetchone():
+        if time.monotonic() > deadline:
+            raise LedgerError(
+                f"Another process has been making the Postgres checkpointer's tables for {SET_UP_SECONDS} s. "
+                "It may be waiting for a transaction that was left open: look in pg_stat_activity."
+            )
+        time.sleep(0.05)
+    PostgresSaver(connection).setup()  # If it fails, the connection closes and frees the lock.
+    connection.execute("SELECT pg_advisory_unlock(%s)", [_SET_UP_LOCK])
+
+
+class PostgresCheckpointer(BasePostgresSaver):
+    """Hands each call to a `PostgresSaver` of its own, since one of those serves a single thread at a time."""
+
+    def __init__(self, server: _Server, serde: SerializerProtocol) -> None:
+        super().__init__(serde=serde)
+        self._server = server
+
+    def _call(self, work: Callable[[PostgresSaver], T]) -> T:
+        return self._server.call(lambda connection: work(PostgresSaver(connection, serde=self.serde)))
+
+    def get_tuple(self, *args: Any, **options: Any) -> Any:
+        return self._call(lambda saver: saver.get_tuple(*args, **options))
+
+    def put(self, *args: Any, **options: Any) -> Any:
+        return self._call(lambda saver: saver.put(*args, **options))
+
+    def put_writes(self, *args: Any, **options: Any) -> None:
+        self._call(lambda saver: saver.put_writes(*args, **options))
+
+    def list(self, *args: Any, **options: Any) -> Iterator[Any]:
+        return iter(self._call(lambda saver: [*saver.list(*args, **options)]))
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._call(lambda saver: saver.delete_thread(thread_id))
+
+    def prune(self, *args: Any, **options: Any) -> None:
+        self._call(lambda saver: saver.prune(*args, **options))
+
+    async def aprune(self, *args: Any, **options: Any) -> None:
+        await asyncio.to_thread(self.prune, *args, **options)
+
+    def __repr__(self) -> str:
+        return f"PostgresCheckpointer({self._server.address.location!r})"

@@ -21,6 +21,19 @@ class AsJson(LastValue[Any]):
         return super().from_checkpoint(_adapter(self.typ).validate_python(checkpoint) if stored else checkpoint)
 
 
+class AnyText(LastValue[Any]):
+    """Postgres keeps a bare string in JSONB, which refuses a NUL. Inside a list it is stored as bytes."""
+
+    __slots__ = ()
+
+    def checkpoint(self) -> Any:
+        value = super().checkpoint()
+        return [value] if isinstance(value, str) and "\0" in value else value
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        return super().from_checkpoint(checkpoint[0] if isinstance(checkpoint, list) else checkpoint)
+
+
 @functools.cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)

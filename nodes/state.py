@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, field_validator
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.channel import AsJson
+from reflectory.nodes.channel import AnyText, AsJson
 from reflectory.nodes.limits import Limits
 from reflectory.nodes.plan import Plan
 from reflectory.nodes.records import (
@@ -87,7 +87,7 @@ class WorkflowState(BaseModel):
     """The state of one run. To start a graph of your own, set `task` and, if you have any, `context`."""
 
     version: int = STATE_VERSION
-    task: str = ""
+    task: Annotated[str, AnyText] = ""
     context: list[str] = Field(default_factory=list)
     request: Annotated[Request, AsJson] = Request()
     stage: str = ""
