@@ -42,9 +42,10 @@ def chosen(words: list[str]) -> list[Path]:
 
 
 def execute(notebook: nbformat.NotebookNode) -> None:
-    # With no folder to look in, the only kernel is the one of the running Python.
-    manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     with tempfile.TemporaryDirectory() as folder:
+        sockets = {} if sys.platform == "win32" else {"transport": "ipc", "ip": f"{folder}/kernel"}
+        # With no folder to look in, the only kernel is the one of the running Python.
+        manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **sockets)
         client = NotebookClient(notebook, km=manager, timeout=CELL_SECONDS, record_timing=False, coalesce_streams=True)
         client.execute(cwd=folder, cleanup_kc=True)
 

@@ -5,8 +5,6 @@ import threading
 from collections import deque
 from typing import Any
 
-from IPython.display import display
-
 from reflectory.display.pages import render
 from reflectory.nodes.events import Evaluated, Event, Planned, Retrying, StageStarted, StepFinished, StepStarted
 from reflectory.nodes.plan import DIRECT, Plan
@@ -66,6 +64,8 @@ class LiveView:
                 self._strategy = event.strategy
 
     def _draw(self) -> None:
+        from IPython.display import display
+
         with self._lock:
             self._timer = None
             if self._closed:
