@@ -1,0 +1,60 @@
+"""Accuracy against tokens, and the learning curve."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.quality import banking
+from benchmarks.quality.intervals import wilson
+from benchmarks.quality.results import Outcome, Suite
+
+_OURS, _THEIRS = "#0b62a4", "#6b6b6b"
+_TITLES = {"mbpp": "MBPP", "ifeval": "IFEval"}
+
+
+def draw(suites: dict[str, Suite], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if shown := [name for name in _TITLES if name in suites]:
+        figure = Figure((5.5 * len(shown), 4), layout="constrained")
+        for name, axes in zip(shown, figure.subplots(1, len(shown), squeeze=False)[0], strict=True):
+            _accuracy_against_tokens(axes, _TITLES[name], suites[name])
+        figure.savefig(folder / "quality.png", dpi=110)
+    if "banking77" in suites:
+        figure = Figure((6, 3.6), layout="constrained")
+        _learning_curve(figure.subplots(), suites["banking77"])
+        figure.savefig(folder / "learning.png", dpi=110)
+
+
+def _accuracy_against_tokens(axes: Any, title: str, suite: Suite) -> None:
+    for (arm, outcomes), marker in zip(suite.items(), "osD^vP<>X*hp" * 2, strict=False):
+        every, colour = list(outcomes.values()), _OURS if arm.startswith("reflectory") else _THEIRS
+        _point(axes, fmean(each.tokens for each in every), every, colour, marker, f"{arm} (n={len(every)})")
+    axes.legend(fontsize=8, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    _label(axes, title, "Tokens a problem")
+    axes.set_xlim(left=0)
+
+
+def _learning_curve(axes: Any, suite: Suite) -> None:
+    """On the messages that every point has run."""
+    arms = zip((0, *banking.CURVE, banking.KNOWN), ("no-recall", *banking.CURVE_ARMS, "recall"), strict=True)
+    points = {size: suite[arm] for size, arm in arms if arm in suite}
+    shared = set.intersection(*map(set, points.values())) if points else set()
+    if shared:
+        heights = [_point(axes, size, [each[id] for id in shared], _OURS, "o") for size, each in points.items()]
+        axes.plot(list(points), heights, color=_OURS)
+    _label(axes, f"Banking77, the same {len(shared)} messages", "Corrected answers in the ledger")
+
+
+def _point(axes: Any, x: float, outcomes: list[Outcome], colour: str, marker: str, label: str = "") -> float:
+    right, count = sum(each.right for each in outcomes), len(outcomes)
+    low, high = wilson(right, count)
+    axes.vlines(x, 100 * low, 100 * high, color=colour, alpha=0.35)
+    axes.plot(x, 100 * right / count, marker, color=colour, label=label)
+    return 100 * right / count
+
+
+def _label(axes: Any, title: str, across: str) -> None:
+    axes.set(title=title, xlabel=across, ylabel="Right, % (95% interval)", ylim=(0, 100))
+    axes.spines[["top", "right"]].set_visible(False)
