@@ -21,7 +21,7 @@ from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.table import Row, Table
 
-SLOW_BYTES = 5_000_000
+SLOW_BYTES = 3_000_000
 """Past this size of one file, a change is slow enough to feel. benchmarks/ledger_scale.py measures it."""
 
 _MANIFEST_FILE = f"{dna.MANIFEST}.json"
