@@ -76,7 +76,7 @@ class Ledger(Learning, Planning):
     def export(self, folder: Location, *, overwrite: bool = False) -> int:
         """Write every entry to a Structure DNA folder, or to a file ending in `.csv`. Returns how many.
 
-        A folder that holds entries which would be lost is refused, unless `overwrite` is set.
+        A file or a folder whose content would be lost is refused, unless `overwrite` is set.
         """
         path = path_of(folder)
         if path is None or path.suffix.lower() in (".db", ".sqlite", ".sqlite3", ".json", ".ics", ".xlsx"):
@@ -84,7 +84,7 @@ class Ledger(Learning, Planning):
                 "A ledger is exported to a folder or a .csv file. To fill a database, open that one and import this."
             )
         if path.suffix.lower() == ".csv":
-            return export_csv(self._select(None, None, None, {}), path)
+            return export_csv(self._select(None, None, None, {}), path, overwrite=overwrite)
         return export_folder(self.store, path, overwrite=overwrite, now=stamp(self.clock()))
 
     def load(self, folder: Location, *, trust: bool = False, renumber: bool = False) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reflectory.ledger.entry import Doc, encode
 from reflectory.ledger.index import records
+from reflectory.ledger.location import refuse_foreign
 from reflectory.ledger.stores.journal import explained
 
 _COLUMNS = (
@@ -19,7 +20,9 @@ _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next rows.
 
 
-def export_csv(docs: Iterable[Doc], path: Path) -> int:
+def export_csv(docs: Iterable[Doc], path: Path, *, overwrite: bool) -> int:
+    if not overwrite:
+        refuse_foreign(path, ",".join(f'"{column}"' for column in _COLUMNS[:6]).encode())
     draft, count = path.with_name(f".{uuid.uuid4().hex}.new"), 0
     with explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import typer
 from reflectory.cli.loop_views import show_agenda, show_completion, show_entry, show_list, show_profile
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
 from reflectory.cli.output import print_json, say
+from reflectory.cli.transfer import write_calendar
 from reflectory.ledger.errors import UsageError
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An entry's id, such as S-001.")]
@@ -101,7 +102,8 @@ def agenda(
             return
         week = book.agenda(_text(period or ["next 7 days"]), now=now)
         if ics:
-            _write_calendar(ics, book.to_ics())
+            write_calendar(ics, book.to_ics())
+            say(f"Wrote {ics}.", err=True)
         show_agenda(week, as_json, free_days=True)
 
 
@@ -218,13 +220,6 @@ def _value(text: str | None) -> Any:
         return json.loads(text) if text and text.lstrip().startswith("{") else text
     except (ValueError, RecursionError):
         return text
-
-
-def _write_calendar(path: Path, text: str) -> None:
-    if path.is_file() and path.stat().st_size and b"PRODID:-//Reflectory//" not in path.read_bytes():
-        raise UsageError(f"{path} exists and is not an earlier export. It was left alone; give another file name.")
-    path.write_bytes(text.encode())
-    say(f"Wrote {path}.", err=True)
 
 
 def register(app: typer.Typer) -> None:

@@ -8,6 +8,7 @@ import typer
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
 from reflectory.cli.output import print_json, say
 from reflectory.ledger.entry import IMPORTED
+from reflectory.ledger.location import refuse_foreign
 
 
 def register(app: typer.Typer) -> None:
@@ -43,7 +44,7 @@ def verify(
 
 def export(
     target: Annotated[str, typer.Argument(help="A folder, a .csv file, or an .ics file for the schedule.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another ledger in that folder.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another ledger or file there.")] = False,
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -51,7 +52,7 @@ def export(
     with open_ledger(ledger, must_exist=True) as book:
         if target.lower().endswith(".ics"):
             calendar = book.to_ics()
-            Path(target).expanduser().write_bytes(calendar.encode("utf-8", "backslashreplace"))
+            write_calendar(Path(target).expanduser(), calendar, overwrite=overwrite)
             count = calendar.count("\r\nBEGIN:VEVENT\r\n")
         else:
             count = book.export(target, overwrite=overwrite)
@@ -59,6 +60,12 @@ def export(
         print_json({"exported": count, "to": target})
     else:
         say(f"Exported {_entries(count)} to {target}.")
+
+
+def write_calendar(path: Path, text: str, *, overwrite: bool = False) -> None:
+    if not overwrite:
+        refuse_foreign(path, b"PRODID:-//Reflectory//")
+    path.write_bytes(text.encode("utf-8", "backslashreplace"))
 
 
 def import_(

@@ -147,3 +147,12 @@ def test_the_command_starts_without_langgraph_and_prints_json_on_an_ascii_termin
     assert json.loads(result.stdout)[0]["notes"] == "✅"
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in result.stderr.splitlines()}
     assert "typer" in loaded and not loaded & {"langgraph", "langchain_core", "langchain_openai", "psycopg"}
+
+
+@pytest.mark.parametrize("name", ["mine.csv", "mine.ics"])
+def test_an_export_replaces_an_earlier_one_but_no_file_of_the_users_own(cli, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    cli("export", tmp_path / name, code=2)
+    assert (tmp_path / name).read_text() == "mine"
+    cli("export", tmp_path / name, "--overwrite")
+    cli("export", tmp_path / name)
