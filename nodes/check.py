@@ -67,10 +67,11 @@ class Check:
             if _must_return(self.fn):
                 raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
             return Verdict(True, name=self.name)
-        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= value <= 1:  # type: ignore[operator]
+        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= float(value) <= 1:
             return Verdict(float(value) >= threshold, float(value), name=self.name)
         raise CheckError(
-            f"Check {self.name} returned {_said(value, repr)[:80]}. Return True, False, a float from 0 to 1, or a Verdict."
+            f"Check {self.name} returned {_said(value, repr)[:80]}. "
+            "Return True, False, a float from 0 to 1, or a Verdict."
         )
 
     def read_error(self, error: Exception) -> Verdict:

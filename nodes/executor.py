@@ -34,6 +34,11 @@ def execute(run: Run) -> Job[Update]:
     journal = Journal(state.effects, state.request.run_id, run.config)
     yield from journal.open()
     execution = yield from (_carry_out(run, journal) if isinstance(worker, Speaker) else delegate(run, worker, journal))
+    if not isinstance(worker, Speaker) and state.plan:
+        # An executor that took over keeps the plan's finished steps, or a model after it would run them again.
+        planned = {step.id: step.tool for step in state.plan.steps if state.plan != DIRECT}
+        kept = [step for step in earlier if step.ok and (step.id, step.tool) in planned.items()]
+        execution = execution.model_copy(update={"steps": [*execution.steps, *kept]})
     if unknown := journal.unknown:
         issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
         execution = execution.model_copy(update={"error": issue, "success": False})

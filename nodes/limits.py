@@ -33,7 +33,7 @@ class Limits(Record):
             if name not in Limits.model_fields:
                 raise UsageError(f"Limits has no {name!r}. It takes {', '.join(Limits.model_fields)}.")
             whole = name in ("attempts", "tokens")
-            real = isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e18
+            real = isinstance(value, numbers.Real) and not isinstance(value, bool) and value < 1e18
             if not real or value <= 0 or (whole and value != int(value)):
                 kind = "a whole number from 1" if whole else "a finite number above 0"
                 counts = " It counts the first attempt: use 1 for no retry." if name == "attempts" else ""

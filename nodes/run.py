@@ -76,7 +76,8 @@ class Run:
         """Whether the judge sees an answer that passes the checks."""
         if self.setup.judge is None or self.setup.judging == "never":
             return False
-        return self.setup.judging != "auto" or bool(self.criteria) or not (self.checks or self.setup.output)
+        by_default = self.setup.reflection and not (self.checks or self.setup.output)
+        return self.setup.judging != "auto" or bool(self.criteria) or by_default
 
     @property
     def max_attempts(self) -> int:

@@ -98,7 +98,7 @@ def _call_tool(
     key = "step:" + fingerprint(step.id, step.tool, plain)
     if key in journal.effects:
         return journal.effects[key].result
-    scope = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
+    scope: Any = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
     output = yield _invocation(tool, args, run.time_for("tool"), scope)
     if isinstance(output, Iterator):  # A generator does its work as it is read, and can be read only once.
         output = yield Call(functools.partial(_read_out, output), seconds=run.time_for("tool"), scope=scope)

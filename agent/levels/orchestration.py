@@ -43,7 +43,7 @@ def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str,
         return ResultReview(
             decision=decision,
             score=attempt.score,
-            feedback="\n".join(filter(None, [failed and failed.message, attempt.feedback])),
+            feedback="\n".join(filter(None, [failed.message if failed else "", attempt.feedback])),
             verdicts=attempt.verdicts,
             issues=attempt.issues,
             recommendations=[] if attempt.ok else improvements_of(attempt),

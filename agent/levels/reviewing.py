@@ -14,7 +14,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes import budget, sources
 from reflectory.nodes.check import Verdict
 from reflectory.nodes.effects import Call, Job, adrive, drive
-from reflectory.nodes.failures import describe
+from reflectory.nodes.failures import BudgetError, describe
 from reflectory.nodes.limits import MAX_CONTEXT_CHARS
 from reflectory.nodes.model import ask_for_json, size_of
 from reflectory.nodes.records import Execution, as_text
@@ -49,8 +49,8 @@ def metered(runner: Runner, task: str | None, options: Mapping[str, Any], body: 
     async def areview(_: object, config: RunnableConfig) -> R:
         return await adrive(body(Run(runner.setup, state, config, live)))
 
-    step = RunnableLambda(review, areview, name="reflect")
-    outcome: R = yield Call(*(functools.partial(fn, task, options.get("config")) for fn in (step.invoke, step.ainvoke)))  # type: ignore[arg-type]
+    step, given = RunnableLambda(review, areview, name="reflect"), options.get("config")
+    outcome: R = yield Call(lambda: step.invoke(task, given), lambda: step.ainvoke(task, given))
     return outcome
 
 
@@ -98,7 +98,7 @@ def ask_critic(
             run.report_cut("the oldest parts of the subject were summarized or left out, to fit")
         work = "\n".join(filter(None, kept))
         if not work:
-            raise UsageError("none of the subject fits the token limit. Raise Limits(tokens=...).")
+            raise BudgetError("none of the subject fits the token limit. Raise Limits(tokens=...).")
         return [SystemMessage(opening), HumanMessage(render(sources=listed, work=work))]
 
     def read(reply: dict[str, Any]) -> dict[str, Any]:

@@ -110,6 +110,8 @@ def _goal(ledger: Ledger, goal_id: str, scope: str | None) -> dict[str, Any]:
     state = ledger.goal_state(goal_id)
     seen = {key: [doc for doc in state[key] if doc.get("scope") in (None, scope)] for key in ("entries", "reflections")}
     ids = {doc["id"] for doc in seen["entries"]}
+    for doc in (state["goal"], *seen["entries"]):
+        doc.pop("related_entries", None)  # They name other scopes' runs too.
     return {"goal": state["goal"], **seen, "overdue": [entry_id for entry_id in state["overdue"] if entry_id in ids]}
 
 

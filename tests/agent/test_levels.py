@@ -147,7 +147,7 @@ def test_a_review_fits_the_budget_and_says_what_it_cut():
     assert actions[-1] in model.prompts[0]
     review = Agent(model).reflect(STAGES, level="workflow", limits=Limits(tokens=20))
     assert (review.status, review.usage.calls) == ("unknown", 0)
-    assert "Limits(tokens=" in review.errors[0]
+    assert "Limits(tokens=" in review.errors[-1]
 
 
 def test_a_review_is_screened_by_the_policy_and_seen_by_callbacks(reflect):

@@ -152,10 +152,11 @@ def test_the_strong_model_is_paid_for_only_before_giving_up():
     assert "Say good" in strong.prompts[0]
 
 
-def test_pinned_reassign_goes_along_the_fallbacks_in_order():
-    fallbacks = [ScriptedModel(["worse"]), lambda task: "good"]
-    result = Agent(ScriptedModel(["bad"]), checks=[is_good], fallbacks=fallbacks, strategy="reassign").run("Task")
-    assert (result.ok, [attempt.worker for attempt in result.attempts]) == (True, [0, 1, 2])
+def test_pinned_reassign_goes_along_the_fallbacks_in_order_and_reruns_no_tool():
+    fallbacks = [lambda task: "worse", ScriptedModel(["good"])]
+    _, agent = with_tool(tool := failing(), ["bad"], fallbacks=fallbacks, strategy="reassign")
+    result = agent.run("Task")
+    assert (result.ok, [attempt.worker for attempt in result.attempts], tool.calls) == (True, [0, 1, 2], [0])
 
 
 def test_a_resample_is_a_new_request_to_a_model_with_a_cache():
