@@ -75,7 +75,7 @@ def one_of_many(runner: Runner, index: int, task: Task, shared: Mapping[str, Any
 def _apart(options: Mapping[str, Any]) -> RunnableConfig:
     """A thread of its own parts a run from a parent's checkpoints, whose places depend on the order of calls."""
     values = intake.apart(intake.surroundings(options.get("config"))["configurable"])
-    config: RunnableConfig = options.get("config") or {}
+    config: RunnableConfig = options.get("config") or RunnableConfig()
     return {**config, "configurable": values | {"thread_id": uuid.uuid4().hex}}
 
 

@@ -149,11 +149,11 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
     `invoke`, `batch` and their async forms all go through these two methods.
     """
 
-    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:  # type: ignore[override]
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         own = drive(self._prepared(input, config, options))
         yield from super().stream(input, own, **options)
 
-    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:  # type: ignore[override]
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         own = await adrive(self._prepared(input, config, options))
         chunks: Any = super().astream(input, own, **options)
         async with contextlib.aclosing(chunks):

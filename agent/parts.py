@@ -23,6 +23,7 @@ from reflectory.nodes.records import Execution
 from reflectory.nodes.reflection.phases import reflect
 from reflectory.nodes.run import Live, Update
 from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.watcher import quietly
 from reflectory.result import Result, RunFailedError, result_of
 
 if TYPE_CHECKING:
@@ -60,7 +61,8 @@ class _Part(JobNode):
 
     def _stages(self, state: WorkflowState, config: RunnableConfig, update: Update, **bodies: Body) -> Job[Update]:
         for name, body in bodies.items():
-            update |= yield from stage(name, body, self._setup, state.model_copy(update=update), config, Live())
+            job = stage(name, body, self._setup, state.model_copy(update=update), config, Live())
+            update |= yield quietly(job, config)
         return update
 
 
@@ -95,7 +97,8 @@ class ReflectionNode(_Part):
     def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         update = self._opened(state, config)
         update.pop("execution", None)
-        return update | (yield from reflect(self._setup, state.model_copy(update=update), config, Live()))
+        update |= yield quietly(reflect(self._setup, state.model_copy(update=update), config, Live()), config)
+        return update
 
 
 class RecordNode(_Part):

@@ -21,6 +21,7 @@ from reflectory.nodes.run import Run
 from reflectory.nodes.setup import Setup
 from reflectory.nodes.speaker import Speaker
 from reflectory.nodes.state import Effect, WorkflowState
+from reflectory.nodes.watcher import quietly
 
 
 def nodes_that_pause(setup: Setup, live: LiveOf) -> dict[str, JobNode]:
@@ -48,7 +49,8 @@ class _Recorded(JobNode):
     def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Any]:
         live = self._live(config)
         intake.require_checks(self._setup, state, live)
-        outcome = yield or_pause(self._node.job(state, config))
+        job = self._node.job(state, config)
+        outcome = yield or_pause(quietly(job, config) if live.show_drafts and self.name == "evaluate" else job)
         if isinstance(outcome, GraphInterrupt) and self.name != "ask":
             run = Run(self._setup, state, config, live)
             yield from record_unfinished(run, Status.NEED_MORE_INFO, StopReason.NEEDS_INPUT)

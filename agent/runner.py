@@ -28,7 +28,7 @@ from reflectory.nodes.records import as_json, as_text
 from reflectory.nodes.run import Live
 from reflectory.nodes.setup import Setup
 from reflectory.nodes.speaker import Speaker
-from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.state import STATE_VERSION, WorkflowState
 from reflectory.pauses import nodes_that_pause
 from reflectory.result import Result, RunFailedError, interrupted, result_of
 
@@ -167,7 +167,12 @@ class Runner:
             return saver.get(place)
 
         found = yield Call(read, functools.partial(saver.aget, place))
-        return dict(found["channel_values"]) if found else {}
+        values = dict(found["channel_values"]) if found else {}
+        if "request" in values and isinstance(version := values.get("version"), int) and version > STATE_VERSION:
+            raise UsageError(
+                f"The thread {thread_id!r} has state version {version}, newer than {STATE_VERSION}. Upgrade reflectory."
+            )
+        return values
 
     def _config(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> RunnableConfig:
         config: RunnableConfig = {**(given or {})}

@@ -7,15 +7,13 @@ from typing import Any
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory import chat, intake, transcript
 from reflectory.nodes import failures
 from reflectory.nodes.ask import ask
-from reflectory.nodes.effects import Call, Job, TimeLimitError, adrive, calling, drive, or_pause
+from reflectory.nodes.effects import Job, TimeLimitError, calling, or_pause
 from reflectory.nodes.journal import JOURNAL, Journal
 from reflectory.nodes.node import Body, stage
 from reflectory.nodes.once import with_unknown_outcomes
@@ -26,9 +24,8 @@ from reflectory.nodes.reflection.phases import reflect
 from reflectory.nodes.reflection.summarize import reported, summarize
 from reflectory.nodes.run import Live, Run, Update
 from reflectory.nodes.setup import Setup
-from reflectory.nodes.speaker import Speaker
 from reflectory.nodes.state import WorkflowState
-from reflectory.nodes.watcher import WATCHER, Watcher, standing
+from reflectory.nodes.watcher import WATCHER, Watcher, quietly, standing, unheard
 from reflectory.nodes.worker import read
 from reflectory.parts import run_id_at
 from reflectory.pauses import record_unfinished
@@ -178,9 +175,8 @@ class Turn:
         marks = self.kept["task_id"], self.kept.get("rejected_at")
         try:
             changes = transcript.briefed(run, request.system_message, request.messages, *marks)
-            if self.state.pending.worker and isinstance(run.worker, Speaker):
-                changes["model"] = run.worker.model
-            scope = [(WATCHER, Watcher(run, "answer")), *([] if self.live.show_drafts else self._unheard())]
+            changes["model"] = run.speaker.model  # A fallback, or the host's without retries of the client's own.
+            scope = [(WATCHER, Watcher(run, "answer")), *([] if self.live.show_drafts else [unheard(self.config)])]
             call = functools.partial(handler, request.override(**changes))
             reply = yield calling(call, awaited=awaited, seconds=run.time_for("answer"), scope=scope)
             if reply.structured_response is None and any(getattr(m, "tool_calls", None) for m in reply.result):
@@ -194,8 +190,7 @@ class Turn:
 
     def _reflect(self, execution: Execution, reply: ModelResponse[Any]) -> Job[None]:
         self._apply({"execution": execution})
-        job = reflect(self.setup, self.state, self.config, self.live)
-        self._apply((yield Call(lambda: drive(job), lambda: adrive(job), scope=self._unheard())))
+        self._apply((yield quietly(reflect(self.setup, self.state, self.config, self.live), self.config)))
         if reported(self.state.attempts).number == len(self.state.attempts):
             self.kept["best"] = {"messages": reply.result, "structured": reply.structured_response}
 
@@ -214,10 +209,6 @@ class Turn:
         messages = [*before, last.model_copy(update=changes)]
         self.kept["shown"] = [message.id for message in messages if isinstance(message, AIMessage) or before]
         return ModelResponse(messages, best["structured"])
-
-    def _unheard(self) -> list[tuple[Any, Any]]:
-        """A scope in which no model's tokens reach a message stream."""
-        return [(var_child_runnable_config, {**self.config, "tags": [*self.config.get("tags", ()), TAG_NOSTREAM]})]
 
     def _extended(self, reply: ModelResponse[Any], journal: Journal) -> ExtendedModelResponse[Any]:
         return ExtendedModelResponse(reply, Command(update={STORED: self._stored(), SHARED: Shared(journal)}))

@@ -1,4 +1,4 @@
-"""Counts the model calls, and notes the tool calls, that the user's own executor, tools and checks make."""
+"""The calls that the user's own executor, tools and checks make: counted, noted as steps, and kept out of streams."""
 
 import contextvars
 import itertools
@@ -9,11 +9,14 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.nodes import budget, failures
-from reflectory.nodes.effects import check_stop
+from reflectory.nodes.effects import Call, Job, adrive, check_stop, drive
 from reflectory.nodes.events import StepFinished, StepStarted
 from reflectory.nodes.failures import BudgetError
 from reflectory.nodes.model import size_of
@@ -24,6 +27,15 @@ from reflectory.nodes.run import Run
 # LangChain attaches this variable's handler to every call made in its context, so users need pass no config on.
 WATCHER: contextvars.ContextVar["Watcher | None"] = contextvars.ContextVar("reflectory_watcher", default=None)
 register_configure_hook(WATCHER, inheritable=True)
+
+
+def unheard(config: RunnableConfig) -> tuple[Any, Any]:
+    """For a call's `scope`: no token of a model that it calls reaches a parent's message stream."""
+    return var_child_runnable_config, {**config, "tags": [*config.get("tags", ()), TAG_NOSTREAM]}
+
+
+def quietly(job: Job[Any], config: RunnableConfig) -> Call:
+    return Call(lambda: drive(job), lambda: adrive(job), scope=[unheard(config)])
 
 
 def standing(calls: Sequence[StepResult]) -> list[StepResult]:

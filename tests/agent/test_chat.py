@@ -129,7 +129,12 @@ def test_a_message_stream_has_the_answer_once_and_no_other_token(mode, subgraphs
 
 
 def test_drafts_are_streamed_on_request_but_never_the_judge():
-    parent = parent_of(adder("5", "4", approval(), criteria=["right"]).graph)
+    model = ScriptedModel(["5", "MARKER", "4", "MARKER", approval()])
+
+    async def reviewed(output):
+        return bool(await model.ainvoke(output))
+
+    parent = parent_of(Agent(model, checks=[is_four, reviewed], criteria=["right"]).graph)
     config = {"configurable": {"reflectory_stream": True}}
     chunks = parent.stream(said("Add"), config, stream_mode="messages", subgraphs=True)
     assert [message.text for _, (message, _) in chunks if message.text] == ["5", "4", "4"]

@@ -13,7 +13,8 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
+from mock_server import MockServer, completion, error
 from pydantic import BaseModel
 
 from reflectory import Limits, Policy, ReflectoryError, RunFailedError, UsageError, checks, once, outcome
@@ -101,6 +102,14 @@ def test_drafts_can_be_streamed_on_request_and_are_not_repeated():
     assert "".join(message.text for message, _ in chunks) == "54"
 
 
+def test_a_streamed_call_has_its_usage_and_neither_a_cut_stream_nor_a_busy_server_goes_unnoticed():
+    with MockServer([error(429, "slow down", retry_after=0), completion("4", finish_reason=None), "4"]) as server:
+        agent = create_agent(server.chat_model(), middleware=[ReflectionMiddleware(checks=[is_four])])
+        ((message, _),) = agent.stream(said("Add"), stream_mode="messages")
+    result = outcome(message)
+    assert ([attempt.ok for attempt in result.attempts], result.usage.estimated) == ([False, False, True], False)
+
+
 def test_a_stream_of_updates_can_be_sent_as_json():
     agent, _, _ = made([asks("add", {"a": 2, "b": 2}), "4"], [add])
     assert "not_implemented" not in json.dumps(dumpd(list(agent.stream(said("Add"), stream_mode="updates"))))
@@ -180,6 +189,34 @@ def test_an_unknown_outcome_pauses_until_a_person_settles_it(mode):
     assert "unknown whether" in mode.invoke(agent, said("Pay"), THREAD)["__interrupt__"][0].value["question"]
     state = mode.invoke(agent, Command(resume={"happened": True}), THREAD)
     assert (last(state).ok, charges, entries(middleware)) == (True, [1], ["success"])
+
+
+def test_a_charge_that_a_crash_cut_short_is_not_made_again():
+    charges = []
+
+    @once
+    def charge() -> str:
+        """Charge the card."""
+        charges.append(1)
+        raise KeyboardInterrupt
+
+    agent, _, middleware = made([asks("charge")], [charge], host={"checkpointer": InMemorySaver()})
+    with pytest.raises(KeyboardInterrupt):
+        agent.invoke(said("Pay"), THREAD)
+    result = last(agent.invoke(None, THREAD))
+    assert (result.stop_reason, charges, entries(middleware)) == ("needs_input", [1], ["need_more_info"])
+
+
+@both
+def test_a_tools_own_interrupt_is_recorded_while_the_host_waits(mode):
+    def confirm() -> str:
+        """Ask a person."""
+        return interrupt("Sure?")
+
+    agent, _, middleware = made([asks("confirm"), "4"], [confirm], host={"checkpointer": InMemorySaver()})
+    mode.invoke(agent, said("Add"), THREAD)
+    assert entries(middleware) == ["need_more_info"]
+    assert (last(mode.invoke(agent, Command(resume="yes"), THREAD)).ok, entries(middleware)) == (True, ["success"])
 
 
 def test_a_tool_outside_the_policy_is_not_run_and_the_run_is_no_success():

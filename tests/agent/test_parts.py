@@ -58,6 +58,18 @@ def test_once_holds_when_the_very_first_node_is_cut_short():
     assert (charges, entries(agent)) == ([1], ["success"])
 
 
+@both
+def test_no_token_of_a_part_reaches_a_message_stream(mode):
+    model = ScriptedModel(["4", "MARKER"])
+
+    async def reviewed(output):
+        return bool(await model.ainvoke(output))
+
+    agent = Agent(model, checks=[reviewed])
+    assert not mode.stream(wired(agent, ExecutorNode(agent)), {"task": "Add"}, THREAD, stream_mode="messages")
+    assert (len(model.requests), entries(agent)) == (2, ["success"])
+
+
 def test_a_worker_that_sets_no_execution_fails():
     agent = Agent(ScriptedModel(), checks=[is_four], limits=Limits(attempts=1), on_give_up="raise")
     with pytest.raises(RunFailedError, match="no execution result"):

@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import interrupt
+from ledger_samples import new_location
 
 from reflectory import Agent, Limits, UsageError, once
 from reflectory.testing import ScriptedModel
@@ -208,7 +209,13 @@ def test_nothing_is_charged_if_the_intent_cannot_be_stored():
     assert (result.ok, card.charges) == (False, []) and "disk full" in result.errors[0]
 
 
-def test_a_second_worker_on_the_same_thread_does_not_charge_again(tmp_path):
+@pytest.fixture(params=["sqlite", "postgres"])
+def threads(request, tmp_path):
+    with new_location(request.param, tmp_path) as location:
+        yield location
+
+
+def test_a_second_worker_on_the_same_thread_does_not_charge_again(run, threads):
     card, others = Card(), []
     charge = once(card.charge)
 
@@ -220,8 +227,8 @@ def test_a_second_worker_on_the_same_thread_does_not_charge_again(tmp_path):
             others.append(elsewhere.submit(second.resume, "t").result())
         return work(task)
 
-    first, second = (Agent(executor=fn, checks=[is_four], checkpointer=tmp_path / "t.db") for fn in (overtaken, work))
-    assert (first.run("Pay", thread_id="t").ok, others[0].ok, len(card.charges)) == (True, True, 1)
+    first, second = (Agent(executor=fn, checks=[is_four], checkpointer=threads) for fn in (overtaken, work))
+    assert (run(first, "Pay", thread_id="t").ok, others[0].ok, len(card.charges)) == (True, True, 1)
 
 
 @pytest.mark.parametrize(("given", "key"), [("charge", None), (print, 3)])
