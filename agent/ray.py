@@ -1,0 +1,203 @@
+"""A batch over the workers of a Ray cluster, which share one ledger. It needs the `ray` extra."""
+
+import contextlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+from reflectory.agent import Agent
+from reflectory.arguments import as_label
+from reflectory.batch_worker import BatchWorker, Order, orders_of, shared_options
+from reflectory.batching import Task, progress_bar
+from reflectory.intake import TaskOptions
+from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.failures import describe
+from reflectory.nodes.run import log
+from reflectory.result import Result, Results, T, failed
+
+try:
+    import ray
+    from ray import cloudpickle
+except ImportError:
+    raise UsageError("A batch on a cluster needs Ray. Run: pip install 'reflectory[ray]'") from None
+
+__all__ = ["WorkerError", "batch"]
+
+MAX_DEATHS = 3
+
+
+class WorkerError(ReflectoryError):
+    """The workers of a batch cannot be started."""
+
+
+def batch(
+    factory: Callable[[], Agent[T]],
+    tasks: Iterable[Task],
+    *,
+    batch_id: str,
+    workers: int | None = None,
+    concurrency: int = 4,
+    retry_failed: bool = False,
+    worker_options: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **options: Unpack[TaskOptions],
+) -> Results[T]:
+    """`Agent.batch` on the cluster that `ray.init` has joined. Results keep the order of the tasks.
+
+    A worker that dies is replaced, and its tasks go to the others. A task that has an R-entry from this batch is not
+    run again: its result is read from that entry, and has no `attempts`.
+
+    Args:
+        factory: Makes the agent, once in each worker. Give it a ledger that all of them can reach.
+        batch_id: Names the batch. Give the same one to go on with it, and a new one to run the same tasks afresh.
+        workers: How many processes to start (one for each of the cluster's CPUs).
+        concurrency: How many tasks each worker runs at a time.
+        retry_failed: Whether to run again the tasks whose R-entry is neither a success nor a pause.
+        worker_options: Ray's options for each worker, such as `num_gpus` or `runtime_env`.
+    """
+    if not callable(factory):
+        raise UsageError(f"The factory is a function that makes the agent, not a {type(factory).__name__}.")
+    if as_label("batch_id", batch_id) is None:
+        raise UsageError('batch_id= names the batch so that it can be started again, as in batch_id="march-invoices".')
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise UsageError(f"workers= takes a whole number from 1, not {workers!r}.")
+    shared = shared_options(tasks, options, concurrency)
+    orders = orders_of(tasks, shared)
+    try:
+        recipe = cloudpickle.dumps((factory, shared))
+    except Exception as error:
+        raise UsageError(
+            f"The factory or an option cannot be sent to the workers ({describe(error)}). "
+            "Make the agent, its model and its connections inside the factory."
+        ) from None
+    if not ray.is_initialized():
+        raise UsageError("This process has joined no Ray cluster. Call ray.init() first.")
+    size = min(workers or max(int(ray.cluster_resources().get("CPU", 1)), 1), len(orders))
+    # Ray restarts nothing: only the crew knows which tasks were on a worker when it died.
+    own = {"max_concurrency": concurrency, "max_restarts": 0, "max_task_retries": 0}
+    actor = ray.remote(_Worker).options(**{**(worker_options or {}), **own})
+    with progress_bar(len(orders), progress) as advance:
+        crew = _Crew(lambda: actor.remote(recipe, batch_id, retry_failed), concurrency, advance)
+        with contextlib.closing(crew):
+            return Results(crew.work_through(orders, size))
+
+
+class _Worker:
+    """Runs in a process of the cluster."""
+
+    def __init__(self, recipe: bytes, batch_id: str, retry_failed: bool) -> None:
+        self._recipe, self._batch = recipe, (batch_id, retry_failed)
+
+    def start(self, replacement: bool) -> str:
+        factory, shared = cloudpickle.loads(self._recipe)
+        self._worker = BatchWorker(factory, shared, *self._batch, patient=replacement)
+        return self._worker.ledger_location
+
+    def do(self, order: bytes) -> bytes:
+        result = self._worker.do(cloudpickle.loads(order))
+        try:
+            cloudpickle.loads(sent := cloudpickle.dumps(result))
+        except Exception:  # It holds a live object, such as a cursor that a tool returned.
+            sent = cloudpickle.dumps(self._worker.as_plain(result))
+        return bytes(sent)
+
+
+@dataclass(eq=False)
+class _Member:
+    actor: Any
+    starting: Any
+    running: dict[Any, Order] = field(default_factory=dict)
+
+
+class _Crew:
+    """Keeps the workers busy. A task that was on a dying worker runs alone next, so the one at fault is found."""
+
+    def __init__(self, hire: Callable[[], Any], concurrency: int, advance: Callable[[Result[Any]], None]) -> None:
+        self._hire, self._concurrency, self._advance = hire, concurrency, advance
+        self._members: list[_Member] = []
+        self._waiting: deque[Order] = deque()
+        self._results: dict[int, Result[Any]] = {}
+        self._deaths: Counter[int] = Counter()
+        self._failed_starts = 0
+
+    def work_through(self, orders: list[Order], size: int) -> Iterator[Result[Any]]:
+        self._waiting.extend(orders)
+        for _ in range(size):
+            self._add(replacement=False)
+        while True:
+            for member in self._members:
+                self._fill(member)
+            if len(self._results) == len(orders):
+                return (self._results[order.index] for order in orders)
+            owners = {ref: each for each in self._members for ref in each.running or [each.starting] if ref}
+            (ready,), _ = ray.wait(list(owners))
+            self._collect(owners[ready], ready)
+
+    def close(self) -> None:
+        for member in self._members:
+            ray.kill(member.actor)
+
+    def _add(self, *, replacement: bool) -> None:
+        actor = self._hire()
+        self._members.append(_Member(actor, actor.start.remote(replacement)))
+
+    def _fill(self, member: _Member) -> None:
+        while self._waiting and not member.starting and len(member.running) < self._concurrency:
+            together = [*member.running.values(), self._waiting[0]]
+            if member.running and any(self._deaths[order.index] for order in together):
+                return
+            order = self._waiting.popleft()
+            try:
+                packed = cloudpickle.dumps(order)
+            except Exception as error:
+                self._finish(order, failed(order.text, f"The task cannot be sent to a worker: {describe(error)}"))
+            else:
+                member.running[member.actor.do.remote(packed)] = order
+
+    def _collect(self, member: _Member, ready: Any) -> None:
+        try:
+            value = ray.get(ready)
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, ReflectoryError):
+                raise error.cause from None
+            raise
+        except ray.exceptions.RayError as error:
+            self._replace(member, error)
+            return
+        if member.starting:
+            _require_shared(value)
+            member.starting, self._failed_starts = None, 0
+        else:
+            self._finish(member.running.pop(ready), cloudpickle.loads(value))
+
+    def _replace(self, member: _Member, error: Exception) -> None:
+        ray.kill(member.actor)  # It may only be out of reach.
+        self._failed_starts += bool(member.starting)
+        if self._failed_starts >= MAX_DEATHS * len(self._members):
+            raise WorkerError(
+                f"{self._failed_starts} workers in a row died while they made their agent. Check that each node has "
+                f"the memory and the packages that the factory needs, and start the batch again. Ray says: {error}"
+            )
+        log.warning("A worker died and is replaced. Its %d tasks run again.", len(member.running))
+        for order in member.running.values():
+            self._deaths[order.index] += 1
+            if self._deaths[order.index] < MAX_DEATHS:
+                self._waiting.appendleft(order)
+            else:
+                cause = f"The worker died each of the {MAX_DEATHS} times that it ran this task. Ray says: {error}"
+                self._finish(order, failed(order.text, cause))
+        self._members.remove(member)
+        self._add(replacement=True)
+
+    def _finish(self, order: Order, result: Result[Any]) -> None:
+        self._results[order.index] = result
+        self._advance(result)
+
+
+def _require_shared(location: str) -> None:
+    if not location.startswith("postgresql://") and sum(node["Alive"] for node in ray.nodes()) > 1:
+        raise UsageError(
+            f"The ledger {location} is a file, and each node of this cluster would have its own. "
+            'Have the factory give ledger="postgresql://...".'
+        )
