@@ -78,7 +78,7 @@ class Pending(Record):
 
 
 class Spent(Record):
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0
     errors: list[str] = Field(default_factory=list)
 
@@ -89,16 +89,16 @@ class WorkflowState(BaseModel):
     version: int = STATE_VERSION
     task: Annotated[str, AnyText] = ""
     context: list[str] = Field(default_factory=list)
-    request: Annotated[Request, AsJson] = Request()
+    request: Annotated[Request, AsJson] = Field(default_factory=Request)
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
     plan: Annotated[Plan | None, AsJson] = None
-    pending: Annotated[Pending, AsJson] = Pending()
+    pending: Annotated[Pending, AsJson] = Field(default_factory=Pending)
     execution: Annotated[Execution | None, AsJson] = None
     effects: Annotated[dict[str, Effect], AsJson] = Field(default_factory=dict)
     attempts: Annotated[list[Attempt], AsJson] = Field(default_factory=list)
     reflection: Annotated[Reflection | None, AsJson] = None
-    spent: Annotated[Spent, AsJson] = Spent()
+    spent: Annotated[Spent, AsJson] = Field(default_factory=Spent)
     hints: list[str] = Field(default_factory=list)
     grant: Annotated[Grant | None, AsJson] = None
     entry_id: str | None = None
