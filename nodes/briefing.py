@@ -1,15 +1,17 @@
 """What a worker is told: the constant part first, so that servers can cache it, then the task and the retry."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from reflectory.nodes import budget, sources
+from reflectory.nodes import budget, ladder, sampling, sources
 from reflectory.nodes.model import Prompt, size_of
 from reflectory.nodes.records import Attempt, IssueKind, StepResult, Strategy
 from reflectory.nodes.run import Run
+from reflectory.nodes.speaker import Speaker
 
 POLISH_SCORE = 0.7
 _LAST_ANSWER_CHARS = 24_000
@@ -28,7 +30,7 @@ def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
             sources=listed,
             failures=sources.failures(run, steps),
             hints=state.hints,
-            variation=run.setup.prompts.render("resample", number=number) if (number := variation(run)) else "",
+            variation=_fresh_try(run),
         )
         content: Any = (
             [{"type": "text", "text": text}, *state.request.attachments] if state.request.attachments else text
@@ -74,7 +76,47 @@ def variation(run: Run) -> int:
     state = run.state
     strategies = [attempt.strategy for attempt in state.attempts] + [state.pending.strategy]
     meant = [strategy for strategy in strategies if strategy is not Strategy.WAIT]
-    return meant.count(Strategy.RESAMPLE) if meant[-1] is Strategy.RESAMPLE else 0
+    fresh = [Strategy.RESAMPLE, Strategy.REPAIR] if _repairs_afresh(run) else [Strategy.RESAMPLE]
+    return sum(strategy in fresh for strategy in meant) if meant[-1] in fresh else 0
+
+
+def _repairs_afresh(run: Run) -> bool:
+    """A small model copies an answer that it is shown, so after a failed check it gets the feedback alone."""
+    small = isinstance(run.worker, Speaker) and sampling.is_small(run.worker.model)
+    return small and any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
+
+
+def _rejected(run: Run) -> list[Attempt]:
+    return [attempt for attempt in run.state.attempts if attempt.text is not None and attempt.feedback]
+
+
+def _fresh_try(run: Run) -> str:
+    """What a fresh try is told: why the last answer fell short, without that answer, and the requirements it broke."""
+    if not (number := variation(run)):
+        return ""
+    render = run.setup.prompts.render
+    nudge = render("resample", number=number)
+    if not (rejected := _rejected(run)):
+        return nudge
+    last = rejected[-1]
+    nudge = " ".join([nudge, *_broken(run, last)])
+    if not ladder.says_what_to_change(last):
+        return nudge
+    told, answer = feedback(run, last), (last.text or "").strip()
+    if answer and answer in told:
+        told = re.sub(rf"(?<!\w){re.escape(answer)}(?!\w)", "…", told)
+    return "\n".join([render("repair", feedback=told, earlier="", advice="", polish=None), nudge])
+
+
+def _broken(run: Run, attempt: Attempt) -> list[str]:
+    """Checks may share a name, so each is paired with the next verdict of that name."""
+    verdicts, found = list(attempt.verdicts), []
+    for check in run.checks:
+        if (verdict := next((each for each in verdicts if each.name == check.name), None)) is not None:
+            verdicts.remove(verdict)
+            if not verdict.passed and check.requirement and check.requirement not in verdict.feedback:
+                found.append(check.requirement)
+    return found
 
 
 def feedback(run: Run, attempt: Attempt) -> str:
@@ -94,7 +136,7 @@ def advice(run: Run, attempt: Attempt) -> str:
 
 def _retry(run: Run, answer_chars: int) -> list[BaseMessage]:
     """The last rejected answer with its feedback, and a glimpse of the one before."""
-    rejected = [attempt for attempt in run.state.attempts if attempt.text is not None and attempt.feedback][-2:]
+    rejected = _rejected(run)[-2:]
     if not rejected or variation(run):
         return []
     last = rejected[-1]

@@ -11,3 +11,8 @@ def varied(model: Any, variation: int, *, openai: bool) -> dict[str, Any]:
         # With the usual top-k and top-p, a small model mostly repeats itself.
         return {"temperature": 1.2, "top_p": 1.0, "extra_body": {"top_k": 0, "min_p": 0.02}}
     return {"temperature": max(model.temperature or 0, 1.0)}
+
+
+def is_small(model: Any) -> bool:
+    """Whether the model is marked as one of about two billion weights or fewer, as `"local"` is."""
+    return bool((getattr(model, "metadata", None) or {}).get("reflectory_small"))

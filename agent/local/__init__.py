@@ -1,6 +1,7 @@
 """The embedded model: llama.cpp in this process, on loopback, reached like any OpenAI-compatible server."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
@@ -8,6 +9,7 @@ from pydantic import SecretStr
 from reflectory.ledger.errors import UsageError
 
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_SMALL_BYTES = 1_500_000_000
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy", "platformdirs")
 
 
@@ -32,9 +34,14 @@ def local_model(source: str | None = None) -> BaseChatModel:
         max_retries=0,
         stream_usage=True,
         require_finish_signal=True,
-        metadata={"reflectory_server": "llama.cpp"},
+        metadata={"reflectory_server": "llama.cpp", "reflectory_small": _is_small(weights)},
         # A proxy named in the environment must not see these prompts, and could not reach this loopback anyway.
         openai_proxy=None,
         http_client=DefaultHttpxClient(trust_env=False),
         http_async_client=DefaultAsyncHttpxClient(trust_env=False),
     )
+
+
+def _is_small(weights: Path) -> bool:
+    """The first of several shards may be small, but its model is not."""
+    return "-00001-of-" not in weights.name and weights.stat().st_size < _SMALL_BYTES

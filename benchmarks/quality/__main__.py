@@ -50,7 +50,7 @@ def _run(options: argparse.Namespace, folder: Path) -> None:
     key = os.environ.get("REFLECTORY_API_KEY") or os.environ.get("OPENAI_API_KEY") or "no-key"
     replies = Replies(options.base_url, key, folder / "replies", options.pause_file)
     count = options.n or _SIZES[options.suite]
-    with relaying(replies, options.model, options.server) as relay:
+    with relaying(replies, options.model, options.as_local) as relay:
         for arm in options.arms or _ARMS[options.suite]:
             file = folder / "results" / (options.suite + "-tuning" * options.tuning) / f"{arm}.jsonl"
             if options.again:
@@ -97,9 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("suite", choices=_SIZES)
     run.add_argument("--data", type=Path, required=True, help="a folder with mbpp.jsonl, ifeval.jsonl, banking77.csv")
     run.add_argument("--base-url", required=True, help="the server; its key comes from REFLECTORY_API_KEY")
-    run.add_argument(
-        "--server", choices=["llama.cpp", "other"], default="other", help="which sampling options it takes"
-    )
+    run.add_argument("--as-local", action="store_true", help='mark it as "local" marks a small model on llama.cpp')
     run.add_argument("--arms", nargs="+", default=[], help="all of them unless given")
     run.add_argument("--n", type=_positive, help="how many problems")
     run.add_argument("--jobs", type=_positive, default=4, help="problems at a time")

@@ -1,6 +1,7 @@
 """The ways of answering a task that need no other library: no retry, a hand-written loop, and Reflectory."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -23,7 +24,7 @@ def chat_model(line: Line) -> ChatOpenAI:
         api_key=line.api_key,
         max_retries=0,
         timeout=PATIENCE,
-        metadata={"reflectory_server": line.server},
+        metadata={"reflectory_server": "llama.cpp", "reflectory_small": True} if line.local else None,
         **_clients(),
     )
 
@@ -41,12 +42,12 @@ def limits(attempts: int = ATTEMPTS) -> "reflectory.Limits":
 
 
 def one_attempt(task: Task, line: Line) -> str:
-    return chat_model(line).invoke(task.text).text
+    return chat_model(line).invoke(task.messages()).text
 
 
 def loop(task: Task, line: Line) -> str:
     """What people write by hand: send the check's message back until it passes."""
-    model, messages = chat_model(line), [("user", task.text)]
+    model, messages = chat_model(line), task.messages()
     for _ in range(ATTEMPTS):
         answer = model.invoke(messages).text
         if not (complaints := task.complaints(answer)):
@@ -71,7 +72,7 @@ ARMS: dict[str, Arm] = {
     "loop": loop,
     "reflectory": agent,
     "reflectory-first": partial(agent, attempts=1),
-    "reflectory-repair": partial(agent, strategy="repair"),
+    "reflectory-unmarked": lambda task, line: agent(task, replace(line, local=False)),
     "reflectory-resample": partial(agent, strategy="resample"),
     "reflectory-critique": partial(agent, strategy="critique"),
     "reflectory-judge": partial(agent, checked=False),

@@ -5,6 +5,7 @@ from typing import Any
 
 from benchmarks.quality.problem import Problem, Task, shuffled_rows
 from reflectory import checks
+from reflectory.prompts import Prompts
 
 _REPORTED = range(11, 511)
 
@@ -18,5 +19,7 @@ def _problem(row: dict[str, Any]) -> Problem:
     shown = row["test_list"][0]
     text = f"{row['prompt']}\nYour code should pass this test:\n{shown}\nReply with only the code."
     every_test = checks.python_tests(row["test_list"], setup=row["test_imports"])
-    task = Task(text, [checks.python_tests(shown, setup=row["test_imports"])])
+    check = checks.python_tests(shown, setup=row["test_imports"])
+    # The baselines open as Reflectory does, so they share its first reply and only the retries differ.
+    task = Task(text, [check], Prompts().render("system", instructions="", requirements=[check.requirement], schema=""))
     return Problem(str(row["task_id"]), task, lambda answer: bool(every_test(answer)))

@@ -14,10 +14,14 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Task:
-    """All that an arm sees."""
+    """All that an arm sees. `opening` is a system message for the one attempt and the hand-written loop."""
 
     text: str
     checks: Sequence[Check] = ()
+    opening: str = ""
+
+    def messages(self) -> list[tuple[str, str]]:
+        return [*([("system", self.opening)] if self.opening else []), ("user", self.text)]
 
     def complaints(self, answer: str) -> list[str]:
         """The feedback of every check that the answer fails."""

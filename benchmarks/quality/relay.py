@@ -19,27 +19,27 @@ class Line:
     base_url: str
     api_key: str
     model: str
-    server: str
+    local: bool
     meter: Meter
 
 
 class Relay(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, replies: Replies, model: str, server: str) -> None:
+    def __init__(self, replies: Replies, model: str, local: bool) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.replies, self.model, self.kind = replies, model, server
+        self.replies, self.model, self.local = replies, model, local
         self.meters: dict[str, Meter] = {}
 
     def line(self, reply_cap: int) -> Line:
         key = secrets.token_hex(12)
         self.meters[key] = Meter(reply_cap)
-        return Line(f"http://127.0.0.1:{self.server_port}/v1", key, self.model, self.kind, self.meters[key])
+        return Line(f"http://127.0.0.1:{self.server_port}/v1", key, self.model, self.local, self.meters[key])
 
 
 @contextmanager
-def relaying(replies: Replies, model: str, server: str) -> Iterator[Relay]:
-    with Relay(replies, model, server) as relay:
+def relaying(replies: Replies, model: str, local: bool) -> Iterator[Relay]:
+    with Relay(replies, model, local) as relay:
         threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield relay
