@@ -94,8 +94,7 @@ def _fresh_try(run: Run) -> str:
     """What a fresh try is told: why the last answer fell short, without that answer, and the requirements it broke."""
     if not (number := variation(run)):
         return ""
-    render = run.setup.prompts.render
-    nudge = render("resample", number=number)
+    nudge = run.setup.prompts.render("resample", number=number)
     if not (rejected := _rejected(run)):
         return nudge
     last = rejected[-1]
@@ -105,7 +104,7 @@ def _fresh_try(run: Run) -> str:
     told, answer = feedback(run, last), (last.text or "").strip()
     if answer and answer in told:
         told = re.sub(rf"(?<!\w){re.escape(answer)}(?!\w)", "…", told)
-    return "\n".join([render("repair", feedback=told, earlier="", advice="", polish=None), nudge])
+    return "\n".join([run.setup.prompts.render("repair", feedback=told, earlier="", advice="", polish=None), nudge])
 
 
 def _broken(run: Run, attempt: Attempt) -> list[str]:
