@@ -8,7 +8,7 @@ from reflectory.display.drawing import graph_svg
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
 from reflectory.nodes.plan import DIRECT
-from reflectory.nodes.records import Attempt, IssueKind, StopReason, as_text
+from reflectory.nodes.records import Attempt, Issue, IssueKind, StopReason, as_text
 from reflectory.nodes.speaker import Speaker
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _about(attempts: Sequence[Attempt], best: Attempt | None) -> dict[str, Any]:
                 "index": index,
                 "returned": attempt is best and len(attempts) > 1,
                 "change": difference(before.text, attempt.text) if before and before.text and attempt.text else None,
-                "issues": [issue for issue in attempt.issues if _is_news(issue.kind)],
+                "issues": [issue for issue in attempt.issues if not _is_in_a_verdict(issue)],
                 "calls": [(call, _ends(call.messages, MOST_MESSAGES)) for call in _ends(attempt.prompts, MOST_CALLS)],
             }
         )
@@ -114,9 +114,9 @@ def _about(attempts: Sequence[Attempt], best: Attempt | None) -> dict[str, Any]:
     return {"rows": rows, "total": len(attempts), "prompt_chars": _fair_share(sizes, PROMPT_CHARS)}
 
 
-def _is_news(kind: IssueKind) -> bool:
-    """The verdicts already say what these two do."""
-    return kind not in (IssueKind.FAILED_CHECK, IssueKind.QUALITY)
+def _is_in_a_verdict(issue: Issue) -> bool:
+    """A failed check or a low grade. A contradiction, which has no evidence of its own, is told nowhere else."""
+    return issue.kind is IssueKind.FAILED_CHECK or (issue.kind is IssueKind.QUALITY and bool(issue.evidence))
 
 
 def _ends(items: Sequence[Any], most: int) -> list[Any]:

@@ -26,3 +26,8 @@ class Agenda(list[Entry]):
         if span is None:
             raise UsageError(f"{entry.id} has no start. Pass an entry of this agenda.")
         return span.start.astimezone(zone), span.end.astimezone(zone)
+
+    def _repr_html_(self) -> str:
+        from reflectory.ledger.display.week import agenda_html
+
+        return agenda_html(self)

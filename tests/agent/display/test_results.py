@@ -42,6 +42,13 @@ def test_an_answer_that_was_not_accepted_or_not_checked_says_so():
     assert "Nothing checked this answer" in Page(agent_of(LONG, checks=[], judge=False).run("Report")).text
 
 
+def test_the_judges_grades_and_contradictions_are_shown():
+    review = {"grades": {"c1": {"reason": "No date is given.", "score": 0.2}}, "contradictions": ["It is on time."]}
+    judged = agent_of(SHORT, judge=ScriptedModel([review]), criteria=["names the day"], limits=Limits(attempts=1))
+    text = Page(judged.run("Report")).text
+    assert "0.20 names the day No date is given." in text and "Contradicts the evidence: It is on time." in text
+
+
 def test_the_plan_shows_what_became_of_each_step():
     def price(item: str) -> float:
         """The price."""
