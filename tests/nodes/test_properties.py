@@ -153,3 +153,15 @@ def test_an_odd_value_survives_a_checkpoint_and_reaches_the_checks_unchanged(nam
         assert (result.ok, result.errors) == (True, [])
         assert_sound(agent, result)
         assert agent.resume("t").text == result.text
+
+
+@pytest.mark.parametrize("level", ["prompt", "agent", "orchestration", "workflow"])
+def test_no_subject_and_no_garbled_reply_makes_a_reflection_raise_or_approve(level):
+    rng = random.Random(level)
+    replies = [*TEXTS, *PLANS, {"decision": ["continue"], "status": {"on_track": 1}, "recommendations": 7}]
+    agent = Agent(ScriptedModel(rng.choices(replies, k=200)))
+    for value in ODD.values():
+        subject = rng.choice([value, [value], {"stages": value}, [{"status": value, "name": value, "error": value}]])
+        review = agent.reflect(subject, level=level, task="Task")
+        assert (review.ok, bool(review.errors), review.usage.calls) == (False, True, 2)
+        json.dumps(review.to_dict(), allow_nan=False, ensure_ascii=False).encode()
