@@ -12,7 +12,7 @@ from reflectory.agent import Agent
 from reflectory.arguments import as_label, listed
 from reflectory.batching import Task, one_of_many
 from reflectory.ledger import Entry
-from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.nodes.effects import drive
 from reflectory.nodes.failures import describe
 from reflectory.nodes.journal import fingerprint
@@ -52,11 +52,10 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
     context = fingerprint(intake.as_context(shared.get("context")))
     for index, given in enumerate(tasks):
         task: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"task": given}
+        task |= {name: listed(task[name]) for name in ("context", "criteria") if name in task}  # They are read twice.
         options = {**shared, **task}
         if options.get("thread_id") is not None:
             raise UsageError("On a cluster, a task's thread is named by its run id. Give run_id in place of thread_id.")
-        if "context" in task:
-            task["context"] = listed(task["context"])  # It is read twice, and may be an iterator.
         named = [options.get(name) for name in ("task", "scope", "source_id", "criteria")]
         own = as_label("run_id", task.get("run_id"))
         key = own or fingerprint(named, _context_key(task["context"]) if "context" in task else context)
@@ -101,6 +100,16 @@ class BatchWorker:
 
     def do(self, order: Order) -> Result[Any]:
         """The task's result. It raises only if the database stays down, when no later task could be recorded."""
+        try:
+            return self._do(order)
+        except RunFailedError as error:
+            return error.result
+        except Exception as error:
+            if isinstance(error, LedgerError) and not isinstance(error, NotFoundError):
+                raise
+            return failed(order.text, describe(error))
+
+    def _do(self, order: Order) -> Result[Any]:
         run_id = order.task.get("run_id") or f"{self._batch_id}-{fingerprint(self._agent.name, order.key)}"
         options = {**self._shared, **order.task}
         scope = options.get("scope") or intake.scope_in(options.get("config") or {})
@@ -131,12 +140,7 @@ class BatchWorker:
         options = {**self._shared, **order.task}
         checks = [*listed(self._shared.get("checks")), *listed(order.task.get("checks"))]
         passed = {name: options.get(name) for name in ("on_event", "config")}
-        try:
-            return self._agent.resume(thread_id, scope=scope, checks=checks, **passed)
-        except RunFailedError as error:
-            return error.result
-        except Exception as error:
-            return dataclasses.replace(failed(order.text, describe(error)), run_id=thread_id, thread_id=thread_id)
+        return self._agent.resume(thread_id, scope=scope, checks=checks, **passed)
 
     def _recorded(self, entry: Entry, order: Order) -> Result[Any]:
         ending = {"status": entry.outcome, "stop_reason": entry.stop_reason, "score": entry.score}

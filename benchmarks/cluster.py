@@ -1,10 +1,10 @@
 """A batch through four Ray workers and one Postgres server, with a worker killed and the server crashed midway.
 
-    .ci/postgres python benchmarks/cluster.py [--runs 2000]
+    .ci/postgres python benchmarks/cluster.py [--runs 2000] [--checkpointed]
 
 It needs the `postgres` and `ray` extras and no model: a stand-in takes 20 ms, and its first answer to every fifth
-task is wrong. One task cannot be done without a hint, so it pauses, and another worker resumes it. Then the batch is
-started again. The exit status is 1 unless every promise in the table held.
+task is wrong. The batch is then started again. Last, a run that needs a hint pauses in one worker and is resumed in
+another. The exit status is 1 unless every promise in the table held.
 """
 
 import argparse
@@ -16,7 +16,6 @@ import subprocess
 import tempfile
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +25,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 from local_ray import local_cluster
 
-from reflectory import Agent, Ledger, Limits
+from reflectory import Agent, Ledger, Limits, Result
 from reflectory.testing import ScriptedModel
 
 WORKERS = 4
@@ -45,7 +44,7 @@ class Finding(NamedTuple):
         return self.expected in (None, self.found)
 
 
-def make_agent(url: str, calls: Path) -> Agent:
+def make_agent(url: str, calls: Path, checkpointed: bool) -> Agent:
     def stand_in(messages: list[BaseMessage]) -> str:
         with calls.open("a") as file:
             file.write(f"{os.getpid()}\n")
@@ -57,12 +56,13 @@ def make_agent(url: str, calls: Path) -> Agent:
     def starts_with_a_number(output: str) -> None:
         assert output[0].isdigit(), "Start with the number."
 
-    options = {"checks": [starts_with_a_number], "limits": Limits(attempts=2), "on_give_up": "ask", "learn": False}
-    return Agent(ScriptedModel([stand_in] * 1_000_000), ledger=url, checkpointer=url, name="doubler", **options)
+    options = {"checks": [starts_with_a_number], "limits": Limits(attempts=2), "name": "doubler"}
+    options |= {"checkpointer": url, "on_give_up": "ask"} if checkpointed else {}
+    return Agent(ScriptedModel([stand_in] * 1_000_000), ledger=url, **options)
 
 
-def resume(url: str, calls: Path, thread_id: str):
-    return make_agent(url, calls).resume(thread_id, hint=HINT)
+def resume(url: str, calls: Path, thread_id: str) -> Result:
+    return make_agent(url, calls, True).resume(thread_id, hint=HINT)
 
 
 def disturb(calls: Path, runs: int, control: Control, finished: threading.Event) -> int:
@@ -80,7 +80,7 @@ def disturb(calls: Path, runs: int, control: Control, finished: threading.Event)
     return len(steps)
 
 
-def trial(url: str, control: Control, runs: int, home: Path) -> list[Finding]:
+def trial(url: str, control: Control, runs: int, home: Path, *, checkpointed: bool) -> list[Finding]:
     """It needs a Ray cluster, and a database with no entries."""
     import ray
 
@@ -88,53 +88,59 @@ def trial(url: str, control: Control, runs: int, home: Path) -> list[Finding]:
 
     calls, finished = home / "calls", threading.Event()
     calls.touch()
-    tasks = [HARD_TASK, *(f"Double {number}." for number in range(1, runs))]
-    factory = functools.partial(make_agent, url, calls)
-    start = functools.partial(batch, factory, tasks, batch_id=uuid.uuid4().hex, workers=WORKERS)
+    tasks = [f"Double {number}." for number in range(runs)]
+    factory = functools.partial(make_agent, url, calls, checkpointed)
     with ThreadPoolExecutor(1) as pool:
         disturbances, began = pool.submit(disturb, calls, runs, control, finished), time.monotonic()
         try:
-            paused, *results = start()
+            results = batch(factory, tasks, batch_id="trial", workers=WORKERS)
         finally:
             finished.set()
     seconds, callers = time.monotonic() - began, calls.read_text().split()
-    resumed = ray.get(ray.remote(resume).remote(url, calls, paused.thread_id))
     calls.write_text("")
-    again = start()
+    again = batch(factory, tasks, batch_id="trial", workers=1)
+    calls_again = len(calls.read_text().split())
+    [paused] = batch(functools.partial(make_agent, url, calls, True), [HARD_TASK], batch_id="trial")
+    resumed = ray.get(ray.remote(resume).remote(url, calls, paused.thread_id))
     with Ledger(url) as ledger:
         recorded = Counter(entry.task for entry in ledger.entries(kind="reflection"))
         sound = ledger.verify().ok
-    right = [result.ok and result.output.startswith(f"{2 * n},") for n, result in enumerate(results, 1)]
+    right = [result.ok and result.output.startswith(f"{2 * n},") for n, result in enumerate(results)]
     moved = paused.question and resumed.ok and paused.text.split()[-1] != resumed.text.split()[-1]
-    needed = sum(len(result.attempts) or len(result.entry.attempts) for result in [paused, *results])
+    needed = sum(len(result.entry.attempts) for result in results if result.entry)
     return [
         Finding("Worker killed and database crashed during the batch", disturbances.result() == 2, True),
-        Finding("Right answers, in the order of the tasks", sum(right), runs - 1),
-        Finding("The paused run was finished by another process", bool(moved), True),
-        Finding("R-entries", recorded.total(), runs),
+        Finding("Right answers, in the order of the tasks", sum(right), runs),
         Finding("Tasks with exactly one R-entry", sum(recorded[task] == 1 for task in tasks), runs),
+        Finding("Started again: model calls", calls_again, 0),
+        Finding("Started again: the same answers", _outputs(again) == _outputs(results), True),
+        Finding("A run paused by one worker was finished by another", bool(moved), True),
+        Finding("R-entries, with that run's", recorded.total(), runs + 1),
         Finding("The ledger passes `verify`", sound, True),
-        Finding("Started again: model calls", len(calls.read_text().split()), 0),
-        Finding("Started again: the same answers", _outputs(again) == _outputs([resumed, *results]), True),
         Finding("Processes that called the model", len(set(callers))),
         Finding("Model calls repeated after the kill", len(callers) - needed),
         Finding("Seconds for the batch", round(seconds)),
     ]
 
 
-def _outputs(results: list) -> list[str]:
+def _outputs(results: list[Result]) -> list[str]:
     return [result.output for result in results]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=2_000)
-    runs = parser.parse_args().runs
+    parser.add_argument("--checkpointed", action="store_true", help="keep every step of the batch in Postgres too")
+    options = parser.parse_args()
     url, control = (os.environ.get(f"REFLECTORY_TEST_POSTGRES{suffix}") for suffix in ("", "_CONTROL"))
     if not (url and control):
         parser.error("It crashes the server, so it needs one of its own. Run it under .ci/postgres.")
+
+    def act(action: str) -> None:
+        subprocess.run([control, action], check=True)
+
     with tempfile.TemporaryDirectory() as home, local_cluster(cpus=WORKERS):
-        findings = trial(url, lambda action: subprocess.run([control, action], check=True), runs, Path(home))
+        findings = trial(url, act, options.runs, Path(home), checkpointed=options.checkpointed)
     print("| What | Found | Expected |\n|---|---|---|")
     for finding in findings:
         expected = "" if finding.expected is None else f"{finding.expected}, {'met' if finding.held else 'MISSED'}"

@@ -128,11 +128,11 @@ def cpu(home: Path) -> None:
     model = Instant()
     bare, agent = bare_graph(model), Agent(model, checks=[names_the_refund])
     sides = [lambda: bare.invoke({"task": task()})["ok"], lambda: agent.run(task()).verified]
-    row("CPU of a checked `run`, against the bare graph", *rounds_of(sides, rounds=40, calls=50), "ms", 2)
+    row("CPU of a checked `run`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms", 2)
     abare = bare_graph(model, asynchronous=True)
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(abare.ainvoke({"task": task()}))["ok"], lambda: loop.run(agent.arun(task())).verified]
-        row("CPU of a checked `arun`, against the bare graph", *rounds_of(sides, rounds=40, calls=50), "ms", 2)
+        row("CPU of a checked `arun`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms", 2)
 
 
 def peers(home: Path) -> None:
@@ -182,7 +182,7 @@ def concurrent(home: Path) -> None:
 
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(bares()), lambda: loop.run(agents())]
-        times = rounds_of(sides, rounds=7, calls=1, clock=time.perf_counter)
+        times = rounds_of(sides, rounds=5, calls=1, clock=time.perf_counter)
     row("Wall time of 500 `arun`s at once on a 200 ms model, against the bare graph", *times, "ms", 2)
 
 
@@ -193,8 +193,8 @@ def ledger(home: Path) -> None:
     recalls: list[bool] = []
 
     def side(size: int, scratch: str) -> Callable[[], bool]:
-        with filled(home / f"examples-20000-{size}.db", tasks[:size], proved=True) as original:
-            pass
+        original = filled(home / f"examples-20000-{size}.db", tasks[:size], proved=True)
+        original.close()
         agent = proving_agent(name="support", ledger=shutil.copy(original.location, scratch))
 
         def run() -> bool:

@@ -160,5 +160,5 @@ def test_a_factory_that_cannot_work_ends_the_batch_with_the_cause(cluster, facto
 def test_four_workers_outlast_a_kill_and_a_crash_with_one_entry_a_task(url, cluster, tmp_path):
     from cluster import trial
 
-    findings = trial(url, control_of_server(), 120, tmp_path)
+    findings = trial(url, control_of_server(), 120, tmp_path, checkpointed=True)
     assert [finding for finding in findings if not finding.held] == []
