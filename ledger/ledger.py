@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from datetime import date, datetime
 from types import EllipsisType
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from reflectory.ledger.embedding import Embedder, Embeddings
 from reflectory.ledger.entry import stamp
@@ -17,6 +17,9 @@ from reflectory.ledger.stats import Stats, summarize
 from reflectory.ledger.stores.memory import MemoryStore
 from reflectory.ledger.transfer import export_folder, load
 from reflectory.ledger.verification import Verification, verify
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Ledger(Learning, Planning):
@@ -64,6 +67,20 @@ class Ledger(Learning, Planning):
         """Success, rescue and cost figures over the runs: of every agent, scope and time unless one is given."""
         return summarize(self._select("reflection", since, until, given(name=name, scope=scope)))
 
+    def to_dataframe(
+        self,
+        rows: Literal["runs", "attempts"] = "runs",
+        *,
+        name: str | EllipsisType | None = ...,
+        scope: str | EllipsisType | None = ...,
+        since: datetime | date | str | None = None,
+        until: datetime | date | str | None = None,
+    ) -> "DataFrame":
+        """A row for each run that `stats` counts, or for each attempt of those runs. It needs pandas."""
+        from reflectory.ledger.display.frames import ledger_frame
+
+        return ledger_frame(self._select("reflection", since, until, given(name=name, scope=scope)), rows)
+
     def verify(self, *, fix: bool = False) -> Verification:
         """Report stale checksums, broken links and unreadable fields.
 
@@ -106,6 +123,11 @@ class Ledger(Learning, Planning):
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _repr_html_(self) -> str:
+        from reflectory.ledger.display.entries import ledger_html
+
+        return ledger_html(self)
 
     def __repr__(self) -> str:
         return "Ledger()" if self.in_memory else f"Ledger({self.location!r})"

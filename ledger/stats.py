@@ -59,6 +59,11 @@ class Stats(_Figures):
     strategies: dict[str, StrategyStats]
     energy: dict[str, EnergyStats]
 
+    def _repr_html_(self) -> str:
+        from reflectory.ledger.display.markup import render
+
+        return render("stats", stats=self)
+
 
 class _Sums(defaultdict[str, float]):
     def __init__(self) -> None:

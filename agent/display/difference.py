@@ -9,7 +9,8 @@ from markupsafe import Markup, escape
 from reflectory.ledger.display.markup import readable
 
 _CHARS = 2000
-_ALIKE = 0.5
+# Marks help where half of the text stays, in stretches long enough to read.
+_ALIKE, _STRETCH = 0.5, 12
 # Chinese and Japanese have no spaces, so each character is a word.
 _WORD = re.compile(r"[぀-ヿ㐀-鿿]|[^\W぀-ヿ㐀-鿿]+|\s+|.", re.DOTALL)
 
@@ -40,7 +41,8 @@ def difference(before: str, after: str) -> Difference:
             removed, added, kept = "", "", kept + len(piece)
     pieces.append(_changed(removed, added))
     shorter = min(sum(map(len, words)) for words in (old, new))
-    return Difference(same=False, alike=kept >= _ALIKE * shorter, marked=Markup().join(pieces))
+    marks = sum(map(bool, pieces[::2]))
+    return Difference(same=False, alike=kept >= max(_ALIKE * shorter, _STRETCH * marks), marked=Markup().join(pieces))
 
 
 def _changed(removed: str, added: str) -> Markup:

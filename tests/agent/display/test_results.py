@@ -29,6 +29,12 @@ def test_a_result_shows_its_verdict_and_each_attempt():
     assert "<del>really very </del>" in page.html
 
 
+def test_a_rewritten_answer_is_shown_whole_and_its_difference_is_folded():
+    assert "Difference from attempt 1" not in Page(agent_of(LONG, SHORT).run("Report")).text
+    text = Page(agent_of("A parcel may well be late today", "My parcel is late tonight").run("Report")).text
+    assert "returned My parcel is late tonight ✓ max_words Difference from attempt 1" in text
+
+
 def test_the_prompts_are_there_but_folded():
     model = ScriptedModel([LONG, SHORT])
     page = Page(Agent(model, checks=[checks.max_words(5)]).run("Report"))
