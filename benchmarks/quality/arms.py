@@ -76,4 +76,5 @@ ARMS: dict[str, Arm] = {
     "reflectory-resample": partial(agent, strategy="resample"),
     "reflectory-critique": partial(agent, strategy="critique"),
     "reflectory-judge": partial(agent, checked=False),
+    "reflectory-unjudged": partial(agent, checked=False, judge=False, attempts=1),
 }
