@@ -29,7 +29,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
         self._tag = tag
-        self._pieces.append(" " * (tag in ("td", "th", "p", "pre", "br", "text")))
+        self._pieces.append(" " * (tag in ("td", "th", "p", "pre", "br", "text", "summary")))
 
     def handle_endtag(self, tag):
         self._tag = None
