@@ -1,21 +1,23 @@
 """The execute node: the plan's steps and then the answer, or the user's own worker."""
 
-from reflectory.nodes import briefing
+from reflectory.nodes import briefing, sources
 from reflectory.nodes.effects import Job
 from reflectory.nodes.events import Token
 from reflectory.nodes.failures import issue_from
 from reflectory.nodes.journal import Journal
 from reflectory.nodes.limits import MAX_PLAN_ROUNDS
 from reflectory.nodes.model import ask
-from reflectory.nodes.once import unknown_outcome
+from reflectory.nodes.once import with_unknown_outcomes
+from reflectory.nodes.parsing import without_echoes
 from reflectory.nodes.plan import ANSWER, DIRECT
-from reflectory.nodes.records import Execution, Issue, IssueKind, StepResult, StepStatus
+from reflectory.nodes.records import Execution, IssueKind, StepResult, StepStatus
 from reflectory.nodes.routing import plans_again
 from reflectory.nodes.run import Run, Update
 from reflectory.nodes.speaker import Speaker
 from reflectory.nodes.steps import run_steps
 from reflectory.nodes.worker import TRUNCATED, delegate
 
+_FENCES = ("feedback", "advice", "sources", "failures", "examples", "lessons")
 _FINAL = (IssueKind.PERMANENT_ERROR, IssueKind.BUDGET)
 
 
@@ -39,10 +41,7 @@ def execute(run: Run) -> Job[Update]:
         planned = {step.id: step.tool for step in state.plan.steps if state.plan != DIRECT}
         kept = [step for step in earlier if step.ok and (step.id, step.tool) in planned.items()]
         execution = execution.model_copy(update={"steps": [*execution.steps, *kept]})
-    if unknown := journal.unknown:
-        issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
-        execution = execution.model_copy(update={"error": issue, "success": False})
-    return {"execution": execution, "effects": {k: e for k, e in dict(journal.effects).items() if k.startswith("once")}}
+    return {"execution": with_unknown_outcomes(execution, journal), "effects": journal.once_calls}
 
 
 def _carry_out(run: Run, journal: Journal) -> Job[Execution]:
@@ -75,8 +74,21 @@ def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
         )
     except Exception as error:
         return Execution(success=False, steps=steps, error=issue_from(error, "The model call failed"))
-    flaw = TRUNCATED if reply.cut else "" if reply.text.strip() else "The reply was empty. Give the answer."
-    return Execution(output=reply.text, steps=steps, flaw=flaw)
+    text = without_echoes(reply.text, _echoed_tags(run, reply.text, steps))
+    lack = "The reply only repeated parts of the prompt." if reply.text.strip() else "The reply was empty."
+    flaw = TRUNCATED if reply.cut else "" if text.strip() else f"{lack} Give the answer."
+    return Execution(output=text or reply.text, steps=steps, flaw=flaw)
+
+
+def _echoed_tags(run: Run, text: str, steps: list[StepResult]) -> list[str]:
+    """The fences of this call's prompt that the reply has too, unless the user's own words ask for such a tag."""
+    if not (used := [tag for tag in _FENCES if f"<{tag}>" in text or f"</{tag}>" in text]):
+        return []
+    prompt = "\n".join(content for _, content in run.exchanges[-1].messages)
+    own = [run.state.task, briefing.system_text(run), *run.state.hints, *sources.for_checks(run, steps)]
+    own += [memory.text for memory in run.state.recalled if memory.kind == "example"]
+    asked = "\n".join([*own, *(attempt.feedback for attempt in run.state.attempts)])
+    return [tag for tag in used if f"\n</{tag}>" in prompt and f"<{tag}" not in asked]
 
 
 def _as_one_step(execution: Execution, seconds: float) -> Execution:

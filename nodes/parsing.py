@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -93,3 +93,11 @@ def _repaired(span: str) -> Any:
         return json_repair.loads(span)
     except (ValueError, RecursionError):
         return None
+
+
+def without_echoes(text: str, tags: Iterable[str]) -> str:
+    """The reply without the prompt's fenced blocks, which small models copy or imitate, and without a lone tag."""
+    for tag in tags:
+        if f"<{tag}>" in text or f"</{tag}>" in text:
+            text = re.sub(rf"<{tag}>(?:(?!<{tag}>).)*?</{tag}>|</?{tag}>", "", text, flags=re.DOTALL).strip()
+    return text
