@@ -163,7 +163,7 @@ def _is_open(runner: Runner, thread_id: str) -> Job[bool]:
         return runner.graph.get_state(place)
 
     snapshot = yield Call(read, partial(runner.graph.aget_state, place))
-    return bool(snapshot.next or snapshot.interrupts)
+    return bool(snapshot.tasks)  # `next` is empty after a crash between a node's writes and its checkpoint.
 
 
 def _about(goal: Doc) -> dict[str, str]:

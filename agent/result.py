@@ -140,7 +140,10 @@ class Result(Generic[T]):
         return self.ok
 
     def __repr__(self) -> str:
-        output = budget.clip(repr(self.output), 200)
+        try:
+            output = budget.clip(repr(self.output), 200)
+        except Exception:  # Such as an int with more digits than Python will print.
+            output = f"<{type(self.output).__name__}>"
         return f"Result(status='{self.status}', stop_reason='{self.stop_reason}', score={self.score}, output={output})"
 
     def __str__(self) -> str:

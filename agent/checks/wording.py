@@ -34,7 +34,10 @@ def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_wo
         if not found:
             return PASS
         first = next(iter(found.values()))
-        place = excerpt(answer[max(0, first.start() - 20) : first.end() + 20], 100)
+        before, after = answer[max(0, first.start() - 20) : first.start()], answer[first.end() : first.end() + 20]
+        before = before.split(" ", 1)[-1] if first.start() > 20 else before  # No half words.
+        after = after.rsplit(" ", 1)[0] if len(answer) > first.end() + 20 else after
+        place = excerpt(before + first[0] + after, 100)
         return fail(
             f'Remove or replace every {quoted(found, " and ")}, as in "{place}".', 1 - len(found) / len(patterns)
         )

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.runnables.config import set_config_context
-from langgraph.constants import TAG_NOSTREAM
 from pydantic import TypeAdapter, ValidationError
 
 from reflectory.nodes import parsing, sources
@@ -17,7 +15,7 @@ from reflectory.nodes.failures import BudgetError, describe
 from reflectory.nodes.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.records import Execution, Issue, IssueKind, as_text
 from reflectory.nodes.run import Run
-from reflectory.nodes.watcher import WATCHER, Watcher
+from reflectory.nodes.watcher import WATCHER, Watcher, unheard
 
 _FEEDBACK_CHARS = 20_000
 
@@ -88,11 +86,10 @@ def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
 
 def _verdict(run: Run, check: Check, output: Any, context: Sequence[str]) -> Job[Verdict]:
     fn = functools.partial(check, output, task=run.state.task, context=context)
-    seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check"))]
-    awaited = is_async(check.fn)
+    seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
     try:
         try:
-            value = yield calling(fn if awaited else _unheard(run, fn), awaited=awaited, seconds=seconds, scope=scope)
+            value = yield calling(fn, awaited=is_async(check.fn), seconds=seconds, scope=scope)
         except (sqlite3.ProgrammingError, ValueError) as error:
             if not any(words in describe(error) for words in ("same thread", "only works in main thread")):
                 raise
@@ -106,15 +103,3 @@ def _verdict(run: Run, check: Check, output: Any, context: Sequence[str]) -> Job
     except Exception as error:
         return check.read_error(error)
     return check.read(value, run.threshold)
-
-
-def _unheard(run: Run, fn: Any) -> Any:
-    """A check that asks a model is a judge, and its tokens stay out of a parent's stream."""
-    if not getattr(run.config.get("callbacks"), "handlers", None):
-        return fn
-
-    def call() -> Any:
-        with set_config_context({**run.config, "tags": [*run.config.get("tags", ()), TAG_NOSTREAM]}) as context:
-            return context.run(fn)
-
-    return call

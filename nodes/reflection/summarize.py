@@ -40,7 +40,7 @@ def summary_line(best: Attempt, *, errors: int, seconds: float) -> str:
     kinds = dict.fromkeys(map(output_type, [*declared, *outputs[-1:]]))
     parts = [
         LABELS[best.status],
-        f"success rate {best.success_rate:.0%}",
+        f"step success rate {best.success_rate:.0%}",
         f"{len(outputs)} output{'' if len(outputs) == 1 else 's'}",
         f"{errors} error{'' if errors == 1 else 's'}",
         f"{seconds:.1f}s",

@@ -165,7 +165,7 @@ def test_the_summary_is_one_line_of_status_rate_counts_time_and_highlights():
         return {"type": ["document", "analysis"][n]}
 
     result = Agent(ScriptedModel(["Short."]), tools=[fetch], plan=calls_of("fetch", 2), checks=[anything]).run("Task")
-    pattern = r"✅ Success;success rate 100%;3 outputs;0 errors;[\d.]+s;📄 document;📊 analysis;📝 summary"
+    pattern = r"✅ Success;step success rate 100%;3 outputs;0 errors;[\d.]+s;📄 document;📊 analysis;📝 summary"
     assert re.fullmatch(pattern, result.summary.replace(" | ", ";"))
 
 
