@@ -1,0 +1,71 @@
+"""Three tasks on a real model, printed as they happen. `make demo` runs this; REFLECTORY_MODEL picks another model."""
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from reflectory import Agent, ReflectoryError, checks
+
+MODEL = os.environ.get("REFLECTORY_MODEL") or "local"
+
+
+class Payment(BaseModel):
+    due: str
+
+
+def iso_date(payment):
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d", payment.due), "Write the date as YYYY-MM-DD."
+
+
+def names_the_order(text):
+    assert "A-1042" in text, "Mention the order number, A-1042."
+
+
+def price(item: str) -> int:
+    """The price of one item, in euros."""
+    return {"tea": 3, "cake": 4, "soup": 6}[item.lower()]
+
+
+class Bill(BaseModel):
+    total: int
+
+
+def matches_the_till(bill):
+    assert bill.total == price("tea") + price("cake"), "That is not the sum of the two prices."
+
+
+TASKS = [
+    ("Extract the due date: Please pay by 13 March 2027.", {"output": Payment, "checks": [iso_date]}),
+    ("Tell a customer in one sentence that their bike is ready.", {"checks": [names_the_order, checks.max_words(30)]}),
+    (
+        "Look up the price of tea and the price of cake. What is the total?",
+        {"tools": [price], "output": Bill, "checks": [matches_the_till]},
+    ),
+]
+
+
+def main():
+    sys.stdout.reconfigure(line_buffering=True)  # Progress goes to standard error; this keeps the two in order.
+    Path("build").mkdir(exist_ok=True)
+    ledger = os.path.relpath(tempfile.mkdtemp(prefix="demo-", dir="build"))
+    print(f"Model: {MODEL}")
+    for task, options in TASKS:
+        agent = Agent(MODEL, ledger=ledger, name="demo", **options)
+        print(f"\nTask: {task}")
+        result = agent.run(task, progress=True)
+        print(result.summary, *result.errors, sep="\n")
+        if entry := result.entry:
+            cost = f"{result.usage.calls} calls, {result.usage.total_tokens} tokens"
+            print(f"{entry.id}: {entry.outcome}, {cost}" + (f". Lesson: {entry.lesson}" if entry.lesson else ""))
+    print(f"\nRead an entry in full: .venv/bin/reflectory show R-001 --ledger {ledger}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ReflectoryError as error:
+        sys.exit(f"Error: {error}")
