@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from reflectory.ledger import redaction
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes import budget
 
 _ACTIVE_MARKUP = re.compile(
     r"</?(?:script|iframe|object|embed|style|link|meta|img|svg|form|base|a)\b[^<>]{0,2000}>"
@@ -62,6 +64,10 @@ class Policy:
 
     def allows(self, tool: str) -> bool:
         return self.allowed_tools is None or tool in self.allowed_tools
+
+    def excerpt(self, text: str, chars: int) -> str:
+        """A long text cut for the ledger. Secrets go first: half of one would match no pattern."""
+        return budget.clip(redaction.redact(text) if self.redact and len(text) > chars else text, chars)
 
     def screen(self, text: str, known_tools: Iterable[str] = ()) -> tuple[str, str | None]:
         """Model-written feedback as it may be used, and the reason if it is withheld."""

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.nodes import budget, ladder
+from reflectory.nodes import ladder
 from reflectory.nodes.effects import Call, Job
 from reflectory.nodes.failures import describe
+from reflectory.nodes.policy import Policy
 from reflectory.nodes.recall import is_quick, run_id
 from reflectory.nodes.records import Attempt, StopReason, Strategy
 from reflectory.nodes.reflection.summarize import reported
@@ -24,14 +25,14 @@ def is_verified(state: WorkflowState) -> bool:
     return best.ok and best.checks_passed and len(best.verdicts) > bool(best.judgement) and not by_person
 
 
-def lesson_of(attempts: Sequence[Attempt], best: Attempt) -> str | None:
+def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str | None:
     """What a check said before it passed. A judge's opinion is no lesson, nor is a bare "wrong"."""
     passed = {verdict.name for verdict in best.verdicts if verdict.passed} - {"judge"}
     for attempt in reversed(attempts[: best.number - 1]):
         mended = [verdict for verdict in attempt.verdicts if not verdict.passed and verdict.name in passed]
         if ladder.says_what_to_change(attempt.model_copy(update={"verdicts": mended})):
             said = " ".join(verdict.feedback for verdict in mended)
-            return f"An earlier answer was rejected: {budget.clip(' '.join(said.split()), _LESSON_CHARS)}"
+            return f"An earlier answer was rejected: {policy.excerpt(' '.join(said.split()), _LESSON_CHARS)}"
     return None
 
 
@@ -80,30 +81,31 @@ def _fields(run: Run) -> dict[str, Any]:
         "output": best.text,
         "issues": [issue.model_dump(mode="json", exclude={"retry_after"}) for issue in reflection.issues],
         "improvements": reflection.improvements,
-        "attempts": [_attempt(*neighbours) for neighbours in pairs],
+        "attempts": [_attempt(*neighbours, run.setup.policy) for neighbours in pairs],
         "best_attempt": best.number,
         "usage": state.usage.model_dump() | {"total_tokens": state.usage.total_tokens},
         "seconds": round(run.seconds, 3),
         "recalled": [memory.id for memory in state.recalled],
-        "lesson": lesson_of(state.attempts, best) if teaches else None,
+        "recalled_lessons": [memory.id for memory in state.recalled if memory.kind == "lesson"],
+        "lesson": lesson_of(state.attempts, best, run.setup.policy) if teaches else None,
         "thread_id": state.request.thread_id,
     }
 
 
-def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None) -> dict[str, Any]:
+def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None, policy: Policy) -> dict[str, Any]:
     # The critic's call belongs to the strategy that asked for it, though it is made at the end of the attempt before.
     tokens = attempt.usage.total_tokens + _critique_tokens(before, attempt) - _critique_tokens(attempt, after)
     return {
         "number": attempt.number,
         "strategy": attempt.strategy.value,
-        "output": attempt.text and budget.clip(attempt.text, _ATTEMPT_CHARS),
+        "output": attempt.text and policy.excerpt(attempt.text, _ATTEMPT_CHARS),
         "score_before": before.score if before else None,
         "score": attempt.score,
         "success": attempt.ok and attempt.accepted,
         "tokens": tokens,
         "seconds": round(attempt.seconds, 3),
         "issues": [issue.kind.value for issue in attempt.issues],
-        "feedback": budget.clip(attempt.feedback, _ATTEMPT_CHARS),
+        "feedback": policy.excerpt(attempt.feedback, _ATTEMPT_CHARS),
     }
 
 

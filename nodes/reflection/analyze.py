@@ -11,7 +11,9 @@ SLOW_SECONDS = 30
 _EVIDENCE_CHARS = 300
 
 
-def find_issues(attempt: Attempt, execution: Execution | None, missing: Sequence[str], threshold: float) -> list[Issue]:
+def find_issues(
+    attempt: Attempt, execution: Execution | None, missing: Sequence[str], threshold: float, policy: Policy
+) -> list[Issue]:
     issues = [step.error for step in attempt.steps if step.error]
     if execution is None or (execution.output is None and execution.success):
         issues.append(Issue(kind=IssueKind.STEP_ERROR, message="There is no execution result."))
@@ -40,7 +42,9 @@ def find_issues(attempt: Attempt, execution: Execution | None, missing: Sequence
 
 def analyze(run: Run) -> Update:
     state, last = run.state, run.state.attempts[-1]
-    found = find_issues(last, state.execution, state.plan.missing if state.plan else (), run.threshold)
+    found = find_issues(
+        last, state.execution, state.plan.missing if state.plan else (), run.threshold, run.setup.policy
+    )
     issues = [*found, *last.issues, *state.pending.issues]
     for issue in issues:
         if issue.kind.endswith("_error") or issue.kind in (IssueKind.BUDGET, IssueKind.UNKNOWN_OUTCOME):
