@@ -25,12 +25,12 @@ def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
         text = run.setup.prompts.render(
             "answer",
             task=state.task,
-            examples=recalled(run, "example"),
+            examples="" if closing else recalled(run, "example"),
             lessons=recalled(run, "lesson"),
             sources=listed,
             failures=sources.failures(run, steps),
             hints=state.hints,
-            variation=_fresh_try(run),
+            variation="\n\n".join(filter(None, [closing, _fresh_try(run)])),
         )
         content: Any = (
             [{"type": "text", "text": text}, *state.request.attachments] if state.request.attachments else text
@@ -43,6 +43,7 @@ def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
         history, listed = sources.fitted(run, steps, room - size_of(bare))
         return compose(history, listed, retry) if history or listed else bare
 
+    closing = _closing_examples(run)
     opening: list[BaseMessage] = [SystemMessage(text)] if (text := system_text(run)) else []
     return prompt
 
@@ -63,11 +64,31 @@ def system_text(run: Run) -> str:
     )
 
 
-def recalled(run: Run, kind: str) -> str:
-    """Recalled entries of one kind. The nearest example comes last, next to the task."""
+def _closing_examples(run: Run) -> str:
+    """A small model heeds examples only after the task. It copies them there, which suits only a choice of label."""
+    if not (_is_small(run) and _is_choice(run) and (examples := recalled(run, "example", nearest_first=True))):
+        return ""
+    return run.setup.prompts.render(
+        "answer", task="", examples=examples, lessons="", sources="", failures="", hints=[], variation=""
+    )
+
+
+def _is_choice(run: Run) -> bool:
+    schema = run.setup.output_schema or {}
+    fields = [*schema.get("properties", {"": schema}).values(), *schema.get("$defs", {}).values()]
+    return all("enum" in field or "$ref" in field for field in fields) or any(c.name == "one_of" for c in run.checks)
+
+
+def _is_small(run: Run) -> bool:
+    return isinstance(run.worker, Speaker) and sampling.is_small(run.worker.model)
+
+
+def recalled(run: Run, kind: str, *, nearest_first: bool = False) -> str:
+    """Recalled entries of one kind. The nearest example comes last unless asked, to stand next to the task."""
     found = [memory for memory in run.state.recalled if memory.kind == kind]
     if kind == "example":
-        return "\n\n".join(f"Task: {memory.task}\nAnswer: {memory.text}" for memory in reversed(found))
+        ordered = found if nearest_first else reversed(found)
+        return "\n\n".join(f"Task: {memory.task}\nAnswer: {memory.text}" for memory in ordered)
     return "\n".join(f"- {memory.text}" for memory in found)
 
 
@@ -82,8 +103,7 @@ def variation(run: Run) -> int:
 
 def _repairs_afresh(run: Run) -> bool:
     """A small model copies an answer that it is shown, so after a failed check it gets the feedback alone."""
-    small = isinstance(run.worker, Speaker) and sampling.is_small(run.worker.model)
-    return small and any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
+    return _is_small(run) and any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
 
 
 def _rejected(run: Run) -> list[Attempt]:
