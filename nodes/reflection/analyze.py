@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reflectory.nodes.policy import Policy
 from reflectory.nodes.records import Attempt, Execution, Issue, IssueKind
 from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.run import Run, Update
