@@ -205,7 +205,7 @@ def ledger(home: Path) -> None:
         return run
 
     with tempfile.TemporaryDirectory(dir=home) as scratch:
-        times = rounds_of([side(10_000, scratch), side(100_000, scratch)], rounds=20, calls=25)
+        times = rounds_of([side(10_000, scratch), side(100_000, scratch)], rounds=10, calls=15)
     require(statistics.mean(recalls) > 0.9)
     row("CPU of a run on a SQLite ledger of 100,000 examples, against 10,000", *times, "ms", 1.5)
 

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.errors import ReflectoryError
+from reflectory.nodes import threads
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.05
@@ -129,7 +130,7 @@ def spawn(fn: Callable[[], T], stop: Stop, scope: Sequence[tuple[Any, Any]] = ()
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=_context([(STOP, stop), *scope]).run, args=(work,), daemon=True).start()
+    threads.start(functools.partial(_context([(STOP, stop), *scope]).run, work))
     return future
 
 
