@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+
 from reflectory import intake
 from reflectory.agent import Agent
 from reflectory.arguments import as_label, listed
@@ -34,16 +36,6 @@ class Order:
     @property
     def text(self) -> Any:
         return self.task.get("task", "")
-
-
-def shared_options(tasks: Iterable[Task], options: Mapping[str, Any], concurrency: int) -> dict[str, Any]:
-    if isinstance(tasks, str | bytes | Mapping) or hasattr(tasks, "columns") or not isinstance(tasks, Iterable):
-        raise UsageError(f"batch takes a list of tasks, not a {type(tasks).__name__}.")
-    if type(concurrency) is not int or concurrency < 1:
-        raise UsageError(f"concurrency= takes a whole number from 1, not {concurrency!r}.")
-    if options.get("run_id") is not None:
-        raise UsageError("run_id belongs to one run. Give each task its own.")
-    return {**options, **{name: listed(options[name]) for name in {"context", "checks", "criteria"} & options.keys()}}
 
 
 def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
@@ -112,7 +104,7 @@ class BatchWorker:
     def _do(self, order: Order) -> Result[Any]:
         run_id = order.task.get("run_id") or f"{self._batch_id}-{fingerprint(self._agent.name, order.key)}"
         options = {**self._shared, **order.task}
-        scope = options.get("scope") or intake.scope_in(options.get("config") or {})
+        scope = options.get("scope") or intake.scope_in(options.get("config") or RunnableConfig())
         entry = self._agent.ledger.find_run(run_id, scope=scope)
         if entry is not None and entry.get("forgotten"):
             cause = f"The task was run before, but {entry.id} has been forgotten. Give it a new run_id to run it again."
@@ -139,7 +131,7 @@ class BatchWorker:
         """Go on from the last finished step, so that a `once` call is not made twice. A paused run stays paused."""
         options = {**self._shared, **order.task}
         checks = [*listed(self._shared.get("checks")), *listed(order.task.get("checks"))]
-        passed = {name: options.get(name) for name in ("on_event", "config")}
+        passed: dict[str, Any] = {name: options.get(name) for name in ("on_event", "config")}
         return self._agent.resume(thread_id, scope=scope, checks=checks, **passed)
 
     def _recorded(self, entry: Entry, order: Order) -> Result[Any]:

@@ -26,16 +26,7 @@ _LISTS = {"context", "checks", "criteria"}
 def batch(
     runner: Runner, tasks: Iterable[Task], options: Mapping[str, Any], concurrency: int, progress: bool | None
 ) -> Job[Results[Any]]:
-    if isinstance(tasks, str | bytes | Mapping) or not isinstance(tasks, Iterable):
-        raise UsageError(f"batch takes a list of tasks, not a {type(tasks).__name__}. For one task, use run.")
-    if hasattr(tasks, "columns"):  # Iterating over a table gives the names of its columns.
-        raise UsageError('batch takes a list of tasks, not a table. Give one column, or table.to_dict("records").')
-    if type(concurrency) is not int or concurrency < 1:
-        raise UsageError(f"concurrency= takes a whole number from 1, not {concurrency!r}.")
-    for name in ("source_id", "run_id"):
-        if options.get(name) is not None:
-            raise UsageError(f'{name} belongs to one run. Give each task its own: {{"task": ..., "{name}": ...}}.')
-    options = {**options, **{name: listed(options[name]) for name in _LISTS & options.keys()}}  # Generators run out.
+    options = shared_options(tasks, options, concurrency)
     runner.prepare("A trial of the options that all tasks share.", {**options, "config": _apart(options)})
     waiting = deque(enumerate(tasks))
     results: dict[int, Result[Any]] = {}
@@ -52,6 +43,20 @@ def batch(
     with progress_bar(len(waiting), progress) as advance:
         yield Parallel([work(advance) for _ in range(min(concurrency, len(waiting)))])
     return Results(results[index] for index in range(len(results)))
+
+
+def shared_options(tasks: Iterable[Task], options: Mapping[str, Any], concurrency: int) -> dict[str, Any]:
+    """The options for every task, or `UsageError` for a batch that cannot work."""
+    if isinstance(tasks, str | bytes | Mapping) or not isinstance(tasks, Iterable):
+        raise UsageError(f"batch takes a list of tasks, not a {type(tasks).__name__}. For one task, use run.")
+    if hasattr(tasks, "columns"):  # Iterating over a table gives the names of its columns.
+        raise UsageError('batch takes a list of tasks, not a table. Give one column, or table.to_dict("records").')
+    if type(concurrency) is not int or concurrency < 1:
+        raise UsageError(f"concurrency= takes a whole number from 1, not {concurrency!r}.")
+    for name in ("source_id", "run_id"):
+        if options.get(name) is not None:
+            raise UsageError(f'{name} belongs to one run. Give each task its own: {{"task": ..., "{name}": ...}}.')
+    return {**options, **{name: listed(options[name]) for name in _LISTS & options.keys()}}  # Generators run out.
 
 
 def one_of_many(runner: Runner, index: int, task: Task, shared: Mapping[str, Any]) -> Job[Result[Any]]:

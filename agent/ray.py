@@ -8,8 +8,8 @@ from typing import Any, Unpack
 
 from reflectory.agent import Agent
 from reflectory.arguments import as_label
-from reflectory.batch_worker import BatchWorker, Order, orders_of, shared_options
-from reflectory.batching import Task, progress_bar
+from reflectory.batch_worker import BatchWorker, Order, orders_of
+from reflectory.batching import Task, progress_bar, shared_options
 from reflectory.intake import TaskOptions
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.nodes.failures import describe
