@@ -23,7 +23,7 @@ def find_issues(
     elif not execution.success and not issues and not missing:
         issues.append(Issue(kind=IssueKind.STEP_ERROR, message="The worker reported that it did not succeed."))
     issues += [Issue(kind=IssueKind.MISSING_CONTEXT, message=f"Missing: {item}", evidence=item) for item in missing]
-    answer = (attempt.text or "")[:_EVIDENCE_CHARS]  # The start only: redaction knows a secret by how it begins.
+    answer = "" if attempt.checks_passed else policy.excerpt(attempt.text or "", _EVIDENCE_CHARS)
     for verdict in attempt.verdicts[: -1 if attempt.judgement else None]:
         if not verdict.passed:
             message = f"Check {verdict.name} failed: {verdict.feedback}".removesuffix(": ")
