@@ -132,7 +132,9 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
         return own
     stored = load_settings(typed["settings"])
     asks = asks or stored.on_give_up == "ask"
-    threads: Any = given.get("checkpointer", stored.checkpointer or (DEFAULT_THREADS if asks or keeps_threads else None))
+    threads: Any = given.get(
+        "checkpointer", stored.checkpointer or (DEFAULT_THREADS if asks or keeps_threads else None)
+    )
     if resuming and "://" not in threads and not Path(threads).expanduser().exists():
         raise NotFoundError(f"There are no paused runs at {threads}. Name their place with --checkpointer.")
     given |= {"checkpointer": threads, "ledger": Ledger(given.get("ledger", stored.ledger or DEFAULT_LEDGER))}
