@@ -1,7 +1,5 @@
 """What the nodes work with. It is fixed when an agent is made, and shared by all its runs."""
 
-import contextlib
-import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
-from reflectory.ledger import Ledger, UsageError
+from reflectory.ledger import Ledger
 from reflectory.nodes.check import Check
 from reflectory.nodes.limits import Limits
 from reflectory.nodes.plan import Plan
@@ -55,17 +53,6 @@ class Setup:
     observers: Sequence[Callable[[Any], None]] = ()
     clock: Callable[[], float] = time.monotonic
 
-    def __post_init__(self) -> None:
-        _read_templates()
-
     @property
     def allowed_tools(self) -> dict[str, BaseTool]:
         return {name: tool for name, tool in self.tools.items() if self.policy.allows(name)}
-
-
-@functools.cache
-def _read_templates() -> None:
-    """Now, and not on an event loop: LangGraph's server fails a run that touches a file there."""
-    for name in Prompts.names():
-        with contextlib.suppress(UsageError):  # It is read and kept before its variables are missed.
-            Prompts().render(name)

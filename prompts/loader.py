@@ -37,6 +37,7 @@ class Prompts:
             replacements = _read_folder(Path(replacements).expanduser())
         if not isinstance(replacements, Mapping | None):
             raise UsageError(f"prompts= takes a mapping of names to templates, or a folder, not {replacements!r}.")
+        _read_all()
         self._replaced = {name: _compile(name, text) for name, text in (replacements or {}).items()}
 
     def render(self, name: str, /, **values: Any) -> str:
@@ -65,6 +66,13 @@ class Prompts:
 @functools.cache
 def _built_in(name: str) -> jinja2.Template:
     return _ENVIRONMENT.from_string(Prompts.source(name))
+
+
+@functools.cache
+def _read_all() -> None:
+    """Now, and not on an event loop: LangGraph's server fails a run that touches a file there."""
+    for name in Prompts.names():
+        _built_in(name)
 
 
 def _compile(name: str, text: str) -> jinja2.Template:
