@@ -21,5 +21,6 @@ def _problem(row: dict[str, Any]) -> Problem:
     every_test = checks.python_tests(row["test_list"], setup=row["test_imports"])
     check = checks.python_tests(shown, setup=row["test_imports"])
     # The baselines open as Reflectory does, so they share its first reply and only the retries differ.
-    task = Task(text, [check], Prompts().render("system", instructions="", requirements=[check.requirement], schema=""))
+    opening = Prompts().render("system", instructions="", requirements=[check.requirement], schema="")
+    task = Task(text, [check], opening, "python_code")
     return Problem(str(row["task_id"]), task, lambda answer: bool(every_test(answer)))

@@ -2,10 +2,10 @@
 
 import os
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from openai import DefaultHttpxClient, OpenAI
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, create_model
 
 from benchmarks.quality.arms import PATIENCE, Arm, chat_model
 from benchmarks.quality.problem import ATTEMPTS, Task
@@ -18,7 +18,7 @@ def dspy_module(name: str, task: Task, line: Line) -> str:
     import dspy
 
     def reward(_: dict[str, Any], prediction: Any) -> float:
-        return float(not task.complaints(prediction.answer))
+        return float(not task.complaints(prediction[task.field]))
 
     model = dspy.LM(
         f"openai/{line.model}",
@@ -30,40 +30,34 @@ def dspy_module(name: str, task: Task, line: Line) -> str:
         timeout=PATIENCE,
     )
     with dspy.context(lm=model):
-        module = getattr(dspy, name)(dspy.Predict("task -> answer"), N=ATTEMPTS, reward_fn=reward, threshold=1.0)
-        return str(module(task=task.text).answer)
+        module = getattr(dspy, name)(dspy.Predict(f"task -> {task.field}"), N=ATTEMPTS, reward_fn=reward, threshold=1.0)
+        return str(module(task=task.text)[task.field])
 
 
 def instructor_reask(task: Task, line: Line) -> str:
     """In JSON-schema mode, which a server without tool calls can follow."""
     import instructor
-    from instructor.core import InstructorRetryException
+    from instructor.core import IncompleteOutputException, InstructorRetryException
 
     seen = []
 
-    class Reply(BaseModel):
-        answer: str
+    def passes(answer: str) -> str:
+        seen.append(answer)
+        if complaints := task.complaints(answer):
+            raise ValueError("\n".join(complaints))
+        return answer
 
-        @field_validator("answer")
-        @classmethod
-        def passes(cls, answer: str) -> str:
-            seen.append(answer)
-            if complaints := task.complaints(answer):
-                raise ValueError("\n".join(complaints))
-            return answer
-
+    reply = create_model("Reply", **{task.field: Annotated[str, AfterValidator(passes)]})
     http = DefaultHttpxClient(trust_env=False)
     with OpenAI(base_url=line.base_url, api_key=line.api_key, max_retries=0, timeout=PATIENCE, http_client=http) as api:
         create = instructor.from_openai(api, mode=instructor.Mode.JSON_SCHEMA).chat.completions.create
         messages = [{"role": "user", "content": task.text}]
         try:
-            return str(
-                create(model=line.model, messages=messages, response_model=Reply, max_retries=ATTEMPTS - 1).answer
-            )
-        except InstructorRetryException:
+            create(model=line.model, messages=messages, response_model=reply, max_retries=ATTEMPTS - 1)
+        except (InstructorRetryException, IncompleteOutputException):
             if not seen:
                 raise
-            return seen[-1]
+    return seen[-1]
 
 
 def deepagents_rubric(task: Task, line: Line) -> str:

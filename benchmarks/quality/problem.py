@@ -14,11 +14,15 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Task:
-    """All that an arm sees. `opening` is a system message for the one attempt and the hand-written loop."""
+    """All that an arm sees.
+
+    `opening` is a system message for the one attempt and the hand-written loop. `field` names the output for a peer.
+    """
 
     text: str
     checks: Sequence[Check] = ()
     opening: str = ""
+    field: str = "answer"
 
     def messages(self) -> list[tuple[str, str]]:
         return [*([("system", self.opening)] if self.opening else []), ("user", self.text)]

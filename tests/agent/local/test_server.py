@@ -44,3 +44,9 @@ def test_a_process_that_used_the_model_is_quiet_and_exits_cleanly(weights):
     script = "import sys; from reflectory.models import *; resolve_model(sys.argv[1]).invoke('Hi', max_tokens=2)"
     ended = subprocess.run([sys.executable, "-c", script, f"local:{weights}"], capture_output=True, timeout=120)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
+
+
+def test_a_small_file_is_marked_so_that_retries_suit_it(monkeypatch):
+    assert resolve_model("local:owner/tiny").metadata["reflectory_small"] is True
+    monkeypatch.setattr("reflectory.local._SMALL_BYTES", 100)
+    assert resolve_model("local:owner/tiny").metadata["reflectory_small"] is False
