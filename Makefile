@@ -15,7 +15,7 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
 # Real processes and servers. Those that need Postgres skip unless this runs as `.ci/postgres make test-slow`.
-test-slow: $(VENV)/.test $(VENV)/.ray
+test-slow: $(VENV)/.test $(VENV)/.ray $(VENV)/.notebooks
 	$(BIN)/pytest --quiet -m slow
 
 # mypy and the layer check read a copy laid out as it installs: neither can follow the four folders' mapping.
