@@ -18,6 +18,7 @@ from reflectory.nodes.steps import run_steps
 from reflectory.nodes.worker import TRUNCATED, delegate
 
 _FENCES = ("feedback", "advice", "sources", "failures", "examples", "lessons")
+_ECHOED = "The reply had nothing outside the tags of the prompt. Give the answer without them."
 _FINAL = (IssueKind.PERMANENT_ERROR, IssueKind.BUDGET)
 
 
@@ -75,8 +76,10 @@ def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
     except Exception as error:
         return Execution(success=False, steps=steps, error=issue_from(error, "The model call failed"))
     text = without_echoes(reply.text, _echoed_tags(run, reply.text, steps))
-    lack = "The reply only repeated parts of the prompt." if reply.text.strip() else "The reply was empty."
-    flaw = TRUNCATED if reply.cut else "" if text.strip() else f"{lack} Give the answer."
+    flaw = TRUNCATED if reply.cut else "" if text.strip() else "The reply was empty. Give the answer."
+    if reply.text.strip() and not text and not reply.cut:  # No check sees it, so what they last said still stands.
+        said = next((attempt.feedback for attempt in reversed(run.state.attempts)), "").removesuffix(_ECHOED)
+        flaw = f"{said.strip()}\n{_ECHOED}".strip()
     return Execution(output=text or reply.text, steps=steps, flaw=flaw)
 
 

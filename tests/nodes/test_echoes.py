@@ -21,7 +21,8 @@ def test_a_copied_fence_is_no_part_of_the_answer(reply):
 def test_a_reply_that_only_repeats_the_feedback_cannot_pass_the_check_that_it_quotes():
     result = retried("<feedback>\nThe answer must match Paris.\n</feedback>")
     assert not result.ok
-    assert "only repeated" in result.attempts[1].feedback
+    assert "nothing outside the tags" in result.attempts[1].feedback
+    assert result.attempts[0].feedback in result.attempts[1].feedback
 
 
 def test_a_tag_that_the_user_asked_for_or_the_prompt_lacks_stays():
