@@ -22,6 +22,7 @@ except ImportError:
     raise UsageError("A Postgres checkpointer needs its driver. Run: pip install 'reflectory[postgres]'") from None
 
 from reflectory.ledger.stores import postgres
+from reflectory.ledger.stores.postgres_address import Address
 
 T = TypeVar("T")
 
@@ -36,26 +37,11 @@ def open_postgres(url: str, serde: SerializerProtocol) -> "BaseCheckpointSaver[A
     return PostgresCheckpointer(server, serde)
 
 
-class _Address(postgres.PostgresStore):
-    """The ledger's reading of a URL and of an error, which never shows the password. It makes no table."""
-
-    def _migrate(self) -> None:
-        pass
-
-    def connect(self) -> "psycopg.Connection[Any]":
-        options: dict[str, Any] = self._options
-        return psycopg.connect(autocommit=True, row_factory=dict_row, **options)
-
-    def explain(self, error: Exception) -> LedgerError:
-        explained = self._explain(error)
-        return type(explained)(str(explained).replace("Postgres ledger", "Postgres checkpointer", 1))
-
-
 class _Server:
     """A few connections, opened as they are needed. Unlike psycopg's pool it has no threads to outlive a fork."""
 
     def __init__(self, url: str) -> None:
-        self.address = _Address(url)
+        self.address = Address(url, "checkpointer")
         self._pools: dict[int, _Pool] = {}
         self._was_up = False
         weakref.finalize(self, _close_idle, self._pools)
@@ -81,7 +67,7 @@ class _Server:
                 connection = pool.idle.pop()
             except IndexError:
                 connection = None
-            connection = connection or self.address.connect()
+            connection = connection or psycopg.connect(autocommit=True, row_factory=dict_row, **self.address.options)
             self._was_up = True
             try:
                 value = work(connection)

@@ -1,6 +1,5 @@
 """Settings from `REFLECTORY_*` variables and a TOML or YAML file. Importing this loads no LangChain."""
 
-import codecs
 import difflib
 import os
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.text import decoded
 from reflectory.setting_values import KINDS, SECTIONS
 
 __all__ = ["Settings", "load_settings"]
@@ -174,13 +174,8 @@ def _parsed(path: Path) -> Any:
         raise UsageError(f"The settings file {path} cannot be read ({error.strerror}). Check the path.") from None
     if len(data) > _LARGEST_FILE:
         raise UsageError(f"The settings file {path} is over 1 MB. Move long prompts to a folder.")
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path} line {line} is not UTF-8. Save the file as UTF-8.") from None
     # Text pasted from a web page has no-break spaces, which look like the spaces that both formats need.
-    text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), re.sub(r"\r\n?", "\n", text))
+    text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), decoded(data, path))
     try:
         return parse(text, path)
     except RecursionError:

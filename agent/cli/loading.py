@@ -1,6 +1,5 @@
 """What `run` and `resume` read: the user's own Python objects, and text from files."""
 
-import codecs
 import importlib
 import os
 import sys
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.text import decoded
 
 _LARGEST_FILE = 40_000_000
 
@@ -38,11 +38,4 @@ def text_of(name: str) -> str:
         raise UsageError(f"{shown} cannot be read ({error.strerror}). Check the path.") from None
     if len(data) > _LARGEST_FILE:
         raise UsageError(f"{shown} is over {_LARGEST_FILE // 10**6} MB. Pass the part that matters.")
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{shown} line {line} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise UsageError(f"{shown} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    return decoded(data, shown).strip()

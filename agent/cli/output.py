@@ -1,7 +1,6 @@
 """Printing for every command. Whatever a user or a model wrote is shown as text, never obeyed by the terminal."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,17 +8,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_jsonable_python
 
 from reflectory.ledger.entry import Entry
+from reflectory.ledger.text import INVISIBLE, safe
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-# Control characters other than tab and newline, direction overrides, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: object) -> str:
-    """The text with escape codes and other control characters spelled out, such as `\\x1b`."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
 
 
 def one_line(text: object, width: int = 80) -> str:
@@ -36,7 +28,7 @@ def say(text: object = "", *, err: bool = False) -> None:
 def as_json(value: Any, *, indent: int | None = 2) -> str:
     """JSON that is safe on a terminal. The value may hold entries, pydantic records, dataclasses and times."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return INVISIBLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _plain(value: Any) -> Any:

@@ -9,8 +9,9 @@ import typer
 
 from reflectory.cli.loading import python_object, text_of
 from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption
-from reflectory.cli.output import print_json, safe, say
+from reflectory.cli.output import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
+from reflectory.ledger.text import safe
 
 if TYPE_CHECKING:
     from reflectory import Agent, Result

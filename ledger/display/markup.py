@@ -10,12 +10,11 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from reflectory.ledger.redaction import redact
+from reflectory.ledger.text import safe
 
 HOME = "reflectory.ledger.display"
 LINE = 300
 _LOOKAHEAD = 4000  # A secret that straddles a cut must still be recognized.
-# Control characters other than tab and newline, direction overrides, and halves of surrogate pairs.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TONES = {
     **dict.fromkeys(("success", "succeeded", "done"), "good"),
     **dict.fromkeys(("partial_success", "deferred"), "warn"),
@@ -37,7 +36,7 @@ def readable(value: object, limit: int = LINE) -> str:
     elif size > limit:
         end = limit // 4
         head = f"{head[: limit - end]}\n[… {size - limit:,} characters not shown …]\n{tail[-end:]}"
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], head.replace("\r\n", "\n"))
+    return safe(head)
 
 
 def text(value: object, limit: int = LINE) -> Markup:

@@ -1,21 +1,20 @@
 """A ledger in Postgres, which many machines can share. It needs the `postgres` extra."""
 
-import re
 import time
 from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any
-from urllib.parse import unquote
 
-from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.stores.queries import Connection
 from reflectory.ledger.stores.sql import SqlStore
 
 try:
     import psycopg
-    from psycopg.conninfo import conninfo_to_dict
 except ImportError:
     raise UsageError("A Postgres ledger needs its driver. Run: pip install 'reflectory[postgres]'") from None
+
+from reflectory.ledger.stores.postgres_address import Address, is_cut
 
 RECONNECT_SECONDS = 30
 
@@ -25,11 +24,6 @@ _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL lock_timeout = '90s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
 SELECT pg_advisory_xact_lock(1380271692, hashtext(coalesce(current_schema(), '')))"""
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_DEFAULTS = {"connect_timeout": "10", "application_name": "reflectory", "keepalives_idle": "30"}
-_PASSWORD_OPTION = re.compile(r"(?<=[?&])((?:ssl)?password=)([^&]*)", re.IGNORECASE)
-_HOST = r"(?:\[[^\]]*\]|[^:,/?]*)(?::[0-9]{0,5})?"
-_HOSTS = re.compile(rf"{_HOST}(?:,{_HOST})*(?:[/?]|$)")
-_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 
 class _Connection:
@@ -56,26 +50,9 @@ class PostgresStore(SqlStore):
     driver_error = psycopg.Error
 
     def __init__(self, url: str) -> None:
-        _, slashes, rest = url.partition("://")
-        if not slashes:
-            raise UsageError(f"The Postgres URL lacks a slash. {_FORM}.")
-        self._secrets = [match[2] for match in _PASSWORD_OPTION.finditer(rest)]
-        login, at, address = _PASSWORD_OPTION.sub(r"\1***", rest).rpartition("@")
-        user, colon, password = login.partition(":")
-        if re.search(r"[@/]", login):  # The driver would take a part of the password for the host, and print it.
-            raise UsageError("The Postgres URL has an @ or a / in its login or options. Write them as %40 and %2F.")
-        if not _HOSTS.match(address):  # Such as USER:PASSWORD without its @, which would be printed as a port.
-            raise UsageError(f"The Postgres URL has no HOST:PORT that can be read. {_FORM}.")
-        self._secrets.append(password)
-        self.location = f"postgresql://{user}{colon and ':***'}{at}{address}"
-        try:
-            self._options = {**_DEFAULTS, **conninfo_to_dict(f"postgresql://{rest}"), "client_encoding": "UTF8"}
-        except (psycopg.Error, UnicodeError):
-            raise UsageError(
-                f"{self.location} is not a Postgres URL. {_FORM}, with signs such as % in the password percent-encoded."
-            ) from None
+        self._address = Address(url, "ledger")
         self._was_up = False
-        super().__init__(self.location)
+        super().__init__(self._address.location)
 
     def _start(self, idle: Connection | None, write: bool) -> Connection:
         """Wait for a server that is restarting. One that was never reached is reported at once."""
@@ -83,12 +60,12 @@ class PostgresStore(SqlStore):
         while True:
             connection = idle
             try:
-                connection = idle or _Connection(self._options)
+                connection = idle or _Connection(self._address.options)
                 connection.execute(_WRITE if write else _READ)
             except BaseException as error:
                 if connection:
                     connection.close()
-                restarting = "the database system is" in str(error) or (self._was_up and _is_cut(error))
+                restarting = "the database system is" in str(error) or (self._was_up and is_cut(error))
                 if not restarting or time.monotonic() > deadline:
                     if isinstance(error, psycopg.Error):  # Not ConnectionLostError: nobody should wait again.
                         raise LedgerError(str(self._explain(error))) from None
@@ -101,15 +78,4 @@ class PostgresStore(SqlStore):
                 return connection
 
     def _explain(self, error: Exception) -> LedgerError:
-        cause = " ".join(str(error).split())
-        for secret in filter(None, self._secrets):
-            cause = cause.replace(secret, "***").replace(unquote(secret), "***")
-        return (ConnectionLostError if _is_cut(error) else LedgerError)(
-            f"The Postgres ledger at {self.location} cannot be used: {cause.rstrip('.')}. "
-            "Check that the server is up, and that the database, the login and its rights are as the URL says."
-        )
-
-
-def _is_cut(error: BaseException) -> bool:
-    """Whether the connection broke or the server is shutting down, as opposed to refusing a statement."""
-    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
+        return self._address.explain(error)
