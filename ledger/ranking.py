@@ -6,6 +6,7 @@ examples with the same answer back each other up.
 
 import heapq
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from reflectory.ledger.index import TOTAL, Card
@@ -21,9 +22,8 @@ _SHORTLIST = 8
 _FILLER_WEIGHT = 0.25
 _LABEL_CHARACTERS = 80
 """An answer this short may be a label, whose words say what its task is about."""
-_LABEL_WEIGHT = 0.6
-_SUPPORT = 3
-"""The higher, the less that distant examples add to a near one with the same answer."""
+_NEAR_COPY = 8
+"""The higher, the closer that one example must be to outrank a group. An exact match always does, as it scores 1."""
 
 
 class Match(NamedTuple):
@@ -41,7 +41,8 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
     counts = tx.frequencies(space, content)
     cards = tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * max(wanted, 3)))
     held = [card.terms for card in cards]
-    everything = query.union(*held)
+    labels = {card.text: terms(card.text) for card in cards if len(card.text) <= _LABEL_CHARACTERS}
+    everything = query.union(*held, *labels.values())
     counts.update(tx.frequencies(space, everything - content))
     weights = {
         term: _rarity(counts.get(term, 1), total) * (_FILLER_WEIGHT if term in FILLERS else 1) for term in everything
@@ -52,7 +53,7 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
 
     query_mass, has_words = mass(query), not all(map(str.isdigit, content))
 
-    def similarity(other: frozenset[str], label: str = "") -> float:
+    def similarity(other: frozenset[str]) -> float:
         shared = content & other
         if not shared or (has_words and all(map(str.isdigit, shared))):
             return 0.0
@@ -61,29 +62,41 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
         cosine = mass(query & other) / math.sqrt(query_mass * mass(other))
         if max(cosine, overlap) < RELATED:
             return 0.0
-        score = min(1.0, 0.9 * cosine + 0.1 * overlap)
-        named = mass(content & terms(label)) / query_mass if len(label) <= _LABEL_CHARACTERS else 0.0
-        return score + (1 - score) * _LABEL_WEIGHT * named
+        return min(1.0, 0.9 * cosine + 0.1 * overlap)
 
     matches = []
     for card, its in zip(cards, held, strict=True):
         is_example = card.kind == "example"
-        score = similarity(its, card.text) if is_example else max(similarity(its), similarity(terms(card.task)))
+        score = similarity(its) if is_example else max(similarity(its), similarity(terms(card.task)))
         if score:
             matches.append(Match(score, card))
-    return best_first(_supported(best_first(matches, task)), task)
+    return best_first(_pooled(best_first(matches, task), query, labels, weights), task)
 
 
-def _supported(ranked: list[Match]) -> list[Match]:
-    """Raise each example by the weaker ones that share its answer. None passes an exact match, which scores 1."""
-    doubt: dict[str, float] = {}
-    raised = []
+def _pooled(
+    ranked: list[Match], query: frozenset[str], labels: Mapping[str, frozenset[str]], weights: Mapping[str, float]
+) -> list[Match]:
+    """Score each example by the task's cosine with a sum: the example, its answer, and weaker ones with that answer.
+
+    Each of those is a vector of length 1. An answer too long to be a label stands in the sum as an unrelated one.
+    """
+
+    def vector(some: frozenset[str]) -> dict[str, float]:
+        mass = math.fsum(map(weights.__getitem__, some))
+        return {term: math.sqrt(weights[term] / mass) for term in some}
+
+    asked, rescored = vector(query), []
+    sums: dict[str, dict[str, float]] = {}
     for similarity, card in reversed(ranked):
         if card.kind == "example":
-            doubt[card.text] = doubt.get(card.text, 1.0) * (1 - similarity**_SUPPORT)
-            similarity = (1 - doubt[card.text]) ** (1 / _SUPPORT)
-        raised.append(Match(similarity, card))
-    return raised
+            pool = sums.setdefault(card.text, vector(labels.get(card.text, frozenset())) or {TOTAL: 1.0})
+            for term, value in vector(card.terms).items():
+                pool[term] = pool.get(term, 0.0) + value
+            shared = math.fsum(value * pool.get(term, 0.0) for term, value in asked.items())
+            cosine = min(1.0, shared / math.hypot(*pool.values()))
+            similarity = cosine + (1 - cosine) * similarity**_NEAR_COPY
+        rescored.append(Match(similarity, card))
+    return rescored
 
 
 def best_first(matches: list[Match], task: str) -> list[Match]:

@@ -66,6 +66,24 @@ def test_a_repeated_task_is_one_example_and_a_persons_answer_stands_for_it(ledge
     assert recalled(ledger, "refund policy") == ["newest"]
 
 
+def test_examples_that_share_an_answer_outrank_a_nearer_one_but_not_a_copy():
+    ledger = Ledger()
+    for task in ("parcel late", "courier missing", "tracking stuck"):
+        record(ledger, task, "team 1", proved=True)
+    record(ledger, "parcel courier invoice", "team 2", proved=True)
+    assert recalled(ledger, "parcel courier tracking")[0] == "team 1"
+    record(ledger, "tracking the parcel courier", "team 3", proved=True)
+    assert recalled(ledger, "parcel courier tracking")[0] == "team 3"
+
+
+def test_the_words_of_a_label_count_and_the_length_of_an_answer_does_not():
+    ledger = Ledger()
+    for task, answer in [("card one", "stolen"), ("card two", "fee"), ("card three", "Ask the branch. " * 9)]:
+        record(ledger, task, answer, proved=True)
+    named, short, long = ledger.recall("card stolen", name=None, scope=None)
+    assert named.text == "stolen" and named.similarity > short.similarity == long.similarity
+
+
 def test_under_the_cap_a_lesson_is_cut_visibly_and_an_answer_never():
     ledger = Ledger()
     record(ledger, "refund policy", "word " * 500, proved=True)
