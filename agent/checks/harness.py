@@ -5,6 +5,7 @@ Its source is handed to a bare interpreter, so it imports only the standard libr
 
 import ast
 import contextlib
+import importlib
 import json
 import os
 import reprlib
@@ -16,6 +17,8 @@ from typing import Any
 _SHORT = reprlib.Repr()
 _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 20
 _SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = 120
+_USUAL_MODULES = ("collections", "itertools", "functools", "math", "heapq", "bisect", "typing")
+_SHAPES = (list, tuple, set, dict, str, int, float)
 
 
 class _Watcher(ast.NodeTransformer):
@@ -91,6 +94,24 @@ def _described(error: BaseException, code: str) -> str:
     return f"{type(error).__name__}{': ' if message else ''}{message}{place}"
 
 
+def _missing_import(error: BaseException) -> str:
+    """The line to add. Told only of a NameError, a small model forgets the import again."""
+    name = error.name if isinstance(error, NameError) else None
+    if not name:
+        return ""
+    if name in sys.stdlib_module_names:
+        return f" If that is the module, start with `import {name}`."
+    homes = (module for module in _USUAL_MODULES if hasattr(importlib.import_module(module), name))
+    return next((f" If it is the one in {module}, start with `from {module} import {name}`." for module in homes), "")
+
+
+def _wrong_type(seen: dict[str, Any]) -> str:
+    got, expected = (type(seen.get(side)) for side in ("got", "expected"))
+    if got is expected or got not in _SHAPES or expected not in _SHAPES or {got, expected} == {int, float}:
+        return ""
+    return f" The result must be of type {expected.__name__}, not {got.__name__}."
+
+
 def _steps(tests: str, names: dict[str, Any], watcher: _Watcher) -> Iterator[tuple[str, bool, Callable[[], Any]]]:
     """Each statement, then each test function and unittest case: its label, whether it tests, and how to run it."""
     body = ast.parse(tests).body
@@ -125,9 +146,10 @@ def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[...,
             if isinstance(error, AssertionError) and " at line " not in described and watcher.statement:
                 values = ", ".join(f"{name} {_shown(value)}" for name, value in watcher.seen.items())
                 details = "; ".join(filter(None, [values, str(error)[:300]]))
-                report("failed", f"`{watcher.statement[:300]}` failed{': ' if details else ''}{details}.")
+                failure = f"`{watcher.statement[:300]}` failed{': ' if details else ''}{details}."
+                report("failed", failure + _wrong_type(watcher.seen))
             else:
-                report("failed", f"`{label[:300]}` raised {described}.")
+                report("failed", f"`{label[:300]}` raised {described}.{_missing_import(error)}")
         else:
             if is_test or watcher.asserts > before:
                 report("passed")
@@ -164,7 +186,8 @@ def main() -> None:
     try:
         exec(compile(job["code"], "<answer>", "exec"), vars(module))
     except BaseException as error:
-        report("failed", f"Before any test ran, the code raised {_described(error, job['code'])}.")
+        described = _described(error, job["code"])
+        report("failed", f"Before any test ran, the code raised {described}.{_missing_import(error)}")
     else:
         # A copy, so that the tests' own imports cannot stand in for one that the code forgot.
         _run_tests(job, dict(vars(module)), report)

@@ -42,6 +42,20 @@ def test_a_failure_shows_the_assert_with_actual_and_expected_values(make):
 
 
 @pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("def add(a, b): return math.fsum([a, b])", "If that is the module, start with `import math`."),
+        ("add = partial(sum)", "If it is the one in functools, start with `from functools import partial`."),
+        ("def add(a, b): return [a + b]", "expected 4. The result must be of type int, not list."),
+        ("def add(a, b): return a + c", "`def add(a, b): return a + c`."),
+        ("def add(a, b): return a / b", "got 1.0, expected 4."),
+    ],
+)
+def test_a_forgotten_import_and_a_wrong_type_are_named(code, advice):
+    assert plain(TESTS[0])(code).feedback.endswith(f"{advice}\nCorrect the code.")
+
+
+@pytest.mark.parametrize(
     ("tests", "advice"),
     [
         ("assert 3 == add(1, 2), 'sums'", "expected 3, got 2; sums"),
