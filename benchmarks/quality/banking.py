@@ -3,7 +3,10 @@
 import csv
 import json
 import random
+import re
+import sqlite3
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +24,7 @@ from reflectory import Agent, Ledger
 KNOWN = 500
 """Messages that have had feedback before the first scored one."""
 
-ARMS = ("no-recall", "nearest", "recall", "nearest-embeddings", "recall-embeddings", "right-wrong")
+ARMS = ("no-recall", "bm25", "nearest", "recall", "nearest-embeddings", "recall-embeddings", "right-wrong")
 CURVE = (25, 100, 250)
 CURVE_ARMS = tuple(f"recall-{size}" for size in CURVE)
 
@@ -69,6 +72,8 @@ def stream(
     answered = messages[0 if arm == "right-wrong" else KNOWN : KNOWN + count]
     for start in range(0, len(answered), _FEEDBACK_EVERY):
         group, done = answered[start : start + _FEEDBACK_EVERY], dict(done)
+        if arm == "bm25":
+            answer = partial(_bm25, messages[: KNOWN + start])
         for outcome in outcomes(answer, _problems(group, done), new_line, jobs):
             done[outcome.id] = outcome
             yield outcome
@@ -97,6 +102,16 @@ def _nearest(ledger: Ledger, task: Task, _: Line) -> str:
     """The answer of the example that recall ranks first, with no model."""
     found = ledger.recall(task.text, name=_NAME, scope=None, examples=1)
     return str(json.loads(found[0].text)["intent"]) if found else ""
+
+
+def _bm25(known: Sequence[Message], task: Task, _: Line) -> str:
+    """The plain nearest neighbour: the intent of the known message that SQLite's BM25 ranks first."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE known USING fts5(text, intent UNINDEXED, tokenize=porter)")
+        db.executemany("INSERT INTO known VALUES (?, ?)", [(each.text, each.intent) for each in known])
+        words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", task.text))
+        found = db.execute("SELECT intent FROM known WHERE known MATCH ? ORDER BY rank LIMIT 1", [words]).fetchone()
+    return str(found[0]) if found else ""
 
 
 def _give_feedback(ledger: Ledger, message: Message, said: str, *, corrects: bool) -> None:

@@ -73,6 +73,15 @@ def test_a_message_sees_earlier_corrections_and_never_its_own(bench, tmp_path, m
     assert server.prompts[-1].count("card lost again") == 1
 
 
+def test_the_plain_nearest_neighbour_knows_only_earlier_messages(bench, monkeypatch):
+    texts = [("card lost", "lost"), ("the fee", "fee"), ("a refund", "refund"), ("lost card fee", "own")]
+    messages = [banking.Message(str(number), *each) for number, each in enumerate(texts)]
+    monkeypatch.setattr(banking, "KNOWN", 3)
+    monkeypatch.setattr(banking, "read", lambda *_, **__: (messages, None))
+    with MockServer() as server:
+        assert [(each.answer, each.calls) for each in bench(server, "banking77", "bm25")] == [("lost", 0)]
+
+
 def test_the_report_compares_arms_on_the_problems_that_both_ran(tmp_path, capsys):
     folder = tmp_path / "m" / "results" / "mbpp"
     for number in range(4):
