@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from reflectory.nodes import budget, ladder, sampling, sources
+from reflectory.nodes import budget, grammar, ladder, sampling, sources
 from reflectory.nodes.model import Prompt, size_of
 from reflectory.nodes.records import Attempt, IssueKind, StepResult, Strategy
 from reflectory.nodes.run import Run
@@ -101,6 +101,13 @@ def variation(run: Run) -> int:
     return sum(strategy in fresh for strategy in meant) if meant[-1] in fresh else 0
 
 
+def retry_grammar(run: Run) -> str:
+    """A small model that is told to avoid a word writes it all the same, so its retries are kept from doing so."""
+    if run.setup.output_schema or not _repairs_afresh(run):
+        return ""
+    return grammar.avoiding(tuple(dict.fromkeys(ban for check in run.checks for ban in check._bans)))
+
+
 def _repairs_afresh(run: Run) -> bool:
     """A small model copies an answer that it is shown, so after a failed check it gets the feedback alone."""
     return _is_small(run) and any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
@@ -118,7 +125,10 @@ def _fresh_try(run: Run) -> str:
     if not (rejected := _rejected(run)):
         return nudge
     last = rejected[-1]
-    nudge = " ".join([nudge, *_broken(run, last)])
+    broken = _broken(run, last)
+    if run.state.pending.strategy is Strategy.RESAMPLE and needs_no_feedback(run, last):
+        return " ".join(broken) if sampling.is_llama_cpp(run.speaker.model) else " ".join([nudge, *broken])
+    nudge = " ".join([nudge, *(requirement for requirement, said in broken.items() if requirement not in said)])
     if not ladder.says_what_to_change(last):
         return nudge
     told, answer = feedback(run, last), (last.text or "").strip()
@@ -127,14 +137,20 @@ def _fresh_try(run: Run) -> str:
     return "\n".join([run.setup.prompts.render("repair", feedback=told, earlier="", advice="", polish=None), nudge])
 
 
-def _broken(run: Run, attempt: Attempt) -> list[str]:
-    """Checks may share a name, so each is paired with the next verdict of that name."""
-    verdicts, found = list(attempt.verdicts), []
+def needs_no_feedback(run: Run, attempt: Attempt) -> bool:
+    """Whether a small model broke only stated requirements. Feedback then draws it back to its last answer."""
+    failed = sum(not verdict.passed for verdict in attempt.verdicts)
+    return _is_small(run) and 0 < failed == len(_broken(run, attempt))
+
+
+def _broken(run: Run, attempt: Attempt) -> dict[str, str]:
+    """Each broken requirement with its feedback. Checks may share a name, so each takes the next verdict of it."""
+    verdicts, found = list(attempt.verdicts), {}
     for check in run.checks:
         if (verdict := next((each for each in verdicts if each.name == check.name), None)) is not None:
             verdicts.remove(verdict)
-            if not verdict.passed and check.requirement and check.requirement not in verdict.feedback:
-                found.append(check.requirement)
+            if not verdict.passed and check.requirement:
+                found[check.requirement] = verdict.feedback
     return found
 
 

@@ -4,12 +4,13 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.grammar import Ban
 
 
 class CheckError(ReflectoryError):
@@ -47,6 +48,7 @@ class Check:
     requirement: str = ""
     proves: bool = False
     fails_on: tuple[type[Exception], ...] = ()
+    _bans: tuple[Ban, ...] = field(default=(), kw_only=True, repr=False)  # Texts that fail it wherever they stand.
 
     def __call__(self, output: Any, *, task: str = "", context: Any = ()) -> Any:
         """Call the function, with `task` and `context` if it takes them."""

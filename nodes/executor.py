@@ -71,6 +71,7 @@ def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
             phase="answer",
             schema=run.setup.output_schema,
             variation=briefing.variation(run),
+            grammar=briefing.retry_grammar(run),
             on_token=(lambda text: run.emit(Token(text, number))) if run.live.tokens else None,
         )
     except Exception as error:

@@ -19,9 +19,13 @@ def says_what_to_change(attempt: Attempt) -> bool:
     return any(not v.passed and not _SAYS_NOTHING.fullmatch(v.feedback.strip()[:200]) for v in attempt.verdicts)
 
 
-def fixed(attempts: Sequence[Attempt]) -> Strategy:
-    """Repair where the feedback says what to change; resample where it does not, or once repair has stalled."""
+def fixed(attempts: Sequence[Attempt], *, alternate: bool = False) -> Strategy:
+    """Repair where the feedback says what to change; resample where it does not, or once repair has stalled.
+
+    With `alternate`, a repair that failed is always followed by a resample.
+    """
     stalled = any(attempt.strategy is Strategy.REPAIR and attempt.issue(IssueKind.LOOP) for attempt in attempts)
+    stalled |= alternate and attempts[-1].strategy is Strategy.REPAIR
     return Strategy.REPAIR if says_what_to_change(attempts[-1]) and not stalled else Strategy.RESAMPLE
 
 

@@ -29,6 +29,7 @@ _CUT = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_contex
 _REFUSED = {"content_filter", "refusal", "safety"}
 _BLAME = {
     "schema": r"response_format|schema|grammar",
+    "grammar": r"grammar",
     "sampling": r"temperature|top_[kp]|min_p|seed|penalty",
     "length": r"max_(?:completion_)?tokens",
 }
@@ -48,6 +49,7 @@ def ask(
     phase: str,
     schema: dict[str, Any] | None = None,
     variation: int = 0,
+    grammar: str = "",
     share: float = 1.0,
     on_token: Callable[[str], None] | None = None,
 ) -> Job[Reply]:
@@ -60,7 +62,7 @@ def ask(
         size = size_of(messages)
         if size + _SMALLEST_REPLY > room:
             raise BudgetError(f"it needs about {size} tokens and may use {max(room, 0)}. Raise Limits(tokens=...).")
-        features = speaker.features(schema=schema, variation=variation, reply_tokens=room - size)
+        features = speaker.features(schema=schema, variation=variation, reply_tokens=room - size, grammar=grammar)
         features = {name: options for name, options in features.items() if name not in dropped}
         seconds = run.time_for(phase)
         options = speaker.options(features.values(), seconds=seconds, streaming=bool(on_token or _shown(run, phase)))

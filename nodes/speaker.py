@@ -14,7 +14,7 @@ _USUAL_REPLY_TOKENS = 4096
 
 
 class Speaker:
-    """Optional request features are `schema`, `sampling` and `length`. One that a server refused is not sent again."""
+    """Optional request features are `schema`, `grammar`, `sampling` and `length`. A refused one is not sent again."""
 
     def __init__(self, model: Runnable[Any, Any]) -> None:
         module = sys.modules.get("langchain_openai.chat_models.base")
@@ -29,7 +29,7 @@ class Speaker:
         self.refused: set[str] = set()
 
     def features(
-        self, *, schema: dict[str, Any] | None, variation: int, reply_tokens: int
+        self, *, schema: dict[str, Any] | None, variation: int, reply_tokens: int, grammar: str = ""
     ) -> dict[str, dict[str, Any]]:
         """The call options of each feature that this request would use."""
         found: dict[str, dict[str, Any]] = {}
@@ -37,6 +37,8 @@ class Speaker:
             # In extra_body, as the `response_format` argument makes the client parse, and raise on a fenced reply.
             shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": _unbounded(schema)}}
             found["schema"] = {"extra_body": {"response_format": shape}}
+        if grammar and self.openai and sampling.is_llama_cpp(self.model) and not self._has_own_grammar():
+            found["grammar"] = {"extra_body": {"grammar": grammar}}
         if variation and (options := sampling.varied(self.model, variation, openai=self.openai)):
             found["sampling"] = options
         if self._capped and reply_tokens < (self._setting("max_tokens") or _USUAL_REPLY_TOKENS):
@@ -56,6 +58,10 @@ class Speaker:
             if not self.model.request_timeout and not self.model.cache and get_llm_cache() is None:
                 merged["timeout"] = seconds + 1  # Ends an abandoned request. It would spoil a cache key.
         return merged
+
+    def _has_own_grammar(self) -> bool:
+        given = {**self.model.model_kwargs, **self._bound, **(self._setting("extra_body") or {})}
+        return any(name in given for name in ("grammar", "json_schema", "response_format", "tools"))
 
     def _setting(self, name: str) -> Any:
         return self._bound.get(name, getattr(self.model, name))

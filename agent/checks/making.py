@@ -34,7 +34,7 @@ class Preset(Check):
 def preset(make: Callable[[], Check]) -> Preset:
     """Let `checks.is_json` and `checks.is_json()` both be checks."""
     default = make()
-    made = Preset(default.fn, default.name, default.requirement, make=make)
+    made = Preset(default.fn, default.name, default.requirement, make=make, _bans=default._bans)
     object.__setattr__(made, "__doc__", make.__doc__)
     return made
 

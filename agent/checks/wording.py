@@ -1,6 +1,7 @@
 """Checks on what an answer says: required and forbidden words, patterns, case, and its start and end."""
 
 import re
+import string
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from reflectory.checks.making import PASS, compiled, fail, finder, preset, quoted, texts
 from reflectory.checks.reading import as_text, as_wording, excerpt
 from reflectory.nodes.check import Check, Verdict
+from reflectory.nodes.grammar import Ban
 
 
 def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_words: bool = True) -> Check:
@@ -42,7 +44,8 @@ def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_wo
             f'Remove or replace every {quoted(found, " and ")}, as in "{place}".', 1 - len(found) / len(patterns)
         )
 
-    return Check(has_none, "excludes", f"Do not use {quoted(patterns, ' or ')}.")
+    bans = tuple(Ban(text, ignore_case, whole_words and text[0].isalnum()) for text in patterns)
+    return Check(has_none, "excludes", f"Do not use {quoted(patterns, ' or ')}.", _bans=bans)
 
 
 def matches(pattern: str | re.Pattern[str], *, whole: bool = False, description: str | None = None) -> Check:
@@ -109,7 +112,7 @@ def _cased(name: str, requirement: str, is_wrong: Callable[[str], bool], convert
         changes = [f'"{word[:30]}" to "{convert(word[:30])}"' for word in islice(wrong, 3)]
         return fail(f"{requirement} For example, change {', '.join(changes)}.") if changes else PASS
 
-    return Check(has_case, name, requirement)
+    return Check(has_case, name, requirement, _bans=tuple(map(Ban, filter(is_wrong, string.ascii_letters))))
 
 
 @preset

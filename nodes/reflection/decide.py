@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflectory.nodes import ladder
+from reflectory.nodes import briefing, ladder
 from reflectory.nodes.effects import Call, Job, Sleep
 from reflectory.nodes.events import Retrying
 from reflectory.nodes.failures import describe
@@ -154,7 +154,7 @@ def _used_up(run: Run, last: Attempt) -> StopReason | None:
 
 
 def _for_rejected(run: Run, attempts: Sequence[Attempt], fallbacks_left: int) -> Job[Strategy]:
-    setup, default = run.setup, ladder.fixed(attempts)
+    setup, default = run.setup, ladder.fixed(attempts, alternate=briefing.needs_no_feedback(run, attempts[-1]))
     if setup.strategy is None or (setup.strategy == Strategy.REASSIGN and not fallbacks_left):
         return default
     if setup.strategy != "learned":

@@ -30,3 +30,17 @@ def test_a_fresh_try_ends_with_just_the_requirements_that_were_broken():
     model = ScriptedModel(["apples", "apples and pears"])
     Agent(model, checks=[checks.contains("apples"), checks.contains("pears")], strategy="resample").run("Task")
     assert model.prompts[1].endswith('approach. Include "pears".')
+
+
+@pytest.mark.parametrize(
+    ("metadata", "requirement", "strategy"),
+    [(SMALL, "Be metric.", "resample"), (SMALL, None, "repair"), (None, "Be metric.", "repair")],
+)
+def test_after_a_failed_repair_a_small_model_gets_just_the_stated_requirement(metadata, requirement, strategy):
+    check = checks.check(in_metres, requirement=requirement)
+    with MockServer(["5 ft", "a mile or so", "good"]) as server:
+        result = Agent(server.chat_model(metadata=metadata), checks=[check]).run("Task")
+    assert [attempt.strategy for attempt in result.attempts[1:]] == ["repair", strategy]
+    assert "Use metres" in server.prompts[1]
+    assert ("Use metres" in server.prompts[2]) == (strategy == "repair")
+    assert server.prompts[2].endswith("Task\n\nBe metric.") == (strategy == "resample")
