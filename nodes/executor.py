@@ -8,7 +8,7 @@ from reflectory.nodes.journal import Journal
 from reflectory.nodes.limits import MAX_PLAN_ROUNDS
 from reflectory.nodes.model import ask
 from reflectory.nodes.once import with_unknown_outcomes
-from reflectory.nodes.parsing import without_echoes
+from reflectory.nodes.parsing import answer_tokens, without_echoes
 from reflectory.nodes.plan import ANSWER, DIRECT
 from reflectory.nodes.records import Execution, IssueKind, StepResult, StepStatus
 from reflectory.nodes.routing import plans_again
@@ -72,7 +72,7 @@ def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
             schema=run.setup.output_schema,
             variation=briefing.variation(run),
             grammar=briefing.retry_grammar(run),
-            on_token=(lambda text: run.emit(Token(text, number))) if run.live.tokens else None,
+            on_token=answer_tokens(lambda text: run.emit(Token(text, number))) if run.live.tokens else None,
         )
     except Exception as error:
         return Execution(success=False, steps=steps, error=issue_from(error, "The model call failed"))

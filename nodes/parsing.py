@@ -1,8 +1,12 @@
 """Reading structure out of a model's reply."""
 
+import ast
+import contextlib
+import itertools
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,13 +14,33 @@ from pydantic import TypeAdapter, ValidationError
 from reflectory.nodes.records import as_json
 
 _TOKENS = re.compile(r'\\.|["{}\[\]]', re.DOTALL)
+_REASONING = ("think", "thinking", "reasoning")
 _CANDIDATES = 20
-_REPAIR_CHARS = 20_000  # Repair is not linear.
+_REPAIR_CHARS = 20_000  # The lenient readers are slow.
+_ODD_ESCAPE = re.compile(r"\\[^\\'\"nrtu]")
+_LINE_START = re.compile(r"(?:\A|\n|```\w*)[ \t]*\Z")
+_LINE_END = re.compile(r"[ \t]*(?:\Z|[\r\n]|```)")
+
+
+def answer_tokens(take: Callable[[str], None]) -> Callable[[str], None]:
+    """`take`, for a stream whose leading `<think>` block is to be left out."""
+    held, passing = "", False
+
+    def sift(text: str) -> None:
+        nonlocal held, passing
+        if not passing:
+            held += text
+            if any(f"<{tag}>".startswith(held.lstrip()) for tag in _REASONING) or not (text := without_reasoning(held)):
+                return
+            passing = True
+        take(text)
+
+    return sift
 
 
 def without_reasoning(text: str) -> str:
     """The answer after a leading `<think>` block, as reasoning models write on plain servers."""
-    opening = re.match(r"\s*<(think|thinking|reasoning)>", text)
+    opening = re.match(rf"\s*<({'|'.join(_REASONING)})>", text)
     if opening:
         return text.partition(f"</{opening[1]}>")[2].lstrip()
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
@@ -24,21 +48,20 @@ def without_reasoning(text: str) -> str:
     return after.lstrip() if closing and "<think>" not in before else text
 
 
-def json_values(text: str) -> Iterator[Any]:
-    """The JSON values in a reply: all of it, else each balanced span. What was cut short is never completed."""
-    try:
-        yield json.loads(text, strict=False)
-        return
-    except (ValueError, RecursionError):
-        pass
-    for _, span in zip(range(_CANDIDATES), _balanced(text), strict=False):
-        try:
-            yield json.loads(span, strict=False)
-        except RecursionError:
-            continue
-        except ValueError:
-            if repaired := _repaired(span):
-                yield repaired
+def json_values(text: str) -> list[Any]:
+    """The JSON values in a reply: all of it, else each balanced span. What was cut short is never completed.
+
+    Prose has brackets too, as in "see [1]". So a list counts only on lines of its own or, failing that, if longest.
+    """
+    with contextlib.suppress(ValueError, RecursionError):
+        return [json.loads(text, strict=False)]
+    found = []
+    for start, end in itertools.islice(_balanced(text), _CANDIDATES):
+        if (value := _read(text[start:end])) is not None:
+            alone = _LINE_START.search(text[max(0, start - 200) : start]) and _LINE_END.match(text, end)
+            found.append((value, math.inf if alone else end - start))
+    best = max((weight for value, weight in found if isinstance(value, list)), default=0)
+    return [value for value, weight in found if weight == best or not isinstance(value, list)]
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -52,7 +75,7 @@ def json_object(text: str) -> dict[str, Any]:
 def typed(text: str, adapter: TypeAdapter[Any]) -> Any:
     """The reply as the output type, or a `ValueError` that says what to change."""
     problem = "The reply holds no complete JSON value. Reply with JSON only."
-    for value in reversed(list(json_values(text))):
+    for value in reversed(json_values(text)):
         try:
             if (parsed := adapter.validate_json(json.dumps(value))) is not None:
                 return parsed
@@ -67,7 +90,7 @@ def explain(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, p['loc'])) or 'value'}: {p['msg']}" for p in problems)
 
 
-def _balanced(text: str) -> Iterator[str]:
+def _balanced(text: str) -> Iterator[tuple[int, int]]:
     depth, start, quoted = 0, 0, False
     for match in _TOKENS.finditer(text):
         token = match[0]
@@ -80,19 +103,23 @@ def _balanced(text: str) -> Iterator[str]:
         elif token in "}]" and depth:
             depth -= 1
             if not depth:
-                yield text[start : match.end()]
+                yield start, match.end()
 
 
-def _repaired(span: str) -> Any:
-    """Slips such as single quotes or a trailing comma. Brackets in prose are not JSON."""
-    if len(span) > _REPAIR_CHARS or not re.match(r"[\[\s]*\{\s*['\"\w]", span):
+def _read(span: str) -> Any:
+    """JSON, JSON5 or a Python literal, or None. Those cover single quotes and trailing commas, and guess nothing."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(span, strict=False)
+    if len(span) > _REPAIR_CHARS:
         return None
-    import json_repair
+    import json5
 
-    try:
-        return json_repair.loads(span)
-    except (ValueError, RecursionError):
-        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return json5.loads(span, strict=False)
+    with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        # Python warns of an escape that it does not know.
+        return None if _ODD_ESCAPE.search(span) else json.loads(json.dumps(ast.literal_eval(span)))
+    return None
 
 
 def without_echoes(text: str, tags: Iterable[str]) -> str:

@@ -85,3 +85,9 @@ def test_a_listener_that_raises_is_reported_and_costs_no_run(run):
 def test_an_async_listener_is_refused_rather_than_never_awaited():
     with pytest.raises(UsageError, match="astream"):
         Agent(ScriptedModel()).run("Add", on_event=asyncio.sleep)
+
+
+@pytest.mark.parametrize(("reply", "shown"), [("<think>Two and two.</think>\n4", "4"), ("<b> is bold", "<b> is bold")])
+def test_a_models_reasoning_is_no_part_of_its_tokens(reply, shown):
+    events = Agent(ScriptedModel([reply]), judge=False).stream("Task")
+    assert "".join(event.text for event in events if event.type == "token") == shown
