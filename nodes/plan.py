@@ -14,7 +14,9 @@ from reflectory.nodes.parsing import explain
 from reflectory.nodes.records import Record, Value, as_text
 
 ANSWER = "answer"
-_REFERENCE = re.compile(r"\$\{([\w-]+)((?:\.[\w-]+)*)\}|\$([A-Za-z_]\w*)((?:\.\w+)*)")
+_INDEX = r"""\[(?:-?\d+|"[^"]+"|'[^']+')\]"""
+_REFERENCE = re.compile(rf"\$\{{([\w-]+)((?:\.[\w-]+|{_INDEX})*)\}}|\$([A-Za-z_]\w*)((?:\.\w+|{_INDEX})*)")
+_KEY = re.compile(rf"\.[\w-]+|{_INDEX}")
 
 
 class PlanError(UsageError):
@@ -34,8 +36,9 @@ class _Strict(Record):
 class Step(_Strict):
     """A call of `tool` with `args`, or a model step that follows `instruction`.
 
-    In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` for a field of it. A step waits for the
-    steps that it refers to and for those in `depends_on`. The run can succeed without an `optional` step.
+    In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` or `"$s1[0]"` for a part of it. A step
+    waits for the steps that it refers to and for those in `depends_on`. The run can succeed without an `optional`
+    step.
     """
 
     id: str
@@ -103,8 +106,8 @@ def resolve(value: Any, results: Mapping[str, Any]) -> Any:
         if name not in results:
             return match[0]
         found = results[name]
-        for key in path.split(".")[1:]:
-            found = _field(found, key, match[0])
+        for key in _KEY.findall(path):
+            found = _field(found, key.strip(".[]").strip("'\""), match[0])
         return found if whole else as_text(found)
 
     return _substitute(value, fill)
@@ -119,7 +122,7 @@ def pointing(instruction: str, results: Mapping[str, Any], numbers: Mapping[str,
             return match[0]
         if isinstance(found := resolve(match[0], results), int | float):
             return as_text(found)
-        return f"{path[1:]} in source [{numbers[name]}]" if path else f"source [{numbers[name]}]"
+        return f"{path.removeprefix('.')} in source [{numbers[name]}]" if path else f"source [{numbers[name]}]"
 
     return _REFERENCE.sub(fill, instruction)
 
@@ -151,7 +154,7 @@ def _substitute(value: Any, fill: Callable[[re.Match[str], bool], Any]) -> Any:
 def _field(value: Any, key: str, reference: str) -> Any:
     if isinstance(value, Mapping) and key in value:
         return value[key]
-    if isinstance(value, list | tuple) and key.isdecimal() and int(key) < len(value):
+    if isinstance(value, list | tuple) and key.removeprefix("-").isdecimal() and -len(value) <= int(key) < len(value):
         return value[int(key)]
     if not key.startswith("_") and key in getattr(value, "__dict__", ()):
         return getattr(value, key)
