@@ -18,6 +18,12 @@ _OVERFLOW = re.compile(
     re.I,
 )
 _WINDOW = re.compile(r"(?:context length is|context size \(|n_ctx['\"]?:|model length of)\s*(\d{1,9})")
+_LOST_TYPE = re.compile(r"Timeout|Connection|TransportError|Disconnect|IncompleteRead|BadStatusLine|EOF|ProtocolError")
+_LOST_TEXT = re.compile(
+    r"time[d ]*out|deadline exceeded|connection (?:\w+ ){0,2}(?:lost|closed|reset|aborted|broken)|gone away"
+    r"|(?:lost|closed) (?:the )?connection",
+    re.I,
+)
 _BY_TEXT = (
     (IssueKind.PERMANENT_ERROR, r"unauthori[sz]ed|forbidden|permission|authenticat|access denied|invalid api.key"),
     (IssueKind.TRANSIENT_ERROR, r"time[d ]*out|rate.?limit|temporar|unavailable|connection|network|try again|locked"),
@@ -113,14 +119,16 @@ def window_of(error: BaseException) -> int | None:
     return int(found[1]) if found else None
 
 
-def may_have_happened(error: BaseException) -> bool:
+def may_have_happened(error: BaseException, depth: int = 5) -> bool:
     """Whether a call that raised this may still have taken effect, as when its reply was lost on the way back."""
     if isinstance(error, ConnectionRefusedError) or type(error).__name__ in ("ConnectError", "ConnectTimeout"):
         return False
     if status := status_of(error):
         return status == 408 or (status >= 500 and status != 503)
-    lost = r"Timeout|Connection|TransportError|timed out"
-    return bool(re.search(lost, _type_names(error)) or re.search(r"time[d ]*out", _message(error), re.I))
+    if _LOST_TYPE.search(_type_names(error)) or _LOST_TEXT.search(_message(error)):
+        return True
+    cause = error.__cause__ or error.__context__  # A client library often wraps what the socket raised.
+    return cause is not None and depth > 0 and may_have_happened(cause, depth - 1)
 
 
 def _type_names(error: BaseException) -> str:

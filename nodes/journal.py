@@ -39,6 +39,7 @@ class Journal:
         self.effects, self.run_id = dict(effects), run_id
         self.lock = threading.Lock()
         self.in_flight: dict[str, Future[None]] = {}
+        self.holders: dict[str, Any] = {}  # The callable that used each `once` slot, in this process and attempt.
         self._around, self._asynchronous = JOURNAL.get(), False
         self._saver = saver_in(config) if run_id else None
         thread = config.get("configurable", {}).get("thread_id")

@@ -1,5 +1,6 @@
 """`once`: a tool whose effect happens at most once in a run."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -42,7 +43,7 @@ def once(tool: Any = ..., *, key: Key = None) -> Any:
     if not callable(tool):
         raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
     inner = tool.func if isinstance(tool, functools.partial) else tool
-    guarded: Any = _guard(tool, name := getattr(inner, "__name__", type(inner).__name__), key)
+    guarded: Any = _guard(tool, name := getattr(inner, "__name__", type(inner).__name__), key, owner=tool)
     if not inspect.isroutine(tool):  # A partial or a callable object: the planner is shown only its free arguments.
         signature, fixed = inspect.signature(tool, eval_str=True), getattr(tool, "keywords", {})
         free = [each for each in signature.parameters.values() if each.name not in fixed]
@@ -73,7 +74,8 @@ def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
     functions = {name: fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))}
     if functions:
         pair = tool.response_format == "content_and_artifact"
-        return tool.model_copy(update={name: _guard(fn, tool.name, key, pair=pair) for name, fn in functions.items()})
+        guard = functools.partial(_guard, name=tool.name, key=key, owner=next(iter(functions.values())), pair=pair)
+        return tool.model_copy(update={name: guard(fn) for name, fn in functions.items()})
 
     def call(**args: Any) -> Any:
         return tool.invoke(args)
@@ -81,12 +83,14 @@ def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
     async def acall(**args: Any) -> Any:
         return await tool.ainvoke(args)
 
-    guarded: dict[str, Any] = {"func": _guard(call, tool.name, key), "coroutine": _guard(acall, tool.name, key)}
+    guarded: dict[str, Any] = {
+        name: _guard(fn, tool.name, key, owner=tool) for name, fn in (("func", call), ("coroutine", acall))
+    }
     return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
 
 
-def _guard(fn: Callable[..., Any], name: str, key: Key, *, pair: bool = False) -> Callable[..., Any]:
-    """`pair` says that `fn` must return a tuple, which the journal stores as a list."""
+def _guard(fn: Callable[..., Any], name: str, key: Key, *, owner: Any, pair: bool = False) -> Callable[..., Any]:
+    """`owner` is what the user wrapped. With `pair`, `fn` returns a tuple, which the journal stores as a list."""
     signature = inspect.signature(fn)
 
     def job(journal: Journal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
@@ -97,7 +101,13 @@ def _guard(fn: Callable[..., Any], name: str, key: Key, *, pair: bool = False) -
             spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
             named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
         call = calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn))
-        result = yield from _at_most_once(journal.outermost, name, _key_of(key, named), named, call)
+        slot = ONCE + fingerprint(name, _key_of(key, named))
+        if not _is_same(journal.holders.setdefault(slot, owner), owner):
+            raise RefusedCallError(
+                f"Two different tools are both named {name}, so once cannot tell their calls apart. "
+                'Give each a key of its own, as in once(tool, key="mail").'
+            )
+        result = yield from _at_most_once(journal.outermost, name, slot, named, call)
         return tuple(result) if pair and isinstance(result, list) else result
 
     @functools.wraps(fn)
@@ -111,6 +121,19 @@ def _guard(fn: Callable[..., Any], name: str, key: Key, *, pair: bool = False) -
         return await (fn(*args, **kwargs) if journal is None else adrive(job(journal, args, kwargs)))
 
     return aguarded if is_async(fn) else guarded
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Whether two callables do the same, as a partial or a closure does that is made anew for each call."""
+
+    def parts(fn: Any) -> Any:
+        if isinstance(fn, functools.partial):
+            return parts(fn.func), fn.args, fn.keywords
+        return (fn.__code__, fn.__defaults__, fn.__closure__) if inspect.isfunction(fn) else fn
+
+    with contextlib.suppress(Exception):  # Arrays and the like refuse to be compared.
+        return one is other or bool(parts(one) == parts(other))
+    return False
 
 
 def _is_injected(name: str, value: Any) -> bool:
@@ -129,8 +152,8 @@ def _key_of(key: Key, args: dict[str, Any]) -> Any:
     return key(args) if len(parameters) == 1 else key(*args.values())
 
 
-def _at_most_once(journal: Journal, tool: str, key: Any, args: dict[str, Any], call: Call) -> Job[Any]:
-    slot, plain = ONCE + fingerprint(tool, key), as_json(args)
+def _at_most_once(journal: Journal, tool: str, slot: str, args: dict[str, Any], call: Call) -> Job[Any]:
+    plain = as_json(args)
     mine: Future[None] = Future()
     while True:
         with journal.lock:
