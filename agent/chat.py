@@ -173,6 +173,7 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
         if starts and isinstance(saver, BaseCheckpointSaver) and values.get("thread_id") is not None:
             place = RunnableConfig(configurable={"thread_id": values["thread_id"]})
             snapshot = yield Call(functools.partial(self.get_state, place), functools.partial(self.aget_state, place))
+            intake.require_scope(snapshot.values, values["thread_id"], intake.scope_in(around))
             if snapshot.interrupts or (yield from _has_acted(snapshot, values["thread_id"], saver)):
                 raise UsageError(
                     f"The thread {values['thread_id']!r} has a run that is paused or unfinished, and a new message "

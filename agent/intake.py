@@ -13,7 +13,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from reflectory.arguments import as_checks, as_criteria, as_label, as_threshold, listed
-from reflectory.ledger.errors import UsageError
+from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.nodes.check import Check
 from reflectory.nodes.effects import is_async
 from reflectory.nodes.events import Event
@@ -106,6 +106,13 @@ def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
             f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
             "so give them again, to the Agent or to resume(checks=...)."
         )
+
+
+def require_scope(stored: Mapping[str, Any], thread_id: object, scope: str | None) -> None:
+    """A new task may neither see nor overwrite what another scope left on its thread."""
+    request = stored.get("request")
+    if request is not None and dict(request).get("scope") != scope:
+        raise NotFoundError(f"The thread {thread_id!r} was not found in this scope, and its id is taken. Use another.")
 
 
 def as_task(task: Any) -> str:

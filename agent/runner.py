@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -71,7 +72,7 @@ class Runner:
         request, config = state.request, self._config(state, live, given)
         with self._holding(request.thread_id):
             if self._keeps(state):
-                yield from self._require_free(str(request.thread_id))
+                yield from self._require_free(str(request.thread_id), request.scope)
             if request.source_id:
                 yield Call(functools.partial(self.setup.ledger.start, request.source_id, scope=request.scope))
             return (yield from self._finish(self.graph, dict(state), state, config, live))
@@ -101,6 +102,7 @@ class Runner:
             if reply and not snapshot.interrupts:
                 remedy = "Resume it without a reply first." if unfinished else "Its run has ended; start a new one."
                 raise UsageError(f"The thread {thread_id!r} is not waiting for a reply. {remedy}")
+            yield from self._notice_another_ledger(state)
             given: Any = Command(resume=_answer(snapshot.interrupts[0], reply, state)) if reply else None
             config = self._config(state, live, options.get("config"))
             return (yield from self._finish(graph, given, state, config, live))
@@ -140,12 +142,25 @@ class Runner:
             return dataclasses.replace(interrupted(state, as_text(pauses[0].value)), entry=entry)
         return result_of(state, entry, self.setup.output)
 
+    def _notice_another_ledger(self, state: WorkflowState) -> Job[None]:
+        """A ledger in memory is expected to be gone. Any other that lacks the run is most likely the wrong one."""
+        ledger = self.setup.ledger
+        if state.entry_id and not ledger.in_memory:
+            with contextlib.suppress(LedgerError):
+                if (yield Call(functools.partial(ledger.find_run, state.request.run_id))) is None:
+                    warnings.warn(
+                        f"This run was recorded as {state.entry_id} in another ledger, where it stays unfinished. "
+                        "Resume with the ledger and the name that the run had.",
+                        stacklevel=1,
+                    )
+
     def _keeps(self, state: WorkflowState) -> bool:
         """Whether the run has a thread in the agent's own checkpointer."""
         return self.saver is not None and state.request.thread_id is not None
 
-    def _require_free(self, thread_id: str) -> Job[None]:
+    def _require_free(self, thread_id: str, scope: str | None) -> Job[None]:
         stored = yield from self._stored(thread_id)
+        intake.require_scope(stored, thread_id, scope)
         if stored.keys() - self.graph.channels.keys():
             raise UsageError(
                 f"The thread {thread_id!r} belongs to agent.graph or to another graph, and a run would overwrite "
