@@ -10,6 +10,7 @@ from reflectory.nodes.records import Issue, IssueKind, StepResult, StepStatus
 from reflectory.nodes.run import Run
 
 _KIND = "reflectory_error"
+_NO_SUCH_TOOL = "no_such_tool"
 
 
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
@@ -23,6 +24,8 @@ def calls_in(messages: Sequence[BaseMessage]) -> list[StepResult]:
     steps = []
     for message in messages:
         if isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
+            if message.response_metadata.get(_KIND) == _NO_SUCH_TOOL:
+                continue  # No call of that name can ever make it good.
             fields: dict[str, Any] = {"output": message.content}
             if message.status == "error":
                 # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
@@ -33,9 +36,10 @@ def calls_in(messages: Sequence[BaseMessage]) -> list[StepResult]:
     return steps
 
 
-def marked(message: ToolMessage, kind: IssueKind) -> ToolMessage:
-    """A tool's error, with the kind that `calls_in` reads."""
-    return message.model_copy(update={"response_metadata": {**message.response_metadata, _KIND: kind.value}})
+def marked(message: ToolMessage, kind: IssueKind | None) -> ToolMessage:
+    """A tool's error, with the kind that `calls_in` reads. None says that there is no such tool."""
+    mark = kind.value if kind else _NO_SUCH_TOOL
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, _KIND: mark}})
 
 
 def briefed(

@@ -102,8 +102,9 @@ class Turn:
             yield from record_unfinished(run, Status.NEED_MORE_INFO, StopReason.NEEDS_INPUT)
         if isinstance(reply, GraphBubbleUp):
             raise reply
-        failed = isinstance(reply, ToolMessage) and reply.status == "error"
-        return transcript.marked(reply, failures.kind_of_text(str(reply.text))) if failed else reply
+        if not (isinstance(reply, ToolMessage) and reply.status == "error"):
+            return reply
+        return transcript.marked(reply, None if request.tool is None else failures.kind_of_text(str(reply.text)))
 
     def end(self) -> Job[Update | None]:
         """Check an ending that did not come from the model, or ask a person."""

@@ -329,3 +329,8 @@ def test_without_langchain_the_import_names_the_extra(monkeypatch):
     with pytest.raises(ImportError, match=r"reflectory\[middleware\]") as raised:
         importlib.import_module("reflectory.middleware")
     assert isinstance(raised.value, ReflectoryError)
+
+
+def test_a_call_of_a_tool_that_does_not_exist_is_no_failed_step():
+    agent, _, _ = made([asks("sum", {"a": 2, "b": 2}), "4"], [add])
+    assert last(agent.invoke(said("Add"))).ok
