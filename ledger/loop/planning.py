@@ -19,7 +19,7 @@ from reflectory.ledger.loop.calendars import Calendars, Paths, write_ics
 from reflectory.ledger.loop.dates import read_period
 from reflectory.ledger.loop.notation import read_past_time, read_time, write_time
 from reflectory.ledger.loop.owner import current_profile, ensure_profile, stored_profile
-from reflectory.ledger.loop.profile import Profile, read_profile
+from reflectory.ledger.loop.profile import Profile, read_profile, refuse_slips
 from reflectory.ledger.loop.reflecting import Completion, finish, reflect, reflection_of, reflections_on
 from reflectory.ledger.loop.regoal import Regoal
 from reflectory.ledger.loop.slots import block_of, time_of
@@ -219,9 +219,10 @@ class Planning(LedgerBase):
         if "id" in changes:
             raise UsageError("A profile's id cannot be changed. Leave it out.")
         with self.store.transaction() as tx:
-            doc = _merged(ensure_profile(self.store, tx), changes)
+            doc = ensure_profile(self.store, tx)
             if changes:
-                read_profile(doc)
+                refuse_slips(doc, changes)
+                read_profile(_merged(doc, changes))
                 tx.put(doc)
             return Entry.model_validate(doc)
 

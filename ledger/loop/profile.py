@@ -1,12 +1,13 @@
 """The owner's energy profile, read from a P-entry."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta, tzinfo
 from typing import Any, TypeVar
 
-from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.loop.notation import NUMBER, plain, read_clock, read_duration, read_hours
 from reflectory.ledger.loop.spans import DAY, Hours, Span, around, days_between, join
 from reflectory.ledger.loop.timezones import machine_zone_name, read_zone
@@ -33,6 +34,16 @@ DEFAULTS: dict[str, Any] = {
         "evening_19_22": ["creative writing", "design", "conceptual thinking", "strategic planning"],
     },
 }
+_SETTINGS = {
+    "owner": ("timezone",),
+    "work_schedule": ("daily_start", "daily_end"),
+    "constraints": ("earliest_start", "latest_end", "must_stop_by"),
+    "work_style": ("preferred_block_length", "break_between_blocks"),
+    "energy_curve": (),
+    "break_preferences": (),
+    "task_allocation_rules": (),
+}
+"""What the scheduler reads. Sections without keys here have keys of the owner's choosing."""
 _DAY_PARTS = {"morning": "low", "midday": "moderate", "afternoon": "stable", "evening": "peak"}
 
 
@@ -111,6 +122,19 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
         rest=rest[0] if rest else 0,
         activities=activities,
     )
+
+
+def refuse_slips(entry: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """A profile may hold any key, but a new one that resembles a setting was meant as that setting."""
+    paths = {name: name for name in _SETTINGS} | {key: f"{name}.{key}" for name in _SETTINGS for key in _SETTINGS[name]}
+    new = [(key, key) for key, value in changes.items() if value is not None and key not in entry]
+    for name, section in changes.items():
+        if _SETTINGS.get(name) and isinstance(section, Mapping):
+            held = _section(entry, name)
+            new += [(key, f"{name}.{key}") for key, value in section.items() if value is not None and key not in held]
+    for key, path in new:
+        if path not in paths.values() and (near := difflib.get_close_matches(str(key), paths, 1, 0.85)):
+            raise UsageError(f"The profile has no setting {path}. Did you mean {paths[near[0]]}?")
 
 
 def machine_zone() -> tzinfo:

@@ -7,7 +7,7 @@ import pytest
 from loop_samples import MONDAY, contents, planner, slots, write_module
 
 from reflectory.ledger import Ledger
-from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.errors import LedgerError, UsageError
 
 
 @pytest.mark.parametrize(
@@ -146,3 +146,20 @@ def test_a_block_that_was_timed_by_its_end_takes_only_its_own_hours(tmp_path, fi
     ledger = planner(tmp_path)
     assert slots(ledger.schedule("G-001", "1h today", kind="creative")) == ["11-03 21:00-22:00"]
     assert slots(ledger.schedule("G-001", "1h today", kind="implementation")) == ["11-03 14:00-15:00"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "meant"),
+    [
+        ({"timezone": "Europe/Berlin"}, "owner.timezone"),
+        ({"constraints": {"must_stop_bye": "20:00"}}, "constraints.must_stop_by"),
+        ({"work_schedule": {"must_stop_by": "20:00"}}, "constraints.must_stop_by"),
+        ({"constraint": {"must_stop_by": "20:00"}}, "constraints"),
+    ],
+)
+def test_a_misplaced_or_misspelt_setting_is_refused_and_a_key_of_ones_own_is_kept(changes, meant):
+    ledger = Ledger()
+    before = ledger.profile(owner={"desk": "by the window"}, hobbies=["chess"])
+    with pytest.raises(UsageError, match=rf"Did you mean {meant}\?"):
+        ledger.profile(**changes)
+    assert ledger.profile() == before and before.hobbies == ["chess"]
