@@ -19,6 +19,9 @@ Tally: TypeAlias = tuple[int, int, int]
 TOTAL = ""
 """The term that every card has: its frequency is the size of the space."""
 
+CONTEXT = "context_excerpt"
+"""The field with a glimpse of what a run worked from. An answer is right only for its task and that together."""
+
 FOLLOWED, PARDONED = "followed", "pardoned"
 """A lesson's tallies: the runs that recalled it, and the failures that a person chose not to hold against it."""
 
@@ -103,6 +106,10 @@ def amount(value: Any) -> float:
     return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
 
 
+def with_context(task: str, context: object) -> str:
+    return f"{task}\n{context}" if isinstance(context, str) and context else task
+
+
 def cards_of(doc: Doc) -> tuple[Card, ...]:
     """The example and the lesson that an entry offers to recall."""
     task, feedback = doc.get("task"), feedback_of(doc)
@@ -116,7 +123,8 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     if isinstance(answer, str) and answer.strip():
         space = space_of(*owner_of(doc), "example")
         rank = when if confirmed or feedback.get("answer") else ""
-        cards.append(Card(doc["id"], "example", task, answer, space, digest(space, " ".join(task.split())), rank))
+        asked = with_context(task, doc.get(CONTEXT))
+        cards.append(Card(doc["id"], "example", asked, answer, space, digest(space, " ".join(asked.split())), rank))
     if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
         space = space_of(*owner_of(doc), "lesson")
         topic = digest(space, plain(task), lesson_key(lesson))

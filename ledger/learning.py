@@ -14,7 +14,9 @@ from reflectory.ledger.embedding import Embedder
 from reflectory.ledger.entry import IMPORTED, Doc, Entry, encode, stamp
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
+    CONTEXT,
     PARDONED,
+    MemoryKind,
     Tally,
     amount,
     cards_of,
@@ -72,16 +74,12 @@ class Learning(LedgerBase):
                 old = tx.run(run_id)
                 if old and owner_of(old)[1] != scope:
                     raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
-                if old and old.get("forgotten"):
-                    return Entry.model_validate(old)
-                doc = {**(old or _blank(told)), **told}
-                if old and old.get("output") != doc.get("output") and feedback_of(doc).get("correct") is True:
-                    doc["feedback"]["correct"] = None  # The person confirmed another answer than this one.
+                doc = _updated(old, told) if old else _blank(told) | told
                 _note_what_it_drew_on(tx, doc)
                 if old is None:
                     doc = tx.add("reflection", doc)
                 if source_id is not None:
-                    link_run(tx, source_id, doc, succeeded=doc.get("outcome") == "success", now=now)
+                    link_run(tx, source_id, doc, succeeded=told.get("outcome") == "success", now=now)
                 if old or source_id is not None:
                     tx.put(doc)
                 return Entry.model_validate(doc)
@@ -104,6 +102,7 @@ class Learning(LedgerBase):
         *,
         name: str | None,
         scope: str | None,
+        context: str = "",
         max_tokens: int = 400,
         examples: int = 3,
         lessons: int = 2,
@@ -111,17 +110,18 @@ class Learning(LedgerBase):
         """The examples and lessons of this agent and scope that are nearest to the task, best first.
 
         Unrelated ones are left out. `max_tokens` caps the lessons' text plus the examples' tasks and answers.
+        `context` is what the task is about, where the task's own words do not say. It counts only for examples.
         """
         _check_owner(name, scope)
-        if not isinstance(task, str):
-            raise UsageError(f"recall takes the task as text, not {type(task).__name__}.")
+        for option, text in (("task", task), ("context", context)):
+            if not isinstance(text, str):
+                raise UsageError(f"recall takes the {option} as text, not {type(text).__name__}.")
         for option, value in (("max_tokens", max_tokens), ("examples", examples), ("lessons", lessons)):
             if not isinstance(value, int) or value < 0:
                 raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
+        wanted: dict[MemoryKind, int] = {"example": examples, "lesson": lessons}
         return _again_if_cut(
-            lambda: recall(
-                self.store, self._embedder, task, (name, scope), {"example": examples, "lesson": lessons}, max_tokens
-            )
+            lambda: recall(self.store, self._embedder, task, context, (name, scope), wanted, max_tokens)
         )
 
     def strategy_record(self, *, name: str | None, scope: str | None) -> dict[str, Tally]:
@@ -221,6 +221,20 @@ def _blank(told: Doc) -> Doc:
         "related_entries": [],
         "dispatch_to": "goal.manager",
     }
+
+
+def _updated(old: Doc, told: Doc) -> Doc:
+    """A run's entry after a later run under its id. What a person said stays only where it still applies."""
+    if old.get("forgotten"):
+        return old
+    doc = old | told
+    if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
+        doc["title"] = _blank(told)["title"]
+        for key in ("feedback", "suspended_by", "lessons_followed"):
+            doc.pop(key, None)
+    elif old.get("output") != doc.get("output") and feedback_of(doc).get("correct") is not None:
+        doc["feedback"]["correct"] = None  # The verdict was on another answer than this one.
+    return doc
 
 
 def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:

@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 from reflectory.ledger.embedding import NEWEST, Embedder
-from reflectory.ledger.index import TOTAL, Card, MemoryKind, lesson_key, space_of
+from reflectory.ledger.index import TOTAL, Card, MemoryKind, lesson_key, space_of, with_context
 from reflectory.ledger.lessons import record_of
 from reflectory.ledger.ranking import Match, nearest
 from reflectory.ledger.redaction import redact
@@ -29,6 +29,7 @@ def recall(
     store: Store,
     embedder: Embedder | None,
     task: str,
+    context: str,
     owner: tuple[str | None, str | None],
     wanted: dict[MemoryKind, int],
     max_tokens: int,
@@ -38,7 +39,8 @@ def recall(
         if not any(tx.frequencies(space, (TOTAL,)) for space in spaces.values()):
             return []
         task = redact(task)  # As the stored tasks are; and it may be sent to an embedding service.
-        matches = [match for kind, space in spaces.items() for match in nearest(tx, space, task, wanted[kind])]
+        asked = {"lesson": task, "example": with_context(task, redact(context))}
+        matches = [match for kind, space in spaces.items() for match in nearest(tx, space, asked[kind], wanted[kind])]
         others = (
             [card for space in spaces.values() for card in tx.cards(tx.topics(space, TOTAL, NEWEST))]
             if embedder
@@ -47,12 +49,12 @@ def recall(
         if embedder is None:
             lessons = _live_lessons(tx, matches, owner, wanted["lesson"])
     if embedder:
-        matches = _blend(embedder, task, matches, others)
+        matches = _blend(embedder, asked["example"], matches, others)
         with store.read() as tx:
             lessons = _live_lessons(tx, matches, owner, wanted["lesson"])
     examples = [match for match in matches if match.card.kind == "example"]
     chosen, spent = _fit_lessons(lessons, max_tokens // 2 if examples else max_tokens)
-    chosen += _fit_examples(examples, task, wanted["example"], max_tokens - spent)
+    chosen += _fit_examples(examples, asked["example"], wanted["example"], max_tokens - spent)
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 

@@ -10,6 +10,7 @@ from reflectory.nodes.run import Run, Update
 from reflectory.nodes.state import Recalled
 
 RECALL_TOKENS = 400
+_CONTEXT_CHARS = 300
 
 
 def recall(run: Run) -> Job[Update]:
@@ -18,7 +19,9 @@ def recall(run: Run) -> Job[Update]:
     if not (setup.learn and request.recall):
         return update
     cap = min(RECALL_TOKENS, run.limits.tokens // 10)
-    find = functools.partial(setup.ledger.recall, run.state.task, name=setup.name, scope=request.scope, max_tokens=cap)
+    find = functools.partial(
+        setup.ledger.recall, run.state.task, name=setup.name, scope=request.scope, context=glimpse(run), max_tokens=cap
+    )
     try:
         found = yield Call(find, seconds=run.time_for("recall"), inline=is_quick(run))
     except Exception as error:
@@ -26,6 +29,11 @@ def recall(run: Run) -> Job[Update]:
         return update
     fields = Recalled.model_fields
     return update | {"recalled": [Recalled(**{name: getattr(memory, name) for name in fields}) for memory in found]}
+
+
+def glimpse(run: Run) -> str:
+    """Enough of the context to tell this run's example from those of the same task on other data."""
+    return run.setup.policy.excerpt("\n".join(run.state.context), _CONTEXT_CHARS) if run.setup.learn else ""
 
 
 def is_quick(run: Run) -> bool:

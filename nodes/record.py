@@ -4,11 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from reflectory.ledger.index import CONTEXT
 from reflectory.nodes import ladder
 from reflectory.nodes.effects import Call, Job
 from reflectory.nodes.failures import describe
 from reflectory.nodes.policy import Policy
-from reflectory.nodes.recall import is_quick, run_id
+from reflectory.nodes.recall import glimpse, is_quick, run_id
 from reflectory.nodes.records import Attempt, StopReason, Strategy
 from reflectory.nodes.reflection.summarize import reported
 from reflectory.nodes.run import Run, Update, log
@@ -78,6 +79,7 @@ def _fields(run: Run) -> dict[str, Any]:
         "score": best.score,
         "verified": verified,
         "proved": teaches and any(check.proves for check in run.checks),
+        CONTEXT: glimpse(run) or None,
         "output": best.text,
         "issues": [issue.model_dump(mode="json", exclude={"retry_after"}) for issue in reflection.issues],
         "improvements": reflection.improvements,

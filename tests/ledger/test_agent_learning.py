@@ -111,3 +111,43 @@ def test_a_damaged_ledger_does_not_cost_the_answer(tmp_path, run):
     result = run(agent, "What is 2 + 2?")
     assert (result.output, result.entry) == ("4", None)
     assert "reflection.json line 1" in str(result.errors)
+
+
+def test_feedback_does_not_pass_to_another_task_under_the_same_run_id():
+    agent, _ = agent_on(Ledger(), "Lyon", "Lima")
+    agent.feedback(agent.run("Capital of France?", run_id="row-1").entry.id, answer="Paris", note="Capital, not city")
+    assert "Peru" in agent.run("Capital of Peru?", run_id="row-1").entry.title
+    assert agent.ledger.recall("Capital of Peru?", name=agent.name, scope=None) == []
+
+
+@pytest.mark.parametrize(("again", "counted"), [("Paris", 1), ("Lyon", 0)])
+def test_a_rerun_is_withdrawn_only_if_it_gives_the_answer_that_was_called_wrong(again, counted):
+    agent, _ = agent_on(Ledger(), "Lyon", again)
+    agent.feedback(agent.run("Capital of France?", run_id="row-1").entry.id, correct=False)
+    agent.run("Capital of France?", run_id="row-1")
+    assert agent.ledger.stats().tasks == counted
+
+
+def test_an_example_is_matched_and_shown_with_its_context(ledger):
+    agent, model = agent_on(ledger, "?", "?", "?")
+    for message, label in [("I lost my card", "lost"), ("What is the exchange rate?", "rates")]:
+        agent.feedback(agent.run("Label this message", context=[message]).entry.id, answer=label)
+    assert agent.run("Label this message", context=["My card is lost"]).recalled == ["R-001", "R-002"]
+    assert "Task: Label this message\nI lost my card\nAnswer: lost" in model.prompts[-1]
+
+
+@pytest.mark.parametrize("learn", [True, False])
+def test_the_ledger_keeps_only_a_redacted_glimpse_of_the_context(learn):
+    agent, _ = agent_on(Ledger(), "Done", learn=learn)
+    kept = agent.run("Task", context=["Notes. Key: sk-" + "a1B2" * 12 + " word" * 5000]).entry.context_excerpt or ""
+    assert kept.startswith("Notes.") == learn
+    assert len(kept) < 350 and "a1B2" not in kept
+
+
+def test_a_success_completes_its_source_though_the_run_was_forgotten():
+    agent, _ = agent_on(Ledger(), "Secret one", "Secret two")
+    task = agent.ledger.add_task("Write it")
+    agent.forget(agent.run("Secret task", run_id="row-1").entry.id)
+    entry = agent.run("Secret task", run_id="row-1", source_id=task.id).entry
+    assert (agent.ledger.get(task.id).status, entry.forgotten) == ("done", True)
+    assert "Secret" not in entry.model_dump_json()
