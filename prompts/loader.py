@@ -1,5 +1,6 @@
 """Loads the templates, and the user's replacements for them."""
 
+import codecs
 import difflib
 import functools
 import os
@@ -13,7 +14,6 @@ from jinja2 import meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.text import decoded
 
 _FOLDER = Path(__file__).parent
 _ESSENTIAL = {"task", "answer", "work"}  # Without one, a model would answer or approve what it has not seen.
@@ -97,7 +97,9 @@ def _read_folder(folder: Path) -> dict[str, str]:
     texts = {}
     for path in paths:
         try:
-            texts[path.stem] = decoded(path.read_bytes(), path)
-        except OSError as error:
-            raise UsageError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from None
+            data = path.read_bytes()
+            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            texts[path.stem] = data.decode("utf-16" if wide else "utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise UsageError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
     return texts
