@@ -70,7 +70,13 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
         score = similarity(its) if is_example else max(similarity(its), similarity(terms(card.task)))
         if score:
             matches.append(Match(score, card))
-    return best_first(_pooled(best_first(matches, task), query, labels, weights), task)
+    alone = best_first(matches, task)
+    ranked = best_first(_pooled(alone, query, labels, weights), task)
+    if 1 < wanted < len(ranked) and all(match.card is not alone[0].card for match in ranked[:wanted]):
+        # The nearest example may be a person's exception to the rest, so it keeps the last place.
+        ranked = [match for match in ranked if match.card is not alone[0].card]
+        ranked[wanted - 1] = Match(ranked[wanted - 1].similarity, alone[0].card)
+    return ranked
 
 
 def _pooled(

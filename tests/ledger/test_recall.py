@@ -150,3 +150,11 @@ def test_when_the_embeddings_fail_recall_says_so_and_matches_words():
 def test_a_nonsensical_option_is_refused_by_name(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         recalled(Ledger(), "refund", **options)
+
+
+def test_the_nearest_example_is_not_crowded_out_by_many_with_one_answer():
+    ledger, words = Ledger(), ["parcel", "courier", "tracking", "customs", "address", "depot"]
+    for number, word in enumerate(words * 3):
+        record(ledger, f"{word} {words[number % 5]} case", "forward it", proved=True)
+    record(ledger, "parcel courier tracking customs fraud", "call security", proved=True)
+    assert "call security" in recalled(ledger, " ".join(words))
