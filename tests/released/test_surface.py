@@ -1,0 +1,69 @@
+"""What the release let users import, call and type is all still there. More may be."""
+
+import pytest
+
+from reflectory import Agent, RunFailedError
+from reflectory.middleware import ReflectionMiddleware
+from reflectory.prompts import Prompts
+from reflectory.settings import load_settings
+from reflectory.testing import ScriptedModel
+from tests.released import surface
+from tests.released.dumps import read_json
+from tests.released.settings import read_every_way
+
+NODES = {"recall", "plan", "execute", "evaluate", "analyze", "improve", "decide", "summarize", "record", "ask"}
+
+
+def test_every_name_keeps_its_signature_and_members():
+    assert list(surface.losses(read_json("names.json"), surface.names())) == []
+
+
+@pytest.mark.slow
+def test_the_names_that_need_ray_keep_theirs():
+    pytest.importorskip("ray", reason="needs Ray, which `make test-slow` installs")
+    assert list(surface.losses(read_json("ray.json"), surface.ray_names())) == []
+
+
+def test_every_ledger_tool_keeps_its_arguments():
+    current = surface.ledger_tool_arguments()
+    for name, arguments in read_json("ledger_tools.json").items():
+        assert set(arguments) <= set(current[name]), name
+
+
+def test_every_command_keeps_its_arguments_and_flags():
+    assert list(surface.losses(read_json("commands.json"), surface.commands())) == []
+
+
+@pytest.mark.parametrize(("name", "variables"), read_json("prompts.json").items())
+def test_a_replaced_prompt_may_use_every_variable_that_it_had(name, variables):
+    template = " ".join(f"{{{{ {variable} }}}}" for variable in variables)
+    rendered = Prompts({name: template}).render(name, **{variable: variable for variable in variables})
+    assert rendered.split() == variables
+
+
+def test_the_graph_keeps_its_nodes():
+    assert set(Agent(ScriptedModel()).graph.get_graph().nodes) >= NODES
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("key", read_json("settings.json"))
+def test_a_setting_means_what_it_did_in_a_file_and_in_each_of_its_variables(key, tmp_path):
+    assert read_every_way(key, tmp_path) == read_json("settings.json")[key]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_variables_that_are_no_keys_are_still_known(tmp_path):
+    (tmp_path / "agent.toml").write_text('name = "support"')
+    environ = {
+        "SETTINGS": str(tmp_path / "agent.toml"),
+        "CACHE": "models",
+        "LOCAL_CONTEXT": "512",
+        "LOCAL_THREADS": "1",
+    }
+    assert load_settings(environ={f"REFLECTORY_{key}": value for key, value in environ.items()}).name == "support"
+
+
+def test_what_a_constructor_sets_is_still_set():
+    middleware, result = ReflectionMiddleware(), Agent(ScriptedModel(["4"]), judge=False).run("2 + 2")
+    assert all(map(callable, [middleware.feedback, middleware.forget, middleware.ledger.clock]))
+    assert (middleware.ledger.embeddings, RunFailedError(result).result) == (None, result)
