@@ -6,6 +6,7 @@
 Add cases freely, but never change a fixture to make a test pass. Threads that have a fixture are left as they are.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,8 @@ from pathlib import Path
 import reflectory
 from reflectory.prompts import Prompts
 from tests.released import surface
-from tests.released.dumps import write_json
+from tests.released.dumps import FIXTURES, dump, write_json
+from tests.released.filling import fill, opened, read_back
 from tests.released.settings import SAMPLES, read_every_way
 from tests.released.stopping import make_threads
 
@@ -31,7 +33,19 @@ def make_surface():
         write_json("settings.json", {key: read_every_way(key, Path(folder)) for key in SAMPLES})
 
 
-MAKERS = {"surface": make_surface, "threads": make_threads}
+def make_ledgers():
+    shutil.rmtree(FIXTURES / "ledgers", ignore_errors=True)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for store, location in {"folder": folder / "runs", "sqlite": folder / "runs.db"}.items():
+            with opened(location) as ledger:
+                fill(ledger)
+                write_json(f"ledgers/{store}.json", read_back(ledger))
+        shutil.copytree(folder / "runs", FIXTURES / "ledgers/folder", ignore=shutil.ignore_patterns(".*"))
+        (FIXTURES / "ledgers/sqlite.sql").write_text(dump(folder / "runs.db"), encoding="utf-8")
+
+
+MAKERS = {"surface": make_surface, "ledgers": make_ledgers, "threads": make_threads}
 
 if __name__ == "__main__":
     command = ["git", "describe", "--always", "--dirty", "--abbrev=7", "--exclude=*"]
