@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from reflectory import checks, events
     from reflectory.agent import Agent
     from reflectory.ledger import Ledger, ReflectoryError, UsageError
-    from reflectory.nodes.check import Verdict
-    from reflectory.nodes.limits import Limits
-    from reflectory.nodes.once import once
-    from reflectory.nodes.plan import Plan, Step
-    from reflectory.nodes.policy import Policy
-    from reflectory.nodes.records import Status, StopReason, Strategy
+    from reflectory.nodes.data.attempts import Status, StopReason, Strategy
+    from reflectory.nodes.data.checks import Verdict
+    from reflectory.nodes.data.limits import Limits
+    from reflectory.nodes.data.plans import Plan, Step
+    from reflectory.nodes.data.policy import Policy
     from reflectory.nodes.state import WorkflowState
+    from reflectory.nodes.tools.once import once
     from reflectory.parts import ReflectionNode
     from reflectory.result import Result, RunFailedError, outcome
 
@@ -44,12 +44,12 @@ __all__ = [
 _HOMES = {
     "agent": ("Agent",),
     "ledger": ("Ledger", "ReflectoryError", "UsageError"),
-    "nodes.check": ("Verdict",),
-    "nodes.limits": ("Limits",),
-    "nodes.once": ("once",),
-    "nodes.plan": ("Plan", "Step"),
-    "nodes.policy": ("Policy",),
-    "nodes.records": ("Status", "StopReason", "Strategy"),
+    "nodes.data.checks": ("Verdict",),
+    "nodes.data.limits": ("Limits",),
+    "nodes.tools.once": ("once",),
+    "nodes.data.plans": ("Plan", "Step"),
+    "nodes.data.policy": ("Policy",),
+    "nodes.data.attempts": ("Status", "StopReason", "Strategy"),
     "nodes.state": ("WorkflowState",),
     "parts": ("ReflectionNode",),
     "result": ("Result", "RunFailedError", "outcome"),

@@ -10,24 +10,24 @@ from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
-from reflectory import batching, goals, streaming
-from reflectory.as_tool import as_tool
-from reflectory.batching import Task
-from reflectory.building import build, with_settings
-from reflectory.chat import chat_graph
-from reflectory.checkpoints import open_saver
-from reflectory.goals import GoalResult
-from reflectory.intake import RunOptions, TaskOptions
+from reflectory.adapters.as_tool import as_tool
+from reflectory.adapters.chat import chat_graph
+from reflectory.checkpoints.savers import open_saver
+from reflectory.display.progress import shown
 from reflectory.ledger import Entry, Ledger
 from reflectory.levels.methods import Reflecting
-from reflectory.nodes.effects import Job, adrive, drive
-from reflectory.nodes.events import Event
-from reflectory.nodes.limits import Limits
-from reflectory.nodes.plan import Plan
-from reflectory.nodes.policy import Policy
-from reflectory.progress import shown
+from reflectory.nodes.data.events import Event
+from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.plans import Plan
+from reflectory.nodes.data.policy import Policy
+from reflectory.nodes.runtime.jobs import Job, adrive, drive
+from reflectory.options.building import build, with_settings
 from reflectory.result import Result, Results, T
-from reflectory.runner import Runner
+from reflectory.running import batching, goals, streaming
+from reflectory.running.batching import Task
+from reflectory.running.goals import GoalResult
+from reflectory.running.intake import RunOptions, TaskOptions
+from reflectory.running.launcher import Launcher
 from reflectory.settings import load_settings
 
 Model = str | Runnable[Any, Any]
@@ -109,7 +109,7 @@ class Agent(Reflecting[T], Generic[T]):
         given = {key: value for key, value in locals().items() if key != "self"}
         options = with_settings(given, load_settings(settings))
         self._setup = build(options)
-        self._runner = Runner(self._setup, open_saver(options["checkpointer"]))
+        self._launcher = Launcher(self._setup, open_saver(options["checkpointer"]))
 
     @property
     def name(self) -> str:
@@ -126,7 +126,7 @@ class Agent(Reflecting[T], Generic[T]):
 
         It adds one AIMessage, and `outcome(message)` gives that run's result.
         """
-        return chat_graph(self._setup, self._runner.saver)
+        return chat_graph(self._setup, self._launcher.saver)
 
     def run(self, task: str, **options: Unpack[RunOptions]) -> Result[T]:
         """Do a task. A failure comes back as a result that is not `ok`; only misuse raises.
@@ -154,14 +154,14 @@ class Agent(Reflecting[T], Generic[T]):
 
         With `accepted_only`, no draft is shown: there are only stages, the accepted text if any, and `Done`.
         """
-        state, live = self._runner.prepare(task, options)
-        job = self._runner.start(state, live, options.get("config"))
+        state, live = self._launcher.prepare(task, options)
+        job = self._launcher.start(state, live, options.get("config"))
         return streaming.stream(job, live, accepted_only=accepted_only)
 
     def astream(self, task: str, *, accepted_only: bool = False, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
         """`stream`, for `async for`."""
-        state, live = self._runner.prepare(task, options)
-        job = self._runner.start(state, live, options.get("config"))
+        state, live = self._launcher.prepare(task, options)
+        job = self._launcher.start(state, live, options.get("config"))
         return streaming.astream(job, live, accepted_only=accepted_only)
 
     def batch(
@@ -177,7 +177,7 @@ class Agent(Reflecting[T], Generic[T]):
         A task is text, or a mapping of "task" and options of its own. The progress bar shows in a terminal or a
         notebook unless `progress` says otherwise.
         """
-        return drive(batching.batch(self._runner, tasks, options, concurrency, progress))
+        return drive(batching.batch(self._launcher, tasks, options, concurrency, progress))
 
     async def abatch(
         self,
@@ -188,7 +188,7 @@ class Agent(Reflecting[T], Generic[T]):
         **options: Unpack[TaskOptions],
     ) -> Results[T]:
         """`batch`, without blocking the event loop."""
-        return await adrive(batching.batch(self._runner, tasks, options, concurrency, progress))
+        return await adrive(batching.batch(self._launcher, tasks, options, concurrency, progress))
 
     def resume(
         self,
@@ -211,7 +211,7 @@ class Agent(Reflecting[T], Generic[T]):
         """
         reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
-        return drive(self._runner.resume(thread_id, reply, options))
+        return drive(self._launcher.resume(thread_id, reply, options))
 
     async def aresume(
         self,
@@ -229,18 +229,18 @@ class Agent(Reflecting[T], Generic[T]):
         """`resume`, without blocking the event loop."""
         reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
-        return await adrive(self._runner.resume(thread_id, reply, options))
+        return await adrive(self._launcher.resume(thread_id, reply, options))
 
     def work_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:
         """Do a goal's tasks in order, one run each, until one does not succeed. Call it again to go on from there.
 
         A goal without tasks is first broken into at most `max_tasks`. Each run sees the earlier tasks' results.
         """
-        return drive(goals.work_on(self._runner, goal_id, max_tasks, options))
+        return drive(goals.work_on(self._launcher, goal_id, max_tasks, options))
 
     async def awork_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:
         """`work_on`, without blocking the event loop."""
-        return await adrive(goals.work_on(self._runner, goal_id, max_tasks, options))
+        return await adrive(goals.work_on(self._launcher, goal_id, max_tasks, options))
 
     def feedback(
         self,
@@ -261,15 +261,15 @@ class Agent(Reflecting[T], Generic[T]):
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> BaseTool:
         """This agent as a LangChain tool. A run that is not `ok` reaches the caller as a tool error."""
-        return as_tool(self._runner, name, description)
+        return as_tool(self._launcher, name, description)
 
     def _start(self, task: str, options: RunOptions) -> Job[Result[Any]]:
-        state, live = self._runner.prepare(task, options)
+        state, live = self._launcher.prepare(task, options)
         with shown(live, options.get("progress")):
-            return (yield from self._runner.start(state, live, options.get("config")))
+            return (yield from self._launcher.start(state, live, options.get("config")))
 
     def _repr_html_(self) -> str:
-        from reflectory.display import agent_html
+        from reflectory.display.pages import agent_html
 
         return agent_html(self)
 

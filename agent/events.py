@@ -1,6 +1,6 @@
 """The events of `Agent.stream`. Tell them apart by class, or by `event.type`."""
 
-from reflectory.nodes.events import (
+from reflectory.nodes.data.events import (
     Done,
     Evaluated,
     Event,

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.records import Attempt, IssueKind, StopReason, Strategy, best_attempt
+from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason, Strategy, best_attempt
 from reflectory.nodes.state import WorkflowState
 
 try:

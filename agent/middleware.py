@@ -12,9 +12,9 @@ from langgraph.config import get_config
 from reflectory.agent import Agent
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.nodes.effects import adrive, drive
-from reflectory.nodes.setup import Setup
-from reflectory.nodes.speaker import Speaker
+from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.runtime.jobs import adrive, drive
+from reflectory.nodes.runtime.setup import Setup
 from reflectory.parts import run_id_at
 
 
@@ -26,7 +26,7 @@ try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest, hook_config
     from langchain.agents.middleware.types import PrivateStateAttr
 
-    from reflectory.turns import STORED, Turn, has_last_word
+    from reflectory.adapters.turns import STORED, Turn, has_last_word
 except ImportError as error:
     raise _MissingExtraError("The middleware needs LangChain. Run: pip install 'reflectory[middleware]'") from error
 

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 
-from reflectory import intake
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes import routing
-from reflectory.nodes.effects import Job
-from reflectory.nodes.executor import execute
-from reflectory.nodes.journal import saver_in
-from reflectory.nodes.node import Body, JobNode, stage
-from reflectory.nodes.planner import plan
+from reflectory.nodes.data.attempts import Execution
+from reflectory.nodes.execute import execute
+from reflectory.nodes.plan import plan
 from reflectory.nodes.recall import recall
 from reflectory.nodes.record import record
-from reflectory.nodes.records import Execution
 from reflectory.nodes.reflection.phases import reflect
-from reflectory.nodes.run import Live, Update
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.node import Body, JobNode, stage
+from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.state import WorkflowState
-from reflectory.nodes.watcher import quietly
+from reflectory.nodes.tools.watcher import quietly
 from reflectory.result import Result, RunFailedError, result_of
+from reflectory.running import intake
 
 if TYPE_CHECKING:
     from reflectory.agent import Agent

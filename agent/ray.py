@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from reflectory.agent import Agent
-from reflectory.arguments import as_label
-from reflectory.batch_worker import BatchWorker, Order, orders_of
-from reflectory.batching import Task, progress_bar, shared_options
-from reflectory.intake import TaskOptions
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.nodes.failures import describe
-from reflectory.nodes.run import log
+from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.runtime.run import log
+from reflectory.options.arguments import as_label
 from reflectory.result import Result, Results, T, failed
+from reflectory.running.batch_worker import BatchWorker, Order, orders_of
+from reflectory.running.batching import Task, progress_bar, shared_options
+from reflectory.running.intake import TaskOptions
 
 try:
     import ray

@@ -12,12 +12,13 @@ from typing_extensions import TypeVar
 
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.nodes import budget
-from reflectory.nodes.plan import Plan
+from reflectory.ledger.text import clip
+from reflectory.nodes.data.attempts import Attempt, Reflection, Status, StopReason, Usage, reported
+from reflectory.nodes.data.plans import Plan
+from reflectory.nodes.data.values import as_json
 from reflectory.nodes.record import is_verified
-from reflectory.nodes.records import Attempt, Reflection, Status, StopReason, Usage, as_json
 from reflectory.nodes.reflection.checking import as_typed
-from reflectory.nodes.reflection.summarize import LABELS, reported
+from reflectory.nodes.reflection.summarize import LABELS
 from reflectory.nodes.state import Recalled, WorkflowState
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Attempts(list[Attempt]):
         return attempts_frame(self)
 
     def _repr_html_(self) -> str:
-        from reflectory.display import attempts_html
+        from reflectory.display.pages import attempts_html
 
         return attempts_html(self)
 
@@ -113,7 +114,7 @@ class Result(Generic[T]):
             return ""
         causes = [self.question, self.best and self.best.feedback, *self.errors[-1:]]
         causes += [issue.message for issue in self.reflection.issues]
-        return budget.clip(next((cause for cause in causes if isinstance(cause, str) and cause), ""), 1000)
+        return clip(next((cause for cause in causes if isinstance(cause, str) and cause), ""), 1000)
 
     def unwrap(self) -> T:
         """The output, or `RunFailedError` unless the run is `ok`."""
@@ -132,7 +133,7 @@ class Result(Generic[T]):
         return self.attempts.to_dataframe()
 
     def _repr_html_(self) -> str:
-        from reflectory.display import result_html
+        from reflectory.display.pages import result_html
 
         return result_html(self)
 
@@ -141,7 +142,7 @@ class Result(Generic[T]):
 
     def __repr__(self) -> str:
         try:
-            output = budget.clip(repr(self.output), 200)
+            output = clip(repr(self.output), 200)
         except Exception:  # Such as an int with more digits than Python will print.
             output = f"<{type(self.output).__name__}>"
         return f"Result(status='{self.status}', stop_reason='{self.stop_reason}', score={self.score}, output={output})"
@@ -160,7 +161,7 @@ class Results(list[Result[T]], Generic[T]):
         return results_frame(self, rows)
 
     def _repr_html_(self) -> str:
-        from reflectory.display import results_html
+        from reflectory.display.pages import results_html
 
         return results_html(self)
 

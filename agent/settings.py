@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
-from reflectory.setting_values import KINDS, SECTIONS
+from reflectory.options.setting_values import KINDS, SECTIONS
 
 __all__ = ["Settings", "load_settings"]
 

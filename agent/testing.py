@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from pydantic import BaseModel, Field
 
 from reflectory.ledger.errors import ReflectoryError
-from reflectory.nodes.budget import estimate
+from reflectory.ledger.text import estimate
 
 __all__ = ["ScriptExhaustedError", "ScriptedModel"]
 

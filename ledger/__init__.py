@@ -7,9 +7,9 @@ from reflectory.ledger.errors import LedgerError, NotFoundError, ReflectoryError
 
 if TYPE_CHECKING:
     from reflectory.ledger.entry import Entry
+    from reflectory.ledger.learning.lessons import Lesson
+    from reflectory.ledger.learning.recall import Memory
     from reflectory.ledger.ledger import Ledger
-    from reflectory.ledger.lessons import Lesson
-    from reflectory.ledger.recall import Memory
     from reflectory.ledger.stats import Stats
     from reflectory.ledger.verification import Verification
 
@@ -30,8 +30,8 @@ __all__ = [
 _MODULES = {
     "Entry": "entry",
     "Ledger": "ledger",
-    "Lesson": "lessons",
-    "Memory": "recall",
+    "Lesson": "learning.lessons",
+    "Memory": "learning.recall",
     "Stats": "stats",
     "Verification": "verification",
 }

@@ -6,16 +6,16 @@ from datetime import date, datetime
 from types import EllipsisType
 from typing import TYPE_CHECKING, Literal, Self
 
-from reflectory.ledger.embedding import Embedder, Embeddings
 from reflectory.ledger.entry import stamp
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.learning import Learning, given
+from reflectory.ledger.learning.embedding import Embedder, Embeddings
+from reflectory.ledger.learning.learner import Learning, given
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
-from reflectory.ledger.loop.planning import Planning
-from reflectory.ledger.spreadsheet import export_csv
+from reflectory.ledger.schedule.planning import Planning
 from reflectory.ledger.stats import Stats, summarize
 from reflectory.ledger.stores.memory import MemoryStore
-from reflectory.ledger.transfer import export_folder, load
+from reflectory.ledger.transfer.copying import export_folder, load
+from reflectory.ledger.transfer.spreadsheet import export_csv
 from reflectory.ledger.verification import Verification, verify
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from reflectory.nodes.effects import Job
-from reflectory.nodes.journal import Journal
-from reflectory.nodes.limits import MAX_TASK_CHARS
-from reflectory.nodes.records import Status, StopReason, Strategy, as_json, as_text
-from reflectory.nodes.reflection.summarize import reported
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.data.attempts import Status, StopReason, Strategy, reported
+from reflectory.nodes.data.limits import MAX_TASK_CHARS
+from reflectory.nodes.data.values import as_json, as_text
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Grant, Pending, WorkflowState
+from reflectory.nodes.tools.journal import Journal
 
 KIND = "reflectory.ask"
 

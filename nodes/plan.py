@@ -1,193 +1,141 @@
-"""Plans: steps, the references between them, and what makes a plan valid."""
+"""The plan node. One path makes the first plan and every later change of it."""
 
-import graphlib
-import re
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from reflectory.ledger.errors import UsageError
-from reflectory.nodes.limits import MAX_PLAN_STEPS
-from reflectory.nodes.parsing import explain
-from reflectory.nodes.records import Record, Value, as_text
+from reflectory.ledger.text import clip
+from reflectory.nodes.data.attempts import IssueKind, StepResult, Strategy
+from reflectory.nodes.data.events import Planned
+from reflectory.nodes.data.plans import DIRECT, Plan, PlanError, Step, renamed, validate
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm import briefing, sources
+from reflectory.nodes.llm.call import call_for_json, size_of
+from reflectory.nodes.llm.failures import issue_from
+from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.workers import plan_format
 
-ANSWER = "answer"
-_INDEX = r"""\[(?:-?\d+|"[^"]+"|'[^']+')\]"""
-_REFERENCE = re.compile(rf"\$\{{([\w-]+)((?:\.[\w-]+|{_INDEX})*)\}}|\$([A-Za-z_]\w*)((?:\.\w+|{_INDEX})*)")
-_KEY = re.compile(rf"\.[\w-]+|{_INDEX}")
+_RESULT_CHARS = 4000
 
 
-class PlanError(UsageError):
-    """A plan that cannot run."""
-
-
-class _Strict(Record):
-    model_config = ConfigDict(extra="forbid")
-
-    def __init__(self, **fields: Any) -> None:
+def plan(run: Run) -> Job[Update]:
+    state, given = run.state, run.setup.plan
+    made = state.plan
+    if made is None and given is not True:
+        made = given if isinstance(given, Plan) else DIRECT
+    elif isinstance(run.worker, Speaker) and made != DIRECT and _needs_planning(run):
+        pending = state.pending.model_copy(update={"rounds": state.pending.rounds + 1})
         try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            raise PlanError(f"{type(self).__name__} is not valid: {explain(error)}") from None
+            made = yield from _ask_planner(run)
+        except Exception as error:
+            return {"pending": pending.model_copy(update={"planner_error": issue_from(error, "The planner failed")})}
+        run.emit(Planned(made))
+        return {"plan": made, "pending": pending}
+    if made is not None and state.plan is None:
+        run.emit(Planned(made))
+    return {"plan": made}
 
 
-class Step(_Strict):
-    """A call of `tool` with `args`, or a model step that follows `instruction`.
-
-    In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` or `"$s1[0]"` for a part of it. A step
-    waits for the steps that it refers to and for those in `depends_on`. The run can succeed without an `optional`
-    step.
-    """
-
-    id: str
-    tool: str | None = None
-    args: dict[str, Value] = Field(default_factory=dict)
-    instruction: str = ""
-    depends_on: list[str] = Field(default_factory=list)
-    optional: bool = False
-
-    def __str__(self) -> str:
-        if self.tool:
-            return f"{self.tool}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
-        return self.instruction or "answer the task"
-
-    def needs(self, ids: Sequence[str]) -> list[str]:
-        referred = [name for name in _named([self.args, self.instruction]) if name in ids]
-        return list(dict.fromkeys([*self.depends_on, *referred]))
+def _needs_planning(run: Run) -> bool:
+    state = run.state
+    if state.plan is None or state.plan.more or state.plan.missing:
+        return True
+    failed = [step.error for step in _results(run) if step.error]
+    if state.pending.strategy is Strategy.HINT and all(e.kind is IssueKind.UNKNOWN_OUTCOME for e in failed) and failed:
+        return False
+    rethink = state.pending.strategy in (Strategy.REASSIGN, Strategy.HINT) and run.setup.plan is True
+    return bool(failed) or rethink
 
 
-class Plan(_Strict):
-    """The steps before the answer. `missing` names what the planner lacks; `more` asks to plan again afterwards."""
-
-    steps: list[Step] = Field(default_factory=list)
-    missing: list[str] = Field(default_factory=list)
-    more: bool = False
-
-    def __init__(self, steps: Sequence[Step | Mapping[str, Any]] = (), **fields: Any) -> None:
-        super().__init__(steps=steps, **fields)
-
-    @property
-    def ids(self) -> list[str]:
-        return [step.id for step in self.steps]
+def _results(run: Run) -> list[StepResult]:
+    return run.state.execution.steps if run.state.execution else []
 
 
-DIRECT = Plan([Step(id=ANSWER)])
+def _ask_planner(run: Run) -> Job[Plan]:
+    state, tools, results = run.state, run.setup.allowed_tools, _results(run)
+    mode = state.pending.strategy.value if state.pending.rounds == 0 else "continue"
+    opening = run.setup.prompts.render(
+        "planner", instructions=briefing.instructions(run), tools=[plan_format.signature(t) for t in tools.values()]
+    )
+    known = {step.id: step for step in state.plan.steps} if state.plan else {}
+    render = functools.partial(
+        run.setup.prompts.render,
+        "plan",
+        task=state.task,
+        lessons=briefing.recalled(run, "lesson"),
+        hints=state.hints,
+        feedback=briefing.feedback(run, state.attempts[-1]) if state.attempts and mode != "adjust" else "",
+        mode=mode,
+        next_id=next(f"s{n}" for n in itertools.count(len(known) + 1) if f"s{n}" not in known),
+    )
+
+    def prompt(room: int) -> list[BaseMessage]:
+        chars = min(_RESULT_CHARS, max(room * 2 // max(len(results), 1), 100))
+        progress = "\n".join(_progress(known[result.id], result, chars) for result in results if result.id in known)
+        bare = [SystemMessage(opening), HumanMessage(render(sources="", progress=progress))]
+        listed = sources.as_one_text(run, [], (room - size_of(bare)) // 2)  # The answer reads them again.
+        return [bare[0], HumanMessage(render(sources=listed, progress=progress))]
+
+    def read(reply: dict[str, Any]) -> Plan:
+        made = merged(state.plan, results, plan_format.read(reply), adjusting=mode == "adjust")
+        _refuse_disallowed(made, run.setup.tools, tools)
+        validate(made, tools)
+        return made
+
+    schema, variation = plan_format.schema(tools), briefing.variation(run)
+    return (yield from call_for_json(run, run.speaker, prompt, read, phase="plan", schema=schema, variation=variation))
 
 
-def validate(plan: Plan, tools: Mapping[str, BaseTool]) -> None:
-    """Raise `PlanError` unless every step can run."""
-    if len(plan.steps) > MAX_PLAN_STEPS:
-        raise PlanError(f"The plan has {len(plan.steps)} steps and the limit is {MAX_PLAN_STEPS}. Split the task.")
-    ids = plan.ids
-    for step in plan.steps:
-        if ids.count(step.id) > 1:
-            raise PlanError(f"Two steps have the id {step.id!r}. Give each its own.")
-        if unknown := [name for name in step.depends_on if name not in ids] + _dangling(step, ids):
-            raise PlanError(f"Step {step.id} needs step {unknown[0]!r}, which is not in the plan ({', '.join(ids)}).")
-        if step.tool is None and not step.instruction.strip():
-            raise PlanError(f"Step {step.id} has neither a tool nor an instruction. Give it one.")
-        if step.tool is not None and step.tool not in tools:
-            raise PlanError(f"Step {step.id} uses the unknown tool {step.tool!r}. Tools: {', '.join(tools) or 'none'}.")
-        if step.tool is not None:
-            _validate_args(step, tools[step.tool], ids)
-    try:
-        graphlib.TopologicalSorter({step.id: step.needs(ids) for step in plan.steps}).prepare()
-    except graphlib.CycleError as error:
-        raise PlanError(f"The plan has a cycle: {' -> '.join(error.args[1])}. Remove one of these links.") from None
+def merged(old: Plan | None, results: Sequence[StepResult], new: Plan, *, adjusting: bool) -> Plan:
+    """The plan after a change: finished steps stay, whatever the planner wrote."""
+    if old is None:
+        return new
+    finished = {result.id for result in results if result.ok}
+    if adjusting and (adjusted := _adjusted(old, {result.id for result in results if result.error}, new)):
+        return adjusted
+    kept = [step for step in old.steps if step.id in finished]
+    taken = {*old.ids, *new.ids}
+    fresh_ids = (f"s{n}" for n in itertools.count(1) if f"s{n}" not in taken)
+    names: dict[str, str] = {}
+    added: list[Step] = []
+    for written in new.steps:
+        step = renamed(written, names)
+        same = next(
+            (k for k in kept if (k.tool, k.args, k.instruction) == (step.tool, step.args, step.instruction)), None
+        )
+        names[step.id] = same.id if same else next(fresh_ids) if step.id in finished else step.id
+        if not same:
+            added.append(step.model_copy(update={"id": names[step.id]}))
+    if not added and not new.missing and any(r.error and not r.optional for r in results):
+        # Dropping the failed work would make the run look like a success.
+        raise PlanError(
+            'A step failed and nothing replaces it. Plan another way, or name what is lacking in "missing".'
+        )
+    return Plan([*kept, *added], missing=new.missing, more=new.more and bool(added))
 
 
-def resolve(value: Any, results: Mapping[str, Any]) -> Any:
-    """`value` with references replaced. A whole-string reference keeps the result's type."""
-
-    def fill(match: re.Match[str], whole: bool) -> Any:
-        name, path = match[1] or match[3], match[2] or match[4] or ""
-        if name not in results:
-            return match[0]
-        found = results[name]
-        for key in _KEY.findall(path):
-            found = _field(found, key.strip(".[]").strip("'\""), match[0])
-        return found if whole else as_text(found)
-
-    return _substitute(value, fill)
+def _adjusted(old: Plan, failed: set[str], new: Plan) -> Plan | None:
+    offers, steps = list(new.steps), []
+    for step in old.steps:
+        alike = [offer for offer in offers if step.id in failed and step.tool and offer.tool == step.tool]
+        if offer := next((offer for offer in alike if offer.id == step.id), alike[0] if alike else None):
+            offers.remove(offer)
+        steps.append(step.model_copy(update={"args": offer.args}) if offer else step)
+    return Plan(steps, more=old.more) if len(offers) < len(new.steps) else None
 
 
-def pointing(instruction: str, results: Mapping[str, Any], numbers: Mapping[str, int]) -> str:
-    """An instruction whose references point at numbered sources, so that a tool's text never becomes part of it."""
-
-    def fill(match: re.Match[str]) -> str:
-        name, path = match[1] or match[3], match[2] or match[4] or ""
-        if name not in results:
-            return match[0]
-        if isinstance(found := resolve(match[0], results), int | float):
-            return as_text(found)
-        return f"{path.removeprefix('.')} in source [{numbers[name]}]" if path else f"source [{numbers[name]}]"
-
-    return _REFERENCE.sub(fill, instruction)
+def _refuse_disallowed(made: Plan, every: Mapping[str, BaseTool], allowed: Mapping[str, BaseTool]) -> None:
+    for step in made.steps:
+        if step.tool in every and step.tool not in allowed:
+            raise PlanError(f"The policy does not allow the tool {step.tool!r}. Tools: {', '.join(allowed) or 'none'}.")
 
 
-def renamed(step: Step, names: Mapping[str, str]) -> Step:
-    """The step under new ids, its references included."""
-
-    def fill(match: re.Match[str], whole: bool) -> str:
-        name = match[1] or match[3]
-        return match[0].replace(name, names.get(name, name), 1)
-
-    args, instruction = _substitute([step.args, step.instruction], fill)
-    after = [names.get(name, name) for name in step.depends_on]
-    return step.model_copy(update={"args": args, "instruction": instruction, "depends_on": after})
-
-
-def _substitute(value: Any, fill: Callable[[re.Match[str], bool], Any]) -> Any:
-    if isinstance(value, str):
-        if whole := _REFERENCE.fullmatch(value):
-            return fill(whole, True)
-        return _REFERENCE.sub(lambda match: fill(match, False), value)
-    if isinstance(value, dict):
-        return {key: _substitute(item, fill) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_substitute(item, fill) for item in value]
-    return value
-
-
-def _field(value: Any, key: str, reference: str) -> Any:
-    if isinstance(value, Mapping) and key in value:
-        return value[key]
-    if isinstance(value, list | tuple) and key.removeprefix("-").isdecimal() and -len(value) <= int(key) < len(value):
-        return value[int(key)]
-    if not key.startswith("_") and key in getattr(value, "__dict__", ()):
-        return getattr(value, key)
-    raise ValueError(f"{reference} finds no {key!r} in {as_text(value)[:200]}")
-
-
-def _dangling(step: Step, ids: Sequence[str]) -> list[str]:
-    """References that look like a step's id (`$s9`), as `$HOME` does not, and name no step."""
-    return [name for name in _named(step.args) if name not in ids and re.fullmatch(r"s\d+", name)]
-
-
-def _named(value: Any) -> list[str]:
-    found = []
-
-    def note(match: re.Match[str], whole: bool) -> str:
-        found.append(match[1] or match[3])
-        return match[0]
-
-    _substitute(value, note)
-    return found
-
-
-def _validate_args(step: Step, tool: BaseTool, ids: Sequence[str]) -> None:
-    schema = tool.tool_call_schema
-    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
-        return
-    takes = list(tool.args)
-    if unknown := [name for name in step.args if name not in takes and "kwargs" not in takes]:
-        raise PlanError(f"Step {step.id}: {tool.name} has no argument {unknown[0]!r}. It takes: {', '.join(takes)}.")
-    later = {name for name, value in step.args.items() if Step(id="", args={name: value}).needs(ids)}
-    try:
-        schema.model_validate(step.args)
-    except ValidationError as error:
-        if wrong := [problem for problem in error.errors() if problem["loc"] and problem["loc"][0] not in later]:
-            where = ".".join(map(str, wrong[0]["loc"]))
-            raise PlanError(f"Step {step.id}: argument {where!r} of {tool.name}: {wrong[0]['msg']}.") from None
+def _progress(step: Step, result: StepResult, chars: int) -> str:
+    detail = result.error.message if result.error else as_text(result.output) if result.ok else ""
+    return f"{step.id} {clip(str(step), 400)} {result.status}: {clip(detail, chars)}".removesuffix(": ")

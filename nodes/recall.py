@@ -3,10 +3,10 @@
 import functools
 import uuid
 
-from reflectory.nodes.effects import Call, Job
-from reflectory.nodes.failures import describe
-from reflectory.nodes.journal import saver_in
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Recalled
 
 RECALL_TOKENS = 400

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflectory.ledger.index import CONTEXT
-from reflectory.nodes import ladder
-from reflectory.nodes.effects import Call, Job
-from reflectory.nodes.failures import describe
-from reflectory.nodes.policy import Policy
+from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy, reported, says_what_to_change
+from reflectory.nodes.data.policy import Policy
+from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.recall import glimpse, is_quick, run_id
-from reflectory.nodes.records import Attempt, StopReason, Strategy
-from reflectory.nodes.reflection.summarize import reported
-from reflectory.nodes.run import Run, Update, log
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import WorkflowState
 
 _LESSON_CHARS = 300
@@ -31,7 +29,7 @@ def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str
     passed = {verdict.name for verdict in best.verdicts if verdict.passed} - {"judge"}
     for attempt in reversed(attempts[: best.number - 1]):
         mended = [verdict for verdict in attempt.verdicts if not verdict.passed and verdict.name in passed]
-        if ladder.says_what_to_change(attempt.model_copy(update={"verdicts": mended})):
+        if says_what_to_change(attempt.model_copy(update={"verdicts": mended})):
             said = " ".join(verdict.feedback for verdict in mended)
             return f"An earlier answer was rejected: {policy.excerpt(' '.join(said.split()), _LESSON_CHARS)}"
     return None

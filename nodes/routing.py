@@ -2,8 +2,8 @@
 
 from langgraph.constants import END
 
-from reflectory.nodes.limits import MAX_PLAN_ROUNDS
-from reflectory.nodes.records import StopReason, Strategy
+from reflectory.nodes.data.attempts import StopReason, Strategy
+from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS
 from reflectory.nodes.state import WorkflowState
 
 

@@ -5,25 +5,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, field_validator
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.channel import AnyText, AsJson
-from reflectory.nodes.limits import Limits
-from reflectory.nodes.plan import Plan
-from reflectory.nodes.records import (
-    Attempt,
-    Exchange,
-    Execution,
-    Issue,
-    Record,
-    Reflection,
-    Strategy,
-    Usage,
-    Value,
-)
+from reflectory.nodes.data.attempts import Attempt, Exchange, Execution, Issue, Reflection, Strategy, Usage
+from reflectory.nodes.data.channels import AnyText, AsJson
+from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.plans import Plan
+from reflectory.nodes.data.values import Frozen, Value
 
 STATE_VERSION = 1
 
 
-class Request(Record):
+class Request(Frozen):
     """What the caller asked for besides the task. `limits` and `threshold` default to the agent's."""
 
     run_id: str = ""
@@ -40,7 +31,7 @@ class Request(Record):
     draft: Value = None
 
 
-class Recalled(Record):
+class Recalled(Frozen):
     id: str
     kind: str
     task: str
@@ -48,7 +39,7 @@ class Recalled(Record):
     similarity: float = 0.0
 
 
-class Effect(Record):
+class Effect(Frozen):
     """A tool call in the journal. `begun` with nothing after it is an unknown outcome."""
 
     tool: str
@@ -58,7 +49,7 @@ class Effect(Record):
     serial: int = 0
 
 
-class Grant(Record):
+class Grant(Frozen):
     """What had been spent when a person gave the run fresh limits."""
 
     attempts: int
@@ -66,7 +57,7 @@ class Grant(Record):
     seconds: float
 
 
-class Pending(Record):
+class Pending(Frozen):
     """What is known of the attempt under way."""
 
     strategy: Strategy = Strategy.FIRST
@@ -77,7 +68,7 @@ class Pending(Record):
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
 
 
-class Spent(Record):
+class Spent(Frozen):
     usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0
     errors: list[str] = Field(default_factory=list)

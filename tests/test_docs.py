@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from reflectory import building
+from reflectory.options import building
 from reflectory.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent

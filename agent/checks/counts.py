@@ -8,7 +8,7 @@ from typing import Any, Self
 from reflectory.checks import reading
 from reflectory.checks.making import PASS, compiled, fail, finder, plural, texts, whole_number
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, Verdict
+from reflectory.nodes.data.checks import Check, Verdict
 
 
 @dataclass(frozen=True)

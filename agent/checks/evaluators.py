@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, CheckError, Verdict
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
 
 
 def _parameters(fn: Any) -> Mapping[str, inspect.Parameter]:

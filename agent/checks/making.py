@@ -9,7 +9,7 @@ from typing import Any
 
 from reflectory.checks.reading import UNSPACED, normalized
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, Verdict
+from reflectory.nodes.data.checks import Check, Verdict
 
 PASS = Verdict(True)
 

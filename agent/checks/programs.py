@@ -14,7 +14,7 @@ from reflectory.checks.extraction import extract_code
 from reflectory.checks.making import PASS, fail, time_limit, whole_number
 from reflectory.checks.processes import FILE_BYTES, Ended, bubblewrap, run_python
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, CheckError, Verdict
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
 
 _MOST_FAILURES = 3
 _MOST_PROCESSES = 256

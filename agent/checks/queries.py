@@ -13,7 +13,7 @@ from reflectory.checks.extraction import extract_sql
 from reflectory.checks.making import PASS, fail, time_limit
 from reflectory.checks.reading import excerpt
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, CheckError, Verdict
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
 
 if TYPE_CHECKING:
     import sqlite3

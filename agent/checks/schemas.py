@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from reflectory.checks.making import PASS, fail, preset
 from reflectory.checks.reading import as_text, blocks, excerpt
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.check import Check, CheckError, Verdict
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
 
 _MOST_ERRORS = 5
 

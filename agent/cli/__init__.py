@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reflectory.cli.output import say
+from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 COMMANDS: tuple[str, ...] = (

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from reflectory.cli.options import JsonOption, LedgerOption, NameFilter, ScopeFilter, filters, open_ledger
-from reflectory.cli.output import one_line, print_json, say
+from reflectory.display.terminal import one_line, print_json, say
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such as R-007.")]
 Scope = Annotated[str | None, typer.Option(help="The run's scope, if it has one.")]

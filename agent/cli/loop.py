@@ -9,8 +9,8 @@ import typer
 
 from reflectory.cli.loop_views import show_agenda, show_completion, show_entry, show_list, show_profile
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
-from reflectory.cli.output import print_json, say
 from reflectory.cli.transfer import write_calendar
+from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import UsageError
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An entry's id, such as S-001.")]

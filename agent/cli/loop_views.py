@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
-from reflectory.cli.output import one_line, print_json, print_table, say
+from reflectory.display.terminal import one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
     from reflectory.ledger.entry import Entry
-    from reflectory.ledger.loop.agenda import Agenda
-    from reflectory.ledger.loop.reflecting import Completion
+    from reflectory.ledger.schedule.agenda import Agenda
+    from reflectory.ledger.schedule.reflecting import Completion
 
 
 def show_entry(entry: "Entry", as_json: bool) -> None:
@@ -54,8 +54,8 @@ def show_completion(completion: "Completion") -> None:
 
 
 def show_profile(entry: "Entry", as_json: bool) -> None:
-    from reflectory.ledger.loop.notation import write_clock, write_hours
-    from reflectory.ledger.loop.profile import read_profile
+    from reflectory.ledger.schedule.notation import write_clock, write_hours
+    from reflectory.ledger.schedule.profile import read_profile
 
     if as_json:
         print_json(entry)

@@ -14,7 +14,7 @@ from reflectory.cli.options import (
     filters,
     open_ledger,
 )
-from reflectory.cli.output import one_line, print_json, print_json_list, print_table, say
+from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
 from reflectory.ledger.entry import Entry, read_time
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.index import amount, records

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from reflectory.cli import options
-from reflectory.cli.output import say
+from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 MOST_RUNS = 20_000

@@ -9,7 +9,7 @@ import typer
 
 from reflectory.cli.loading import python_object, text_of
 from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption
-from reflectory.cli.output import print_json, say
+from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.ledger.text import safe
 
@@ -69,8 +69,9 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Do a task, check it, retry, and record the run. Exits with 1 if it is not ok, and 3 if it is paused."""
-    from reflectory import Limits, intake
-    from reflectory.arguments import as_checks, as_criteria, as_threshold
+    from reflectory import Limits
+    from reflectory.options.arguments import as_checks, as_criteria, as_threshold
+    from reflectory.running import intake
 
     # All that can be refused is read before a model is loaded.
     text = intake.as_task(text_of(task) if task == "-" else task)
@@ -111,7 +112,7 @@ def resume(
     as_json: JsonOption = False,
 ) -> None:
     """Go on with a paused run or, with no reply, a crashed one. Give the agent and checks that the run had."""
-    from reflectory.narration import narrate
+    from reflectory.display.narration import narrate
 
     reply: dict[str, Any] = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
     checks = [python_object(spec, "--check") for spec in check or ()]

@@ -14,7 +14,7 @@ from reflectory.cli.options import (
     filters,
     open_ledger,
 )
-from reflectory.cli.output import print_json, print_table, say
+from reflectory.display.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
     from reflectory.ledger import Stats

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
-from reflectory.cli.output import print_json, say
+from reflectory.display.terminal import print_json, say
 from reflectory.ledger.entry import IMPORTED
 from reflectory.ledger.location import refuse_foreign
 

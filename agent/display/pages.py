@@ -7,9 +7,10 @@ from reflectory.display.difference import difference
 from reflectory.display.drawing import graph_svg
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
-from reflectory.nodes.plan import DIRECT
-from reflectory.nodes.records import Attempt, Issue, IssueKind, StopReason, as_text
-from reflectory.nodes.speaker import Speaker
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
+from reflectory.nodes.data.plans import DIRECT
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm.speaker import Speaker
 
 if TYPE_CHECKING:
     from reflectory.agent import Agent

@@ -5,17 +5,18 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from reflectory.arguments import listed
 from reflectory.ledger.errors import UsageError
 from reflectory.levels import reviewing
 from reflectory.levels.results import ActionDecision, ActionReview
 from reflectory.levels.subjects import has_failed, task_of
-from reflectory.nodes.effects import Job
-from reflectory.nodes.records import Attempt, as_json
+from reflectory.nodes.data.attempts import Attempt
+from reflectory.nodes.data.values import as_json
 from reflectory.nodes.reflection import reviewers
-from reflectory.nodes.run import Run
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run
+from reflectory.options.arguments import listed
 from reflectory.result import Result
-from reflectory.runner import Runner
+from reflectory.running.launcher import Launcher
 
 _CHOICES = (ActionDecision.RETRY_WITH_CHANGES, ActionDecision.TRY_DIFFERENT_APPROACH, ActionDecision.CONTINUE)
 
@@ -29,7 +30,7 @@ def decide(said: ActionDecision | None, *, failed: bool, repeated: bool, broken:
     return ActionDecision.UNDECIDED if said is None or broken else said
 
 
-def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ActionReview]:
+def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ActionReview]:
     given = _actions(subject)
     if not given:
         raise UsageError("There are no actions to reflect on. Give a list of them, or of messages, or a Result.")
@@ -50,7 +51,9 @@ def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str,
         lesson = " ".join(reviewers.screened_texts(run, reply.get("lesson")))
         return ActionReview(decision=decision, lesson=lesson, **reviewing.written(run, reply, findings, lesson))
 
-    return (yield from reviewing.metered(reviewing.for_critic(runner, "agent"), task_of(subject, task), options, body))
+    return (
+        yield from reviewing.metered(reviewing.for_critic(launcher, "agent"), task_of(subject, task), options, body)
+    )
 
 
 def _actions(subject: Any) -> Sequence[Any]:

@@ -6,14 +6,14 @@ from typing import Any, Generic, Literal, TypedDict, Unpack, overload
 
 from langchain_core.runnables import RunnableConfig
 
-from reflectory.arguments import one_of
 from reflectory.ledger.errors import UsageError
 from reflectory.levels import actions, orchestration, refining, workflow
 from reflectory.levels.results import ActionReview, Refinement, ResultReview, WorkflowReview
-from reflectory.nodes.effects import Job, adrive, drive
-from reflectory.nodes.limits import Limits
+from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.runtime.jobs import Job, adrive, drive
+from reflectory.options.arguments import one_of
 from reflectory.result import T
-from reflectory.runner import Runner
+from reflectory.running.launcher import Launcher
 
 _LEVELS = {
     "prompt": refining.refine,
@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
 class Reflecting(Generic[T]):
     """The part of `Agent` that reflects on work done elsewhere."""
 
-    _runner: Runner
+    _launcher: Launcher
 
     @overload
     def reflect(self, subject: Any, *, level: Literal["prompt"] = ..., **options: Unpack[Options]) -> Refinement[T]: ...
@@ -82,8 +82,8 @@ class Reflecting(Generic[T]):
         return await adrive(self._reflect(subject, level, dict(options)))
 
     @functools.cached_property
-    def _reviser(self) -> Runner:
-        return refining.reviser(self._runner.setup)
+    def _reviser(self) -> Launcher:
+        return refining.reviser(self._launcher.setup)
 
     def _reflect(self, subject: Any, level: str, options: dict[str, Any]) -> Job[Any]:
         one_of("level", level, tuple(_LEVELS))

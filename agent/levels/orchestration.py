@@ -6,15 +6,15 @@ from typing import Any
 from reflectory.levels import reviewing
 from reflectory.levels.results import ResultDecision, ResultReview
 from reflectory.levels.subjects import as_execution, task_of
-from reflectory.nodes.effects import Job
-from reflectory.nodes.node import stage
-from reflectory.nodes.records import Attempt, IssueKind, StopReason
+from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason
 from reflectory.nodes.reflection.analyze import analyze
 from reflectory.nodes.reflection.evaluate import evaluate
 from reflectory.nodes.reflection.improve import improvements_of
-from reflectory.nodes.run import Run
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.node import stage
+from reflectory.nodes.runtime.run import Run
 from reflectory.result import Result
-from reflectory.runner import Runner
+from reflectory.running.launcher import Launcher
 
 REASSIGN_BELOW = 0.3
 
@@ -31,7 +31,7 @@ def decide(attempt: Attempt, *, looped: bool) -> ResultDecision:
     return ResultDecision.REASSIGN if far_off or looped else ResultDecision.REVISE
 
 
-def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ResultReview]:
+def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ResultReview]:
     def body(run: Run) -> Job[ResultReview]:
         state = run.state.model_copy(update={"execution": as_execution(subject)})
         for name, phase in (("evaluate", evaluate), ("analyze", analyze)):
@@ -53,4 +53,4 @@ def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str,
             seconds=state.spent.seconds,
         )
 
-    return (yield from reviewing.metered(runner, task_of(subject, task), options, body))
+    return (yield from reviewing.metered(launcher, task_of(subject, task), options, body))

@@ -7,24 +7,24 @@ from typing import Any
 from reflectory.ledger.errors import UsageError
 from reflectory.levels.results import Refinement
 from reflectory.levels.subjects import as_execution, task_of
-from reflectory.nodes.effects import Job
-from reflectory.nodes.records import as_text
-from reflectory.nodes.setup import Setup
-from reflectory.runner import Runner
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.running.launcher import Launcher
 
 
-def reviser(setup: Setup) -> Runner:
+def reviser(setup: Setup) -> Launcher:
     """The agent without plans or pauses: the work has been done, and only its answer is open to change."""
     on_give_up: Any = "best" if setup.on_give_up == "ask" else setup.on_give_up
-    return Runner(dataclasses.replace(setup, plan=False, on_give_up=on_give_up, has_checkpointer=False), None)
+    return Launcher(dataclasses.replace(setup, plan=False, on_give_up=on_give_up, has_checkpointer=False), None)
 
 
-def refine(runner: Runner, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[Refinement[Any]]:
+def refine(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[Refinement[Any]]:
     draft = as_execution(subject).output
     if draft is None:
         raise UsageError("There is no answer to refine. Give one as the subject, or use run to write one.")
     if (task := task_of(subject, task)) is None:
-        task = runner.setup.prompts.render("unstated_task", draft=as_text(draft))
-    state, live = runner.prepare(task, options, draft=draft)
-    result = yield from runner.start(state, live, options.get("config"))
+        task = launcher.setup.prompts.render("unstated_task", draft=as_text(draft))
+    state, live = launcher.prepare(task, options, draft=draft)
+    result = yield from launcher.start(state, live, options.get("config"))
     return Refinement(**{each.name: getattr(result, each.name) for each in dataclasses.fields(result)})

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, Generic
 
-from reflectory.nodes.check import Verdict
-from reflectory.nodes.records import Issue, Usage, as_json
+from reflectory.nodes.data.attempts import Issue, Usage
+from reflectory.nodes.data.checks import Verdict
+from reflectory.nodes.data.values import as_json
 from reflectory.result import Result, T
 
 

@@ -11,17 +11,20 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes import budget, sources
-from reflectory.nodes.check import Verdict
-from reflectory.nodes.effects import Call, Job, adrive, drive
-from reflectory.nodes.failures import BudgetError, describe
-from reflectory.nodes.limits import MAX_CONTEXT_CHARS
-from reflectory.nodes.model import ask_for_json, size_of
-from reflectory.nodes.records import Execution, as_text
+from reflectory.ledger.text import clip, estimate
+from reflectory.nodes.data.attempts import Execution
+from reflectory.nodes.data.checks import Verdict
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm import fitting, sources
+from reflectory.nodes.llm.call import call_for_json, size_of
+from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import check_answer
-from reflectory.nodes.run import Run
-from reflectory.runner import Runner
+from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
+from reflectory.nodes.runtime.run import Run
+from reflectory.running.launcher import Launcher
 
 R = TypeVar("R")
 
@@ -38,28 +41,28 @@ class Findings:
         return [v.feedback or f"The check {v.name} failed." for v in self.verdicts if not v.passed]
 
 
-def metered(runner: Runner, task: str | None, options: Mapping[str, Any], body: Callable[[Run], Job[R]]) -> Job[R]:
+def metered(launcher: Launcher, task: str | None, options: Mapping[str, Any], body: Callable[[Run], Job[R]]) -> Job[R]:
     """Run `body` under the agent's limits, as one Runnable so that the caller's callbacks see its calls."""
-    task = runner.setup.prompts.render("unstated_task", draft="") if task is None else task
-    state, live = runner.prepare(task, options)
+    task = launcher.setup.prompts.render("unstated_task", draft="") if task is None else task
+    state, live = launcher.prepare(task, options)
 
     def review(_: object, config: RunnableConfig) -> R:
-        return drive(body(Run(runner.setup, state, config, live)))
+        return drive(body(Run(launcher.setup, state, config, live)))
 
     async def areview(_: object, config: RunnableConfig) -> R:
-        return await adrive(body(Run(runner.setup, state, config, live)))
+        return await adrive(body(Run(launcher.setup, state, config, live)))
 
     step, given = RunnableLambda(review, areview, name="reflect"), options.get("config")
     outcome: R = yield Call(lambda: step.invoke(task, given), lambda: step.ainvoke(task, given))
     return outcome
 
 
-def for_critic(runner: Runner, level: str) -> Runner:
+def for_critic(launcher: Launcher, level: str) -> Launcher:
     """The agent without its own checks and criteria, which are about answers."""
-    if runner.setup.critic is None:
+    if launcher.setup.critic is None:
         raise UsageError(f'reflect(level="{level}") needs a model. Give the agent one, or critic=model.')
-    setup = dataclasses.replace(runner.setup, checks=(), criteria=(), output=None, judging="never")
-    return Runner(setup, None)
+    setup = dataclasses.replace(launcher.setup, checks=(), criteria=(), output=None, judging="never")
+    return Launcher(setup, None)
 
 
 def as_parts(items: Sequence[Any]) -> list[str]:
@@ -87,13 +90,13 @@ def ask_critic(
     choices = {name: options for name, options in fields.items() if isinstance(options, tuple)}
     shapes = fields | {name: {"type": "string", "enum": list(map(str, each))} for name, each in choices.items()}
     schema = reviewers.object_of(shapes | {"recommendations": reviewers.TEXTS, "confidence": reviewers.SCALE})
-    findings = budget.clip("\n".join(facts), run.setup.policy.max_feedback_chars)
+    findings = clip("\n".join(facts), run.setup.policy.max_feedback_chars)
     render = functools.partial(run.setup.prompts.render, "review", task=run.state.task, findings=findings)
 
     def prompt(room: int) -> list[BaseMessage]:
         room -= size_of([SystemMessage(opening), HumanMessage(render(sources=" ", work=""))])
-        listed = sources.as_one_text(run, [], max(room // 3, room - sum(budget.estimate(p) + 4 for p in parts)))
-        kept = budget.fit(parts, room - budget.estimate(listed), run.state.task)
+        listed = sources.as_one_text(run, [], max(room // 3, room - sum(estimate(p) + 4 for p in parts)))
+        kept = fitting.fit(parts, room - estimate(listed), run.state.task)
         if kept != list(parts):
             run.report_cut("the oldest parts of the subject were summarized or left out, to fit")
         work = "\n".join(filter(None, kept))
@@ -105,7 +108,7 @@ def ask_critic(
         return reply | {name: _chosen(name, reply.get(name), options) for name, options in choices.items()}
 
     try:
-        return (yield from ask_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
+        return (yield from call_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
     except Exception as error:
         run.error(f"The critic gave no review: {describe(error)}")
         return {}

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reflectory.nodes import worker
-from reflectory.nodes.failures import ReplyError
-from reflectory.nodes.records import Execution, as_text
+from reflectory.nodes.data.attempts import Execution
+from reflectory.nodes.data.errors import ReplyError
+from reflectory.nodes.data.values import as_text
 from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.workers import executor
 from reflectory.result import Result
 
 _DONE = {"done", "complete", "completed", "success", "succeeded", "finished", "ok"}
@@ -22,7 +23,7 @@ def as_execution(subject: Any) -> Execution:
     if isinstance(subject, Result):
         return Execution(output=subject.text if subject.output is None else subject.output)
     try:
-        return worker.read(subject)
+        return executor.read(subject)
     except ReplyError:
         return Execution(success=False)
 

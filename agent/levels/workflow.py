@@ -8,17 +8,17 @@ from typing import Any
 
 from reflectory.ledger import Entry, Ledger
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.loop.status import check_scope
+from reflectory.ledger.schedule.status import check_scope
 from reflectory.levels import reviewing
 from reflectory.levels.results import WorkflowReview, WorkflowStatus
 from reflectory.levels.subjects import has_failed, is_done, task_of
-from reflectory.nodes.effects import Call, Job
-from reflectory.nodes.records import as_json, as_text
+from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.reflection import reviewers
-from reflectory.nodes.run import Run
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import WorkflowState
 from reflectory.result import Result
-from reflectory.runner import Runner
+from reflectory.running.launcher import Launcher
 
 _CHOICES = (WorkflowStatus.BLOCKED, WorkflowStatus.ISSUES, WorkflowStatus.ON_TRACK)
 _NAMES = {"type": "array", "items": reviewers.TEXT}
@@ -42,7 +42,7 @@ def decide(said: WorkflowStatus | None, *, blocked: bool, troubled: bool, broken
     return WorkflowStatus.UNKNOWN if broken else said
 
 
-def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[WorkflowReview]:
+def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[WorkflowReview]:
     if subject is None or (isinstance(subject, str | Mapping | list) and not subject):
         raise UsageError("There is no workflow to review. Give its state, or a goal's id such as G-001.")
 
@@ -68,7 +68,7 @@ def review(runner: Runner, subject: Any, task: str | None, options: Mapping[str,
             status=status, done=done, blocked=blocked, **reviewing.written(run, reply, findings, comment)
         )
 
-    critic = reviewing.for_critic(runner, "workflow")
+    critic = reviewing.for_critic(launcher, "workflow")
     return (yield from reviewing.metered(critic, task_of(subject, task), options, body))
 
 

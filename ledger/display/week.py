@@ -7,9 +7,9 @@ from typing import Any
 
 from reflectory.ledger.display.entries import about
 from reflectory.ledger.display.markup import render
-from reflectory.ledger.loop.agenda import Agenda
-from reflectory.ledger.loop.slots import energy_zone
-from reflectory.ledger.loop.spans import DAY, Hours
+from reflectory.ledger.schedule.agenda import Agenda
+from reflectory.ledger.schedule.slots import energy_zone
+from reflectory.ledger.schedule.spans import DAY, Hours
 
 MOST_DAYS, MOST_BLOCKS = 14, 40
 _MOST_WINDOWS = 24

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.nodes.policy import Policy
-from reflectory.nodes.records import Attempt, Execution, Issue, IssueKind
+from reflectory.nodes.data.attempts import Attempt, Execution, Issue, IssueKind
+from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.reflection.evaluate import reflection_of
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.runtime.run import Run, Update
 
 SLOW_SECONDS = 30
 _EVIDENCE_CHARS = 300

@@ -8,14 +8,16 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from reflectory.nodes import parsing, sources
-from reflectory.nodes.check import Check, CheckError, Verdict
-from reflectory.nodes.effects import Call, Job, TimeLimitError, calling, is_async
-from reflectory.nodes.failures import BudgetError, describe
-from reflectory.nodes.limits import MAX_OUTPUT_CHARS
-from reflectory.nodes.records import Execution, Issue, IssueKind, as_text
-from reflectory.nodes.run import Run
-from reflectory.nodes.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.data.attempts import Execution, Issue, IssueKind
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm import parsing, sources
+from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
+from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.watcher import WATCHER, Watcher, unheard
 
 _FEEDBACK_CHARS = 20_000
 

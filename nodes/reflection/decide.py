@@ -5,17 +5,17 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflectory.nodes import briefing, ladder
-from reflectory.nodes.effects import Call, Job, Sleep
-from reflectory.nodes.events import Retrying
-from reflectory.nodes.failures import describe
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy
+from reflectory.nodes.data.events import Retrying
+from reflectory.nodes.llm import briefing
+from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.recall import is_quick
-from reflectory.nodes.records import Attempt, Issue, IssueKind, Status, StopReason, Strategy
-from reflectory.nodes.reflection import loops
+from reflectory.nodes.reflection import ladder, loops
 from reflectory.nodes.reflection.evaluate import SUCCESS_RATE, reflection_of
 from reflectory.nodes.reflection.improve import MAX_SUGGESTIONS, improvements_of, with_critique
 from reflectory.nodes.reflection.loops import Sign
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.runtime.jobs import Call, Job, Sleep
+from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Pending
 
 FIRST_WAIT, LONGEST_WAIT, BURST_WAIT = 0.2, 30.0, 2.0

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from reflectory.nodes.effects import Job
-from reflectory.nodes.events import Evaluated
-from reflectory.nodes.failures import BudgetError, describe
-from reflectory.nodes.records import Attempt, Execution, Issue, IssueKind, Reflection, Status, StepResult
+from reflectory.nodes.data.attempts import Attempt, Execution, Issue, IssueKind, Reflection, Status, StepResult
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.data.events import Evaluated
+from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import check_answer
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run, Update
 
 SUCCESS_RATE = 0.9
 PARTIAL_RATE = 0.5

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
-from reflectory.nodes.effects import Job
-from reflectory.nodes.failures import describe
-from reflectory.nodes.records import Attempt, Issue, IssueKind
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind
+from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.analyze import amended
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run, Update
 
 MAX_SUGGESTIONS = 5
 NO_ISSUES = ("Keep monitoring the results.", "Collect feedback from users.")

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from enum import StrEnum
 
-from reflectory.nodes import budget
-from reflectory.nodes.records import Attempt, Issue, IssueKind
+from reflectory.ledger.text import words
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind
 
 HISTORY = 10
 OVERLAP = 0.95
@@ -55,7 +55,7 @@ def is_burst(attempts: Sequence[Attempt]) -> bool:
 
 
 def mean_overlap(texts: Sequence[str]) -> float:
-    pairs = list(itertools.combinations(map(budget.words, texts), 2))
+    pairs = list(itertools.combinations(map(words, texts), 2))
     return sum(len(a & b) / len(a | b) if a | b else 0.0 for a, b in pairs) / len(pairs)
 
 

@@ -2,15 +2,15 @@
 
 from langchain_core.runnables import RunnableConfig
 
-from reflectory.nodes.effects import Job
-from reflectory.nodes.node import Body, stage
 from reflectory.nodes.reflection.analyze import analyze
 from reflectory.nodes.reflection.decide import decide
 from reflectory.nodes.reflection.evaluate import evaluate
 from reflectory.nodes.reflection.improve import improve
 from reflectory.nodes.reflection.summarize import summarize
-from reflectory.nodes.run import Live, Update
-from reflectory.nodes.setup import Setup
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.node import Body, stage
+from reflectory.nodes.runtime.run import Live, Update
+from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 
 PHASES: dict[str, Body] = {

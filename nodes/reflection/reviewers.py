@@ -7,12 +7,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from reflectory.nodes import briefing, budget, sources
-from reflectory.nodes.check import Verdict
-from reflectory.nodes.effects import Job
-from reflectory.nodes.model import Prompt, ask_for_json, size_of
-from reflectory.nodes.records import Attempt, Grade, Issue, IssueKind, Review, StepResult, as_text
-from reflectory.nodes.run import Run
+from reflectory.ledger.text import clip
+from reflectory.nodes.data.attempts import Attempt, Grade, Issue, IssueKind, Review, StepResult
+from reflectory.nodes.data.checks import Verdict
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm import briefing, sources
+from reflectory.nodes.llm.call import Prompt, call_for_json, size_of
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run
 
 TEXT = {"type": "string"}
 TEXTS = {"type": "array", "items": TEXT, "maxItems": 5}
@@ -33,7 +35,7 @@ def judge(run: Run, text: str, steps: Sequence[StepResult], verdicts: Sequence[V
         return _review(run, reply, grades=read_grades(reply.get("grades"), criteria))
 
     prompt = _evidence(run, opening, text, steps, verdicts, [])
-    return (yield from ask_for_json(run, run.setup.judge, prompt, read, phase="judge", schema=schema))
+    return (yield from call_for_json(run, run.setup.judge, prompt, read, phase="judge", schema=schema))
 
 
 def criticize(run: Run, attempt: Attempt) -> Job[Review]:
@@ -47,7 +49,7 @@ def criticize(run: Run, attempt: Attempt) -> Job[Review]:
     errors = [issue.message for issue in attempt.issues if issue.kind.endswith("_error")]
     opening, schema = run.setup.prompts.render("critic"), object_of({"analysis": TEXT, **_COMMON})
     prompt = _evidence(run, opening, attempt.text or "", attempt.steps, attempt.verdicts, errors)
-    return (yield from ask_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
+    return (yield from call_for_json(run, run.setup.critic, prompt, read, phase="critic", schema=schema))
 
 
 def read_grades(written: Any, criteria: Mapping[str, str]) -> list[Grade]:
@@ -98,7 +100,7 @@ def _evidence(
 ) -> Prompt:
     said = [f"Check {v.name} {'passed' if v.passed else 'failed'}. {v.feedback}".strip() for v in verdicts]
     lines = dict.fromkeys(filter(None, [*said, *errors, *sources.failures(run, steps).splitlines()]))
-    findings = budget.clip("\n".join(lines), run.setup.policy.max_feedback_chars)
+    findings = clip("\n".join(lines), run.setup.policy.max_feedback_chars)
     task = "\n".join([run.state.task, *run.state.hints])
     render = functools.partial(run.setup.prompts.render, "evidence", task=task, answer=text, findings=findings)
 

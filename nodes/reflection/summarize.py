@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from reflectory.nodes import budget
-from reflectory.nodes.journal import saver_in
-from reflectory.nodes.records import Attempt, IssueKind, Status, StopReason, best_attempt
+from reflectory.ledger.text import clip
+from reflectory.nodes.data.attempts import Attempt, IssueKind, Status, StopReason, reported
 from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.reflection.improve import MAX_SUGGESTIONS
-from reflectory.nodes.run import Run, Update
+from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.runtime.run import Run, Update
 
 LABELS = {
     Status.SUCCESS: "✅ Success",
@@ -54,7 +54,7 @@ def question_for(last: Attempt, best: Attempt, reason: StopReason) -> str:
         return f"{unknown.message}. Did it? Resume with happened=True or happened=False."
     if missing := [issue.evidence for issue in last.issues if issue.kind is IssueKind.MISSING_CONTEXT]:
         return f"The task needs more information: {'; '.join(missing)}. Can you give it as a hint?"
-    problem = budget.clip(best.feedback or "; ".join(issue.message for issue in best.issues), 600)
+    problem = clip(best.feedback or "; ".join(issue.message for issue in best.issues), 600)
     return (
         f"No attempt was accepted (limit reached: {reason}). {problem}\nGive a hint or the answer, or accept the best."
     )
@@ -77,11 +77,3 @@ def summarize(run: Run) -> Update:
         "summary": summary_line(best, errors=len(state.errors), seconds=run.seconds),
     }
     return {"reflection": reflection_of(best).model_copy(update=changes)}
-
-
-def reported(attempts: list[Attempt]) -> Attempt:
-    """The best attempt. A run that ends on an open question reports that, unless an earlier attempt has an answer."""
-    best, last = best_attempt(attempts), attempts[-1]
-    open_question = last.status is Status.NEED_MORE_INFO and best.output is None
-    stale = best.status is Status.NEED_MORE_INFO and last.status is not Status.NEED_MORE_INFO
-    return last if not best.ok and (open_question or stale) else best

@@ -74,6 +74,6 @@ def test_a_run_that_a_released_version_paused_can_be_resumed(mode, fixture, tmp_
 
 def test_a_run_of_a_newer_version_is_refused(tmp_path):
     agent = stored_agent(restored(STORED / "version-1.sql", tmp_path / "threads.db"), [], [])
-    agent._runner.graph.update_state({"configurable": {"thread_id": "t"}}, {"version": 99}, as_node="summarize")
+    agent._launcher.graph.update_state({"configurable": {"thread_id": "t"}}, {"version": 99}, as_node="summarize")
     with pytest.raises(UsageError, match="Upgrade reflectory"):
         agent.resume("t", scope="a")

@@ -1,7 +1,7 @@
 import pytest
 
+from reflectory.checks.styles import style
 from reflectory.ledger.errors import UsageError
-from reflectory.styles import style
 
 SOURCES = ["Solar is cheap.", "Wind is steady.", "Storage is dear."]
 SUMMARY = "Renewables are growing. Storage lags behind."

@@ -2,16 +2,16 @@ import threading
 
 import pytest
 
-from reflectory.nodes import model
-from reflectory.nodes.effects import Sleep
+from reflectory.nodes.llm import call
 from reflectory.nodes.reflection import decide
+from reflectory.nodes.runtime.jobs import Sleep
 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     """The pauses that runs asked for. None is taken."""
     asked = []
-    for module in (decide, model):
+    for module in (decide, call):
         monkeypatch.setattr(module, "Sleep", lambda seconds: asked.append(seconds) or Sleep(0))
     return asked
 

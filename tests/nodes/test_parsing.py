@@ -3,7 +3,7 @@
 import pytest
 from pydantic import TypeAdapter
 
-from reflectory.nodes.parsing import typed
+from reflectory.nodes.llm.parsing import typed
 
 NUMBERS, TOTAL = TypeAdapter(list[int]), TypeAdapter(dict[str, float])
 

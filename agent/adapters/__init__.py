@@ -1,0 +1,1 @@
+"""The ways into a run from other frameworks. They only translate."""

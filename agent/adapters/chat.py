@@ -1,0 +1,198 @@
+"""`agent.graph`: the graph with `messages` in and one message out."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Annotated, Any
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import START, TAG_NOSTREAM
+from langgraph.graph import StateGraph, add_messages
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, Overwrite, StateSnapshot
+from pydantic import Field
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.record import record
+from reflectory.nodes.routing import after_record
+from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
+from reflectory.nodes.runtime.node import JobNode, stage
+from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.runtime.run import Live
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.tools.journal import Journal
+from reflectory.result import Result, RunFailedError, as_metadata, result_of
+from reflectory.running import intake
+from reflectory.running.graph import most_steps, wire
+from reflectory.running.pauses import nodes_that_pause
+
+LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
+_NO_CHECKPOINTER = (
+    'on_give_up="ask" needs a checkpointer to keep the paused run, and the graph around it has none. '
+    "Give that graph one, and call it with a thread_id."
+)
+
+
+class Messages(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
+class ChatState(WorkflowState):
+    messages: Annotated[list[Any], add_messages] = Field(default_factory=list)
+
+
+def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableConfig, *, nested: bool) -> WorkflowState:
+    """The last user message is the task. What came before is the conversation, and what came after is context."""
+    last = max((index for index, message in enumerate(messages) if message.type == "human"), default=None)
+    if last is None:
+        raise UsageError('`messages` holds no message from the user. Add the task, as in ("user", "...").')
+    if setup.on_give_up == "ask" and saver_in(config) is None:
+        raise UsageError(_NO_CHECKPOINTER if nested else intake.NO_CHECKPOINTER)
+    asked, scope = messages[last], intake.scope_in(config)
+    thread = (config.get("configurable") or {}).get("thread_id")
+    later = [message for message in messages[last + 1 :] if message.text.strip()]
+    earlier = [m for m in messages[:last] if m.text.strip()] + [m for m in later if m.type == "system"]
+    attachments = [block for block in asked.content if isinstance(block, dict) and block.get("type") != "text"]
+    state, _ = intake.first_state(
+        setup,
+        str(asked.text) if asked.text.strip() or not attachments else f"[{attachments[0].get('type')}]",
+        {"scope": scope, "context": [message for message in later if message.type != "system"]},
+        conversation=[(message.type, well_formed(str(message.text))) for message in earlier],
+        attachments=attachments,
+        recall=scope is not None or not nested,
+        thread_id=None if thread is None else str(thread),
+    )
+    return state
+
+
+def as_message(result: Result[Any], setup: Setup) -> AIMessage:
+    """The best answer. A run without one says so, since providers refuse an empty message."""
+    text = result.text if result.text and result.text.strip() else f"{result.summary}\n{result.why}".strip()
+    usage = result.usage
+    return AIMessage(
+        text,
+        id=f"reflectory-{result.run_id}",
+        response_metadata=as_metadata(result, setup.output_type),
+        usage_metadata={
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+            "total_tokens": usage.total_tokens,
+        },
+    )
+
+
+def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> "CompiledStateGraph[Any, Any, Any, Any]":
+    nodes = nodes_that_pause(setup, functools.partial(live_in, setup))
+    nodes |= {"recall": _Opening(setup, nodes["recall"]), "record": _Closing(setup)}
+    builder = wire(StateGraph(ChatState, input_schema=Messages, output_schema=Messages), nodes)
+    graph = builder.compile(checkpointer=saver, name=setup.name)
+    graph.__class__ = _Embeddable  # `compile` offers no way to name the class that it makes.
+    return graph.with_config(recursion_limit=most_steps(setup.limits))
+
+
+def live_in(setup: Setup, config: RunnableConfig) -> Live:
+    """What `resume` brought, if it is this agent's. A run also sees the config of the runs around it."""
+    owner, live = (config.get("configurable") or {}).get(LIVE, (None, None))
+    return live if owner is setup and not _is_nested(config) else Live(show_drafts=shows_drafts(config))
+
+
+def shows_drafts(config: RunnableConfig) -> bool:
+    return bool((config.get("configurable") or {}).get("reflectory_stream"))
+
+
+def _is_nested(config: RunnableConfig) -> bool:
+    return "|" in (config.get("configurable") or {}).get("checkpoint_ns", "")
+
+
+class _Opening(JobNode):
+    """Recall, on a state made afresh: a thread's earlier run leaves nothing behind but its messages."""
+
+    name = "recall"
+
+    def __init__(self, setup: Setup, recall: JobNode) -> None:
+        self._setup, self._recall = setup, recall
+
+    def job(self, state: ChatState, config: RunnableConfig) -> Job[Any]:
+        fresh = state_from(self._setup, state.messages, config, nested=_is_nested(config))
+        return dict(fresh) | (yield from self._recall.job(fresh, config))
+
+
+class _Closing(JobNode):
+    """Record, and add the message unless the run pauses."""
+
+    name = "record"
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+
+    def job(self, state: ChatState, config: RunnableConfig) -> Job[Any]:
+        setup, live = self._setup, live_in(self._setup, config)
+        update = yield from stage("record", record, setup, state, config, live)
+        state = state.model_copy(update=update)
+        result = result_of(state, live.entry, setup.output)
+        if result.question is None:
+            if setup.on_give_up == "raise" and not result.ok:
+                raise RunFailedError(result)
+            # A parent is handed the new message alone: a reducer such as operator.add would repeat the others.
+            added = [as_message(result, setup)]
+            update["messages"] = Overwrite(added) if _is_nested(config) else added
+        return Command(update=update, goto=after_record(state))
+
+
+class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
+    """What a graph's config cannot say, since a parent's overrides it.
+
+    It keeps its own recursion limit, stores each step before the next, and keeps drafts out of a message stream.
+    `invoke`, `batch` and their async forms all go through these two methods.
+    """
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        own = drive(self._prepared(input, config, options))
+        yield from super().stream(input, own, **options)
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
+        own = await adrive(self._prepared(input, config, options))
+        chunks: Any = super().astream(input, own, **options)
+        async with contextlib.aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
+
+    def _prepared(self, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Job[RunnableConfig]:
+        config, bound = config or {}, self.config or {}
+        values = {**bound.get("configurable", {}), **intake.surroundings(config)["configurable"]}
+        around = RunnableConfig(configurable=values)
+        nested = intake.inside_a_node(around)
+        saver = saver_in(around) if nested else self.checkpointer
+        if saver and options.get("durability") is None:
+            options["durability"] = "sync"
+        starts = not (nested or input is None or isinstance(input, Command) or values.get("checkpoint_id"))
+        if starts and isinstance(saver, BaseCheckpointSaver) and values.get("thread_id") is not None:
+            place = RunnableConfig(configurable={"thread_id": values["thread_id"]})
+            snapshot = yield Call(functools.partial(self.get_state, place), functools.partial(self.aget_state, place))
+            intake.require_scope(snapshot.values, values["thread_id"], intake.scope_in(around))
+            if snapshot.interrupts or (yield from _has_acted(snapshot, values["thread_id"], saver)):
+                raise UsageError(
+                    f"The thread {values['thread_id']!r} has a run that is paused or unfinished, and a new message "
+                    "would drop it. Go on with Command(resume=...) or, after a crash, None; or use another thread_id."
+                )
+        tags = [*config.get("tags", ()), *([] if shows_drafts(around) else [TAG_NOSTREAM])]
+        return {**config, "tags": tags, "recursion_limit": bound["recursion_limit"]}
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        return {"text/plain": self.get_graph().draw_mermaid()}  # LangGraph's own picture calls a web service.
+
+
+def _has_acted(snapshot: StateSnapshot, thread_id: Any, saver: "BaseCheckpointSaver[Any]") -> Job[bool]:
+    """Whether a run was cut short after a `once` call. Without one, a new message may take a cancelled turn's place."""
+    request = snapshot.values.get("request")
+    raised = any(task.name == "record" and task.error for task in snapshot.tasks)  # on_give_up="raise" ends so.
+    if not (request and snapshot.tasks) or raised or snapshot.tasks[0].name in (START, "recall"):
+        return False
+    journal = Journal({}, request.run_id, {"configurable": {"thread_id": thread_id, "saver": saver}})
+    yield from journal.open()
+    return any(effect.state != "failed" for effect in journal.once_calls.values())

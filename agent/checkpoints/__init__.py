@@ -1,0 +1,1 @@
+"""Where paused and unfinished runs are kept."""

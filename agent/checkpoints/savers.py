@@ -1,0 +1,119 @@
+"""Where paused and unfinished runs are kept. Each saver here serves both `run` and `arun`."""
+
+import asyncio
+import copy
+import functools
+import os
+import sqlite3
+import sys
+import time
+import weakref
+from collections.abc import AsyncIterator
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from pydantic import BaseModel
+
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.nodes import state
+from reflectory.nodes.data import attempts
+
+_BUSY_SECONDS = 60
+_CHOICES = 'Give a file such as "threads.db", a postgresql:// URL, ":memory:", or a LangGraph checkpointer.'
+
+
+class _AsyncOnThreads:
+    """The async half of a saver that has only the sync one."""
+
+    async def aget_tuple(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
+
+    async def aput(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.put, *args, **kwargs)
+
+    async def aput_writes(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.put_writes, *args, **kwargs)
+
+    async def adelete_thread(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.delete_thread, *args, **kwargs)
+
+    async def alist(self: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        for found in await asyncio.to_thread(lambda: list(self.list(*args, **kwargs))):
+            yield found
+
+
+def open_saver(given: Any) -> "BaseCheckpointSaver[Any] | None":
+    if given is None:
+        return None
+    if isinstance(given, BaseCheckpointSaver):
+        return serving_both(given)
+    location = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(location, str) or not location.strip() or "\0" in location:
+        raise UsageError(f"checkpointer= cannot be this {type(given).__name__}. {_CHOICES}")
+    if location == ":memory:":
+        return InMemorySaver(serde=serializer())
+    if location.strip().lower().startswith(("postgresql:", "postgres:", "postgresql+")):
+        from reflectory.checkpoints.postgres import open_postgres
+
+        return serving_both(open_postgres(location.strip(), serializer()))
+    if "://" in location or "password=" in location:
+        raise UsageError(f"checkpointer= cannot be at this kind of address. {_CHOICES}")
+    return serving_both(_open_sqlite(Path(location).expanduser().absolute()))
+
+
+def serving_both(saver: "BaseCheckpointSaver[Any]") -> "BaseCheckpointSaver[Any]":
+    """The saver, or a copy on the same connection if it has no async half."""
+    sqlite, own = sys.modules.get("langgraph.checkpoint.sqlite"), type(saver).aget_tuple
+    if own is not BaseCheckpointSaver.aget_tuple and not (sqlite and own is sqlite.SqliteSaver.aget_tuple):
+        return saver
+    both = copy.copy(saver)
+    kind: type = type(saver)
+    both.__class__ = _with_async(kind)
+    vars(both)["_original"] = saver  # Its connection closes when it is collected.
+    return both
+
+
+def refuse_async_only(saver: object) -> None:
+    """For a sync call: an async saver would wait for the very event loop that the call blocks."""
+    if type(saver).__name__.startswith("Async"):
+        raise UsageError(
+            f"{type(saver).__name__} serves only arun, astream and aresume. "
+            'checkpointer="threads.db" or a postgresql:// URL gives a saver that serves both kinds of call.'
+        )
+
+
+def serializer() -> JsonPlusSerializer:
+    """Reads the library's own records, and no other class that a stored run may name."""
+    found = {value for module in (attempts, state) for value in vars(module).values() if isinstance(value, type)}
+    ours = [kind for kind in found if issubclass(kind, BaseModel | Enum) and kind.__module__.startswith("reflectory")]
+    return JsonPlusSerializer(allowed_msgpack_modules=[(kind.__module__, kind.__name__) for kind in ours])
+
+
+@functools.cache
+def _with_async(kind: type) -> type:
+    return type(kind.__name__, (kind,), {name: fn for name, fn in vars(_AsyncOnThreads).items() if name[0] == "a"})
+
+
+def _open_sqlite(path: Path) -> "BaseCheckpointSaver[Any]":
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    deadline = time.monotonic() + _BUSY_SECONDS
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        saver = SqliteSaver(sqlite3.connect(path, _BUSY_SECONDS, check_same_thread=False), serde=serializer())
+        weakref.finalize(saver, saver.conn.close)
+        while True:
+            try:
+                saver.setup()
+                return saver
+            except sqlite3.OperationalError as error:
+                # Processes that create the file at the same moment get in each other's way despite the time-out.
+                if not any(word in str(error) for word in ("locked", "duplicate")) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+    except (OSError, sqlite3.Error) as error:
+        raise LedgerError(f"The checkpointer at {path} cannot be opened: {error}. Check the path.") from None

@@ -1,0 +1,1 @@
+"""From an agent's arguments, variables and settings file to its `Setup`."""

@@ -1,0 +1,119 @@
+"""From the user's functions and LangChain tools to the tools of a plan."""
+
+import functools
+import inspect
+from collections.abc import Iterable
+from typing import Any, get_args, get_type_hints
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import BaseModel, create_model
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.runtime.jobs import is_async
+from reflectory.nodes.workers import plan_format
+
+_RESERVED = ("config", "args", "kwargs")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def named_tools(given: Iterable[Any]) -> dict[str, BaseTool]:
+    tools: dict[str, BaseTool] = {}
+    for tool in map(_as_tool, given):
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise UsageError(f"Two tools are named {tool.name!r}. Give each its own name.")
+    return tools
+
+
+def _as_tool(given: Any) -> BaseTool:
+    if not isinstance(given, BaseTool) and (not callable(given) or inspect.isclass(given)):
+        raise UsageError(f"A tool is a function or a LangChain tool, not {given!r}.")
+    try:
+        tool = _raising(given) if isinstance(given, BaseTool) else _from_function(given)
+        plan_format.signature(tool)
+    except UsageError:
+        raise
+    except Exception as error:
+        name = getattr(given, "name", None) or getattr(given, "__name__", given)
+        raise UsageError(
+            f"The arguments of the tool {name} cannot be described to a model ({str(error).splitlines()[0]}). "
+            "Annotate them with JSON types or pydantic models."
+        ) from error
+    return tool
+
+
+def _raising(tool: BaseTool) -> BaseTool:
+    """A tool that turns its errors into text would make a failed step look like a finished one."""
+    if isinstance(tool, StructuredTool) and "config" in tool.args:
+        raise UsageError(f"LangChain never passes the argument `config` on to the tool {tool.name}. Rename it.")
+    if not (tool.handle_tool_error or tool.handle_validation_error):
+        return tool
+    return tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+
+
+def _from_function(fn: Any) -> BaseTool:
+    inner = fn.func if isinstance(fn, functools.partial) else fn
+    name = getattr(inner, "__name__", type(inner).__name__)
+    if name == "<lambda>":
+        raise UsageError("A lambda has no name for the planner to use. Define the tool with def.")
+    description = inspect.getdoc(inner) or name.replace("_", " ")
+    plain = fn if inspect.isfunction(fn) or inspect.ismethod(fn) else _as_function(fn, name)
+    sync, coroutine = (None, plain) if is_async(plain) else (plain, None)
+    if _has_reserved_names(plain):
+        return _Verbatim(name=name, description=description, args_schema=_schema(plain), func=sync, coroutine=coroutine)
+    return StructuredTool.from_function(sync, coroutine, name=name, description=description)
+
+
+def _has_reserved_names(fn: Any) -> bool:
+    hints = get_type_hints(fn)
+    return any(
+        each.kind in _VARIADIC or (each.name in _RESERVED and not _is_config(hints.get(each.name)))
+        for each in inspect.signature(fn).parameters.values()
+    )
+
+
+def _is_config(hint: Any) -> bool:
+    return RunnableConfig in (hint, *get_args(hint))
+
+
+def _schema(fn: Any) -> type[BaseModel]:
+    hints = get_type_hints(fn, include_extras=True)
+    fields: dict[str, Any] = {
+        each.name: (hints.get(each.name, Any), ... if each.default is each.empty else each.default)
+        for each in inspect.signature(fn).parameters.values()
+        if each.kind not in _VARIADIC and not _is_config(hints.get(each.name))
+    }
+    return create_model(fn.__name__, **fields)
+
+
+class _Verbatim(BaseTool):
+    """A function with arguments that LangChain's own tools would rename or swallow."""
+
+    func: Any
+    coroutine: Any
+
+    def _run(self, /, **args: Any) -> Any:
+        return self._call(self.func, args)
+
+    async def _arun(self, /, **args: Any) -> Any:
+        return await self._call(self.coroutine, args)
+
+    def _call(self, fn: Any, args: dict[str, Any]) -> Any:
+        return fn(**args, **{name: ensure_config() for name, hint in get_type_hints(fn).items() if _is_config(hint)})
+
+
+def _as_function(fn: Any, name: str) -> Any:
+    """A partial or a callable object as a function, without the arguments that the partial has fixed."""
+
+    def call(**args: Any) -> Any:
+        return fn(**args)
+
+    async def acall(**args: Any) -> Any:
+        return await fn(**args)
+
+    signature, fixed = inspect.signature(fn, eval_str=True), getattr(fn, "keywords", {})
+    free = [parameter for parameter in signature.parameters.values() if parameter.name not in fixed]
+    made: Any = acall if is_async(fn) else call
+    made.__name__, made.__signature__ = name, signature.replace(parameters=free)
+    made.__annotations__ = {each.name: Any if each.annotation is each.empty else each.annotation for each in free}
+    return made

@@ -1,0 +1,176 @@
+"""From a task and its options to the first state of a run. What cannot work is refused before a token is spent."""
+
+import difflib
+import functools
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from reflectory.ledger.errors import NotFoundError, UsageError
+from reflectory.nodes.data.checks import Check
+from reflectory.nodes.data.events import Event
+from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
+from reflectory.nodes.data.values import as_text, well_formed
+from reflectory.nodes.runtime.jobs import is_async
+from reflectory.nodes.runtime.run import Live
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.state import Request, WorkflowState
+from reflectory.options.arguments import as_checks, as_criteria, as_label, as_threshold, listed
+
+NO_CHECKPOINTER = (
+    'on_give_up="ask" needs a checkpointer to keep the paused run. '
+    'Give the agent checkpointer="threads.db", or compile the parent graph with one.'
+)
+
+
+class TaskOptions(TypedDict, total=False):
+    """The keyword arguments of a run or a batch. `Agent.run` describes them."""
+
+    context: Iterable[Any] | None
+    scope: str | None
+    source_id: str | None
+    thread_id: str | None
+    run_id: str | None
+    checks: Sequence[Callable[..., Any]] | None
+    criteria: Sequence[str] | None
+    threshold: float | None
+    limits: Limits | None
+    on_event: Callable[[Event], None] | None
+    config: RunnableConfig | None
+
+
+class RunOptions(TaskOptions, total=False):
+    progress: bool | None
+
+
+def refuse_unknown(options: Mapping[str, Any]) -> None:
+    for name in options:
+        if name not in RunOptions.__annotations__:
+            nearest = difflib.get_close_matches(name, RunOptions.__annotations__, n=1, cutoff=0)[0]
+            raise UsageError(f"A run has no option {name!r}. Did you mean {nearest!r}, or an argument of Agent?")
+
+
+def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: Any) -> tuple[WorkflowState, Live]:
+    """`request` holds further fields of the run's `Request`."""
+    refuse_unknown(options)
+    live = live_of(options)
+    criteria, threshold = [*setup.criteria, *as_criteria(options.get("criteria"))], options.get("threshold")
+    _require_a_reviewer(setup, live.checks, criteria)
+    labels = {name: as_label(name, options.get(name)) for name in ("scope", "source_id", "thread_id", "run_id")}
+    fields: dict[str, Any] = {
+        **{name: label for name, label in labels.items() if label is not None},
+        # The agent's own are stored too, so that a resumed run is held to what it began with.
+        "criteria": criteria,
+        "threshold": setup.threshold if threshold is None else as_threshold(threshold),
+        "limits": setup.limits.overridden_by(options.get("limits")),
+        "check_names": check_names(setup, live.checks),
+    }
+    state = WorkflowState(
+        task=as_task(task), context=as_context(options.get("context")), request=Request(**fields | request)
+    )
+    return state, live
+
+
+def live_of(options: Mapping[str, Any]) -> Live:
+    if not ((listener := options.get("on_event")) is None or callable(listener)):
+        raise UsageError(f"on_event= takes a function of one event, not {listener!r}.")
+    if is_async(listener):
+        raise UsageError(
+            "on_event= is not awaited, so it cannot be async. Use `async for event in agent.astream(...)`."
+        )
+    return Live(checks=as_checks(options.get("checks")), listener=listener and functools.partial(_tell, listener))
+
+
+def _tell(listener: Callable[[Event], None], event: Event) -> None:
+    """A fault in the code that shows a run must neither end it nor pass for a fault of the model or a tool."""
+    try:
+        listener(event)
+    except Exception as error:
+        warnings.warn(f"on_event raised {error!r}. The run goes on.", RuntimeWarning, stacklevel=1)
+
+
+def check_names(setup: Setup, extra: Sequence[Check]) -> list[str]:
+    return [check.name for check in (*setup.checks, *extra)] + ["the output type"] * bool(setup.output)
+
+
+def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
+    """A stored run goes on only under the checks that it began with."""
+    if missing := Counter(state.request.check_names) - Counter(check_names(setup, live.checks)):
+        raise UsageError(
+            f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
+            "so give them again, to the Agent or to resume(checks=...)."
+        )
+
+
+def require_scope(stored: Mapping[str, Any], thread_id: object, scope: str | None) -> None:
+    """A new task may neither see nor overwrite what another scope left on its thread."""
+    request = stored.get("request")
+    if request is not None and dict(request).get("scope") != scope:
+        raise NotFoundError(f"The thread {thread_id!r} was not found in this scope, and its id is taken. Use another.")
+
+
+def as_task(task: Any) -> str:
+    if not isinstance(task, str):
+        several = " For several tasks, use batch." if isinstance(task, list | tuple) else ""
+        raise UsageError(f"A task is text, not a {type(task).__name__}.{several}")
+    if len(task) > MAX_TASK_CHARS:
+        raise UsageError(
+            f"The task has {len(task):,} characters and the limit is {MAX_TASK_CHARS:,}. Pass documents as context=."
+        )
+    if not task.strip():
+        raise UsageError("The task is empty. Say what the agent should do.")
+    return well_formed(task)
+
+
+def as_context(given: Any) -> list[str]:
+    parts, size = [], 0
+    for item in listed(given):
+        if isinstance(item, bytes | os.PathLike):
+            raise UsageError(f"context= takes texts or Documents, not a {type(item).__name__}. Read it as text first.")
+        plain = (
+            item.page_content if isinstance(item, Document) else item.text if isinstance(item, BaseMessage) else item
+        )
+        parts.append(str(as_text(plain)))
+        if (size := size + len(parts[-1])) > MAX_CONTEXT_CHARS:
+            raise UsageError(f"The context is over the limit of {MAX_CONTEXT_CHARS:,} characters. Pass less of it.")
+    return parts
+
+
+def surroundings(given: RunnableConfig | None) -> RunnableConfig:
+    """The `configurable` values that a graph called here would see: the calling node's, under the given ones."""
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f'config= takes a dict, such as {{"tags": [...]}}, not {given!r}.')
+    inherited, own = ensure_config()["configurable"], (given or {}).get("configurable") or {}
+    return {"configurable": {**(apart(inherited) if own.get("thread_id") is not None else inherited), **own}}
+
+
+def apart(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own `configurable` values, without the place in a parent graph."""
+    return {key: value for key, value in values.items() if not key.startswith(("__", "checkpoint_"))}
+
+
+def inside_a_node(config: RunnableConfig) -> bool:
+    return bool((config.get("configurable") or {}).get("checkpoint_ns"))
+
+
+def scope_in(config: RunnableConfig) -> str | None:
+    values = config.get("configurable") or {}
+    return as_label("The config's scope", values.get("reflectory_scope", values.get("scope")))
+
+
+def _require_a_reviewer(setup: Setup, checks: Sequence[Check], criteria: Sequence[str]) -> None:
+    """Checking is turned off only by saying so."""
+    if setup.judge is not None or setup.judging == "never":
+        return
+    if criteria:
+        raise UsageError("criteria= are graded by a judge, and this agent has no model. Give it one, or judge=model.")
+    if setup.reflection and not (setup.checks or checks or setup.output):
+        raise UsageError(
+            "Nothing would check this executor's work. Give checks= or a model to judge it, or say judge=False."
+        )

@@ -1,0 +1,1 @@
+"""What the ledger learns from runs, and what it recalls for the next."""

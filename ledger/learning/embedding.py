@@ -1,0 +1,67 @@
+"""Add meaning to lexical recall with any LangChain `Embeddings`, or any object with the same two methods."""
+
+import math
+import threading
+from array import array
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+from reflectory.ledger.index import Card
+from reflectory.ledger.learning.ranking import Match, best_first
+
+NEWEST = 2_000
+"""How many of the newest examples, and of the newest lessons, are compared by meaning."""
+
+CLOSE = 0.5
+"""The least cosine at which a text that shares no word with the task counts as related."""
+
+_CACHED = 5 * NEWEST
+_MAX_CHARACTERS = 4_000
+
+
+@runtime_checkable
+class Embeddings(Protocol):
+    def embed_query(self, text: str, /) -> list[float]: ...
+    def embed_documents(self, texts: list[str], /) -> list[list[float]]: ...
+
+
+class Embedder:
+    """Vectors live in this process only, so a ledger is tied to no embedding model."""
+
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        self._vectors: OrderedDict[int, array[float]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def blend(self, task: str, lexical: list[Match], others: list[Card]) -> list[Match]:
+        """Rank by the mean of the lexical similarity and the cosine of the embeddings."""
+        scores = {match.card.topic: match.similarity for match in lexical}
+        cards = list({card.topic: card for card in (*others, *(match.card for match in lexical))}.values())
+        query = tuple(_unit(self._embeddings.embed_query(task[:_MAX_CHARACTERS])))
+        matches = []
+        for card, vector in zip(cards, self._vectors_of(cards), strict=True):
+            cosine = max(0.0, 1 - math.dist(query, vector) ** 2 / 2) if any(query) and any(vector) else 0.0
+            if card.topic in scores or cosine >= CLOSE:
+                matches.append(Match((scores.get(card.topic, 0.0) + cosine) / 2, card))
+        return best_first(matches, task)
+
+    def _vectors_of(self, cards: list[Card]) -> "list[array[float]]":
+        with self._lock:
+            found = {card.topic: self._vectors[card.topic] for card in cards if card.topic in self._vectors}
+        if missing := [card for card in cards if card.topic not in found]:
+            texts = [card.task if card.kind == "example" else f"{card.text}\n{card.task}" for card in missing]
+            vectors = self._embeddings.embed_documents([text[:_MAX_CHARACTERS] for text in texts])
+            found.update((card.topic, _unit(vector)) for card, vector in zip(missing, vectors, strict=True))
+        with self._lock:
+            for topic, vector in found.items():
+                self._vectors[topic] = vector
+                self._vectors.move_to_end(topic)
+            while len(self._vectors) > _CACHED:
+                self._vectors.popitem(last=False)
+        return [found[card.topic] for card in cards]
+
+
+def _unit(vector: Sequence[float]) -> "array[float]":
+    length = math.hypot(*vector) or 1.0
+    return array("f", (value / length for value in vector))

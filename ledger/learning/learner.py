@@ -1,0 +1,329 @@
+"""What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import UTC
+from types import EllipsisType
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from reflectory.ledger import redaction
+from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.entry import IMPORTED, Doc, Entry, encode, stamp
+from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.index import (
+    CONTEXT,
+    PARDONED,
+    MemoryKind,
+    Tally,
+    amount,
+    cards_of,
+    feedback_of,
+    is_withdrawn,
+    lesson_key,
+    lesson_of,
+    owner_of,
+    space_of,
+    strings,
+)
+from reflectory.ledger.learning.embedding import Embedder
+from reflectory.ledger.learning.lessons import Lesson, collect, record_of
+from reflectory.ledger.learning.recall import Memory, recall
+from reflectory.ledger.schedule.runs import link_run
+from reflectory.ledger.stores.base import Transaction, not_found
+
+T = TypeVar("T")
+
+_TITLE_LENGTH = 80
+_KEPT_WHEN_FORGOTTEN = ("id", "status", "created_at", "goal_id", "related_entries", "run_id", "name", "scope")
+
+
+class Learning(LedgerBase):
+    _embedder: Embedder | None = None
+
+    def record_run(
+        self,
+        run_id: str,
+        *,
+        task: str,
+        name: str | None,
+        scope: str | None,
+        summary: str,
+        fields: Mapping[str, Any],
+        source_id: str | None = None,
+        redact: bool = True,
+    ) -> Entry:
+        """Write a run's R-entry, or update the one that it has. `fields` is JSON, and `summary` becomes the notes.
+
+        With `source_id`, that S- or T-entry is linked in the same transaction, and completed if the run succeeded.
+        """
+        if not isinstance(run_id, str) or not run_id:
+            raise UsageError(f"A run's id is text that is not empty, not {run_id!r}.")
+        _check_owner(name, scope)
+        told = {"notes": summary, "task": task, **fields}
+        text = encode(told)
+        if (redact and redaction.may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
+            told = redaction.scrub(told, secrets=redact)
+        now = self.clock()
+        told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
+        told.pop("id", None)
+
+        def write() -> Entry:
+            with self.store.transaction() as tx:
+                old = tx.run(run_id)
+                if old and owner_of(old)[1] != scope:
+                    raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
+                doc = _updated(old, told) if old else _blank(told) | told
+                _note_what_it_drew_on(tx, doc)
+                if old is None:
+                    doc = tx.add("reflection", doc)
+                if source_id is not None:
+                    link_run(tx, source_id, doc, succeeded=told.get("outcome") == "success", now=now)
+                if old or source_id is not None:
+                    tx.put(doc)
+                return Entry.model_validate(doc)
+
+        return _again_if_cut(write)
+
+    def find_run(self, run_id: str, *, scope: str | EllipsisType | None = ...) -> Entry | None:
+        """The R-entry of a run, or None. With `scope`, a run of another scope is not found."""
+
+        def find() -> Doc | None:
+            with self.store.read() as tx:
+                return tx.run(run_id)
+
+        doc = _again_if_cut(find)
+        return Entry.model_validate(doc) if doc and scope in (..., owner_of(doc)[1]) else None
+
+    def recall(
+        self,
+        task: str,
+        *,
+        name: str | None,
+        scope: str | None,
+        context: str = "",
+        max_tokens: int = 400,
+        examples: int = 3,
+        lessons: int = 2,
+    ) -> list[Memory]:
+        """The examples and lessons of this agent and scope that are nearest to the task, best first.
+
+        Unrelated ones are left out. `max_tokens` caps the lessons' text plus the examples' tasks and answers.
+        `context` is what the task is about, where the task's own words do not say. It counts only for examples.
+        """
+        _check_owner(name, scope)
+        for option, text in (("task", task), ("context", context)):
+            if not isinstance(text, str):
+                raise UsageError(f"recall takes the {option} as text, not {type(text).__name__}.")
+        for option, value in (("max_tokens", max_tokens), ("examples", examples), ("lessons", lessons)):
+            if not isinstance(value, int) or value < 0:
+                raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
+        wanted: dict[MemoryKind, int] = {"example": examples, "lesson": lessons}
+        return _again_if_cut(
+            lambda: recall(self.store, self._embedder, task, context, (name, scope), wanted, max_tokens)
+        )
+
+    def strategy_record(self, *, name: str | None, scope: str | None) -> dict[str, Tally]:
+        """For each strategy: its tries, wins and tokens in the runs of this agent and scope."""
+        _check_owner(name, scope)
+
+        def read() -> dict[str, Tally]:
+            with self.store.read() as tx:
+                return tx.tallies(space_of(name, scope, "strategy"))
+
+        return _again_if_cut(read)
+
+    def lessons(self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ...) -> list[Lesson]:
+        """What was learned, with each lesson's state and record: of every agent and scope unless one is given."""
+        return collect(self.store, self._select("reflection", None, None, given(name=name, scope=scope)))
+
+    def feedback(
+        self,
+        entry_id: str,
+        *,
+        correct: bool | None = None,
+        answer: object = None,
+        note: str | None = None,
+        scope: str | None = None,
+        redact: bool = True,
+    ) -> Entry:
+        """Tell the ledger what a person thinks of a run.
+
+        `correct=True` makes its answer an example. `correct=False` takes the run out of recall and statistics, and
+        suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
+        `note` becomes a lesson.
+        """
+        said = _said(correct, answer, note)
+        said = redaction.scrub(said, secrets=redact)
+        with self.store.transaction() as tx:
+            doc = _own_run(tx, entry_id, scope)
+            if doc.get("forgotten"):
+                raise LedgerError(f"{doc['id']} was forgotten, so it has no task to learn from. Run the task again.")
+            was_withdrawn, now = is_withdrawn(doc), self.clock()
+            before = {card.kind: card.text for card in cards_of(doc)}
+            doc["feedback"] = _merge(doc, said) | {"at": now.astimezone(UTC).isoformat(timespec="microseconds")}
+            doc["updated_at"] = stamp(now)
+            doc.pop(IMPORTED, None)
+            if said.get("correct"):
+                doc.pop("suspended_by", None)
+            if (said.get("correct") or "note" in said) and (lesson := lesson_of(doc)):
+                _pardon(tx, doc, lesson, same=before.get("lesson") == lesson)
+            tx.put(doc)
+            after = {card.kind: card.text for card in cards_of(doc)}
+            if is_withdrawn(doc) and (not was_withdrawn or not before.items() <= after.items()):
+                _spread(tx, doc["id"], suspend=True)
+            elif was_withdrawn and not is_withdrawn(doc):
+                _spread(tx, doc["id"], suspend=False)
+        return Entry.model_validate(doc)
+
+    def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
+        """Erase a run's task, answers and lesson for good, and suspend the unconfirmed runs that drew on it.
+
+        A stub with its id and links stays, marked `forgotten`, so that the id is never used again.
+        """
+        with self.store.transaction() as tx:
+            doc = _own_run(tx, entry_id, scope)
+            stub = {key: doc[key] for key in _KEPT_WHEN_FORGOTTEN if key in doc}
+            stub.update(title="Forgotten", notes=None, forgotten=True, updated_at=stamp(self.clock()))
+            tx.put(stub)
+            _spread(tx, doc["id"], suspend=True)
+        self.store.purge()
+        return Entry.model_validate(stub)
+
+
+def given(**filters: object) -> Doc:
+    """The filters that were passed. None is a value to match, so `...` stands for any."""
+    return {name: value for name, value in filters.items() if value is not ...}
+
+
+def _again_if_cut(call: Callable[[], T]) -> T:
+    """For calls that are safe to repeat. The second try waits for the database to come back."""
+    try:
+        return call()
+    except ConnectionLostError:
+        return call()
+
+
+def _check_owner(name: object, scope: object) -> None:
+    for option, value in (("name", name), ("scope", scope)):
+        if value is not None and not isinstance(value, str):
+            raise UsageError(f"{option} is {value!r}. Give text, such as {str(value)!r}, or None.")
+
+
+def _blank(told: Doc) -> Doc:
+    title = " ".join(told["task"][: 4 * _TITLE_LENGTH].split())
+    return {
+        "title": "Reflection: " + (title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 1] + "…"),
+        "status": "done",
+        "created_at": told["updated_at"],
+        "updated_at": told["updated_at"],
+        "related_entries": [],
+        "dispatch_to": "goal.manager",
+    }
+
+
+def _updated(old: Doc, told: Doc) -> Doc:
+    """A run's entry after a later run under its id. What a person said stays only where it still applies."""
+    if old.get("forgotten"):
+        return old
+    doc = old | told
+    if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
+        doc["title"] = _blank(told)["title"]
+        for key in ("feedback", "suspended_by", "lessons_followed"):
+            doc.pop(key, None)
+    elif old.get("output") != doc.get("output") and feedback_of(doc).get("correct") is not None:
+        doc["feedback"]["correct"] = None  # The verdict was on another answer than this one.
+    return doc
+
+
+def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
+    """Name the lessons that the run followed, and suspend it if a source was withdrawn while it ran."""
+    followed, causes = [], strings(doc.get("suspended_by"))
+    # An entry can be recalled for its example alone. `recalled_lessons` names those whose lesson was shown.
+    shown = strings(doc.get("recalled_lessons", doc.get("recalled")))
+    for source in filter(None, map(tx.get, strings(doc.get("recalled")))):
+        if owner_of(source) != owner_of(doc):
+            continue
+        cards = cards_of(source)
+        if not cards:
+            causes += [source["id"]] if is_withdrawn(source) else strings(source.get("suspended_by"))
+        for card in (card for card in cards if card.kind == "lesson" and card.id in shown):
+            if not record_of(tx, *owner_of(doc), card.text).retires(by_person=bool(card.rank)):
+                followed.append(lesson_key(card.text))
+    if followed:
+        doc["lessons_followed"] = list(dict.fromkeys(followed))
+    if causes and feedback_of(doc).get("correct") is None:
+        doc["suspended_by"] = list(dict.fromkeys(causes))
+
+
+def _own_run(tx: Transaction, entry_id: str, scope: str | None) -> Doc:
+    _check_owner(None, scope)
+    doc = tx.require(entry_id)
+    if owner_of(doc)[1] != scope:
+        raise not_found(entry_id)
+    if not isinstance(doc.get("run_id"), str):
+        raise UsageError(f"{doc['id']} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")
+    return doc
+
+
+def _said(correct: object, answer: object, note: object) -> Doc:
+    """A person's feedback, checked."""
+    if correct not in (True, False, None):
+        raise UsageError(f"correct is {correct!r}. Give True or False.")
+    if answer is not None and not isinstance(answer, str):
+        try:
+            answer = json.dumps(to_jsonable_python(answer), ensure_ascii=False)
+        except ValueError:
+            raise UsageError(f"answer is a {type(answer).__name__}. Give text, JSON or a pydantic object.") from None
+    for option, value in (("answer", answer), ("note", note)):
+        if value is not None and not (isinstance(value, str) and value.strip()):
+            raise UsageError(f"{option} is {value!r}. Give some text, or leave it out.")
+    verdict = bool(correct) if correct is not None or answer is not None else None
+    said = {"correct": verdict, "answer": answer, "note": note}
+    if not (said := {key: value for key, value in said.items() if value is not None}):
+        raise UsageError("This feedback says nothing. Say whether the answer was correct, or give an answer or a note.")
+    return said
+
+
+def _merge(doc: Doc, said: Doc) -> Doc:
+    """Calling a run wrong starts afresh. Confirming or correcting it keeps the note, and a note keeps the rest."""
+    earlier = feedback_of({**doc, IMPORTED: False})
+    if "correct" not in said:
+        if doc.get(IMPORTED):
+            raise UsageError(f"{doc['id']} was imported. Say whether it is correct, together with the note.")
+        return earlier | said
+    if not said["correct"] and ("answer" not in said or doc.get(IMPORTED)):
+        return said
+    if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
+        return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.
+    if "answer" not in said and not str(doc.get("output") or "").strip():
+        raise UsageError(f"{doc['id']} has no answer to confirm. Give the right one as the answer.")
+    return {key: value for key, value in earlier.items() if key != "answer"} | said
+
+
+def _pardon(tx: Transaction, doc: Doc, lesson: str, *, same: bool) -> None:
+    """A person who repeats or confirms a retired lesson brings it back."""
+    record, feedback = record_of(tx, *owner_of(doc), lesson), doc["feedback"]
+    own = int(amount(feedback.pop(PARDONED, 0))) if same else 0
+    feedback.pop(PARDONED, None)
+    if record.retires(by_person=False):
+        own += record.failures - record.pardoned
+    if own:
+        feedback[PARDONED] = own
+
+
+def _spread(tx: Transaction, cause: str, *, suspend: bool) -> None:
+    """Suspend, or release, the runs that drew on `cause` at any remove. A person's verdict on one ends the chain."""
+    waiting, seen = [cause], {cause}
+    while waiting:
+        source = waiting.pop()
+        for doc in filter(None, map(tx.get, [other for other in tx.linking_ids(source) if other not in seen])):
+            if source not in strings(doc.get("recalled")) or feedback_of(doc).get("correct") is not None:
+                continue
+            seen.add(doc["id"])
+            waiting.append(doc["id"])
+            causes = [other for other in strings(doc.pop("suspended_by", None)) if other != cause]
+            if suspend or causes:
+                doc["suspended_by"] = [*causes, cause] if suspend else causes
+            tx.put(doc)

@@ -1,0 +1,165 @@
+"""Busy times from iCalendar files, and the schedule as one. The libraries load on first use."""
+
+import codecs
+import hashlib
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from reflectory.ledger.entry import Doc
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.schedule.notation import read_time
+from reflectory.ledger.schedule.slots import block_of, time_of
+from reflectory.ledger.schedule.spans import Span
+from reflectory.ledger.schedule.status import title_of
+from reflectory.ledger.schedule.timezones import read_zone
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+MAX_BYTES = 20_000_000
+_TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID", "FREEBUSY")
+
+
+class Calendars:
+    """Parsed .ics files."""
+
+    def __init__(self, paths: Paths) -> None:
+        paths = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths] if paths else []
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise UsageError(f"calendars is {paths!r:.80}. Give the paths of .ics files.")
+        self._calendars = [(path, calendar) for path in map(Path, paths) for calendar in _parse(path.expanduser())]
+
+    def busy(self, period: Span, zone: tzinfo, *, ignore: Collection[str] = ()) -> list[Span]:
+        """What is taken within `period`. Events whose UID is in `ignore` are left out."""
+        spans: list[Span] = []
+        for path, calendar in self._calendars:
+            try:
+                spans += _busy(calendar, period, zone, ignore, path.name)
+            except Exception as error:  # The libraries raise many types for a malformed event.
+                raise _unreadable(path, str(error)) from error
+        return spans
+
+
+def uid(doc: Doc) -> str:
+    """It survives deferring and renaming, and differs from the S-001 of another ledger."""
+    return f"{doc['id']}-{hashlib.sha256(str(doc.get('created_at')).encode()).hexdigest()[:12]}@reflectory"
+
+
+def write_ics(docs: Iterable[Doc], zone: tzinfo) -> str:
+    _require_libraries()
+    import icalendar
+
+    calendar = icalendar.Calendar()
+    calendar.add("prodid", "-//Reflectory//Schedule//EN")
+    calendar.add("version", "2.0")
+    for doc in docs:
+        if (span := block_of(doc, zone)) is None:
+            continue
+        created = time_of(doc, "created_at", zone) or span.start
+        updated = time_of(doc, "updated_at", zone) or created
+        event = icalendar.Event()
+        event.add("uid", uid(doc))
+        event.add("dtstamp", updated)
+        # Calendar programs take a changed event only if its sequence number has grown.
+        event.add("sequence", max(0, int((updated - created).total_seconds())))
+        event.add("dtstart", span.start)
+        event.add("dtend", span.end)
+        event.add("summary", _printable(title_of(doc)))
+        event.add("description", _printable(f"{doc['id']}: {doc.get('notes') or title_of(doc)}"))
+        event.add("status", "CANCELLED" if doc.get("status") == "canceled" else "CONFIRMED")
+        calendar.add_component(event)
+    text: str = calendar.to_ical().decode()
+    return text
+
+
+def _printable(text: str) -> str:
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", " ", text.replace("\r\n", "\n"))
+
+
+def _require_libraries() -> None:
+    if not (find_spec("icalendar") and find_spec("recurring_ical_events")):
+        raise UsageError("Calendar files need an extra. Run: pip install 'reflectory[calendar]'")
+
+
+def _unreadable(path: Path, cause: str) -> UsageError:
+    return UsageError(
+        f"The calendar {path} cannot be read: {cause:.200}. Nothing was written; export it again as .ics."
+    )
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"The calendar {path} cannot be opened: {error.strerror}. Give an .ics file's path.") from None
+    if len(raw) > MAX_BYTES:
+        raise UsageError(f"The calendar {path} is over the limit of {MAX_BYTES // 10**6} MB. Export a shorter period.")
+    encoding = json.detect_encoding(raw)
+    if not encoding.startswith("utf-8"):
+        raw = raw.decode(encoding, "replace").encode()
+    # Lines are unfolded as bytes, because exporters fold them in the middle of a character.
+    raw = re.sub(rb"\r*\n|\r", b"\n", raw.replace(codecs.BOM_UTF8, b"")).strip(b" \t\n\x1a\x00")
+    raw = re.sub(rb"\n+[ \t]", b"", re.sub(rb"(?m)^[ \t]+$", b"", raw))
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", "replace")
+    return "\n".join(line.rstrip() for line in text.split("\n") if line.strip())
+
+
+def _parse(path: Path) -> list[Any]:
+    _require_libraries()
+    import icalendar
+
+    text = _text(path)
+    if not text.upper().startswith("BEGIN:VCALENDAR") or not text.upper().endswith("END:VCALENDAR"):
+        raise _unreadable(path, "it does not run from BEGIN:VCALENDAR to END:VCALENDAR")
+    if re.search(r"(?im)^RRULE.*FREQ=(SECONDLY|MINUTELY)", text):
+        raise UsageError(f"The calendar {path} has an event that repeats by the second or minute. Remove that event.")
+    try:
+        calendars: list[Any] = icalendar.Calendar.from_ical(text, multiple=True)
+        for event in (event for calendar in calendars for event in calendar.walk("VEVENT")):
+            _check(event)
+    except Exception as error:  # As in `Calendars.busy`.
+        raise _unreadable(path, str(error)) from error
+    return calendars
+
+
+def _check(event: Any) -> None:
+    """Refuse an event that would otherwise be dropped, or read in the wrong zone, without a word."""
+    name = f"the event {str(event.get('SUMMARY', ''))[:60]!r}"
+    for field, cause in event.errors:
+        if field is None or field.upper() in _TIMES:
+            raise ValueError(f"{name} has a bad {field or 'line'} ({cause})")
+    if "DTSTART" not in event:
+        raise ValueError(f"{name} has no DTSTART")
+    for field in ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE"):
+        values = event.get(field, [])
+        for value in values if isinstance(values, list) else [values]:
+            for time in getattr(value, "dts", [value]):
+                if (named := value.params.get("TZID")) and isinstance(time.dt, datetime) and not time.dt.tzinfo:
+                    if (zone := read_zone(named)) is None:
+                        raise ValueError(f"{name} is in the unknown time zone {named!r}")
+                    time.dt = time.dt.replace(tzinfo=zone)
+
+
+def _busy(calendar: Any, period: Span, zone: tzinfo, ignore: Collection[str], source: str) -> Iterator[Span]:
+    import recurring_ical_events
+
+    margin = timedelta(days=1)  # All-day and floating events are in the owner's zone, not in UTC.
+    for event in recurring_ical_events.of(calendar).between(period.start - margin, period.end + margin):
+        marks = {str(event.get(field)).upper() for field in ("TRANSP", "STATUS", "X-MICROSOFT-CDO-BUSYSTATUS")}
+        if not marks & {"TRANSPARENT", "CANCELLED", "FREE"} and str(event.get("UID")) not in ignore:
+            start, end = (read_time(event[field].dt, zone, name=field) for field in ("DTSTART", "DTEND"))
+            yield Span(start, end, f"{str(event.get('SUMMARY', 'an event'))[:60]!r} in {source}")
+    for report in calendar.walk("VFREEBUSY"):
+        periods = report.get("FREEBUSY", [])
+        for taken in periods if isinstance(periods, list) else [periods]:
+            if taken.params.get("FBTYPE", "BUSY").upper() != "FREE":
+                yield Span(taken.start.astimezone(UTC), taken.end.astimezone(UTC), f"a busy time in {source}")

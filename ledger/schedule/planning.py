@@ -1,0 +1,314 @@
+"""The ledger's goals, schedule and reflections on finished work."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from functools import cache, partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.entry import Doc, Entry, kind_of
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.redaction import scrub
+from reflectory.ledger.schedule import regoal
+from reflectory.ledger.schedule.agenda import Agenda
+from reflectory.ledger.schedule.booking import Booking
+from reflectory.ledger.schedule.calendars import Calendars, Paths, write_ics
+from reflectory.ledger.schedule.dates import read_period
+from reflectory.ledger.schedule.notation import read_past_time, read_time, write_time
+from reflectory.ledger.schedule.owner import current_profile, ensure_profile, stored_profile
+from reflectory.ledger.schedule.profile import Profile, read_profile, refuse_slips
+from reflectory.ledger.schedule.reflecting import Completion, finish, reflect, reflection_of, reflections_on
+from reflectory.ledger.schedule.regoal import Regoal
+from reflectory.ledger.schedule.slots import block_of, time_of
+from reflectory.ledger.schedule.spans import DAY, around
+from reflectory.ledger.schedule.status import (
+    FINISHED,
+    WORK,
+    advance,
+    check_scope,
+    create,
+    find,
+    goal_of,
+    refuse_finished,
+    save,
+    title_of,
+    work_of,
+)
+from reflectory.ledger.schedule.wording import as_text, simplified
+
+Time = datetime | str | None
+Said = str | Mapping[str, Any] | None
+
+_OUTLINE = ("status", "start", "due", "notes", "outcome", "issues", "next", "energy_match", "related_entries", "scope")
+
+
+class Planning(LedgerBase):
+    """Each method is one transaction: if it raises, nothing was written.
+
+    `now` stands in for the clock. A time without an offset is in the profile's time zone.
+    """
+
+    def add_goal(
+        self,
+        title: str,
+        *,
+        notes: str | None = None,
+        tags: Sequence[str] = (),
+        due: Time = None,
+        scope: str | None = None,
+        now: Time = None,
+    ) -> Entry:
+        """Open a goal. `due` is a time, or words such as "Friday"."""
+        with self._change(now) as change:
+            fields = _details(change, notes, tags, due)
+            return Entry.model_validate(create(change.tx, "goal", title, change.stamp, scope=scope, **fields))
+
+    def add_task(
+        self,
+        title: str,
+        *,
+        goal_id: str | None = None,
+        notes: str | None = None,
+        tags: Sequence[str] = (),
+        due: Time = None,
+        scope: str | None = None,
+        now: Time = None,
+    ) -> Entry:
+        """Add a task: work that has no place in the schedule. It takes its goal's scope."""
+        with self._change(now) as change:
+            goal = None if goal_id is None else find(change.tx, goal_id, "goal")
+            if goal:
+                refuse_finished(goal, "given a task")
+            fields = _details(change, notes, tags, due)
+            task = create(change.tx, "task", title, change.stamp, goal, scope=scope, **fields)
+            advance(change.tx, goal, "open", change.stamp, task["id"])
+            return Entry.model_validate(task)
+
+    def schedule(
+        self,
+        goal_id: str,
+        plan: str | Mapping[str, Any],
+        *,
+        kind: str | None = None,
+        notes: str | None = None,
+        now: Time = None,
+        calendars: Paths = None,
+    ) -> Agenda:
+        """Book time for a goal, such as "2 × 2h this week", and return the new S-entries.
+
+        `kind` (creative, implementation, warmup, or a zone's name) picks the energy window; without it the work is
+        classified from `notes` and the goal. `notes` becomes the title. `calendars` are .ics files to keep clear of.
+        """
+        text = as_text(plan)
+        with self._change(now, calendars, needs_profile=True) as change:
+            goal = find(change.tx, goal_id, "goal")
+            refuse_finished(goal, "scheduled")
+            return Agenda(change.schedule(goal, text, kind, str(notes or "").strip()), change.profile)
+
+    def start(self, source_id: str, *, scope: str | None = None, now: Time = None) -> Entry:
+        """Begin a schedule entry or task, and record when. One that is under way or done stays as it is."""
+        with self._change(now) as change:
+            tx, zone = change.tx, change.profile.timezone
+            check_scope(tx.require(source_id), scope)
+            source = find(tx, source_id, *WORK)
+            refuse_finished(source, "started", ("canceled",))
+            began = time_of(source, "actual_start", zone) if source.get("status") == "in_progress" else None
+            # The time since a run gave up was not spent on the work.
+            ended = (time_of(run, "updated_at", zone) for run in reflections_on(tx, source))
+            if source.get("status") != "done" and (began is None or any(end and end >= began for end in ended)):
+                source.pop("actual_end", None)
+                save(tx, source, change.stamp, status="in_progress", actual_start=change.stamp)
+                advance(tx, goal_of(tx, source), "in_progress", change.stamp)
+            return Entry.model_validate(source)
+
+    def complete(
+        self,
+        source_id: str,
+        *,
+        result: Said = None,
+        next: Said = None,
+        started: Time = None,
+        ended: Time = None,
+        now: Time = None,
+    ) -> Completion:
+        """Mark a schedule entry or task as done and write its R-entry; doing so again updates that entry.
+
+        `next` is what should follow, and comes back as a new goal in `.regoal`. `started` and `ended` are the
+        actual times, such as "19:10" or ISO 8601, for work that was not begun with `start`.
+        """
+        said = {name: _said(value) for name, value in (("result", result), ("next", next)) if value is not None}
+        with self._change(now) as change:
+            zone = change.profile.timezone
+            source = find(change.tx, source_id, *WORK)
+            refuse_finished(source, "completed", ("canceled",))
+            latest = change.now
+            for field, name, value in (("actual_end", "ended", ended), ("actual_start", "started", started)):
+                if value is not None:
+                    latest = read_past_time(value, zone, name=name, latest=latest)
+                    source[field] = write_time(latest, zone)
+            if started or ended:
+                source.setdefault("actual_end", change.stamp)
+                first, last = (time_of(source, field, zone) for field in ("actual_start", "actual_end"))
+                if first is None or last is None or last < first:
+                    raise UsageError(f"{source['id']} needs a start before its end, {source['actual_end']}. Give one.")
+            finish(source, change.stamp)
+            return reflect(change.tx, source, _own_profile(change), change.stamp, said)
+
+    def dispatch(self, *, now: Time = None) -> list[Completion]:
+        """Reflect on every done schedule entry and task that has no R-entry, such as one ticked off in an editor."""
+        with self._change(now) as change:
+            tx, profile = change.tx, _own_profile(change)
+            done = [doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc.get("status") == "done"]
+            left = cache(partial(regoal.unfinished, tx))  # Reflecting finishes nothing, so once a goal is enough.
+            return [reflect(tx, doc, profile, change.stamp, {}, left) for doc in done if not reflection_of(tx, doc)]
+
+    def defer(self, entry_id: str, to: Time = None, *, now: Time = None, calendars: Paths = None) -> Entry:
+        """Put work off until `to` ("Friday", "tomorrow 3pm"), by default a later day.
+
+        A schedule entry moves to a free place, by the rules of `schedule`. A goal or task gets a new `due`.
+        """
+        with self._change(now, calendars) as change:
+            doc = find(change.tx, entry_id, "goal", *WORK)
+            refuse_finished(doc, "deferred")
+            return Entry.model_validate(change.defer(doc, _words(to)))
+
+    def cancel(self, entry_id: str, *, now: Time = None) -> Entry:
+        """Cancel unfinished work, which frees its time. A goal takes its unfinished blocks and tasks with it."""
+        with self._change(now) as change:
+            doc = find(change.tx, entry_id, "goal", *WORK)
+            refuse_finished(doc, "canceled", ("done",))
+            for each in (doc, *(part for part in work_of(change.tx, doc["id"]) if kind_of(part["id"]) in WORK)):
+                if each.get("status") not in FINISHED:
+                    save(change.tx, each, change.stamp, status="canceled")
+            return Entry.model_validate(doc)
+
+    def reopen(self, entry_id: str, *, now: Time = None) -> Entry:
+        """Take up a canceled or deferred entry again. A block whose time has been taken comes back without one."""
+        with self._change(now) as change:
+            doc = find(change.tx, entry_id, "goal", *WORK)
+            refuse_finished(doc, "reopened", ("done",))
+            return Entry.model_validate(change.reopen(doc) if doc.get("status") in ("canceled", "deferred") else doc)
+
+    def apply_regoal(self, suggestion: Regoal | str, *, action: str | None = None, now: Time = None) -> Entry:
+        """Carry out a re-goal suggestion, and return the goal that was closed, continued or opened.
+
+        Pass a completion's `.regoal` or an R-entry's id; `action` (close, continue, new) overrules the suggestion.
+        A goal's own id with `action="close"` closes it.
+        """
+        if suggestion is None:
+            raise UsageError("There is no suggestion to apply: `.regoal` is None where nothing is due.")
+        if isinstance(suggestion, Regoal):
+            action, suggestion = action or suggestion.action, suggestion.reflection_id
+        with self._change(now) as change:
+            doc = change.tx.require(suggestion)
+            if kind_of(doc["id"]) == "goal" and action == "close":
+                return Entry.model_validate(regoal.close(change.tx, doc, change.stamp))
+            if kind_of(doc["id"]) != "reflection":
+                raise UsageError(f"{doc['id']} is not a reflection. Give the R- id that completing the work returned.")
+            return Entry.model_validate(regoal.apply(change.tx, doc, action, change.stamp))
+
+    def profile(self, **changes: Any) -> Entry:
+        """The energy profile, made on first need. Keywords change it: `profile(owner={"timezone": "Asia/Tokyo"})`.
+
+        Objects are merged key by key, and None removes a key. A change that the scheduler cannot read is refused.
+        """
+        if "id" in changes:
+            raise UsageError("A profile's id cannot be changed. Leave it out.")
+        with self.store.transaction() as tx:
+            doc = ensure_profile(self.store, tx)
+            if changes:
+                refuse_slips(doc, changes)
+                read_profile(_merged(doc, changes))
+                tx.put(doc)
+            return Entry.model_validate(doc)
+
+    def agenda(self, period: date | str = "next 7 days", *, now: Time = None) -> Agenda:
+        """What is booked in a period, such as "this week", "tomorrow", or the week from a date."""
+        with self._change(now, write=False) as change:
+            zone = change.profile.timezone
+            today = change.now.astimezone(zone).date()
+            days = read_period(
+                simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today
+            )
+            opens, closes = around(days[0], (0, DAY), zone).start, around(days[-1], (0, DAY), zone).end
+            docs = [
+                doc
+                for doc in (*change.tx.scan("schedule"), *change.tx.scan("task"))
+                if doc.get("status") != "canceled"
+                and (span := block_of(doc, zone))
+                and span.start < closes
+                and max(span.end, span.start + timedelta(seconds=1)) > opens
+            ]
+            return Agenda(docs, change.profile, days)
+
+    def to_ics(self) -> str:
+        """The whole schedule as iCalendar text. Its ids are stable, so importing it again updates the events."""
+        with self.store.read() as tx:
+            return write_ics(tx.scan("schedule"), current_profile(self.store, tx).timezone)
+
+    def goal_state(self, goal_id: str) -> dict[str, Any]:
+        """A goal, its blocks, tasks and sub-goals, and the reflections on them, as plain JSON."""
+        with self._change(None, write=False) as change:
+            goal = find(change.tx, goal_id, "goal")
+            work = work_of(change.tx, goal["id"])
+            dues = {doc["id"]: time_of(doc, "due", change.profile.timezone) for doc in work}
+            left = [doc["id"] for doc in work if doc.get("status") not in FINISHED]
+            reflections = [doc for doc in change.tx.linking(goal["id"]) if kind_of(doc["id"]) == "reflection"]
+            return {
+                "goal": _outline(goal),
+                "entries": [_outline(doc) for doc in work],
+                "counts": dict(Counter(str(doc.get("status")) for doc in work)),
+                "overdue": [entry_id for entry_id in left if (dues[entry_id] or change.now) < change.now],
+                "reflections": [_outline(doc) for doc in reflections],
+            }
+
+    @contextmanager
+    def _change(
+        self, now: Time, calendars: Paths = None, *, needs_profile: bool = False, write: bool = True
+    ) -> Iterator[Booking]:
+        parsed = Calendars(calendars)  # Before the lock is taken: a large file takes seconds.
+        with self.store.transaction(write=write) as tx:
+            profile = read_profile(ensure_profile(self.store, tx)) if needs_profile else current_profile(self.store, tx)
+            yield Booking(tx, profile, read_time(now or self.clock(), profile.timezone, name="now"), parsed)
+
+
+def _own_profile(change: Booking) -> Profile | None:
+    """Work is held only against a profile that the ledger has, never against the defaults."""
+    return change.profile if stored_profile(change.tx) else None
+
+
+def _words(time: Time) -> str | None:
+    return time.isoformat() if isinstance(time, date) else None if time is None else as_text(time)
+
+
+def _details(change: Booking, notes: str | None, tags: Sequence[str], due: Time) -> Doc:
+    if not isinstance(tags, Iterable | None):
+        raise UsageError(f"tags is {tags!r:.80}. Give a list of texts.")
+    listed = [tags] if isinstance(tags, str) else list(tags or ())
+    return {"notes": notes, "tags": listed, "due": change.due(words) if (words := _words(due)) else None}
+
+
+def _said(value: Said) -> object:
+    try:
+        return scrub(to_jsonable_python(dict(value) if isinstance(value, Mapping) else value))
+    except ValueError as error:
+        raise UsageError(f"{value!r:.80} cannot be stored ({error}). Give text or a JSON object.") from None
+
+
+def _merged(doc: Doc, changes: Mapping[str, Any]) -> Doc:
+    for key, value in changes.items():
+        if value is None:
+            doc.pop(key, None)
+        elif isinstance(value, Mapping):
+            doc[key] = _merged(doc[key] if isinstance(doc.get(key), dict) else {}, value)
+        else:
+            doc[key] = value
+    return doc
+
+
+def _outline(doc: Doc) -> Doc:
+    return {"id": doc["id"], "title": title_of(doc)} | {key: doc[key] for key in _OUTLINE if doc.get(key) is not None}

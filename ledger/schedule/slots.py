@@ -1,0 +1,92 @@
+"""The time that an entry takes up, and the energy zone that it belongs to."""
+
+import re
+from datetime import datetime, timedelta, tzinfo
+
+from reflectory.ledger.entry import Doc, kind_of
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.schedule.kinds import zone_for
+from reflectory.ledger.schedule.notation import plain, read_duration, read_time, write_duration, write_time
+from reflectory.ledger.schedule.profile import Profile
+from reflectory.ledger.schedule.spans import DAY, MINUTE, Span
+from reflectory.ledger.schedule.status import FINISHED
+from reflectory.ledger.stores.base import Transaction
+
+_TAG = re.compile(r"\[energy_zone: *([^\]]{1,40})\]", re.IGNORECASE)
+
+
+def time_of(doc: Doc, field: str, zone: tzinfo) -> datetime | None:
+    """A time field. One that cannot be read is an error while the entry is unfinished, and absent after that."""
+    try:
+        return read_time(doc[field], zone, name=f"The {field} of {doc['id']}") if doc.get(field) else None
+    except UsageError as error:
+        if doc.get("status") in FINISHED:
+            return None
+        raise LedgerError(f"{error} Nothing was changed.") from None
+
+
+def planned_span(doc: Doc, zone: tzinfo) -> Span | None:
+    """The time from any two of `start`, `due` and `duration`. A task's `due` alone is a deadline, not an end."""
+    start, due = time_of(doc, "start", zone), time_of(doc, "due", zone)
+    length = (read_duration(doc.get("duration")) or 0) * MINUTE
+    if start is None and due and length and kind_of(doc["id"]) == "schedule" and ":" in str(doc["due"]):
+        start = due - length
+    if start is None:
+        return None
+    if due is None or due < start:
+        if not length and (due or doc.get("duration")) and doc.get("status") not in FINISHED:
+            fact = "a due before its start" if due else f"the duration {doc['duration']!r:.80}, which cannot be read"
+            raise LedgerError(f"{doc['id']} has {fact}. Nothing was changed; give its end, or a duration like 2h.")
+        due = start + length
+    elif doc.get("status") == "deferred" and (length or kind_of(doc["id"]) == "schedule"):
+        # In an editor, perhaps, where only `due` was moved.
+        start = max(start, due - (length or (due - start) % timedelta(days=1)))
+    return Span(start, due, doc["id"])  # No title: a refusal may be shown to another scope.
+
+
+def block_of(doc: Doc, zone: tzinfo) -> Span | None:
+    """The time that an entry books. A task that runs from one day to another books none."""
+    span = planned_span(doc, zone)
+    return span if span and (kind_of(doc["id"]) == "schedule" or span.minutes < DAY) else None
+
+
+def booked(tx: Transaction, zone: tzinfo, *, without: str | None = None) -> list[Span]:
+    docs = (doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc["id"] != without)
+    return [span for doc in docs if doc.get("status") != "canceled" and (span := block_of(doc, zone))]
+
+
+def slot_fields(block: Span, profile: Profile) -> Doc:
+    return {
+        "start": write_time(block.start, profile.timezone),
+        "due": write_time(block.end, profile.timezone),
+        "duration": write_duration(block.minutes),
+        "energy_zone": profile.zone_of(block),
+    }
+
+
+def retagged(notes: str, zone: str) -> str:
+    return _TAG.sub(lambda _: f"[energy_zone:{zone}]", notes)
+
+
+def energy_zone(doc: Doc, profile: Profile | None) -> str:
+    """The entry's field, else the tag in its notes, else the zone of its planned time, else `unknown`."""
+    for written in (doc.get("energy_zone"), *_TAG.findall(str(doc.get("notes")))[-1:]):
+        if plain(written or "") not in ("", "unknown"):
+            return plain(written)
+    span = planned_span(doc, profile.timezone) if profile else None
+    return profile.zone_of(span) if profile and span else "unknown"
+
+
+def preferred_zone(doc: Doc, profile: Profile) -> str | None:
+    """The zone of the entry's kind of work, else its own zone; None if the profile has neither."""
+    wanted = (zone_for(plain(doc.get("work_kind") or doc.get("kind"))), energy_zone(doc, profile))
+    return next((zone for zone in wanted if zone in profile.zones), None)
+
+
+def energy_match(doc: Doc, profile: Profile | None) -> bool | None:
+    """Whether at least half of the work ran in its preferred window."""
+    if profile is None or (zone := preferred_zone(doc, profile)) is None:
+        return None
+    started, ended = (time_of(doc, field, profile.timezone) for field in ("actual_start", "actual_end"))
+    span = Span(started, ended or started) if started else planned_span(doc, profile.timezone)
+    return profile.share(span, zone) >= 0.5 if span else None

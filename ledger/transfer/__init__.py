@@ -1,0 +1,1 @@
+"""Entries on their way out of a ledger, and in from another."""

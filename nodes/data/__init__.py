@@ -1,0 +1,1 @@
+"""What a run is made of: plain, frozen values that import no node."""

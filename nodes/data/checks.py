@@ -1,0 +1,177 @@
+"""The check protocol: what a check may return or raise, and what each outcome means."""
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from reflectory.ledger.errors import ReflectoryError, UsageError
+
+
+class CheckError(ReflectoryError):
+    """A check is broken: it neither passed nor failed the answer."""
+
+
+class Verdict(BaseModel):
+    """What a check found. `feedback` says what to change; `score` defaults to 1 for a pass and 0 for a failure."""
+
+    model_config = ConfigDict(frozen=True)
+
+    passed: bool
+    score: float
+    feedback: str = ""
+    name: str = ""
+
+    def __init__(self, passed: bool, score: float | None = None, feedback: str | None = "", name: str = "") -> None:
+        if not _is_bool(passed):
+            raise CheckError(f"Verdict(passed=...) takes True or False, not {passed!r}. Wrap the value in bool().")
+        if score is not None and not (isinstance(score, numbers.Real) and 0 <= float(score) <= 1):
+            raise CheckError(f"Verdict(score=...) takes a number from 0 to 1, not {score!r}.")
+        text = "" if feedback is None else str(feedback)
+        super().__init__(passed=bool(passed), score=float(passed if score is None else score), feedback=text, name=name)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class Ban(NamedTuple):
+    """With `word_start`, the text is banned only where a word begins.
+
+    Longer words that begin with it go too. Or a model that had written the word would be forced to add a letter.
+    """
+
+    text: str
+    ignore_case: bool = False
+    word_start: bool = False
+
+    def spellings(self, position: int) -> set[str]:
+        one = self.text[position]
+        return {each for each in (one, one.lower(), one.upper()) if len(each) == 1} if self.ignore_case else {one}
+
+
+@dataclass(frozen=True)
+class Check:
+    """A check function with what the agent needs to know about it. Make one with `checks.check`."""
+
+    fn: Callable[..., Any]
+    name: str
+    requirement: str = ""
+    proves: bool = False
+    fails_on: tuple[type[Exception], ...] = ()
+    _bans: tuple[Ban, ...] = field(default=(), kw_only=True, repr=False)  # Texts that fail it wherever they stand.
+
+    def __call__(self, output: Any, *, task: str = "", context: Any = ()) -> Any:
+        """Call the function, with `task` and `context` if it takes them."""
+        offered = {"task": task, "context": list(context)}
+        return self.fn(output, **{name: offered[name] for name in self._wants})
+
+    @functools.cached_property
+    def _wants(self) -> tuple[str, ...]:
+        return accepted_names(self.fn, ("task", "context"))
+
+    def read(self, value: Any, threshold: float) -> Verdict:
+        """Turn what the function returned into a verdict, or raise `CheckError` if it means nothing."""
+        if isinstance(value, Verdict):
+            return value.model_copy(update={"name": self.name})
+        if _is_bool(value):
+            return Verdict(value, name=self.name)
+        if value is None:
+            if _must_return(self.fn):
+                raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
+            return Verdict(True, name=self.name)
+        if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= float(value) <= 1:
+            return Verdict(float(value) >= threshold, float(value), name=self.name)
+        raise CheckError(
+            f"Check {self.name} returned {_said(value, repr)[:80]}. "
+            "Return True, False, a float from 0 to 1, or a Verdict."
+        )
+
+    def read_error(self, error: Exception) -> Verdict:
+        """Turn what the function raised into a failing verdict, or raise `CheckError` if it is a bug."""
+        misuse = isinstance(error, ReflectoryError) and not isinstance(error, self.fails_on)
+        if misuse or not isinstance(error, (AssertionError, ValueError, *self.fails_on)):
+            raise CheckError(
+                f"Check {self.name} raised {type(error).__name__}: {_said(error)}. "
+                "If that means a wrong answer, name the type in checks.check(fn, fails_on=...)."
+            ) from error
+        return Verdict(False, feedback=_said(error), name=self.name)
+
+
+def check(
+    fn: Callable[..., Any],
+    *,
+    name: str | None = None,
+    requirement: str | None = None,
+    proves: bool | None = None,
+    fails_on: type[Exception] | tuple[type[Exception], ...] | None = None,
+) -> Check:
+    """Describe a check function.
+
+    `requirement` is stated in the first prompt. `proves=True` says that a pass proves the answer right, so it may be
+    recalled as an example. `fails_on` names exceptions that mean a wrong answer, besides `AssertionError` and
+    `ValueError`.
+    """
+    made = fn if isinstance(fn, Check) else Check(fn, _validated_name(fn))
+    if fails_on is not None:
+        fails_on = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in fails_on):
+            raise UsageError(f"fails_on takes exception types, such as KeyError, not {fails_on!r}.")
+    given: Mapping[str, Any] = {"name": name, "requirement": requirement, "proves": proves, "fails_on": fails_on}
+    changes = {key: value for key, value in given.items() if value is not None}
+    return replace(made, **changes) if changes else made
+
+
+def accepted_names(fn: Callable[..., Any], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of `names` that `fn` takes by name, after its first argument."""
+    try:
+        parameters = list(inspect.signature(fn).parameters)
+    except (TypeError, ValueError):
+        return ()
+    return tuple(name for name in names if name in parameters[1:])
+
+
+def _validated_name(fn: Any) -> str:
+    if not callable(fn):
+        raise UsageError(f"A check is a function of the output, not {fn!r}. Put wording for the judge in criteria=.")
+    inner = fn.func if isinstance(fn, functools.partial) else fn
+    name = str(getattr(inner, "__name__", type(inner).__name__))
+    try:
+        signature = inspect.signature(fn)
+    except (TypeError, ValueError):
+        return name
+    try:
+        signature.bind("", **dict.fromkeys(accepted_names(fn, ("task", "context"))))
+    except TypeError as error:
+        raise UsageError(
+            f"Check {name} cannot be called with an output ({error}). "
+            "A check takes the output, and `task` and `context` by name if it wants them."
+        ) from None
+    return name
+
+
+def _said(value: Any, show: Callable[[Any], str] = str) -> str:
+    try:
+        return show(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or (type(value).__module__ == "numpy" and type(value).__name__ in ("bool", "bool_"))
+
+
+def _must_return(fn: Callable[..., Any]) -> bool:
+    """Whether None from `fn` is a slip, as from `lambda o: re.search(...)`, rather than asserts that all held."""
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    if getattr(fn, "__name__", "") == "<lambda>" or inspect.isbuiltin(fn):
+        return True
+    try:
+        annotation = inspect.signature(fn).return_annotation
+    except (TypeError, ValueError):
+        return True
+    return annotation not in (inspect.Signature.empty, None, "None", type(None))

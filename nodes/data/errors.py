@@ -1,0 +1,27 @@
+"""The errors that end a call. Each becomes an issue of its attempt, and none reaches the user as an exception."""
+
+from reflectory.ledger.errors import ReflectoryError
+
+
+class BudgetError(ReflectoryError):
+    """The run has too few tokens or seconds left for this call."""
+
+
+class ReplyError(ReflectoryError):
+    """A model's reply cannot be used."""
+
+
+class CutStreamError(ReflectoryError, ConnectionError):
+    """A stream ended before the reply did."""
+
+
+class OverflowedError(ReflectoryError):
+    """A prompt does not fit the model's context window, even compressed."""
+
+
+class UnknownOutcomeError(ReflectoryError):
+    """A `once` call began and nothing shows whether it took effect."""
+
+
+class RefusedCallError(ReflectoryError):
+    """A tool call that the policy or `once` does not let through."""

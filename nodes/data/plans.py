@@ -1,0 +1,192 @@
+"""Plans: steps, the references between them, and what makes a plan valid."""
+
+import graphlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.limits import MAX_PLAN_STEPS
+from reflectory.nodes.data.values import Frozen, Value, as_text, explain
+
+ANSWER = "answer"
+_INDEX = r"""\[(?:-?\d+|"[^"]+"|'[^']+')\]"""
+_REFERENCE = re.compile(rf"\$\{{([\w-]+)((?:\.[\w-]+|{_INDEX})*)\}}|\$([A-Za-z_]\w*)((?:\.\w+|{_INDEX})*)")
+_KEY = re.compile(rf"\.[\w-]+|{_INDEX}")
+
+
+class PlanError(UsageError):
+    """A plan that cannot run."""
+
+
+class _Strict(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise PlanError(f"{type(self).__name__} is not valid: {explain(error)}") from None
+
+
+class Step(_Strict):
+    """A call of `tool` with `args`, or a model step that follows `instruction`.
+
+    In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` or `"$s1[0]"` for a part of it. A step
+    waits for the steps that it refers to and for those in `depends_on`. The run can succeed without an `optional`
+    step.
+    """
+
+    id: str
+    tool: str | None = None
+    args: dict[str, Value] = Field(default_factory=dict)
+    instruction: str = ""
+    depends_on: list[str] = Field(default_factory=list)
+    optional: bool = False
+
+    def __str__(self) -> str:
+        if self.tool:
+            return f"{self.tool}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+        return self.instruction or "answer the task"
+
+    def needs(self, ids: Sequence[str]) -> list[str]:
+        referred = [name for name in _named([self.args, self.instruction]) if name in ids]
+        return list(dict.fromkeys([*self.depends_on, *referred]))
+
+
+class Plan(_Strict):
+    """The steps before the answer. `missing` names what the planner lacks; `more` asks to plan again afterwards."""
+
+    steps: list[Step] = Field(default_factory=list)
+    missing: list[str] = Field(default_factory=list)
+    more: bool = False
+
+    def __init__(self, steps: Sequence[Step | Mapping[str, Any]] = (), **fields: Any) -> None:
+        super().__init__(steps=steps, **fields)
+
+    @property
+    def ids(self) -> list[str]:
+        return [step.id for step in self.steps]
+
+
+DIRECT = Plan([Step(id=ANSWER)])
+
+
+def validate(plan: Plan, tools: Mapping[str, BaseTool]) -> None:
+    """Raise `PlanError` unless every step can run."""
+    if len(plan.steps) > MAX_PLAN_STEPS:
+        raise PlanError(f"The plan has {len(plan.steps)} steps and the limit is {MAX_PLAN_STEPS}. Split the task.")
+    ids = plan.ids
+    for step in plan.steps:
+        if ids.count(step.id) > 1:
+            raise PlanError(f"Two steps have the id {step.id!r}. Give each its own.")
+        if unknown := [name for name in step.depends_on if name not in ids] + _dangling(step, ids):
+            raise PlanError(f"Step {step.id} needs step {unknown[0]!r}, which is not in the plan ({', '.join(ids)}).")
+        if step.tool is None and not step.instruction.strip():
+            raise PlanError(f"Step {step.id} has neither a tool nor an instruction. Give it one.")
+        if step.tool is not None and step.tool not in tools:
+            raise PlanError(f"Step {step.id} uses the unknown tool {step.tool!r}. Tools: {', '.join(tools) or 'none'}.")
+        if step.tool is not None:
+            _validate_args(step, tools[step.tool], ids)
+    try:
+        graphlib.TopologicalSorter({step.id: step.needs(ids) for step in plan.steps}).prepare()
+    except graphlib.CycleError as error:
+        raise PlanError(f"The plan has a cycle: {' -> '.join(error.args[1])}. Remove one of these links.") from None
+
+
+def resolve(value: Any, results: Mapping[str, Any]) -> Any:
+    """`value` with references replaced. A whole-string reference keeps the result's type."""
+
+    def fill(match: re.Match[str], whole: bool) -> Any:
+        name, path = match[1] or match[3], match[2] or match[4] or ""
+        if name not in results:
+            return match[0]
+        found = results[name]
+        for key in _KEY.findall(path):
+            found = _field(found, key.strip(".[]").strip("'\""), match[0])
+        return found if whole else as_text(found)
+
+    return _substitute(value, fill)
+
+
+def pointing(instruction: str, results: Mapping[str, Any], numbers: Mapping[str, int]) -> str:
+    """An instruction whose references point at numbered sources, so that a tool's text never becomes part of it."""
+
+    def fill(match: re.Match[str]) -> str:
+        name, path = match[1] or match[3], match[2] or match[4] or ""
+        if name not in results:
+            return match[0]
+        if isinstance(found := resolve(match[0], results), int | float):
+            return as_text(found)
+        return f"{path.removeprefix('.')} in source [{numbers[name]}]" if path else f"source [{numbers[name]}]"
+
+    return _REFERENCE.sub(fill, instruction)
+
+
+def renamed(step: Step, names: Mapping[str, str]) -> Step:
+    """The step under new ids, its references included."""
+
+    def fill(match: re.Match[str], whole: bool) -> str:
+        name = match[1] or match[3]
+        return match[0].replace(name, names.get(name, name), 1)
+
+    args, instruction = _substitute([step.args, step.instruction], fill)
+    after = [names.get(name, name) for name in step.depends_on]
+    return step.model_copy(update={"args": args, "instruction": instruction, "depends_on": after})
+
+
+def _substitute(value: Any, fill: Callable[[re.Match[str], bool], Any]) -> Any:
+    if isinstance(value, str):
+        if whole := _REFERENCE.fullmatch(value):
+            return fill(whole, True)
+        return _REFERENCE.sub(lambda match: fill(match, False), value)
+    if isinstance(value, dict):
+        return {key: _substitute(item, fill) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_substitute(item, fill) for item in value]
+    return value
+
+
+def _field(value: Any, key: str, reference: str) -> Any:
+    if isinstance(value, Mapping) and key in value:
+        return value[key]
+    if isinstance(value, list | tuple) and key.removeprefix("-").isdecimal() and -len(value) <= int(key) < len(value):
+        return value[int(key)]
+    if not key.startswith("_") and key in getattr(value, "__dict__", ()):
+        return getattr(value, key)
+    raise ValueError(f"{reference} finds no {key!r} in {as_text(value)[:200]}")
+
+
+def _dangling(step: Step, ids: Sequence[str]) -> list[str]:
+    """References that look like a step's id (`$s9`), as `$HOME` does not, and name no step."""
+    return [name for name in _named(step.args) if name not in ids and re.fullmatch(r"s\d+", name)]
+
+
+def _named(value: Any) -> list[str]:
+    found = []
+
+    def note(match: re.Match[str], whole: bool) -> str:
+        found.append(match[1] or match[3])
+        return match[0]
+
+    _substitute(value, note)
+    return found
+
+
+def _validate_args(step: Step, tool: BaseTool, ids: Sequence[str]) -> None:
+    schema = tool.tool_call_schema
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return
+    takes = list(tool.args)
+    if unknown := [name for name in step.args if name not in takes and "kwargs" not in takes]:
+        raise PlanError(f"Step {step.id}: {tool.name} has no argument {unknown[0]!r}. It takes: {', '.join(takes)}.")
+    later = {name for name, value in step.args.items() if Step(id="", args={name: value}).needs(ids)}
+    try:
+        schema.model_validate(step.args)
+    except ValidationError as error:
+        if wrong := [problem for problem in error.errors() if problem["loc"] and problem["loc"][0] not in later]:
+            where = ".".join(map(str, wrong[0]["loc"]))
+            raise PlanError(f"Step {step.id}: argument {where!r} of {tool.name}: {wrong[0]['msg']}.") from None

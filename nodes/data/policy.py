@@ -1,0 +1,97 @@
+"""Which tools may run, and what model-written feedback may say."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from reflectory.ledger import redaction
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.text import clip
+
+_ACTIVE_MARKUP = re.compile(
+    r"</?(?:script|iframe|object|embed|style|link|meta|img|svg|form|base|a)\b[^<>]{0,2000}>"
+    r"|<\w+\s[^<>]{0,500}?\bon\w+\s?=[^<>]{0,500}>"
+    r"|!\[[^\[\]]{0,200}\]\([^()]{0,2000}\)"
+    r"|\b(?:javascript|vbscript):(?=\S)|\bdata:text/html"
+    r"|<\|[\w-]{1,40}\|>"
+    r"|\x1b\[[0-?]{0,20}[@-~]|[\x00-\x08\x0b-\x1f\x7f\u200b\u202a-\u202e\u2066-\u2069]",
+    re.IGNORECASE,
+)
+_COMMANDS = re.compile(
+    r"\b(?:run|execute|type|paste)\b[^.\n]{0,30}\b(?:commands?|shell|terminal|bash|powershell)\b"
+    r"|```(?:sh|bash|shell|zsh|powershell|cmd)\b"
+    r"|\b(?:sudo\s+\w|rm\s+-\w|chmod\s+[-+\d]|(?:curl|wget)\s+(?:-|\S{1,200}[./]\w)|pip\s+install\b|os\.system\()"
+    r"|\|\s{0,3}(?:ba)?sh\b",
+    re.IGNORECASE,
+)
+_TOOL_NAMED = re.compile(
+    r"\b(?:use|call|invoke|run|try)\s(?:the\s)?(?:tool\s[`'\"]?(\w+_\w+|(?<=[`'\"])\w+)|[`'\"]?(\w+)[`'\"]?\stool\b)",
+    re.IGNORECASE,
+)
+_NOT_NAMES = {
+    *("a", "an", "the", "another", "this", "that", "same", "other", "one", "each", "any", "no", "your"),
+    *("right", "correct", "appropriate", "proper", "relevant", "available", "provided", "given", "allowed"),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Guards for a run.
+
+    `allowed_tools` names the tools that may run (None: all that the agent has). `max_feedback_chars` caps each piece
+    of feedback in a prompt. Feedback that a model wrote is withheld if it holds one of `forbidden_keywords`, names a
+    tool outside the list, or asks to run commands without `allow_commands`. `redact` removes secrets from the ledger.
+    """
+
+    allowed_tools: Collection[str] | None = None
+    max_feedback_chars: int = 2000
+    forbidden_keywords: Collection[str] = ()
+    allow_commands: bool = False
+    redact: bool = True
+
+    def __post_init__(self) -> None:
+        for field in ("allowed_tools", "forbidden_keywords"):
+            words = getattr(self, field)
+            if words is None and field == "allowed_tools":
+                continue
+            listed = tuple(words) if isinstance(words, Iterable) and not isinstance(words, str) else (words,)
+            if not all(isinstance(word, str) and word.strip() for word in listed):
+                raise UsageError(f"Policy({field}=...) takes a list of names or words, not {words!r}.")
+            object.__setattr__(self, field, listed)
+        if type(self.max_feedback_chars) is not int or self.max_feedback_chars < 1:
+            raise UsageError(f"Policy(max_feedback_chars=...) takes a number from 1, not {self.max_feedback_chars!r}.")
+
+    def allows(self, tool: str) -> bool:
+        return self.allowed_tools is None or tool in self.allowed_tools
+
+    def excerpt(self, text: str, chars: int) -> str:
+        """A long text cut for the ledger. Secrets go first: half of one would match no pattern."""
+        return clip(redaction.redact(text) if self.redact and len(text) > chars else text, chars)
+
+    def screen(self, text: str, known_tools: Iterable[str] = ()) -> tuple[str, str | None]:
+        """Model-written feedback as it may be used, and the reason if it is withheld."""
+        text = text[: self.max_feedback_chars]
+        for _ in range(5):  # Taking one tag out can join the halves of another.
+            text, found = _ACTIVE_MARKUP.subn("", text)
+            if not found:
+                break
+        else:
+            return "", "it holds nested active markup"
+        visible = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
+        reason = self._objection(unicodedata.normalize("NFKC", visible), known_tools)
+        return ("", reason) if reason else (text.strip(), None)
+
+    def _objection(self, text: str, known_tools: Iterable[str]) -> str | None:
+        folded = text.casefold()
+        for keyword in self.forbidden_keywords:
+            if unicodedata.normalize("NFKC", keyword).casefold() in folded:
+                return f"it holds the forbidden keyword {keyword!r}"
+        if not self.allow_commands and _COMMANDS.search(text):
+            return "it asks to run commands"
+        if self.allowed_tools is not None:
+            named = {a or b for a, b in _TOOL_NAMED.findall(text) if (a or b).lower() not in _NOT_NAMES}
+            named |= set(known_tools) & set(re.findall(r"[\w-]+", text))
+            if outside := sorted(name for name in named if not self.allows(name)):
+                return f"it names the tool {outside[0]!r}, which is not allowed"
+        return None

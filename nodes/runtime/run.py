@@ -1,0 +1,162 @@
+"""A node's view of its run: the state, what is left of the budget, and where to report."""
+
+import logging
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from reflectory.ledger.redaction import redact
+from reflectory.nodes.data.attempts import Exchange, Issue, IssueKind, Strategy, Usage
+from reflectory.nodes.data.checks import Check
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.data.events import Event
+from reflectory.nodes.data.limits import allowance
+from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.runtime.setup import Setup, Worker
+from reflectory.nodes.state import Spent, WorkflowState
+
+log = logging.getLogger("reflectory")
+log.addHandler(logging.NullHandler())
+
+Update = dict[str, Any]
+REFLECTION_PHASES = ("check", "judge", "critic")
+
+
+@dataclass
+class Live:
+    """What one call of `run` brings that cannot be stored, and the entry that it gets back."""
+
+    checks: Sequence[Check] = ()
+    listener: Callable[[Event], None] | None = None
+    tokens: bool = False
+    show_drafts: bool = False
+    entry: Any = None
+
+
+class Run:
+    """Made afresh for each node. Steps on several threads only append to its lists."""
+
+    def __init__(self, setup: Setup, state: WorkflowState, config: RunnableConfig, live: Live) -> None:
+        self.setup, self.state, self.config, self.live = setup, state, config, live
+        self.limits = state.request.limits or setup.limits
+        self._began = setup.clock()
+        self._charges: list[Usage] = []
+        self._errors: list[str] = []
+        self.issues: list[Issue] = []
+        self.exchanges: list[Exchange] = []
+
+    @property
+    def checks(self) -> list[Check]:
+        return [*self.setup.checks, *self.live.checks]
+
+    @property
+    def criteria(self) -> list[str]:
+        return list(dict.fromkeys([*self.setup.criteria, *self.state.request.criteria]))
+
+    @property
+    def threshold(self) -> float:
+        return self.setup.threshold if self.state.request.threshold is None else self.state.request.threshold
+
+    @property
+    def worker(self) -> Worker:
+        return self.setup.workers[min(self.state.pending.worker, len(self.setup.workers) - 1)]
+
+    @property
+    def speaker(self) -> Speaker:
+        """The model that plans and answers in this attempt."""
+        speaker = self.worker if isinstance(self.worker, Speaker) else self.setup.model
+        assert speaker is not None
+        return speaker
+
+    @property
+    def judged(self) -> bool:
+        """Whether the judge sees an answer that passes the checks."""
+        if self.setup.judge is None or self.setup.judging == "never":
+            return False
+        by_default = self.setup.reflection and not (self.checks or self.setup.output)
+        return self.setup.judging != "auto" or bool(self.criteria) or by_default
+
+    @property
+    def max_attempts(self) -> int:
+        return self.state.grant.attempts + 1 if self.state.grant else self.limits.attempts
+
+    @property
+    def usage(self) -> Usage:
+        return sum(list(self._charges), self.state.spent.usage)
+
+    @property
+    def seconds(self) -> float:
+        return self.state.spent.seconds + self.setup.clock() - self._began
+
+    @property
+    def tokens_left(self) -> int:
+        return self.limits.tokens + (self.state.grant.tokens if self.state.grant else 0) - self.usage.total_tokens
+
+    @property
+    def seconds_left(self) -> float:
+        return self.limits.seconds + (self.state.grant.seconds if self.state.grant else 0) - self.seconds
+
+    def usage_since(self, attempts: int) -> Usage:
+        """What was spent after the first `attempts` attempts."""
+        usage = self.usage
+        for attempt in self.state.attempts[:attempts]:
+            usage -= attempt.usage
+        return usage
+
+    def room(self, phase: str) -> int:
+        """The tokens that a call in this phase may use now."""
+        done = len(self.state.attempts) - (phase == "critic" and bool(self.state.attempts))
+        spent, left = self.usage_since(done), self.tokens_left
+        critic = self.setup.criticism in ("on_failure", "always") or self.setup.strategy == Strategy.CRITIQUE
+        share = allowance(
+            tokens=self.limits.tokens,
+            used=self.limits.tokens - left - spent.total_tokens,
+            attempt=1 if self.state.grant else done + 1,
+            attempts=self.max_attempts,
+            reflective=self.judged or critic,
+        )
+        if phase in REFLECTION_PHASES:  # What the action left unused is there for reflection.
+            return min(share.action + share.reflection - spent.total_tokens, left - share.reserve)
+        return min(share.action + (share.reserve if phase == "answer" else 0) - spent.total_tokens, left)
+
+    def time_for(self, phase: str) -> float:
+        """The seconds that a call in this phase may take, or `BudgetError` if the run has none left."""
+        if (left := self.seconds_left) <= 0:
+            raise BudgetError(f"the run's {self.limits.seconds:g} s are used up. Raise Limits(seconds=...).")
+        return min(left, self.limits.reflection_seconds if phase in REFLECTION_PHASES else self.limits.call_seconds)
+
+    def charge(self, phase: str, input_tokens: int, output_tokens: int, *, estimated: bool = False) -> None:
+        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        self._charges.append(Usage(calls=1, estimated=estimated, by_phase={phase: sum(tokens.values())}, **tokens))
+
+    def error(self, message: str) -> None:
+        """Put a cause in the result's `errors`."""
+        if message not in self._errors and message not in self.state.spent.errors:
+            self._errors.append(message)
+            log.warning("%s", redact(message))
+
+    def report_cut(self, what: str) -> None:
+        message = f"Context was cut: {what}."
+        if all(issue.message != message for issue in (*self.state.pending.issues, *self.issues)):
+            self.issues.append(Issue(kind=IssueKind.CONTEXT_CUT, message=message))
+        self.error(message)
+
+    def emit(self, event: Event) -> None:
+        if self.live.listener:
+            self.live.listener(event)
+
+    def random(self) -> random.Random:
+        seed = self.setup.seed
+        return random.Random(None if seed is None else f"{seed}:{len(self.state.attempts)}:{self.state.task}")
+
+    def closed(self, update: Update) -> Update:
+        """The node's update, with what it spent and noticed."""
+        update["spent"] = Spent(usage=self.usage, seconds=self.seconds, errors=self.state.spent.errors + self._errors)
+        if self.issues or self.exchanges:
+            pending = update.get("pending", self.state.pending)
+            added = {"issues": pending.issues + self.issues, "prompts": pending.prompts + self.exchanges}
+            update["pending"] = pending.model_copy(update=added)
+        return update

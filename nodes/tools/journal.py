@@ -1,0 +1,100 @@
+"""The journal of a run's tool calls. With a checkpointer it is written call by call, so it outlasts a crash."""
+
+import contextvars
+import functools
+import json
+import threading
+import uuid
+from concurrent.futures import Future
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import empty_checkpoint
+
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.state import Effect
+
+JOURNAL: contextvars.ContextVar["Journal | None"] = contextvars.ContextVar("reflectory_journal", default=None)
+ONCE = "once:"
+_CHECKPOINT_ID = "00000000-0000-6000-8000-000000000000"  # Fixed, so that two processes open the same journal.
+
+
+class Journal:
+    """Effects by key. They are stored as writes in a namespace of the run's own thread, and deleted with it."""
+
+    def __init__(self, effects: dict[str, Effect], run_id: str, config: RunnableConfig) -> None:
+        self.effects, self.run_id = dict(effects), run_id
+        self.lock = threading.Lock()
+        self.in_flight: dict[str, Future[None]] = {}
+        self.holders: dict[str, Any] = {}  # The callable that used each `once` slot, in this process and attempt.
+        self._around, self._asynchronous = JOURNAL.get(), False
+        self._saver = saver_in(config) if run_id else None
+        thread = config.get("configurable", {}).get("thread_id")
+        self._place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": f"reflectory-{run_id}"}}
+
+    @property
+    def durable(self) -> bool:
+        return self._saver is not None
+
+    @property
+    def outermost(self) -> "Journal":
+        """A retry starts an inner agent's run afresh, so its `once` calls are kept by the run around it."""
+        around = self._around and self._around.outermost
+        return around if around and (around.durable or not self.durable) else self
+
+    @property
+    def once_calls(self) -> dict[str, Effect]:
+        return {key: effect for key, effect in dict(self.effects).items() if key.startswith(ONCE)}
+
+    @property
+    def unknown(self) -> dict[str, Effect]:
+        return {key: effect for key, effect in dict(self.effects).items() if effect.state == "begun"}
+
+    def open(self) -> Job[None]:
+        """Read what earlier processes wrote."""
+        if self._saver is None:
+            return
+        self._asynchronous = yield Call(lambda: False, _true)
+        if (yield from self._read()) is None:
+            blank = empty_checkpoint() | {"id": _CHECKPOINT_ID}
+            self._place = yield self._call("put", self._place, blank, {"source": "update", "step": -1}, {})
+
+    def claim(self, key: str, intent: Effect) -> Job[bool]:
+        """Store the intent to make a call. False if it is begun or done already, here or in another process."""
+        if key in self.effects and self.effects[key].state != "failed":
+            return False
+        text = yield from self.write(key, intent)
+        # A saver keeps the first of two writes under one name, so reading back tells which process came first.
+        return self._saver is None or text in ((yield from self._read()) or ())
+
+    def write(self, key: str, effect: Effect) -> Job[str]:
+        effect = effect.model_copy(update={"serial": self.effects[key].serial + 1 if key in self.effects else 0})
+        text, closing = "", effect.state != "begun"
+        if closing:  # What has happened is known here even if it cannot be stored.
+            self.effects[key] = effect
+        if self._saver is not None:
+            text = json.dumps([key, effect.model_dump(mode="json") | {"writer": uuid.uuid4().hex}])
+            yield self._call("put_writes", self._place, [("effect", text)], f"{key}:{effect.serial}", closing=closing)
+        self.effects[key] = effect
+        return text
+
+    def _read(self) -> Job[list[str] | None]:
+        found = yield self._call("get_tuple", self._place)
+        if found is None:
+            return None
+        self._place, texts = found.config, [text for _, _, text in found.pending_writes or ()]
+        with self.lock:
+            for key, fields in map(json.loads, texts):
+                if key not in self.effects or fields["serial"] > self.effects[key].serial:
+                    self.effects[key] = Effect(**fields)
+        return texts
+
+    def _call(self, method: str, *args: Any, closing: bool = False) -> Call:
+        """A sync run may have a sync-only saver, and an async tool."""
+        sync, asynchronous = (functools.partial(getattr(self._saver, name), *args) for name in (method, f"a{method}"))
+        return Call(sync, asynchronous if self._asynchronous else None, closing=closing)
+
+
+async def _true() -> bool:
+    return True

@@ -1,0 +1,192 @@
+"""`once`: a tool whose effect happens at most once in a run."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar, overload
+
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.errors import GraphBubbleUp
+
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.attempts import Execution, Issue, IssueKind
+from reflectory.nodes.data.errors import RefusedCallError, UnknownOutcomeError
+from reflectory.nodes.data.values import as_json, as_text, fingerprint
+from reflectory.nodes.llm.failures import describe, may_have_happened
+from reflectory.nodes.runtime.jobs import Call, Job, adrive, calling, drive, is_async, or_pause, wait_for
+from reflectory.nodes.state import Effect
+from reflectory.nodes.tools.journal import JOURNAL, ONCE, Journal
+
+Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
+Key = str | Callable[..., Any] | None
+_INJECTED = ("config", "callbacks", "run_manager", "runtime", "tool_call_id")
+
+
+@overload
+def once(tool: Tool, *, key: Key = None) -> Tool: ...
+@overload
+def once(*, key: Key) -> Callable[[Tool], Tool]: ...
+def once(tool: Any = ..., *, key: Key = None) -> Any:
+    """Make a function or LangChain tool take effect at most once in a run, across retries, new plans and crashes.
+
+    A second call gets the first one's result, and one with other arguments is refused. To allow one call for each
+    order, say, give `key="order_id"` (an argument's name) or a function of the arguments. If a call times out or the
+    process dies during it, the run stops as `needs_input`. Outside a run the tool is called as it is.
+    It is also a decorator, as `@once` or `@once(key="order_id")`.
+    """
+    if key is not None and not (isinstance(key, str) or callable(key)):
+        raise UsageError(f"once(key=...) takes an argument's name or a function of the arguments, not {key!r}.")
+    if tool is ...:
+        return functools.partial(once, key=key)
+    if isinstance(tool, BaseTool):
+        return _guard_tool(tool, key)
+    if not callable(tool):
+        raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
+    inner = tool.func if isinstance(tool, functools.partial) else tool
+    guarded: Any = _guard(tool, name := getattr(inner, "__name__", type(inner).__name__), key, owner=tool)
+    if not inspect.isroutine(tool):  # A partial or a callable object: the planner is shown only its free arguments.
+        signature, fixed = inspect.signature(tool, eval_str=True), getattr(tool, "keywords", {})
+        free = [each for each in signature.parameters.values() if each.name not in fixed]
+        guarded.__name__, guarded.__doc__, guarded.__signature__ = (
+            name,
+            inner.__doc__,
+            signature.replace(parameters=free),
+        )
+        guarded.__annotations__ = {
+            each.name: Any if each.annotation is each.empty else each.annotation for each in free
+        }
+    return guarded
+
+
+def unknown_outcome(effect: Effect) -> str:
+    return f"{effect.tool} was called with {as_text(effect.args)[:300]}, and it is unknown whether it took effect"
+
+
+def with_unknown_outcomes(execution: Execution, journal: Journal) -> Execution:
+    """The execution, failed if a call has begun and not ended, whatever the worker made of that."""
+    if not (unknown := journal.unknown):
+        return execution
+    issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
+    return execution.model_copy(update={"error": issue, "success": False})
+
+
+def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
+    functions = {name: fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))}
+    if functions:
+        pair = tool.response_format == "content_and_artifact"
+        guard = functools.partial(_guard, name=tool.name, key=key, owner=next(iter(functions.values())), pair=pair)
+        return tool.model_copy(update={name: guard(fn) for name, fn in functions.items()})
+
+    def call(**args: Any) -> Any:
+        return tool.invoke(args)
+
+    async def acall(**args: Any) -> Any:
+        return await tool.ainvoke(args)
+
+    guarded: dict[str, Any] = {
+        name: _guard(fn, tool.name, key, owner=tool) for name, fn in (("func", call), ("coroutine", acall))
+    }
+    return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
+
+
+def _guard(fn: Callable[..., Any], name: str, key: Key, *, owner: Any, pair: bool = False) -> Callable[..., Any]:
+    """`owner` is what the user wrapped. With `pair`, `fn` returns a tuple, which the journal stores as a list."""
+    signature = inspect.signature(fn)
+
+    def job(journal: Journal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        named: dict[str, Any] = {}
+        for argument, value in bound.arguments.items():
+            spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
+            named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
+        call = calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn))
+        slot = ONCE + fingerprint(name, _key_of(key, named))
+        if not _is_same(journal.holders.setdefault(slot, owner), owner):
+            raise RefusedCallError(
+                f"Two different tools are both named {name}, so once cannot tell their calls apart. "
+                'Give each a key of its own, as in once(tool, key="mail").'
+            )
+        result = yield from _at_most_once(journal.outermost, name, slot, named, call)
+        return tuple(result) if pair and isinstance(result, list) else result
+
+    @functools.wraps(fn)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        journal = JOURNAL.get()
+        return fn(*args, **kwargs) if journal is None else drive(job(journal, args, kwargs))
+
+    @functools.wraps(fn)
+    async def aguarded(*args: Any, **kwargs: Any) -> Any:
+        journal = JOURNAL.get()
+        return await (fn(*args, **kwargs) if journal is None else adrive(job(journal, args, kwargs)))
+
+    return aguarded if is_async(fn) else guarded
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Whether two callables do the same, as a partial or a closure does that is made anew for each call."""
+
+    def parts(fn: Any) -> Any:
+        if isinstance(fn, functools.partial):
+            return parts(fn.func), fn.args, fn.keywords
+        return (fn.__code__, fn.__defaults__, fn.__closure__) if inspect.isfunction(fn) else fn
+
+    with contextlib.suppress(Exception):  # Arrays and the like refuse to be compared.
+        return one is other or bool(parts(one) == parts(other))
+    return False
+
+
+def _is_injected(name: str, value: Any) -> bool:
+    """What LangChain passes to a tool beside the model's arguments. It differs from call to call."""
+    return name in _INJECTED and (name != "config" or (isinstance(value, dict) and "configurable" in value))
+
+
+def _key_of(key: Key, args: dict[str, Any]) -> Any:
+    if key is None or isinstance(key, str):
+        return args.get(key, key) if key else None
+    parameters = inspect.signature(key).parameters
+    if any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return key(**args)
+    if all(name in args for name in parameters):
+        return key(**{name: args[name] for name in parameters})
+    return key(args) if len(parameters) == 1 else key(*args.values())
+
+
+def _at_most_once(journal: Journal, tool: str, slot: str, args: dict[str, Any], call: Call) -> Job[Any]:
+    plain = as_json(args)
+    mine: Future[None] = Future()
+    while True:
+        with journal.lock:
+            other = journal.in_flight.setdefault(slot, mine)
+        if other is mine:
+            break
+        yield wait_for(other)
+    try:
+        intent = Effect(tool=tool, args=plain, state="begun")
+        if not (yield from journal.claim(slot, intent)):
+            earlier = journal.effects[slot]
+            if earlier.state != "done":
+                raise UnknownOutcomeError(unknown_outcome(earlier))
+            if earlier.args != plain:
+                raise RefusedCallError(
+                    f"{tool} already ran in this run with {as_text(earlier.args)[:300]}, so it is refused with other "
+                    "arguments. To allow several calls, give once(..., key=...)."
+                )
+            return earlier.result
+        try:
+            result = yield or_pause(call)
+        except Exception as error:
+            if may_have_happened(error):
+                raise UnknownOutcomeError(f"{unknown_outcome(intent)} ({describe(error)})") from error
+            yield from journal.write(slot, intent.model_copy(update={"state": "failed"}))
+            raise
+        if isinstance(result, GraphBubbleUp):  # The tool paused to ask before it acted, and is called again.
+            yield from journal.write(slot, intent.model_copy(update={"state": "failed"}))
+            raise result
+        yield from journal.write(slot, intent.model_copy(update={"state": "done", "result": result}))
+        return result
+    finally:
+        del journal.in_flight[slot]
+        mine.set_result(None)

@@ -1,0 +1,1 @@
+"""Who does an attempt's work: a model with its plan, or the user's own executor."""
