@@ -25,6 +25,15 @@ from reflectory.nodes.data import attempts
 _BUSY_SECONDS = 60
 _CHOICES = 'Give a file such as "threads.db", a postgresql:// URL, ":memory:", or a LangGraph checkpointer.'
 
+# The modules that runs of state version 1 may name in their writes. A model that is not found there comes back as a
+# dict, which the state reads. An enum would be logged as lost, so their module answers to its stored name too.
+_STORED_AS = {
+    "reflectory.nodes.data.attempts": "reflectory.nodes.records",
+    "reflectory.nodes.data.limits": "reflectory.nodes.limits",
+    "reflectory.nodes.data.plans": "reflectory.nodes.plan",
+}
+sys.modules[_STORED_AS[attempts.__name__]] = attempts
+
 
 class _AsyncOnThreads:
     """The async half of a saver that has only the sync one."""
@@ -90,7 +99,10 @@ def serializer() -> JsonPlusSerializer:
     """Reads the library's own records, and no other class that a stored run may name."""
     found = {value for module in (attempts, state) for value in vars(module).values() if isinstance(value, type)}
     ours = [kind for kind in found if issubclass(kind, BaseModel | Enum) and kind.__module__.startswith("reflectory")]
-    return JsonPlusSerializer(allowed_msgpack_modules=[(kind.__module__, kind.__name__) for kind in ours])
+    names = [(kind.__module__, kind.__name__) for kind in ours]
+    return JsonPlusSerializer(
+        allowed_msgpack_modules=names + [(_STORED_AS.get(home, home), name) for home, name in names]
+    )
 
 
 @functools.cache

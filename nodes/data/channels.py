@@ -1,6 +1,7 @@
 """How the state is put in a checkpoint."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, Self
 
 from langgraph.channels import LastValue
@@ -16,9 +17,15 @@ class AsJson(LastValue[Any]):
         value = super().checkpoint()
         return _adapter(self.typ).dump_python(value, mode="json", warnings=False) if self.is_available() else value
 
+    def update(self, values: Sequence[Any]) -> bool:
+        """A stored write names its classes. Where one has moved since, or is not allowed, it comes back as a dict."""
+        return super().update([self._typed(value) for value in values])
+
+    def _typed(self, value: Any) -> Any:
+        return _adapter(self.typ).validate_python(value) if isinstance(value, dict | list) else value
+
     def from_checkpoint(self, checkpoint: Any) -> Self:
-        stored = isinstance(checkpoint, dict | list)
-        return super().from_checkpoint(_adapter(self.typ).validate_python(checkpoint) if stored else checkpoint)
+        return super().from_checkpoint(self._typed(checkpoint))
 
 
 class AnyText(LastValue[Any]):

@@ -66,5 +66,4 @@ def test_it_does_so_under_strict_msgpack():
     )
     assert done.returncode == 0, done.stderr
     for (case, stock_saver), line in zip(cases, done.stdout.splitlines(), strict=True):
-        untold = stock_saver and case.startswith(("run.", "parent."))
-        assert_right(case, json.loads(line), tolerated=[BLOCKED] * untold)
+        assert_right(case, json.loads(line), tolerated=[BLOCKED] * (stock_saver or not has_our_saver(case)))
