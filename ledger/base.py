@@ -6,16 +6,12 @@ from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from reflectory.ledger.entry import KINDS, Doc, Entry, as_kind, read_time, standard_status
+from reflectory.ledger.entry import KINDS, Doc, Entry, as_kind, read_time, standard_status, system_clock
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.stores.base import Store
 
 _AGO = re.compile(r"(\d{1,5})\s*([hdw])")
 _HOURS = {"h": 1, "d": 24, "w": 168}
-
-
-def system_clock() -> datetime:
-    return datetime.now().astimezone()
 
 
 class LedgerBase:

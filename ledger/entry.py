@@ -140,6 +140,10 @@ def encode(value: object) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
+def system_clock() -> datetime:
+    return datetime.now().astimezone()
+
+
 def stamp(moment: datetime) -> str:
     """A time as entries hold it: ISO 8601, to the second, with its offset."""
     return (moment if moment.tzinfo else moment.astimezone()).isoformat(timespec="seconds")

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from reflectory.checks import citations
 from reflectory.checks.making import PASS, fail, plural
 from reflectory.checks.reading import UNSPACED, Part, as_wording, count_sentences, count_words, excerpt, parts, prose
-from reflectory.checks.reports import cited
+from reflectory.checks.reports import citations, cited
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, Verdict
 

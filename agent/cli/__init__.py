@@ -1,32 +1,30 @@
 """The `reflectory` command.
 
-Each module in COMMANDS has `register(app)`. All are imported at every start, so they import
-LangGraph and other heavy packages inside the command that needs them.
+Every command's module is imported at each start, so LangGraph and other heavy packages are imported inside the
+command that needs them.
 """
 
 import codecs
-import importlib
 import io
 import json
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from reflectory.cli import learning, reading, report, running, schedule, stats, transfer
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
-COMMANDS: tuple[str, ...] = (
-    # One a line, in the order of the help page.
-    "reflectory.cli.running",
-    "reflectory.cli.reading",
-    "reflectory.cli.learning",
-    "reflectory.cli.stats",
-    "reflectory.cli.report",
-    "reflectory.cli.loop",
-    "reflectory.cli.transfer",
+# In the order of the help page.
+COMMANDS: tuple[Callable[..., None], ...] = (
+    *(running.run, running.resume, reading.log, reading.show, learning.lessons, learning.feedback, learning.forget),
+    *(stats.stats, report.report, schedule.goal, schedule.task, schedule.schedule, schedule.agenda, schedule.start),
+    *(schedule.done, schedule.regoal, schedule.defer, schedule.cancel, schedule.reopen, schedule.dispatch),
+    *(schedule.profile, transfer.verify, transfer.export, transfer.import_),
 )
 
 
@@ -74,8 +72,8 @@ def build_app() -> typer.Typer:
     ) -> None:
         """An agent that checks its own work, retries, and learns from a ledger."""
 
-    for name in COMMANDS:
-        importlib.import_module(name).register(app)
+    for command in COMMANDS:
+        app.command(command.__name__.removesuffix("_"))(command)
     return app
 
 

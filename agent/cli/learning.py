@@ -11,12 +11,6 @@ RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such 
 Scope = Annotated[str | None, typer.Option(help="The run's scope, if it has one.")]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(lessons)
-    app.command()(feedback)
-    app.command()(forget)
-
-
 def lessons(
     name: NameFilter = None, scope: ScopeFilter = None, ledger: LedgerOption = None, as_json: JsonOption = False
 ) -> None:

@@ -35,11 +35,6 @@ _NOT_LISTED = (
 )
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(log)
-    app.command()(show)
-
-
 def log(
     kind: Annotated[str, typer.Option(help="reflection, goal, schedule, task or profile.")] = "reflection",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many of the latest; 0 for all.")] = _LATEST,

@@ -8,29 +8,25 @@ from typing import Annotated
 
 import typer
 
-from reflectory.cli import options
+from reflectory.cli.options import LedgerOption, NameFilter, ScopeFilter, SinceFilter, UntilFilter, filters, open_ledger
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 MOST_RUNS = 20_000
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     target: Annotated[str, typer.Argument(help="The .html file to write.")] = "report.html",
     runs: Annotated[int, typer.Option("--runs", min=0, max=MOST_RUNS, help="List this many of the latest.")] = 1000,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a report.")] = False,
-    name: options.NameFilter = None,
-    scope: options.ScopeFilter = None,
-    since: options.SinceFilter = None,
-    until: options.UntilFilter = None,
-    ledger: options.LedgerOption = None,
+    name: NameFilter = None,
+    scope: ScopeFilter = None,
+    since: SinceFilter = None,
+    until: UntilFilter = None,
+    ledger: LedgerOption = None,
 ) -> None:
     """Write one HTML page with charts and a searchable list of runs."""
-    from reflectory.ledger.display.report import SIGNATURE, report_html
+    from reflectory.ledger.transfer.report import SIGNATURE, report_html
 
     path = Path(target).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -39,8 +35,8 @@ def report(
         with path.open("rb") as file:
             if SIGNATURE.encode() not in file.read(500):
                 raise UsageError(f"{target} exists and is not a report. Name another file, or add --overwrite.")
-    with options.open_ledger(ledger, must_exist=True) as book:
-        page = report_html(book, runs=runs, filters=options.filters(name=name, scope=scope, since=since, until=until))
+    with open_ledger(ledger, must_exist=True) as book:
+        page = report_html(book, runs=runs, filters=filters(name=name, scope=scope, since=since, until=until))
     _write(page, path)
     say(f"Wrote {target}.")
 

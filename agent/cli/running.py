@@ -14,7 +14,8 @@ from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.ledger.text import safe
 
 if TYPE_CHECKING:
-    from reflectory import Agent, Result
+    from reflectory.agent import Agent
+    from reflectory.result import Result
 
 DEFAULT_THREADS = f"{DEFAULT_LEDGER}/threads.db"
 NOT_OK, PAUSED = 1, 3
@@ -33,11 +34,6 @@ Threads = Annotated[str | None, typer.Option(help=f"Where paused runs are kept. 
 SettingsFile = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML or YAML settings file.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 _OF_THE_AGENT = ("model", "base_url", "ledger", "name", "instructions", "style", "checkpointer", "settings")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)
-    app.command()(resume)
 
 
 def run(
@@ -69,7 +65,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Do a task, check it, retry, and record the run. Exits with 1 if it is not ok, and 3 if it is paused."""
-    from reflectory import Limits
+    from reflectory.nodes.data.limits import Limits
     from reflectory.options.arguments import as_checks, as_criteria, as_threshold
     from reflectory.running import intake
 
@@ -122,7 +118,8 @@ def resume(
 
 
 def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: bool = False) -> "Agent[Any]":
-    from reflectory import Agent, Ledger
+    from reflectory.agent import Agent
+    from reflectory.ledger import Ledger
     from reflectory.settings import load_settings
 
     given = {name: typed[name] for name in _OF_THE_AGENT if typed[name] is not None}
@@ -144,7 +141,7 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
 
 
 def _finish(work: Any, typed: dict[str, Any]) -> None:
-    from reflectory import RunFailedError
+    from reflectory.result import RunFailedError
 
     try:
         result: Result[Any] = work()

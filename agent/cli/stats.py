@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import typer
-
 from reflectory.cli.options import (
     JsonOption,
     LedgerOption,
@@ -20,10 +18,6 @@ if TYPE_CHECKING:
     from reflectory.ledger import Stats
 
 _COMMONEST = 10
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(stats)
 
 
 def stats(

@@ -11,12 +11,6 @@ from reflectory.ledger.entry import IMPORTED
 from reflectory.ledger.location import refuse_foreign
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(verify)
-    app.command()(export)
-    app.command("import")(import_)
-
-
 def _entries(count: int) -> str:
     return f"{count} {'entry' if count == 1 else 'entries'}"
 

@@ -30,7 +30,7 @@ from reflectory.ledger.index import (
 from reflectory.ledger.learning.embedding import Embedder
 from reflectory.ledger.learning.lessons import Lesson, collect, record_of
 from reflectory.ledger.learning.recall import Memory, recall
-from reflectory.ledger.schedule.runs import link_run
+from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
 
 T = TypeVar("T")

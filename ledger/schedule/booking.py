@@ -7,13 +7,13 @@ from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.calendars import Calendars, uid
 from reflectory.ledger.schedule.kinds import classify, read_kind, zone_for
-from reflectory.ledger.schedule.notation import read_duration, write_time
 from reflectory.ledger.schedule.placement import place
-from reflectory.ledger.schedule.plans import Plan, read_plan
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.slots import block_of, booked, preferred_zone, retagged, slot_fields, time_of
-from reflectory.ledger.schedule.spans import DAY, Span, around, readings
 from reflectory.ledger.schedule.status import advance, create, goal_of, save, title_of
+from reflectory.ledger.schedule.times.notation import read_duration, write_time
+from reflectory.ledger.schedule.times.plans import Plan, read_plan
+from reflectory.ledger.schedule.times.spans import DAY, Span, around, readings
 from reflectory.ledger.stores.base import Transaction
 
 UNCLASSIFIED = "unclassified"

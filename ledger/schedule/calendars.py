@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.notation import read_time
 from reflectory.ledger.schedule.slots import block_of, time_of
-from reflectory.ledger.schedule.spans import Span
 from reflectory.ledger.schedule.status import title_of
-from reflectory.ledger.schedule.timezones import read_zone
+from reflectory.ledger.schedule.times.notation import read_time
+from reflectory.ledger.schedule.times.spans import Span
+from reflectory.ledger.schedule.times.timezones import read_zone
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.notation import plain
 from reflectory.ledger.schedule.profile import Profile
+from reflectory.ledger.schedule.times.notation import plain
 
 ZONES = {"creative": "peak", "implementation": "stable", "warmup": "low"}
 

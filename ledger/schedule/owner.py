@@ -6,7 +6,7 @@ from typing import Any
 
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.schedule.profile import DEFAULTS, Profile, read_profile
-from reflectory.ledger.schedule.timezones import machine_zone_name
+from reflectory.ledger.schedule.times.timezones import machine_zone_name
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.dna import damaged, parse_json
 

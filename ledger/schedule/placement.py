@@ -6,10 +6,21 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.notation import write_clock, write_duration, write_hours, write_span
-from reflectory.ledger.schedule.plans import MAX_BLOCKS, Plan
 from reflectory.ledger.schedule.profile import Profile
-from reflectory.ledger.schedule.spans import DAY, MINUTE, Hours, Span, around, clip, inside, join, readings, subtract
+from reflectory.ledger.schedule.times.notation import write_clock, write_duration, write_hours, write_span
+from reflectory.ledger.schedule.times.plans import MAX_BLOCKS, Plan
+from reflectory.ledger.schedule.times.spans import (
+    DAY,
+    MINUTE,
+    Hours,
+    Span,
+    around,
+    clip,
+    inside,
+    join,
+    readings,
+    subtract,
+)
 
 SMALLEST_SCRAP = 30
 _GRID = timedelta(minutes=5)

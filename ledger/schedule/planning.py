@@ -17,14 +17,11 @@ from reflectory.ledger.schedule import regoal
 from reflectory.ledger.schedule.agenda import Agenda
 from reflectory.ledger.schedule.booking import Booking
 from reflectory.ledger.schedule.calendars import Calendars, Paths, write_ics
-from reflectory.ledger.schedule.dates import read_period
-from reflectory.ledger.schedule.notation import read_past_time, read_time, write_time
 from reflectory.ledger.schedule.owner import current_profile, ensure_profile, stored_profile
 from reflectory.ledger.schedule.profile import Profile, read_profile, refuse_slips
 from reflectory.ledger.schedule.reflecting import Completion, finish, reflect, reflection_of, reflections_on
 from reflectory.ledger.schedule.regoal import Regoal
 from reflectory.ledger.schedule.slots import block_of, time_of
-from reflectory.ledger.schedule.spans import DAY, around
 from reflectory.ledger.schedule.status import (
     FINISHED,
     WORK,
@@ -38,7 +35,10 @@ from reflectory.ledger.schedule.status import (
     title_of,
     work_of,
 )
-from reflectory.ledger.schedule.wording import as_text, simplified
+from reflectory.ledger.schedule.times.dates import read_period
+from reflectory.ledger.schedule.times.notation import read_past_time, read_time, write_time
+from reflectory.ledger.schedule.times.spans import DAY, around
+from reflectory.ledger.schedule.times.wording import as_text, simplified
 
 Time = datetime | str | None
 Said = str | Mapping[str, Any] | None

@@ -8,9 +8,9 @@ from datetime import timedelta, tzinfo
 from typing import Any, TypeVar
 
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.schedule.notation import NUMBER, plain, read_clock, read_duration, read_hours
-from reflectory.ledger.schedule.spans import DAY, Hours, Span, around, days_between, join
-from reflectory.ledger.schedule.timezones import machine_zone_name, read_zone
+from reflectory.ledger.schedule.times.notation import NUMBER, plain, read_clock, read_duration, read_hours
+from reflectory.ledger.schedule.times.spans import DAY, Hours, Span, around, days_between, join
+from reflectory.ledger.schedule.times.timezones import machine_zone_name, read_zone
 
 T = TypeVar("T")
 

@@ -1,16 +1,33 @@
-"""From a done schedule entry or task to its R-entry."""
+"""From a done schedule entry or task to its R-entry, whether a person did the work or an agent's run."""
 
+import logging
 from collections.abc import Callable
+from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.entry import Doc, Entry, kind_of
-from reflectory.ledger.schedule.owner import count_match
-from reflectory.ledger.schedule.profile import Profile
+from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.schedule.owner import count_match, stored_profile
+from reflectory.ledger.schedule.profile import Profile, read_profile
 from reflectory.ledger.schedule.regoal import Regoal, in_words, suggest
 from reflectory.ledger.schedule.slots import energy_match, energy_zone, preferred_zone
-from reflectory.ledger.schedule.status import GOAL_MANAGER, REFLECTOR, WORK, advance, goal_of, links, save, title_of
+from reflectory.ledger.schedule.status import (
+    GOAL_MANAGER,
+    REFLECTOR,
+    WORK,
+    advance,
+    check_scope,
+    find,
+    goal_of,
+    links,
+    save,
+    title_of,
+)
+from reflectory.ledger.schedule.times.notation import write_time
 from reflectory.ledger.stores.base import Transaction
+
+logger = logging.getLogger(__name__)
 
 
 class Completion(BaseModel):
@@ -93,3 +110,27 @@ def reflect(
     energy = "" if match is None else f" It ran {'in' if match else 'outside'} its {window} window."
     summary = f"{source['id']} is done: {title_of(source).rstrip('.')}.{energy} Reflection: {doc['id']}."
     return Completion(entry=Entry.model_validate(doc), summary=summary, regoal=suggest(tx, doc, left_of))
+
+
+def link_run(tx: Transaction, source_id: str, entry: Doc, *, succeeded: bool, now: datetime) -> None:
+    """Fill in the links and energy fields of a run's R-entry, and link its source back. Only a success completes it.
+
+    `entry` has its id and is changed in place. The caller stores it afterwards: until then the store still
+    holds the run's earlier entry, if it was paused, which must not count twice in the profile.
+    """
+    source = find(tx, source_id, *WORK)
+    check_scope(source, entry.get("scope"))
+    try:
+        profile = read_profile(doc) if (doc := stored_profile(tx)) else None
+        source_fields(source, profile, entry)
+    except LedgerError as error:
+        # The run has been paid for; a slip in an editor must not cost its record.
+        logger.warning("%s has no energy match. %s", entry["id"], error)
+        profile = None
+    time = write_time(now, profile.timezone if profile else now.tzinfo)
+    if succeeded and source.get("status") not in ("done", "canceled"):
+        source.setdefault("actual_start", time)
+        finish(source, time)
+    ran = {"actual_end": time} | source if source.get("actual_start") else source
+    entry.update(source_fields(ran, profile, entry))
+    link_back(tx, source, tx.get(entry["id"]), entry, time)

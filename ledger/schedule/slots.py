@@ -6,10 +6,10 @@ from datetime import datetime, timedelta, tzinfo
 from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.schedule.kinds import zone_for
-from reflectory.ledger.schedule.notation import plain, read_duration, read_time, write_duration, write_time
 from reflectory.ledger.schedule.profile import Profile
-from reflectory.ledger.schedule.spans import DAY, MINUTE, Span
 from reflectory.ledger.schedule.status import FINISHED
+from reflectory.ledger.schedule.times.notation import plain, read_duration, read_time, write_duration, write_time
+from reflectory.ledger.schedule.times.spans import DAY, MINUTE, Span
 from reflectory.ledger.stores.base import Transaction
 
 _TAG = re.compile(r"\[energy_zone: *([^\]]{1,40})\]", re.IGNORECASE)

@@ -13,8 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reflectory.ledger.base import system_clock
-from reflectory.ledger.entry import KINDS, Doc, Kind, encode, kind_of, number_of, stamp
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, kind_of, number_of, stamp, system_clock
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.index import facts_of, records
 from reflectory.ledger.stores import dna, journal

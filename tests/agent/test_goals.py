@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 from ledger_samples import STORES, new_location
-from loop_samples import contents, planner
+from schedule_samples import contents, planner
 
 from reflectory import Agent, Ledger, Limits, Plan, RunFailedError, Step, UsageError, once
 from reflectory.ledger import NotFoundError

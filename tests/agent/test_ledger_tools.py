@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain_core.tools import ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from loop_samples import planner
+from schedule_samples import planner
 
 from reflectory.ledger_tools import ledger_tools
 

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from loop_samples import calendar, contents, planner, slots
+from schedule_samples import calendar, contents, planner, slots
 
 from reflectory.ledger.errors import UsageError
 

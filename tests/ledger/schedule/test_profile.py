@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 
 import pytest
-from loop_samples import MONDAY, contents, planner, slots, write_module
+from schedule_samples import MONDAY, contents, planner, slots, write_module
 
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import LedgerError, UsageError

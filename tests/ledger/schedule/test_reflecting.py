@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from loop_samples import MONDAY, contents, planner, slots, write_module
+from schedule_samples import MONDAY, contents, planner, slots, write_module
 
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import NotFoundError, UsageError
@@ -96,7 +96,7 @@ def test_a_time_of_day_is_the_last_such_time():
     assert (task.actual_start, task.actual_end) == ("2025-11-02T23:00:00-05:00", "2025-11-03T00:30:00-05:00")
 
 
-def test_the_loop_runs_from_a_goal_to_the_next(ledger):
+def test_finished_work_leads_from_a_goal_to_the_next(ledger):
     first = ledger.complete("S-001").regoal
     assert (first.action, ledger.apply_regoal(first).status) == ("continue", "in_progress")
     with pytest.raises(UsageError, match="still has S-002"):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from loop_samples import contents, planner
+from schedule_samples import contents, planner
 
 from reflectory.ledger.errors import UsageError
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 import pytest
-from loop_samples import MONDAY, contents, planner, slots
+from schedule_samples import MONDAY, contents, planner, slots
 
 from reflectory.ledger.errors import NotFoundError, UsageError
 

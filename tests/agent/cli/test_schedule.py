@@ -23,7 +23,7 @@ def cli(tmp_path):
     return run
 
 
-def test_the_loop_runs_from_goal_to_regoal(cli):
+def test_the_commands_lead_from_goal_to_regoal(cli):
     assert cli("start", "s-1", "--now", "2025-11-03T19:05", "--json")["status"] == "in_progress"
     done = cli("done", "S-001", "--result", '{"words": 900}', "--now", "2025-11-03T21:00", "--json")
     assert (done["entry"]["result"], done["entry"]["energy_match"]) == ({"words": 900}, True)

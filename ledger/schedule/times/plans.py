@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.dates import DAYS, WEEKDAY, WEEKDAYS, read_days
-from reflectory.ledger.schedule.notation import CLOCK, DURATION, read_clock, read_duration, read_hours, read_time
-from reflectory.ledger.schedule.spans import DAY, MINUTE, Hours, days_between, readings
-from reflectory.ledger.schedule.wording import simplified
+from reflectory.ledger.schedule.times.dates import DAYS, WEEKDAY, WEEKDAYS, read_days
+from reflectory.ledger.schedule.times.notation import CLOCK, DURATION, read_clock, read_duration, read_hours, read_time
+from reflectory.ledger.schedule.times.spans import DAY, MINUTE, Hours, days_between, readings
+from reflectory.ledger.schedule.times.wording import simplified
 
 HORIZON_DAYS = 366
 MAX_BLOCKS = 400

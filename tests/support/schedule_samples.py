@@ -1,4 +1,4 @@
-"""Ledgers, folders and calendars for the tests of the goal and schedule loop."""
+"""Ledgers, folders and calendars for the tests of goals and the schedule."""
 
 import json
 from datetime import datetime

@@ -4,7 +4,7 @@ import re
 from datetime import date, timedelta
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.spans import days_between
+from reflectory.ledger.schedule.times.spans import days_between
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -1,4 +1,4 @@
-"""How the loop's commands show goals, the week and the profile."""
+"""How the schedule's commands show goals, the week and the profile."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -54,8 +54,8 @@ def show_completion(completion: "Completion") -> None:
 
 
 def show_profile(entry: "Entry", as_json: bool) -> None:
-    from reflectory.ledger.schedule.notation import write_clock, write_hours
     from reflectory.ledger.schedule.profile import read_profile
+    from reflectory.ledger.schedule.times.notation import write_clock, write_hours
 
     if as_json:
         print_json(entry)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from reflectory.ledger.schedule.notation import plain
+from reflectory.ledger.schedule.times.notation import plain
 
 _OFFSET = re.compile(r"(?:utc|gmt|^|\() ?([+-]) ?(\d\d?)(?::?([0-5]\d)|\.(5|75))?(?![\d.:])")
 # CST, IST and BST are left out: each names several zones.

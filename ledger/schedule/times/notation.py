@@ -5,7 +5,7 @@ import unicodedata
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.spans import DAY, Hours, Span, readings
+from reflectory.ledger.schedule.times.spans import DAY, Hours, Span, readings
 
 NUMBER = r"(?:\d{1,6}(?:[.,]\d{1,2}(?!\d)|\.\d{3,6})?|\.\d{1,6})"
 _HOURS = r"(?:hours?|hrs?|h)(?![a-wyz])"
@@ -103,5 +103,5 @@ def read_past_time(value: object, zone: tzinfo, *, name: str, latest: datetime) 
     return next(moment for moment in moments if moment <= latest)
 
 
-def write_time(moment: datetime, zone: tzinfo) -> str:
+def write_time(moment: datetime, zone: tzinfo | None) -> str:
     return moment.astimezone(zone).isoformat(timespec="seconds")

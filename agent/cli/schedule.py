@@ -1,4 +1,4 @@
-"""The commands of the loop: goal, schedule, start, done, regoal and their neighbours."""
+"""`goal`, `schedule`, `start`, `done`, `regoal` and their neighbours."""
 
 import json
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from reflectory.cli.loop_views import show_agenda, show_completion, show_entry, show_list, show_profile
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
+from reflectory.cli.schedule_views import show_agenda, show_completion, show_entry, show_list, show_profile
 from reflectory.cli.transfer import write_calendar
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import UsageError
@@ -220,8 +220,3 @@ def _value(text: str | None) -> Any:
         return json.loads(text) if text and text.lstrip().startswith("{") else text
     except (ValueError, RecursionError):
         return text
-
-
-def register(app: typer.Typer) -> None:
-    for command in (goal, task, schedule, agenda, start, done, regoal, defer, cancel, reopen, dispatch, profile):
-        app.command()(command)

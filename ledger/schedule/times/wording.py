@@ -6,8 +6,8 @@ from datetime import date, time, timedelta
 from numbers import Real
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.dates import DAYS, WEEKDAYS
-from reflectory.ledger.schedule.notation import NUMBER, plain
+from reflectory.ledger.schedule.times.dates import DAYS, WEEKDAYS
+from reflectory.ledger.schedule.times.notation import NUMBER, plain
 
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _PHRASES = {

@@ -1,0 +1,1 @@
+"""Times, and how people write them: lengths, days, time zones and whole plans."""
