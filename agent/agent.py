@@ -21,6 +21,7 @@ from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
+from reflectory.nodes.runtime.run import Live
 from reflectory.options.building import build, with_settings
 from reflectory.result import Result, Results, T
 from reflectory.running import batching, goals, streaming
@@ -109,7 +110,7 @@ class Agent(Reflecting[T], Generic[T]):
         given = {key: value for key, value in locals().items() if key != "self"}
         options = with_settings(given, load_settings(settings))
         self._setup = build(options)
-        self._launcher = Launcher(self._setup, open_saver(options["checkpointer"]))
+        self._launcher = Launcher(self._setup, open_saver(options["checkpointer"]), lambda: self.graph)
 
     @property
     def name(self) -> str:
@@ -154,15 +155,11 @@ class Agent(Reflecting[T], Generic[T]):
 
         With `accepted_only`, no draft is shown: there are only stages, the accepted text if any, and `Done`.
         """
-        state, live = self._launcher.prepare(task, options)
-        job = self._launcher.start(state, live, options.get("config"))
-        return streaming.stream(job, live, accepted_only=accepted_only)
+        return streaming.stream(*self._admitted(task, options, awaited=False), accepted_only=accepted_only)
 
     def astream(self, task: str, *, accepted_only: bool = False, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
         """`stream`, for `async for`."""
-        state, live = self._launcher.prepare(task, options)
-        job = self._launcher.start(state, live, options.get("config"))
-        return streaming.astream(job, live, accepted_only=accepted_only)
+        return streaming.astream(*self._admitted(task, options, awaited=True), accepted_only=accepted_only)
 
     def batch(
         self,
@@ -265,13 +262,18 @@ class Agent(Reflecting[T], Generic[T]):
 
     def _start(self, task: str, options: RunOptions) -> Job[Result[Any]]:
         state, live = self._launcher.prepare(task, options)
-        with shown(live, options.get("progress")):
+        with shown(live, options.get("progress")) as live:
             return (yield from self._launcher.start(state, live, options.get("config")))
+
+    def _admitted(self, task: str, options: RunOptions, *, awaited: bool) -> tuple[streaming.Start, Live]:
+        state, live = self._launcher.prepare(task, options)
+        self._launcher.refuse_now(state, awaited=awaited)
+        return functools.partial(self._launcher.start, state, given=options.get("config")), live
 
     def _repr_html_(self) -> str:
         from reflectory.display.pages import agent_html
 
-        return agent_html(self)
+        return agent_html(self._setup, self.graph.get_graph())
 
     def __repr__(self) -> str:
         checks = [check.name for check in self._setup.checks]

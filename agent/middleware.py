@@ -1,34 +1,25 @@
-"""`ReflectionMiddleware`, for LangChain's `create_agent`. It needs the `middleware` extra."""
+"""`ReflectionMiddleware`, for LangChain's `create_agent`."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Annotated, Any, NotRequired
 
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest, hook_config
+from langchain.agents.middleware.types import OmitFromSchema
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import ChatResult
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 
+from reflectory.adapters.turns import STORED, Turn, has_last_word
 from reflectory.agent import Agent
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.llm.abilities import describe_model
 from reflectory.nodes.runtime.jobs import adrive, drive
+from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.parts import run_id_at
-
-
-class _MissingExtraError(UsageError, ImportError):
-    """Caught as either: the library's own errors have one base, and optional imports are tried for ImportError."""
-
-
-try:
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest, hook_config
-    from langchain.agents.middleware.types import PrivateStateAttr
-
-    from reflectory.adapters.turns import STORED, Turn, has_last_word
-except ImportError as error:
-    raise _MissingExtraError("The middleware needs LangChain. Run: pip install 'reflectory[middleware]'") from error
+from reflectory.nodes.workers.model import ModelWorker
 
 __all__ = ["ReflectionMiddleware"]
 
@@ -42,8 +33,8 @@ _THE_HOSTS = {
 
 
 class _State(AgentState[Any]):
-    reflectory: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
-    reflectory_shared: NotRequired[Annotated[Any, UntrackedValue, PrivateStateAttr]]
+    reflectory: NotRequired[Annotated[dict[str, Any], OmitFromSchema()]]
+    reflectory_shared: NotRequired[Annotated[Any, UntrackedValue, OmitFromSchema()]]
 
 
 class _HostModel(BaseChatModel):
@@ -75,7 +66,7 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
         for name in sorted(_THE_HOSTS.keys() & options.keys()):
             raise UsageError(f"ReflectionMiddleware takes no {name}=. {_THE_HOSTS[name]}")
         agent: Agent[Any] = Agent(_HostModel(), **options)
-        if not all(isinstance(worker, Speaker) for worker in agent._setup.workers):
+        if not all(worker.model for worker in agent._setup.workers):
             raise UsageError(
                 "A fallback of ReflectionMiddleware is a model. For an executor, use Agent(fallbacks=...)."
             )
@@ -89,7 +80,7 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
         return self._blank.ledger
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        return {STORED: {"run_id": run_id_at(get_config())}}
+        return {STORED: {"run_id": run_id_at(config := get_config(), node_of(config))}}
 
     async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         return self.before_agent(state, runtime)
@@ -126,8 +117,8 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     def _turn(self, state: Any, model: Any = None) -> Turn:
         known, setup = self._latest
         if model is not None and model is not known:
-            blank, speaker = self._blank, Speaker(model)
-            roles: Any = {role: speaker for role in ("model", "judge", "critic") if getattr(blank, role) is blank.model}
-            setup = dataclasses.replace(blank, workers=[speaker, *blank.workers[1:]], **roles)
+            blank, host = self._blank, describe_model(model)
+            roles: Any = {role: host for role in ("model", "judge", "critic") if getattr(blank, role) is blank.model}
+            setup = dataclasses.replace(blank, workers=[ModelWorker(host), *blank.workers[1:]], **roles)
             self._latest = model, setup
         return Turn(setup, state, get_config())

@@ -16,10 +16,9 @@ from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import Attempt, Reflection, Status, StopReason, Usage, reported
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import as_json
-from reflectory.nodes.record import is_verified
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.reflection.summarize import LABELS
-from reflectory.nodes.state import Recalled, WorkflowState
+from reflectory.nodes.state import Recalled
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -182,7 +181,7 @@ def outcome(message: Any) -> Result[Any]:
             'usually state["messages"][-1].'
         )
     result = from_dict(stored)
-    return _retyped(result, OUTPUT_TYPES.get(stored.get("output_type", "")))
+    return retyped(result, OUTPUT_TYPES.get(stored.get("output_type", "")))
 
 
 def as_metadata(result: Result[Any], output_type: str) -> dict[str, Any]:
@@ -194,32 +193,6 @@ def from_dict(fields: Mapping[str, Any]) -> Result[Any]:
     return _STORED.validate_python(dict(fields))
 
 
-def result_of(state: WorkflowState, entry: Entry | None, adapter: TypeAdapter[Any] | None = None) -> Result[Any]:
-    """The result of a run that has stopped. Give `adapter` for a state that was read from a checkpoint."""
-    best, reflection = reported(state.attempts), state.reflection
-    assert reflection and reflection.stop_reason
-    result: Result[Any] = Result(
-        output=best.output,
-        text=best.text,
-        status=best.status,
-        stop_reason=reflection.stop_reason,
-        score=best.score,
-        verified=is_verified(state),
-        summary=reflection.summary,
-        reflection=reflection,
-        entry=entry,
-        **_about(state),
-    )
-    return _retyped(result, adapter)
-
-
-def interrupted(state: WorkflowState, question: str) -> Result[Any]:
-    """The result of a run in which the user's own tool, check or executor called LangGraph's `interrupt`."""
-    ending: dict[str, Any] = {"status": Status.NEED_MORE_INFO, "stop_reason": StopReason.NEEDS_INPUT}
-    ending["summary"] = LABELS[Status.NEED_MORE_INFO]
-    return Result(reflection=Reflection(question=question, **ending), **ending, **_about(state))
-
-
 def failed(task: object, cause: str) -> Result[Any]:
     """The result of a task that could not be run at all."""
     summary = LABELS[Status.FAILURE]
@@ -227,21 +200,7 @@ def failed(task: object, cause: str) -> Result[Any]:
     return Result(task=str(task), summary=summary, errors=[cause], reflection=reflection)
 
 
-def _about(state: WorkflowState) -> dict[str, Any]:
-    return {
-        "task": state.task,
-        "errors": state.errors,
-        "plan": state.plan,
-        "attempts": state.attempts,
-        "usage": state.usage,
-        "seconds": state.spent.seconds,
-        "memories": state.recalled,
-        "run_id": state.request.run_id,
-        "thread_id": state.request.thread_id,
-    }
-
-
-def _retyped(result: Result[Any], adapter: TypeAdapter[Any] | None) -> Result[Any]:
+def retyped(result: Result[Any], adapter: TypeAdapter[Any] | None) -> Result[Any]:
     """Outputs that were stored as JSON, parsed again from the text that passed the type."""
     if adapter is None or not result.attempts:
         return result

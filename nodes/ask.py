@@ -47,8 +47,7 @@ def ask(run: Run) -> Job[Update]:
         reply = _as_reply(interrupt(payload | {"problem": problem}))
     update: Update = {}
     if reply.get("happened") is not None:
-        journal = Journal(state.effects, state.request.run_id, run.config)
-        yield from journal.open()
+        journal = yield from Journal.of(run)
         settled = {"state": "done", "result": "A person confirmed that this call took effect."}
         for key, effect in journal.unknown.items():
             yield from journal.write(

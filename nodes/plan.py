@@ -14,9 +14,9 @@ from reflectory.nodes.data.events import Planned
 from reflectory.nodes.data.plans import DIRECT, Plan, PlanError, Step, renamed, validate
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing, sources
-from reflectory.nodes.llm.call import call_for_json, size_of
-from reflectory.nodes.llm.failures import issue_from
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.llm.call import call_for_json
+from reflectory.nodes.llm.failures import model_issue
+from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.workers import plan_format
@@ -29,12 +29,12 @@ def plan(run: Run) -> Job[Update]:
     made = state.plan
     if made is None and given is not True:
         made = given if isinstance(given, Plan) else DIRECT
-    elif isinstance(run.worker, Speaker) and made != DIRECT and _needs_planning(run):
+    elif run.worker.model and made != DIRECT and _needs_planning(run):
         pending = state.pending.model_copy(update={"rounds": state.pending.rounds + 1})
         try:
             made = yield from _ask_planner(run)
         except Exception as error:
-            return {"pending": pending.model_copy(update={"planner_error": issue_from(error, "The planner failed")})}
+            return {"pending": pending.model_copy(update={"planner_error": model_issue(error, "The planner failed")})}
         run.emit(Planned(made))
         return {"plan": made, "pending": pending}
     if made is not None and state.plan is None:
@@ -49,7 +49,7 @@ def _needs_planning(run: Run) -> bool:
     failed = [step.error for step in _results(run) if step.error]
     if state.pending.strategy is Strategy.HINT and all(e.kind is IssueKind.UNKNOWN_OUTCOME for e in failed) and failed:
         return False
-    rethink = state.pending.strategy in (Strategy.REASSIGN, Strategy.HINT) and run.setup.plan is True
+    rethink = run.retry.rethinks and run.setup.plan is True
     return bool(failed) or rethink
 
 
@@ -89,7 +89,7 @@ def _ask_planner(run: Run) -> Job[Plan]:
         return made
 
     schema, variation = plan_format.schema(tools), briefing.variation(run)
-    return (yield from call_for_json(run, run.speaker, prompt, read, phase="plan", schema=schema, variation=variation))
+    return (yield from call_for_json(run, run.model, prompt, read, phase="plan", schema=schema, variation=variation))
 
 
 def merged(old: Plan | None, results: Sequence[StepResult], new: Plan, *, adjusting: bool) -> Plan:

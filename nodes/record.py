@@ -2,26 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
-from reflectory.ledger.index import CONTEXT
-from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy, reported, says_what_to_change
+from reflectory.ledger.reflection import AttemptFields, RunFields
+from reflectory.nodes.data.attempts import Attempt, reported, says_what_to_change
 from reflectory.nodes.data.policy import Policy
+from reflectory.nodes.data.strategies import RETRIES
+from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
-from reflectory.nodes.recall import glimpse, is_quick, run_id
-from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update, log
-from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.state import is_verified
 
 _LESSON_CHARS = 300
 _ATTEMPT_CHARS = 4000
-
-
-def is_verified(state: WorkflowState) -> bool:
-    """Successful, with at least one check, all of which ran and passed."""
-    best = reported(state.attempts)
-    by_person = state.reflection is not None and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON
-    return best.ok and best.checks_passed and len(best.verdicts) > bool(best.judgement) and not by_person
 
 
 def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str | None:
@@ -36,79 +29,84 @@ def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str
 
 
 def record(run: Run) -> Job[Update]:
-    state, setup, request = run.state, run.setup, run.state.request
+    state, setup, request, entry = run.state, run.setup, run.named_request, None
     assert state.reflection
-    identifier = request.run_id or run_id(run)
-    write = functools.partial(
-        setup.ledger.record_run,
-        identifier,
-        task=state.task,
-        name=setup.name,
-        scope=request.scope,
-        summary=state.reflection.summary,
-        fields=_fields(run),
-        source_id=request.source_id,
-        redact=setup.policy.redact,
-    )
     try:
-        run.live.entry = yield Call(write, inline=is_quick(run))
+        entry = yield run.on_ledger(
+            setup.ledger.record_run,
+            request.run_id,
+            task=state.task,
+            name=setup.name,
+            scope=request.scope,
+            summary=state.reflection.summary,
+            fields=_fields(run).model_dump(),
+            source_id=request.source_id,
+            redact=setup.policy.redact,
+        )
     except Exception as error:
-        run.live.entry = None
         run.error(f"The R-entry was not written: {describe(error)}")
-    log.info("%s: %s", identifier, state.reflection.summary)
+    log.info("%s: %s", request.run_id, state.reflection.summary)
     for observe in setup.observers:
         try:
             observe(state)
         except Exception as error:
             run.error(f"An observer failed: {describe(error)}")
-    update: Update = {"entry_id": run.live.entry.id if run.live.entry else None}
-    return update if request.run_id else update | {"request": request.model_copy(update={"run_id": identifier})}
+    update: Update = {"r_entry": entry, "entry_id": None if entry is None else entry.id}
+    return update if state.request.run_id else update | {"request": request}
 
 
-def _fields(run: Run) -> dict[str, Any]:
+def _fields(run: Run) -> RunFields:
     state, reflection, best = run.state, run.state.reflection, reported(run.state.attempts)
     assert reflection and reflection.stop_reason
     verified = is_verified(state)
     teaches = verified and run.setup.learn
-    pairs = list(zip(state.attempts, [None, *state.attempts], [*state.attempts[1:], None], strict=False))
-    return {
-        "outcome": reflection.status.value,
-        "stop_reason": reflection.stop_reason.value,
-        "score": best.score,
-        "verified": verified,
-        "proved": teaches and any(check.proves for check in run.checks),
-        CONTEXT: glimpse(run) or None,
-        "output": best.text,
-        "issues": [issue.model_dump(mode="json", exclude={"retry_after"}) for issue in reflection.issues],
-        "improvements": reflection.improvements,
-        "attempts": [_attempt(*neighbours, run.setup.policy) for neighbours in pairs],
-        "best_attempt": best.number,
-        "usage": state.usage.model_dump() | {"total_tokens": state.usage.total_tokens},
-        "seconds": round(run.seconds, 3),
-        "recalled": [memory.id for memory in state.recalled],
-        "recalled_lessons": [memory.id for memory in state.recalled if memory.kind == "lesson"],
-        "lesson": lesson_of(state.attempts, best, run.setup.policy) if teaches else None,
-        "thread_id": state.request.thread_id,
-    }
+    neighbours = zip(state.attempts, [None, *state.attempts], [*state.attempts[1:], None], strict=False)
+    models = {role: name for each in (*state.attempts, best) for role, name in each.models.items() if role != "served"}
+    return RunFields(
+        outcome=reflection.status.value,
+        stop_reason=reflection.stop_reason.value,
+        score=best.score,
+        verified=verified,
+        proved=teaches and any(check.proves for check in run.checks),
+        models=models,
+        agent_version=_version(run.setup.version, *(check.version for check in run.checks), *run.criteria),
+        context_excerpt=run.glimpse or None,
+        output=best.text,
+        issues=[issue.model_dump(mode="json", exclude={"retry_after"}) for issue in reflection.issues],
+        improvements=reflection.improvements,
+        attempts=[_attempt(*each, run.setup.policy) for each in neighbours],
+        best_attempt=best.number,
+        usage=state.usage.model_dump() | {"total_tokens": state.usage.total_tokens},
+        seconds=round(run.seconds, 3),
+        recalled=[memory.id for memory in state.recalled],
+        recalled_lessons=[memory.id for memory in state.recalled if memory.kind == "lesson"],
+        lesson=lesson_of(state.attempts, best, run.setup.policy) if teaches else None,
+        thread_id=state.request.thread_id,
+    )
 
 
-def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None, policy: Policy) -> dict[str, Any]:
-    # The critic's call belongs to the strategy that asked for it, though it is made at the end of the attempt before.
-    tokens = attempt.usage.total_tokens + _critique_tokens(before, attempt) - _critique_tokens(attempt, after)
-    return {
-        "number": attempt.number,
-        "strategy": attempt.strategy.value,
-        "output": attempt.text and policy.excerpt(attempt.text, _ATTEMPT_CHARS),
-        "score_before": before.score if before else None,
-        "score": attempt.score,
-        "success": attempt.ok and attempt.accepted,
-        "tokens": tokens,
-        "seconds": round(attempt.seconds, 3),
-        "issues": [issue.kind.value for issue in attempt.issues],
-        "feedback": policy.excerpt(attempt.feedback, _ATTEMPT_CHARS),
-    }
+@functools.lru_cache(maxsize=256)
+def _version(*parts: str) -> str:
+    return fingerprint(*parts)[:12]
+
+
+def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None, policy: Policy) -> AttemptFields:
+    return AttemptFields(
+        number=attempt.number,
+        strategy=attempt.strategy.value,
+        model=attempt.models.get("served") or attempt.models.get("worker"),
+        output=attempt.text and policy.excerpt(attempt.text, _ATTEMPT_CHARS),
+        score_before=before.score if before else None,
+        score=attempt.score,
+        success=attempt.ok and attempt.accepted,
+        # The critic's call belongs to the strategy that asked for it, though it is made in the attempt before.
+        tokens=attempt.usage.total_tokens + _critique_tokens(before, attempt) - _critique_tokens(attempt, after),
+        seconds=round(attempt.seconds, 3),
+        issues=[issue.kind.value for issue in attempt.issues],
+        feedback=policy.excerpt(attempt.feedback, _ATTEMPT_CHARS),
+    )
 
 
 def _critique_tokens(attempt: Attempt | None, following: Attempt | None) -> int:
-    asked = attempt is not None and following is not None and following.strategy is Strategy.CRITIQUE
+    asked = attempt is not None and following is not None and RETRIES[following.strategy].asks_critic
     return attempt.usage.by_phase.get("critic", 0) if attempt and asked else 0

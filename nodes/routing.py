@@ -1,23 +1,17 @@
-"""Which node comes next. Each rule is a pure function of the state."""
+"""Which node comes next: every edge of the graph. Each rule is a pure function of the state."""
 
 from langgraph.constants import END
 
 from reflectory.nodes.data.attempts import StopReason, Strategy
-from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS
-from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.data.strategies import RETRIES
+from reflectory.nodes.state import WorkflowState, plans_again
 
 
 def after_execute(state: WorkflowState) -> str:
     """Back to the planner, within the same attempt, if it asked to see the results first."""
+    if state.pending.again:
+        return "execute"
     return "evaluate" if state.execution is None or not plans_again(state) else "plan"
-
-
-def plans_again(state: WorkflowState) -> bool:
-    execution, pending = state.execution, state.pending
-    going = execution is None or (execution.error is None and all(s.ok or s.optional for s in execution.steps))
-    unfinished = bool(state.plan and state.plan.more) and pending.strategy is not Strategy.PERSON
-    answered = execution is not None and execution.output is not None
-    return unfinished and going and not answered and pending.rounds < MAX_PLAN_ROUNDS
 
 
 def after_decide(state: WorkflowState) -> str:
@@ -25,14 +19,13 @@ def after_decide(state: WorkflowState) -> str:
     if not state.reflection.should_retry:
         return "summarize"
     last = state.attempts[-1]
-    strategy = state.reflection.retry_strategy
+    retry = RETRIES[state.pending.strategy]
     if state.plan is None or state.plan.missing or state.plan.more:
         return "plan"
-    if strategy is Strategy.WAIT:
+    if retry.unchanged:
         return "execute"
     broken = any(not step.ok and not step.optional for step in last.steps)
-    changes_plan = strategy in (Strategy.GATHER, Strategy.ADJUST, Strategy.REPLAN, Strategy.REASSIGN)
-    return "plan" if broken or changes_plan else "execute"
+    return "plan" if broken or retry.replans else "execute"
 
 
 def after_record(state: WorkflowState) -> str:
@@ -44,3 +37,22 @@ def after_ask(state: WorkflowState) -> str:
     if state.reflection and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON:
         return "summarize"
     return "plan" if state.pending.strategy is Strategy.HINT else "execute"
+
+
+EDGES: dict[str, tuple[str, ...]] = {
+    "recall": ("plan",),
+    "plan": ("execute",),
+    "execute": ("evaluate", "plan", "execute"),
+    "evaluate": ("analyze",),
+    "analyze": ("improve",),
+    "improve": ("decide",),
+    "decide": ("summarize", "plan", "execute"),
+    "summarize": ("record",),
+    "record": ("ask", END),
+    "ask": ("plan", "execute", "summarize"),
+}
+_RULES = {"execute": after_execute, "decide": after_decide, "record": after_record, "ask": after_ask}
+
+
+def after(node: str, state: WorkflowState) -> str:
+    return _RULES[node](state) if node in _RULES else EDGES[node][0]

@@ -2,12 +2,24 @@
 
 from typing import Annotated, Any, Literal
 
+from langgraph.channels import UntrackedValue
 from pydantic import BaseModel, Field, field_validator
 
+from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data.attempts import Attempt, Exchange, Execution, Issue, Reflection, Strategy, Usage
+from reflectory.nodes.data.attempts import (
+    Attempt,
+    Exchange,
+    Execution,
+    Issue,
+    Reflection,
+    StopReason,
+    Strategy,
+    Usage,
+    reported,
+)
 from reflectory.nodes.data.channels import AnyText, AsJson
-from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import Frozen, Value
 
@@ -63,6 +75,11 @@ class Pending(Frozen):
     strategy: Strategy = Strategy.FIRST
     worker: int = 0
     rounds: int = 0
+    again: bool = False
+    """The execute node starts anew, so that the replies to its earlier questions are dropped."""
+    retry_tokens: int | None = None
+    """What another answer would cost, where that is less than this attempt did."""
+    models: dict[str, str] = Field(default_factory=dict)
     planner_error: Issue | None = None
     issues: list[Issue] = Field(default_factory=list)
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
@@ -93,6 +110,8 @@ class WorkflowState(BaseModel):
     hints: list[str] = Field(default_factory=list)
     grant: Annotated[Grant | None, AsJson] = None
     entry_id: str | None = None
+    r_entry: Annotated[Entry | None, UntrackedValue] = Field(default=None, exclude=True, repr=False)
+    """The R-entry, from `record` to the result. No checkpoint holds it, so one that is forgotten stays so."""
 
     @field_validator("version")
     @classmethod
@@ -124,3 +143,23 @@ class WorkflowState(BaseModel):
     @property
     def errors(self) -> list[str]:
         return self.spent.errors
+
+
+def has_stopped(state: WorkflowState) -> bool:
+    return bool(state.reflection and state.reflection.stop_reason)
+
+
+def is_verified(state: WorkflowState) -> bool:
+    """Successful, with at least one check, all of which ran and passed."""
+    best = reported(state.attempts)
+    by_person = state.reflection is not None and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON
+    return best.ok and best.checks_passed and len(best.verdicts) > bool(best.judgement) and not by_person
+
+
+def plans_again(state: WorkflowState) -> bool:
+    """Whether the planner asked to see these results before it goes on."""
+    execution, pending = state.execution, state.pending
+    going = execution is None or (execution.error is None and all(s.ok or s.optional for s in execution.steps))
+    unfinished = bool(state.plan and state.plan.more) and pending.strategy is not Strategy.PERSON
+    answered = execution is not None and execution.output is not None
+    return unfinished and going and not answered and pending.rounds < MAX_PLAN_ROUNDS

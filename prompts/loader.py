@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -37,8 +38,10 @@ class Prompts:
             replacements = _read_folder(Path(replacements).expanduser())
         if not isinstance(replacements, Mapping | None):
             raise UsageError(f"prompts= takes a mapping of names to templates, or a folder, not {replacements!r}.")
-        _read_all()
         self._replaced = {name: _compile(name, text) for name, text in (replacements or {}).items()}
+        self.version = hashlib.sha256(
+            ascii(sorted({**_read_all(), **(replacements or {})}.items())).encode()
+        ).hexdigest()
 
     def render(self, name: str, /, **values: Any) -> str:
         try:
@@ -69,10 +72,11 @@ def _built_in(name: str) -> jinja2.Template:
 
 
 @functools.cache
-def _read_all() -> None:
+def _read_all() -> dict[str, str]:
     """Now, and not on an event loop: LangGraph's server fails a run that touches a file there."""
     for name in Prompts.names():
         _built_in(name)
+    return {name: Prompts.source(name) for name in Prompts.names()}
 
 
 def _compile(name: str, text: str) -> jinja2.Template:

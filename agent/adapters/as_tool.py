@@ -22,7 +22,7 @@ def as_tool(launcher: Launcher, name: str | None, description: str | None) -> Ba
         if not task.strip():
             raise ToolException("The task is empty.")
         try:
-            result = yield from launcher.start(*launcher.prepare(task, {"config": config}), config)
+            result = yield from launcher.run(task, {"config": config})
         except RunFailedError as error:
             result = error.result
         if not result.ok:

@@ -16,22 +16,22 @@ from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.attempts import IssueKind
 from reflectory.nodes.data.values import well_formed
-from reflectory.nodes.record import record
-from reflectory.nodes.routing import after_record
+from reflectory.nodes.reflection.checking import COMPLETE
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
-from reflectory.nodes.runtime.node import JobNode, stage
-from reflectory.nodes.runtime.place import saver_in
-from reflectory.nodes.runtime.run import Live
+from reflectory.nodes.runtime.place import node_of, on_thread, parent_of, saver_in, values_in
+from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 from reflectory.nodes.tools.journal import Journal
-from reflectory.result import Result, RunFailedError, as_metadata, result_of
+from reflectory.result import Result, as_metadata
 from reflectory.running import intake
-from reflectory.running.graph import most_steps, wire
-from reflectory.running.pauses import nodes_that_pause
+from reflectory.running.ending import finish
+from reflectory.running.graph import Graph, compiled, most_steps
+from reflectory.running.launcher import LIVE
+from reflectory.running.pauses import pausing_stage
 
-LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
 _NO_CHECKPOINTER = (
     'on_give_up="ask" needs a checkpointer to keep the paused run, and the graph around it has none. '
     "Give that graph one, and call it with a thread_id."
@@ -54,7 +54,7 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     if setup.on_give_up == "ask" and saver_in(config) is None:
         raise UsageError(_NO_CHECKPOINTER if nested else intake.NO_CHECKPOINTER)
     asked, scope = messages[last], intake.scope_in(config)
-    thread = (config.get("configurable") or {}).get("thread_id")
+    thread = values_in(config).get("thread_id")
     later = [message for message in messages[last + 1 :] if message.text.strip()]
     earlier = [m for m in messages[:last] if m.text.strip()] + [m for m in later if m.type == "system"]
     attachments = [block for block in asked.content if isinstance(block, dict) and block.get("type") != "text"]
@@ -70,12 +70,21 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     return state
 
 
+def has_answer(result: Result[Any]) -> bool:
+    """Whether there is a whole answer to show, accepted or not. Half of one, or a promise to act, would mislead."""
+    broken = result.best is None or any(verdict.name == COMPLETE and not verdict for verdict in result.best.verdicts)
+    return bool((result.text or "").strip()) and (result.ok or not broken)
+
+
 def as_message(result: Result[Any], setup: Setup) -> AIMessage:
-    """The best answer. A run without one says so, since providers refuse an empty message."""
-    text = result.text if result.text and result.text.strip() else f"{result.summary}\n{result.why}".strip()
+    """The best answer, or a plain sentence for the person in the chat. The cause is for the app, in `outcome`."""
+    issues = result.reflection.issues
+    missing = [issue.evidence for issue in issues if issue.kind is IssueKind.MISSING_CONTEXT]
+    unsure = any(issue.kind is IssueKind.UNKNOWN_OUTCOME for issue in issues)
+    text = result.text if has_answer(result) else setup.prompts.render("no_answer", missing=missing, unsure=unsure)
     usage = result.usage
     return AIMessage(
-        text,
+        text or "…",  # Providers refuse an empty message.
         id=f"reflectory-{result.run_id}",
         response_metadata=as_metadata(result, setup.output_type),
         usage_metadata={
@@ -86,62 +95,33 @@ def as_message(result: Result[Any], setup: Setup) -> AIMessage:
     )
 
 
-def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> "CompiledStateGraph[Any, Any, Any, Any]":
-    nodes = nodes_that_pause(setup, functools.partial(live_in, setup))
-    nodes |= {"recall": _Opening(setup, nodes["recall"]), "record": _Closing(setup)}
-    builder = wire(StateGraph(ChatState, input_schema=Messages, output_schema=Messages), nodes)
-    graph = builder.compile(checkpointer=saver, name=setup.name)
-    graph.__class__ = _Embeddable  # `compile` offers no way to name the class that it makes.
-    return graph.with_config(recursion_limit=most_steps(setup.limits))
-
-
-def live_in(setup: Setup, config: RunnableConfig) -> Live:
-    """What `resume` brought, if it is this agent's. A run also sees the config of the runs around it."""
-    owner, live = (config.get("configurable") or {}).get(LIVE, (None, None))
-    return live if owner is setup and not _is_nested(config) else Live(show_drafts=shows_drafts(config))
+def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> Graph:
+    builder = StateGraph(ChatState, input_schema=Messages, output_schema=Messages)
+    graph = compiled(builder, functools.partial(_stage, setup), checkpointer=saver, name=setup.name)
+    # `compile` offers no way to name the class that it makes, so this copies the graph as its own `copy` does.
+    return _Embeddable(**vars(graph)).with_config(recursion_limit=most_steps(setup.limits))
 
 
 def shows_drafts(config: RunnableConfig) -> bool:
-    return bool((config.get("configurable") or {}).get("reflectory_stream"))
+    return bool(values_in(config).get("reflectory_stream"))
 
 
-def _is_nested(config: RunnableConfig) -> bool:
-    return "|" in (config.get("configurable") or {}).get("checkpoint_ns", "")
-
-
-class _Opening(JobNode):
-    """Recall, on a state made afresh: a thread's earlier run leaves nothing behind but its messages."""
-
-    name = "recall"
-
-    def __init__(self, setup: Setup, recall: JobNode) -> None:
-        self._setup, self._recall = setup, recall
-
-    def job(self, state: ChatState, config: RunnableConfig) -> Job[Any]:
-        fresh = state_from(self._setup, state.messages, config, nested=_is_nested(config))
-        return dict(fresh) | (yield from self._recall.job(fresh, config))
-
-
-class _Closing(JobNode):
-    """Record, and add the message unless the run pauses."""
-
-    name = "record"
-
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-
-    def job(self, state: ChatState, config: RunnableConfig) -> Job[Any]:
-        setup, live = self._setup, live_in(self._setup, config)
-        update = yield from stage("record", record, setup, state, config, live)
-        state = state.model_copy(update=update)
-        result = result_of(state, live.entry, setup.output)
-        if result.question is None:
-            if setup.on_give_up == "raise" and not result.ok:
-                raise RunFailedError(result)
-            # A parent is handed the new message alone: a reducer such as operator.add would repeat the others.
-            added = [as_message(result, setup)]
-            update["messages"] = Overwrite(added) if _is_nested(config) else added
-        return Command(update=update, goto=after_record(state))
+def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) -> Job[Update]:
+    """A node, with messages read before the first and one added after the last."""
+    nested, (owner, live) = bool(parent_of(config)), values_in(config).get(LIVE, (None, None))
+    if nested or owner is not setup:  # Only `resume` brings one. A run also sees the config of the runs around it.
+        live = Live(show_drafts=shows_drafts(config))
+    if name == "recall":  # A thread's earlier run leaves nothing behind but its messages.
+        fresh = state_from(setup, state.messages, config, nested=nested)
+        return dict(fresh) | (yield from pausing_stage(setup, name, fresh, config, live))
+    if name != "record":
+        return (yield from pausing_stage(setup, name, state, config, live))
+    update, result = yield from finish(setup, state, config, live)
+    if result.question is None:
+        # A parent is handed the new message alone: a reducer such as operator.add would repeat the others.
+        added = [as_message(result, setup)]
+        update["messages"] = Overwrite(added) if nested else added
+    return update
 
 
 class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
@@ -166,13 +146,13 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
         config, bound = config or {}, self.config or {}
         values = {**bound.get("configurable", {}), **intake.surroundings(config)["configurable"]}
         around = RunnableConfig(configurable=values)
-        nested = intake.inside_a_node(around)
+        nested = bool(node_of(around))
         saver = saver_in(around) if nested else self.checkpointer
         if saver and options.get("durability") is None:
             options["durability"] = "sync"
         starts = not (nested or input is None or isinstance(input, Command) or values.get("checkpoint_id"))
         if starts and isinstance(saver, BaseCheckpointSaver) and values.get("thread_id") is not None:
-            place = RunnableConfig(configurable={"thread_id": values["thread_id"]})
+            place = on_thread(values["thread_id"])
             snapshot = yield Call(functools.partial(self.get_state, place), functools.partial(self.aget_state, place))
             intake.require_scope(snapshot.values, values["thread_id"], intake.scope_in(around))
             if snapshot.interrupts or (yield from _has_acted(snapshot, values["thread_id"], saver)):
@@ -193,6 +173,5 @@ def _has_acted(snapshot: StateSnapshot, thread_id: Any, saver: "BaseCheckpointSa
     raised = any(task.name == "record" and task.error for task in snapshot.tasks)  # on_give_up="raise" ends so.
     if not (request and snapshot.tasks) or raised or snapshot.tasks[0].name in (START, "recall"):
         return False
-    journal = Journal({}, request.run_id, {"configurable": {"thread_id": thread_id, "saver": saver}})
-    yield from journal.open()
+    journal = yield from Journal({}, request.run_id, {"configurable": {"thread_id": thread_id, "saver": saver}}).open()
     return any(effect.state != "failed" for effect in journal.once_calls.values())

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolCall, ToolMessage
 
-from reflectory.ledger.text import clip
-from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepStatus
+from reflectory.nodes.data.attempts import IssueKind, StepResult
+from reflectory.nodes.data.plans import Step
+from reflectory.nodes.data.values import as_json
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.results import KIND, read_result, standing
 
-_KIND = "reflectory_error"
-_NO_SUCH_TOOL = "no_such_tool"
+NO_SUCH_TOOL = "no_such_tool"
 
 
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
@@ -19,28 +20,31 @@ def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
     return next((index + 1 for index, message in enumerate(messages) if message.id == message_id), 0)
 
 
-def calls_in(messages: Sequence[BaseMessage]) -> list[StepResult]:
-    """The answered tool calls as steps."""
-    calls = {call["id"]: call for m in messages if isinstance(m, AIMessage) for call in m.tool_calls}
-    steps = []
+def steps_in(messages: Sequence[BaseMessage], known: Sequence[StepResult]) -> list[StepResult]:
+    """The answered tool calls as steps, after the `known` ones that a summary has taken out of the messages.
+
+    Some servers give every call the same id, so a result belongs to the first unanswered call of its own turn.
+    """
+    steps: list[StepResult] = []
+    asked: list[ToolCall] = []
     for message in messages:
-        if isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
-            if message.response_metadata.get(_KIND) == _NO_SUCH_TOOL:
-                continue  # No call of that name can ever make it good.
-            fields: dict[str, Any] = {"output": message.content}
-            if message.status == "error":
-                # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
-                kind = message.response_metadata.get(_KIND, IssueKind.PERMANENT_ERROR)
-                issue = Issue(kind=kind, message=f"{call['name']}: {clip(str(message.text), 2000)}")
-                fields = {"status": StepStatus.FAILED, "error": issue}
-            steps.append(StepResult(id=message.tool_call_id, tool=call["name"], args=call["args"], **fields))
-    return steps
+        if isinstance(message, AIMessage):
+            asked = list(message.tool_calls)
+        if not isinstance(message, ToolMessage):
+            continue
+        if calls := [call for call in asked if call["id"] == message.tool_call_id]:
+            asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
+            # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
+            kind = message.response_metadata.get(KIND, IssueKind.PERMANENT_ERROR)
+            if kind != NO_SUCH_TOOL:  # No call of that name can ever make it good.
+                step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
+                steps.append(read_result(step, marked(message, kind)))
+    shown = [(step.id, step.tool, as_json(step.args)) for step in steps]
+    return standing([*(step for step in known if (step.id, step.tool, as_json(step.args)) not in shown), *steps])
 
 
-def marked(message: ToolMessage, kind: IssueKind | None) -> ToolMessage:
-    """A tool's error, with the kind that `calls_in` reads. None says that there is no such tool."""
-    mark = kind.value if kind else _NO_SUCH_TOOL
-    return message.model_copy(update={"response_metadata": {**message.response_metadata, _KIND: mark}})
+def marked(message: ToolMessage, kind: str) -> ToolMessage:
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, KIND: str(kind)}})
 
 
 def briefed(

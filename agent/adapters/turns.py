@@ -11,30 +11,31 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
-from reflectory.nodes.ask import ask
-from reflectory.nodes.data.attempts import Execution, Status, StopReason, Usage, reported
+from reflectory.nodes.data.attempts import Execution, StopReason, Usage, reported
 from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
+from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.llm import failures
-from reflectory.nodes.recall import recall
-from reflectory.nodes.record import record
-from reflectory.nodes.reflection.phases import reflect
-from reflectory.nodes.reflection.summarize import summarize
+from reflectory.nodes.llm.replies import NOT_MADE
+from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause
-from reflectory.nodes.runtime.node import Body, stage
+from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import WorkflowState
-from reflectory.nodes.tools.journal import JOURNAL, Journal
-from reflectory.nodes.tools.once import with_unknown_outcomes
-from reflectory.nodes.tools.watcher import WATCHER, Watcher, quietly, standing, unheard
-from reflectory.nodes.workers.executor import read
-from reflectory.parts import run_id_at
-from reflectory.result import METADATA_KEY, RunFailedError, result_of
+from reflectory.nodes.state import WorkflowState, has_stopped
+from reflectory.nodes.tools.call import call_tool
+from reflectory.nodes.tools.journal import Journal
+from reflectory.nodes.tools.once import settled
+from reflectory.nodes.tools.results import error_kind
+from reflectory.nodes.workers.answers import execution_of, without_our_tags
+from reflectory.result import METADATA_KEY
 from reflectory.running import intake
-from reflectory.running.pauses import record_unfinished
+from reflectory.running.ending import finish, record_unfinished
+from reflectory.running.graph import walk
 
 STORED, SHARED = "reflectory", "reflectory_shared"
 _OURS = (RefusedCallError, UnknownOutcomeError, BudgetError, TimeLimitError)
+_UNSTRUCTURED = "The reply gave no structured response. Call the tool that takes it."
+_UNBOUNDED = {"tokens": 10**15, "seconds": 1e9, "call_seconds": 1e9}
 
 
 class Shared(dict[str, Any]):
@@ -50,32 +51,25 @@ class Turn:
     def __init__(self, setup: Setup, host: Any, config: RunnableConfig) -> None:
         self.setup, self.host, self.config = setup, host, config
         self.live = Live(show_drafts=chat.shows_drafts(config))
-        self.kept: dict[str, Any] = dict(host.get(STORED) or {"run_id": run_id_at(config)})
+        self.kept: dict[str, Any] = dict(host.get(STORED) or {"run_id": run_id_at(config, node_of(config))})
         self.state = WorkflowState.model_validate(self.kept.get("state", {}))
-
-    @property
-    def stopped(self) -> bool:
-        return bool(self.state.reflection and self.state.reflection.stop_reason)
 
     def answer(self, request: ModelRequest[Any], handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
         journal = yield from self._opened(request.messages)
-        while not self.stopped:
+        while not has_stopped(self.state):
             reply = ModelResponse[Any]([])
             if (draft := self.state.request.draft) is not None:  # A person's answer.
-                self._apply({"request": self.state.request.model_copy(update={"draft": None})})
                 reply.structured_response = None if request.response_format is None else draft
-                execution = Execution(output=draft, steps=[step for step in self._steps() if step.ok])
+                yield from self._walk("execute", "evaluate")
             elif journal.unknown:
-                execution = Execution(steps=self._steps())
+                self._worked(Execution(), journal)
             else:
-                reply, outcome = yield from self._called(request, handler, awaited)
-                if outcome is None:
+                reply, execution = yield from self._called(request, handler, awaited)
+                if execution is None:
                     return self._extended(reply, journal)
-                execution = outcome
-            if draft is None:
-                execution = with_unknown_outcomes(execution, journal)
-            yield from self._reflect(execution, reply)
+                self._worked(execution, journal)
+            yield from self._reflect(reply)
             self.kept["rejected_at"] = request.messages[-1].id
         return self._extended((yield from self._closed()), journal)
 
@@ -83,42 +77,33 @@ class Turn:
         """A call that the policy, `once` or a limit stops becomes a tool error. Any other exception is the host's."""
         shared, run, name = (yield from self._shared()), self._run(), request.tool_call["name"]
         try:
-            if not self.setup.policy.allows(name):
-                raise RefusedCallError(f"the policy does not allow the tool {name!r}")
-            scope = [(JOURNAL, shared.journal), (WATCHER, Watcher(run, "tool"))]
-            call = calling(
-                functools.partial(handler, request), awaited=awaited, seconds=run.time_for("tool"), scope=scope
-            )
-            reply = yield or_pause(call)
+            call = calling(functools.partial(handler, request), awaited=awaited)
+            reply = yield or_pause(call_tool(run, name, call, shared.journal))
         except _OURS as error:
             refusal = ToolMessage(str(error), tool_call_id=request.tool_call["id"], name=name, status="error")
             return transcript.marked(refusal, failures.kind_of(error))
         except Exception as error:
-            yield from record_unfinished(
-                run, Status.FAILURE, StopReason.ERROR, issues=[failures.issue_from(error, name)]
-            )
+            yield from record_unfinished(run, failures.issue_from(error, name))
             raise
         finally:
             shared.spent.append((run.usage - self.state.usage, run.seconds - self.state.spent.seconds))
         if isinstance(reply, GraphInterrupt):
-            yield from record_unfinished(run, Status.NEED_MORE_INFO, StopReason.NEEDS_INPUT)
+            yield from record_unfinished(run)
         if isinstance(reply, GraphBubbleUp):
             raise reply
         if not (isinstance(reply, ToolMessage) and reply.status == "error"):
             return reply
-        return transcript.marked(reply, None if request.tool is None else failures.kind_of_text(str(reply.text)))
+        return transcript.marked(reply, transcript.NO_SUCH_TOOL if request.tool is None else error_kind(reply))
 
     def end(self) -> Job[Update | None]:
         """Check an ending that did not come from the model, or ask a person."""
         update: Update = {}
-        if not self.stopped:
+        if not has_stopped(self.state):
             update = yield from self._ended_by_another()
         if self.state.reflection and self.state.reflection.question:
             intake.require_checks(self.setup, self.state, self.live)
-            yield from self._stage("ask", ask)
-            if self.state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON:
-                yield from self._stage("summarize", summarize)
-            else:
+            yield from self._walk("ask", "plan", "execute", "record")
+            if self.state.reflection.stop_reason is not StopReason.ACCEPTED_BY_PERSON:
                 self._apply({"reflection": None})
             present = {message.id for message in self.host["messages"]}
             shown = [RemoveMessage(id=name) for name in self.kept.pop("shown") if name in present]
@@ -129,11 +114,12 @@ class Turn:
         """A `return_direct` tool or another middleware has the last word, so there is a verdict but no retry."""
         messages = self.host["messages"]
         journal = yield from self._opened(messages)
-        last, limits = messages[-1], self._run().limits.model_copy(update={"attempts": len(self.state.attempts) + 1})
+        limits = self._limits.model_copy(update={"attempts": len(self.state.attempts) + 1})
         self._apply({"request": self.state.request.model_copy(update={"limits": limits}), "grant": None})
-        execution = Execution(success=False) if last.type == "human" else read(last)
-        execution = with_unknown_outcomes(execution.model_copy(update={"steps": self._steps()}), journal)
-        yield from self._reflect(execution, ModelResponse([] if last.type == "human" else [last]))
+        structured = self.host.get("structured_response") if self.kept.get("structured") else None
+        ending = {"messages": messages, "structured_response": structured}
+        self._worked(execution_of(Watcher(self._run(), "answer"), ending, where="The agent ended early"), journal)
+        yield from self._reflect(ModelResponse([] if messages[-1].type == "human" else messages[-1:], structured))
         return {"messages": (yield from self._closed()).result, STORED: self._stored()}
 
     def _opened(self, messages: Sequence[BaseMessage]) -> Job[Journal]:
@@ -148,70 +134,79 @@ class Turn:
             request = (fresh if first else self.state).request.model_copy(update=told | {"run_id": self.kept["run_id"]})
             self._apply({"task": fresh.task, "request": request})
         if first:
-            yield from self._stage("recall", recall)
+            yield from self._walk("recall", "plan")
         intake.require_checks(self.setup, self.state, self.live)
-        if self.stopped and self.kept.pop("shown", None):  # Another middleware sent the model back to work.
+        if has_stopped(self.state) and self.kept.pop("shown", None):  # Another middleware sent the model back to work.
             self._apply({"attempts": [], "reflection": None, "grant": None})
         shared, spent = (yield from self._shared()), self.state.spent
         usage = sum((usage for usage, _ in shared.spent), spent.usage)
         seconds = spent.seconds + max((seconds for _, seconds in shared.spent), default=0)
-        steps = {step.id: step for step in (*self._steps(), *transcript.calls_in(messages[asked:]))}
+        steps = transcript.steps_in(messages[asked:], self._steps())
         self._apply({"spent": spent.model_copy(update={"usage": usage, "seconds": seconds})})
-        self._apply(
-            {"execution": Execution(steps=standing(list(steps.values()))), "effects": shared.journal.once_calls}
-        )
+        self._apply({"execution": Execution(steps=steps), "effects": shared.journal.once_calls})
         return shared.journal
 
     def _shared(self) -> Job[Shared]:
         """It is missing after a pause or a crash, and then the journal is in the checkpointer."""
         if isinstance(shared := self.host.get(SHARED), Shared) and shared.journal.run_id == self.state.request.run_id:
             return shared
-        journal = Journal(self.state.effects, self.state.request.run_id, self.config)
-        yield from journal.open()
-        return Shared(journal)
+        return Shared((yield from Journal.of(self._run())))
 
     def _called(
         self, request: ModelRequest[Any], handler: Callable[..., Any], awaited: bool
     ) -> Job[tuple[ModelResponse[Any], Execution | None]]:
         """The model's reply, and the attempt that it ends, if it is not a call for tools."""
         run, reply = self._run(), ModelResponse[Any]([])
-        marks = self.kept["task_id"], self.kept.get("rejected_at")
+        watcher, marks = Watcher(run, "answer"), (self.kept["task_id"], self.kept.get("rejected_at"))
         try:
             changes = transcript.briefed(run, request.system_message, request.messages, *marks)
-            changes["model"] = run.speaker.model  # A fallback, or the host's without retries of the client's own.
-            scope = [(WATCHER, Watcher(run, "answer")), *([] if self.live.show_drafts else [unheard(self.config)])]
+            changes["model"] = run.model.chat  # A fallback, or the host's without retries of the client's own.
+            scope = [(WATCHER, watcher), *([] if self.live.show_drafts else [unheard(self.config)])]
             call = functools.partial(handler, request.override(**changes))
             reply = yield calling(call, awaited=awaited, seconds=run.time_for("answer"), scope=scope)
-            if reply.structured_response is None and any(getattr(m, "tool_calls", None) for m in reply.result):
-                return reply, None
-            execution = read({"messages": reply.result, "structured_response": reply.structured_response})
+            outcome: Any = {"messages": reply.result, "structured_response": reply.structured_response}
         except Exception as error:
-            execution = Execution(success=False, error=failures.issue_from(error, "The model call failed"))
-        finally:
-            self._apply(run.closed({}))
-        return reply, execution.model_copy(update={"steps": self._steps()})
+            outcome = error
+        execution = execution_of(watcher, outcome, where="The model call failed")
+        cost = (
+            run.usage - self.state.usage
+        ).total_tokens  # The tools' results stay, so a retry repeats only this call.
+        self._apply(run.closed({"pending": self.state.pending.model_copy(update={"retry_tokens": cost})}))
+        self.kept["structured"] = structured = reply.structured_response is not None
+        if execution.flaw in ("", NOT_MADE) and not execution.error and _has_open_calls(reply.result):
+            return reply, None
+        if request.response_format is not None and not (structured or execution.flaw or execution.error):
+            return reply, execution.model_copy(update={"flaw": _UNSTRUCTURED})
+        if (bare := without_our_tags(run, execution, self._steps())).output is not execution.output:
+            reply = ModelResponse([*reply.result[:-1], reply.result[-1].model_copy(update={"content": bare.output})])
+        return reply, bare
 
-    def _reflect(self, execution: Execution, reply: ModelResponse[Any]) -> Job[None]:
-        self._apply({"execution": execution})
-        self._apply((yield quietly(reflect(self.setup, self.state, self.config, self.live), self.config)))
+    def _worked(self, execution: Execution, journal: Journal) -> None:
+        self._apply(settled(execution.model_copy(update={"steps": self._steps()}), journal))
+
+    def _reflect(self, reply: ModelResponse[Any]) -> Job[None]:
+        if not self.state.attempts:  # A default limit begins to count here.
+            spent, limits = {"tokens": self.state.usage.total_tokens, "seconds": self.state.spent.seconds}, self._limits
+            raised = {name: getattr(limits, name) + spent.get(name, 0) for name in self._defaults}
+            self._apply({"request": self.state.request.model_copy(update={"limits": limits.model_copy(update=raised)})})
+        yield from self._walk("evaluate", "plan", "execute", "record")
         if reported(self.state.attempts).number == len(self.state.attempts):
             self.kept["best"] = {"messages": reply.result, "structured": reply.structured_response}
 
     def _closed(self) -> Job[ModelResponse[Any]]:
-        """Record the run, and give its best reply with the result on the last message."""
-        yield from self._stage("record", record)
-        result = result_of(self.state, self.live.entry, self.setup.output)
-        if self.setup.on_give_up == "raise" and not result.ok:
-            raise RunFailedError(result)
+        """End the run, and give its best reply with the result on the last message."""
+        update, result = yield from finish(self.setup, self.state, self.config, self.live)
+        self._apply(update)
         ours, best = chat.as_message(result, self.setup), self.kept["best"]
-        *before, last = best["messages"] if (result.text or "").strip() and best["messages"] else [ours]
+        whole = chat.has_answer(result)
+        *before, last = best["messages"] if whole and best["messages"] else [ours]
         changes: Update = {
             "response_metadata": last.response_metadata | ours.response_metadata,
             "id": last.id or ours.id,
         }
         messages = [*before, last.model_copy(update=changes)]
         self.kept["shown"] = [message.id for message in messages if isinstance(message, AIMessage) or before]
-        return ModelResponse(messages, best["structured"])
+        return ModelResponse(messages, best["structured"] if whole else None)
 
     def _extended(self, reply: ModelResponse[Any], journal: Journal) -> ExtendedModelResponse[Any]:
         return ExtendedModelResponse(reply, Command(update={STORED: self._stored(), SHARED: Shared(journal)}))
@@ -224,14 +219,32 @@ class Turn:
     def _steps(self) -> list[Any]:
         return self.state.execution.steps if self.state.execution else []
 
-    def _stage(self, name: str, body: Body) -> Job[None]:
-        self._apply((yield from stage(name, body, self.setup, self.state, self.config, self.live)))
+    @property
+    def _limits(self) -> Limits:
+        return self.state.request.limits or self.setup.limits
+
+    @property
+    def _defaults(self) -> set[str]:
+        return _UNBOUNDED.keys() - self.setup.limits.model_fields_set
+
+    def _walk(self, first: str, *until: str) -> Job[None]:
+        self._apply((yield from walk(self.setup, self.state, self.config, self.live, first, until=until)))
 
     def _run(self) -> Run:
-        return Run(self.setup, self.state, self.config, self.live)
+        """A limit that the user did not set leaves the first attempt alone: the agent worked without the middleware."""
+        run = Run(self.setup, self.state, self.config, self.live)
+        if not self.state.attempts:
+            run.limits = run.limits.model_copy(update={name: _UNBOUNDED[name] for name in self._defaults})
+        return run
 
     def _apply(self, update: Update) -> None:
         self.state = self.state.model_copy(update=update)
+
+
+def _has_open_calls(messages: Sequence[BaseMessage]) -> bool:
+    """Whether the reply asks for a tool that the host has yet to run. A structured call comes already answered."""
+    calls = sum(len(message.tool_calls) for message in messages if isinstance(message, AIMessage))
+    return calls > sum(message.type == "tool" for message in messages)
 
 
 def has_last_word(host: Any) -> bool:

@@ -81,18 +81,13 @@ def serving_both(saver: "BaseCheckpointSaver[Any]") -> "BaseCheckpointSaver[Any]
         return saver
     both = copy.copy(saver)
     kind: type = type(saver)
-    both.__class__ = _with_async(kind)
+    both.__class__ = _with_async(kind)  # No saver can be made anew from another: each takes its own arguments.
     vars(both)["_original"] = saver  # Its connection closes when it is collected.
     return both
 
 
-def refuse_async_only(saver: object) -> None:
-    """For a sync call: an async saver would wait for the very event loop that the call blocks."""
-    if type(saver).__name__.startswith("Async"):
-        raise UsageError(
-            f"{type(saver).__name__} serves only arun, astream and aresume. "
-            'checkpointer="threads.db" or a postgresql:// URL gives a saver that serves both kinds of call.'
-        )
+def is_async_only(saver: object) -> bool:
+    return type(saver).__name__.startswith("Async")
 
 
 def serializer() -> JsonPlusSerializer:

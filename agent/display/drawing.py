@@ -8,7 +8,7 @@ from langgraph.constants import END, START
 from markupsafe import Markup
 
 from reflectory.ledger.display.markup import renderer
-from reflectory.nodes.reflection.phases import PHASES
+from reflectory.nodes.runtime.node import PHASES
 
 _GAP, _HALF_HEIGHT, _LANE, _PORT, _LETTER, _DOT = 17, 14, 15, 12, 6.6, 10
 _render = renderer("reflectory.display")

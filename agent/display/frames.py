@@ -9,14 +9,12 @@ from reflectory.nodes.data.attempts import Attempt
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from reflectory.result import Result
-
 
 def attempts_frame(attempts: Sequence[Attempt]) -> "DataFrame":
     return frame(_attempts(attempts), ATTEMPT)
 
 
-def results_frame(results: "Sequence[Result[Any]]", rows: Rows) -> "DataFrame":
+def results_frame(results: Sequence[Any], rows: Rows) -> "DataFrame":
     if wants_attempts(rows):
         return frame(
             (_run(result) | row for result in results for row in _attempts(result.attempts)), OF_A_RUN | ATTEMPT
@@ -24,7 +22,7 @@ def results_frame(results: "Sequence[Result[Any]]", rows: Rows) -> "DataFrame":
     return frame(map(_run, results), RUN)
 
 
-def _run(result: "Result[Any]") -> dict[str, Any]:
+def _run(result: Any) -> dict[str, Any]:
     return {
         **{name: getattr(result, name) for name in ("task", "output", "ok", "score", "verified", "seconds")},
         "status": result.status.value,

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from reflectory.display.terminal import one_line, say
-from reflectory.nodes.data.attempts import ANSWER_STRATEGIES, Attempt
+from reflectory.nodes.data.attempts import Attempt
 from reflectory.nodes.data.events import Evaluated, Event, Planned, Retrying, StepFinished
 from reflectory.nodes.data.plans import DIRECT
+from reflectory.nodes.data.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.data.values import as_text
 
 _WIDTH = 160

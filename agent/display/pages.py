@@ -1,7 +1,9 @@
-"""What each display shows, and what it leaves out to stay small."""
+"""What each display shows, and what it leaves out to stay small. `Result` calls these, so its type goes unnamed."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from langchain_core.runnables.graph import Graph
 
 from reflectory.display.difference import difference
 from reflectory.display.drawing import graph_svg
@@ -10,11 +12,7 @@ from reflectory.ledger.display.markup import LINE, renderer
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.data.values import as_text
-from reflectory.nodes.llm.speaker import Speaker
-
-if TYPE_CHECKING:
-    from reflectory.agent import Agent
-    from reflectory.result import Result
+from reflectory.nodes.runtime.setup import Setup
 
 MOST_ATTEMPTS, MOST_CALLS, MOST_MESSAGES, MOST_RESULTS = 6, 6, 6, 20
 PROMPT_CHARS = 40_000
@@ -36,7 +34,7 @@ _STOPPED = {
 render = renderer("reflectory.display", as_text=as_text)
 
 
-def result_html(result: "Result[Any]") -> str:
+def result_html(result: Any) -> str:
     best, plan = result.best, result.plan
     told = {issue.message for attempt in result.attempts for issue in attempt.issues}
     return render(
@@ -56,7 +54,7 @@ def attempts_html(attempts: Sequence[Attempt]) -> str:
     return render("attempts", **_about(attempts, None))
 
 
-def results_html(results: "Sequence[Result[Any]]") -> str:
+def results_html(results: Sequence[Any]) -> str:
     """Of a large batch, the runs that did not succeed come first in the choice of rows."""
     chosen = sorted(sorted(range(len(results)), key=lambda index: results[index].ok)[:MOST_RESULTS])
     return render(
@@ -69,11 +67,10 @@ def results_html(results: "Sequence[Result[Any]]") -> str:
     )
 
 
-def agent_html(agent: "Agent[Any]") -> str:
-    setup = agent._setup
-    workers, limits = [_name_of(worker) for worker in setup.workers], setup.limits
+def agent_html(setup: Setup, graph: Graph) -> str:
+    workers, limits = [worker.name for worker in setup.workers], setup.limits
     facts = {
-        "Model" if isinstance(setup.workers[0], Speaker) else "Executor": workers[0],
+        "Model" if setup.workers[0].model else "Executor": workers[0],
         "Fallbacks": ", ".join(workers[1:]),
         "Tools": ", ".join(setup.allowed_tools),
         "Checks": ", ".join(check.name for check in setup.checks),
@@ -84,14 +81,7 @@ def agent_html(agent: "Agent[Any]") -> str:
         f"seconds {limits.seconds:,g}",
         "Ledger": place(setup.ledger),
     }
-    return render("agent", name=agent.name, graph=graph_svg(agent.graph.get_graph()), facts=facts)
-
-
-def _name_of(worker: Any) -> str:
-    """Never its repr, which may hold an address or a key."""
-    worker = worker.model if isinstance(worker, Speaker) else worker
-    names = (getattr(worker, name, None) for name in ("model_name", "model", "__name__", "name"))
-    return next((name for name in names if isinstance(name, str) and name), type(worker).__name__)
+    return render("agent", name=setup.name, graph=graph_svg(graph), facts=facts)
 
 
 def _about(attempts: Sequence[Attempt], best: Attempt | None) -> dict[str, Any]:

@@ -7,13 +7,11 @@ from reflectory.levels import reviewing
 from reflectory.levels.results import ResultDecision, ResultReview
 from reflectory.levels.subjects import as_execution, task_of
 from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason
-from reflectory.nodes.reflection.analyze import analyze
-from reflectory.nodes.reflection.evaluate import evaluate
 from reflectory.nodes.reflection.improve import improvements_of
 from reflectory.nodes.runtime.jobs import Job
-from reflectory.nodes.runtime.node import stage
 from reflectory.nodes.runtime.run import Run
 from reflectory.result import Result
+from reflectory.running.graph import walk
 from reflectory.running.launcher import Launcher
 
 REASSIGN_BELOW = 0.3
@@ -34,8 +32,8 @@ def decide(attempt: Attempt, *, looped: bool) -> ResultDecision:
 def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ResultReview]:
     def body(run: Run) -> Job[ResultReview]:
         state = run.state.model_copy(update={"execution": as_execution(subject)})
-        for name, phase in (("evaluate", evaluate), ("analyze", analyze)):
-            state = state.model_copy(update=(yield from stage(name, phase, run.setup, state, run.config, run.live)))
+        update = yield from walk(run.setup, state, run.config, run.live, "evaluate", until=["improve"])
+        state = state.model_copy(update=update)
         [attempt] = state.attempts
         decision = decide(attempt, looped=isinstance(subject, Result) and subject.stop_reason is StopReason.LOOP)
         unchecked = ["Nothing checked the result. Give checks=, or allow the judge."] * (not attempt.verdicts)

@@ -16,7 +16,7 @@ from reflectory.running.launcher import Launcher
 def reviser(setup: Setup) -> Launcher:
     """The agent without plans or pauses: the work has been done, and only its answer is open to change."""
     on_give_up: Any = "best" if setup.on_give_up == "ask" else setup.on_give_up
-    return Launcher(dataclasses.replace(setup, plan=False, on_give_up=on_give_up, has_checkpointer=False), None)
+    return Launcher(dataclasses.replace(setup, plan=False, on_give_up=on_give_up, has_checkpointer=False))
 
 
 def refine(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[Refinement[Any]]:
@@ -25,6 +25,5 @@ def refine(launcher: Launcher, subject: Any, task: str | None, options: Mapping[
         raise UsageError("There is no answer to refine. Give one as the subject, or use run to write one.")
     if (task := task_of(subject, task)) is None:
         task = launcher.setup.prompts.render("unstated_task", draft=as_text(draft))
-    state, live = launcher.prepare(task, options, draft=draft)
-    result = yield from launcher.start(state, live, options.get("config"))
+    result = yield from launcher.run(task, options, draft=draft)
     return Refinement(**{each.name: getattr(result, each.name) for each in dataclasses.fields(result)})

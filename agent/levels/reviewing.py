@@ -18,8 +18,9 @@ from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import fitting, sources
-from reflectory.nodes.llm.call import call_for_json, size_of
+from reflectory.nodes.llm.call import call_for_json
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import check_answer
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
@@ -62,7 +63,7 @@ def for_critic(launcher: Launcher, level: str) -> Launcher:
     if launcher.setup.critic is None:
         raise UsageError(f'reflect(level="{level}") needs a model. Give the agent one, or critic=model.')
     setup = dataclasses.replace(launcher.setup, checks=(), criteria=(), output=None, judging="never")
-    return Launcher(setup, None)
+    return Launcher(setup)
 
 
 def as_parts(items: Sequence[Any]) -> list[str]:

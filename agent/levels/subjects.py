@@ -7,7 +7,7 @@ from reflectory.nodes.data.attempts import Execution
 from reflectory.nodes.data.errors import ReplyError
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.state import WorkflowState
-from reflectory.nodes.workers import executor
+from reflectory.nodes.workers.answers import read_answer
 from reflectory.result import Result
 
 _DONE = {"done", "complete", "completed", "success", "succeeded", "finished", "ok"}
@@ -23,7 +23,7 @@ def as_execution(subject: Any) -> Execution:
     if isinstance(subject, Result):
         return Execution(output=subject.text if subject.output is None else subject.output)
     try:
-        return executor.read(subject)
+        return read_answer(subject)
     except ReplyError:
         return Execution(success=False)
 

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
 from pydantic import TypeAdapter
 
@@ -12,13 +11,16 @@ from reflectory.checks import styles
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import UsageError
 from reflectory.models import resolve_model
-from reflectory.nodes.data.attempts import ANSWER_STRATEGIES
 from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.model import Model
 from reflectory.nodes.data.plans import Plan, validate
 from reflectory.nodes.data.policy import Policy
+from reflectory.nodes.data.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.data.values import well_formed
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.llm.abilities import describe_model, is_chat_model
 from reflectory.nodes.runtime.setup import Setup, Worker
+from reflectory.nodes.workers.executor import Executor
+from reflectory.nodes.workers.model import ModelWorker
 from reflectory.options.arguments import as_checks, as_criteria, as_label, as_threshold, listed, one_of
 from reflectory.options.tools import named_tools
 from reflectory.prompts import Prompts
@@ -44,9 +46,10 @@ def build(options: Mapping[str, Any]) -> Setup:
     setup = _checked(options)
     speaker = _speakers(options)
     model = None if options["model"] is None else speaker(options["model"])
-    first: Any = model if options["executor"] is None else options["executor"]
+    first: Any = options["model"] if options["executor"] is None else options["executor"]
     workers: list[Worker] = [
-        speaker(each) if _is_model(each) else each for each in [first, *listed(options["fallbacks"])]
+        ModelWorker(speaker(each)) if is_chat_model(each) else Executor(each)
+        for each in [first, *listed(options["fallbacks"])]
     ]
     judge, critic = (speaker(options[role]) if _names_model(options[role]) else model for role in ("judge", "critic"))
     critic = critic or judge
@@ -107,7 +110,7 @@ def _check_workers(options: Mapping[str, Any]) -> None:
     model, executor = options["model"], options["executor"]
     if model is None and executor is None:
         raise UsageError(f"An agent without executor= {_NEEDS_MODEL}")
-    if model is not None and not _is_model(model):
+    if model is not None and not is_chat_model(model):
         raise UsageError(
             f'A model is "openai:NAME", "local" or a LangChain chat model, not a {type(model).__name__}. '
             "Your own function or graph goes in executor=."
@@ -122,28 +125,19 @@ def _check_workers(options: Mapping[str, Any]) -> None:
         raise UsageError("An executor does its own work, so tools= would go unused. Give the tools to the executor.")
 
 
-def _is_model(value: Any) -> bool:
-    """A model's name, or a chat model under any of LangChain's wrappers."""
-    while isinstance(value, Runnable) and not isinstance(value, BaseLanguageModel):
-        if type(value).__name__ == "_ConfigurableModel":
-            return True
-        value = next((vars(value)[name] for name in ("bound", "runnable", "default") if name in vars(value)), None)
-    return isinstance(value, str | BaseLanguageModel)
-
-
 def _names_model(value: Any) -> bool:
     return not isinstance(value, bool | None) and value not in ("auto", "always")
 
 
-def _speakers(options: Mapping[str, Any]) -> Callable[[Any], Speaker]:
+def _speakers(options: Mapping[str, Any]) -> Callable[[Any], Model]:
     """Roles that name the same model share its client, and what was learned about its server."""
-    made: dict[object, Speaker] = {}
+    made: dict[object, Model] = {}
 
-    def speaker(spec: Any) -> Speaker:
+    def speaker(spec: Any) -> Model:
         key = spec if isinstance(spec, str) else id(spec)
         if key not in made:
             address = {"base_url": options["base_url"], "api_key": options["api_key"]}
-            made[key] = Speaker(resolve_model(spec, **address) if isinstance(spec, str) else spec)
+            made[key] = describe_model(resolve_model(spec, **address) if isinstance(spec, str) else spec)
         return made[key]
 
     return speaker
@@ -153,7 +147,7 @@ def _mode(options: Mapping[str, Any], role: str, when_named: str) -> Any:
     value = options[role]
     if value is None or value is False or value == "auto":
         return "never" if value is False else "auto"
-    if _names_model(value) and not _is_model(value):
+    if _names_model(value) and not is_chat_model(value):
         raise UsageError(f'{role}= takes a model, "always", True or False, not {value!r}. Functions go in checks=.')
     if not _names_model(value) and options["model"] is None and not _names_model(options["judge"]):
         raise UsageError(f"{role}={value!r} {_NEEDS_MODEL}")

@@ -111,7 +111,7 @@ class BatchWorker:
             return dataclasses.replace(failed(order.text, cause), entry=entry, run_id=run_id)
         paused = entry is not None and entry.stop_reason == StopReason.NEEDS_INPUT
         again = entry is None or (self._retry_failed and not paused and entry.outcome != Status.SUCCESS)
-        if (again or paused) and self._is_under_way(run_id):
+        if (again or paused) and drive(self._launcher.is_open(run_id)):
             return self._resume(run_id, order, scope)
         if entry is not None and not again:
             return self._recorded(entry, order)
@@ -121,11 +121,6 @@ class BatchWorker:
     def as_plain(self, result: Result[Any]) -> Result[Any]:
         """The result with JSON values in place of the objects that tools and executors returned."""
         return self._typed(from_dict(result.to_dict()))
-
-    def _is_under_way(self, thread_id: str) -> bool:
-        if self._launcher.saver is None:
-            return False
-        return bool(self._launcher.graph.get_state({"configurable": {"thread_id": thread_id}}).tasks)
 
     def _resume(self, thread_id: str, order: Order, scope: str | None) -> Result[Any]:
         """Go on from the last finished step, so that a `once` call is not made twice. A paused run stays paused."""

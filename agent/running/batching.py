@@ -14,6 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.jobs import Job, Parallel
+from reflectory.nodes.runtime.place import apart
 from reflectory.options.arguments import listed
 from reflectory.result import Result, Results, RunFailedError, failed
 from reflectory.running import intake
@@ -70,7 +71,7 @@ def one_of_many(launcher: Launcher, index: int, task: Task, shared: Mapping[str,
             for name in {"checks", "criteria"} & task.keys() & shared.keys():
                 options[name] = [*listed(shared[name]), *listed(task[name])]
         options["config"] = _apart(options)
-        return (yield from launcher.start(*launcher.prepare(text, options), options["config"]))
+        return (yield from launcher.run(text, options))
     except RunFailedError as error:
         return error.result
     except Exception as error:
@@ -79,7 +80,7 @@ def one_of_many(launcher: Launcher, index: int, task: Task, shared: Mapping[str,
 
 def _apart(options: Mapping[str, Any]) -> RunnableConfig:
     """A thread of its own parts a run from a parent's checkpoints, whose places depend on the order of calls."""
-    values = intake.apart(intake.surroundings(options.get("config"))["configurable"])
+    values = apart(intake.surroundings(options.get("config"))["configurable"])
     config: RunnableConfig = options.get("config") or RunnableConfig()
     return {**config, "configurable": values | {"thread_id": uuid.uuid4().hex}}
 

@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Generic
 
-from langchain_core.runnables import RunnableConfig
 from pydantic import Field, StringConstraints, TypeAdapter, create_model
 
-from reflectory.checkpoints.savers import refuse_async_only
 from reflectory.ledger.entry import Doc, Entry
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.progress import Progress, add_tasks, new_thread, read_progress
 from reflectory.ledger.schedule.regoal import Regoal
 from reflectory.ledger.schedule.status import refuse_finished, title_of
-from reflectory.nodes.llm.speaker import Speaker
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.workers.model import ModelWorker
 from reflectory.result import Result, T
 from reflectory.running.launcher import Launcher
 
@@ -120,7 +118,7 @@ def _break_down(setup: Setup, goal: Doc, most: int, options: Mapping[str, Any]) 
     planner = dataclasses.replace(
         setup,
         name=f"{setup.name}-goals",
-        workers=[setup.model, *(worker for worker in setup.workers[1:] if isinstance(worker, Speaker))],
+        workers=[ModelWorker(setup.model), *(worker for worker in setup.workers[1:] if worker.model)],
         output=adapter,
         output_schema=adapter.json_schema(),
         output_type="",
@@ -137,15 +135,14 @@ def _break_down(setup: Setup, goal: Doc, most: int, options: Mapping[str, Any]) 
     )
     text = setup.prompts.render("goal_breakdown", **_about(goal), most=most, tools=list(setup.allowed_tools))
     shared = {name: value for name, value in options.items() if name not in ("checks", "criteria", "threshold")}
-    launcher = Launcher(planner, None)
-    return (yield from launcher.start(*launcher.prepare(text, shared), options.get("config")))
+    return (yield from Launcher(planner).run(text, shared))
 
 
 def _do(launcher: Launcher, task: Doc, progress: Progress, options: Mapping[str, Any]) -> Job[Result[Any]]:
     """Go on with the task's run if one is paused or was cut short; else start one."""
     options = {**options, "source_id": task["id"]}
     if launcher.saver:
-        if isinstance(thread_id := task.get("thread_id"), str) and (yield from _is_open(launcher, thread_id)):
+        if isinstance(thread_id := task.get("thread_id"), str) and (yield from launcher.is_open(thread_id)):
             return (yield from launcher.resume(thread_id, {}, options))
         options["thread_id"] = yield Call(partial(new_thread, launcher.setup.ledger, task["id"]))
     titles = {each["id"]: title_of(each) for each in progress.tasks}
@@ -154,18 +151,7 @@ def _do(launcher: Launcher, task: Doc, progress: Progress, options: Mapping[str,
     text = launcher.setup.prompts.render(
         "goal_task", **_about(progress.goal), task=title_of(task), details=_notes(task)
     )
-    return (yield from launcher.start(*launcher.prepare(text, options), options.get("config")))
-
-
-def _is_open(launcher: Launcher, thread_id: str) -> Job[bool]:
-    place = RunnableConfig(configurable={"thread_id": thread_id})
-
-    def read() -> Any:
-        refuse_async_only(launcher.saver)
-        return launcher.graph.get_state(place)
-
-    snapshot = yield Call(read, partial(launcher.graph.aget_state, place))
-    return bool(snapshot.tasks)  # `next` is empty after a crash between a node's writes and its checkpoint.
+    return (yield from launcher.run(text, options))
 
 
 def _about(goal: Doc) -> dict[str, str]:

@@ -1,47 +1,73 @@
-"""The graph: which node follows which."""
+"""The nodes on their edges: as a LangGraph graph, or walked by a way in that has a graph of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
-from langgraph.constants import END, START
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import START
 from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
 
 from reflectory.nodes import routing
 from reflectory.nodes.ask import ask
 from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.execute import execute
+from reflectory.nodes.llm.watcher import quietly
 from reflectory.nodes.plan import plan
 from reflectory.nodes.recall import recall
 from reflectory.nodes.record import record
-from reflectory.nodes.reflection.phases import PHASES
-from reflectory.nodes.runtime.node import STAGES, JobNode, LiveOf, Node
+from reflectory.nodes.reflection.analyze import analyze
+from reflectory.nodes.reflection.decide import decide
+from reflectory.nodes.reflection.evaluate import evaluate
+from reflectory.nodes.reflection.improve import improve
+from reflectory.nodes.reflection.summarize import summarize
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.node import Body, JobNode, stage
+from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.state import WorkflowState
 
-_BODIES = {"recall": recall, "plan": plan, "execute": execute, **PHASES, "record": record, "ask": ask}
-_ROUTES = {
-    "execute": (routing.after_execute, ("evaluate", "plan")),
-    "decide": (routing.after_decide, ("summarize", "plan", "execute")),
-    "record": (routing.after_record, ("ask", END)),
-    "ask": (routing.after_ask, ("plan", "execute", "summarize")),
+BODIES: dict[str, Body] = {
+    body.__name__: body for body in (recall, plan, execute, evaluate, analyze, improve, decide, summarize, record, ask)
 }
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
 
 
-def nodes_of(setup: Setup, live: LiveOf) -> dict[str, JobNode]:
-    return {
-        name: Node(name, body, setup, live, _ROUTES[name][0] if name in _ROUTES else None)
-        for name, body in _BODIES.items()
-    }
+def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options: Any) -> Graph:
+    """`job` runs the node that it is named."""
+    builder.add_edge(START, "recall")
+    for name, targets in routing.EDGES.items():
+        builder.add_node(name, _Node(name, job), destinations=targets if targets[1:] else None)
+        if not targets[1:]:
+            builder.add_edge(name, targets[0])
+    return builder.compile(**options)
 
 
-def wire(builder: "StateGraph[Any, Any, Any, Any]", nodes: Mapping[str, JobNode]) -> "StateGraph[Any, Any, Any, Any]":
-    builder.add_edge(START, STAGES[0])
-    for name, node in nodes.items():
-        builder.add_node(name, node, destinations=_ROUTES[name][1] if name in _ROUTES else None)
-        if name not in _ROUTES:
-            builder.add_edge(name, STAGES[STAGES.index(name) + 1])
-    return builder
+def walk(
+    setup: Setup, state: WorkflowState, config: RunnableConfig, live: Live, name: str, *, until: Collection[str]
+) -> Job[Update]:
+    """Run the node `name` and those that follow it, up to one of `until`. Their model calls stay out of streams."""
+    update: Update = {}
+    while True:
+        update |= yield quietly(stage(name, BODIES[name], setup, state, config, live), config)
+        state = state.model_copy(update=update)
+        if (name := routing.after(name, state)) in until:
+            return update
 
 
 def most_steps(limits: Limits) -> int:
     """A recursion limit that a run within its limits cannot reach. The budget bounds the run, not LangGraph."""
-    return (limits.attempts + 2) * (len(_BODIES) + 2 * MAX_PLAN_ROUNDS)
+    return (limits.attempts + 2) * (len(BODIES) + 2 * MAX_PLAN_ROUNDS)
+
+
+class _Node(JobNode):
+    def __init__(self, name: str, job: StageJob) -> None:
+        self.name, self._stage, self._job = name, name, job
+
+    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Any]:
+        update = yield from self._job(self._stage, state, config)
+        if not routing.EDGES[self._stage][1:]:
+            return update
+        return Command(update=update, goto=routing.after(self._stage, state.model_copy(update=update)))

@@ -18,6 +18,7 @@ from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
 from reflectory.nodes.data.values import as_text, well_formed
 from reflectory.nodes.runtime.jobs import is_async
+from reflectory.nodes.runtime.place import apart, values_in
 from reflectory.nodes.runtime.run import Live
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
@@ -84,7 +85,9 @@ def live_of(options: Mapping[str, Any]) -> Live:
         raise UsageError(
             "on_event= is not awaited, so it cannot be async. Use `async for event in agent.astream(...)`."
         )
-    return Live(checks=as_checks(options.get("checks")), listener=listener and functools.partial(_tell, listener))
+    return Live(
+        checks=as_checks(options.get("checks")), listeners=[functools.partial(_tell, listener)] if listener else []
+    )
 
 
 def _tell(listener: Callable[[Event], None], event: Event) -> None:
@@ -146,21 +149,12 @@ def surroundings(given: RunnableConfig | None) -> RunnableConfig:
     """The `configurable` values that a graph called here would see: the calling node's, under the given ones."""
     if not isinstance(given, Mapping | None):
         raise UsageError(f'config= takes a dict, such as {{"tags": [...]}}, not {given!r}.')
-    inherited, own = ensure_config()["configurable"], (given or {}).get("configurable") or {}
+    inherited, own = ensure_config()["configurable"], values_in(given)
     return {"configurable": {**(apart(inherited) if own.get("thread_id") is not None else inherited), **own}}
 
 
-def apart(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's own `configurable` values, without the place in a parent graph."""
-    return {key: value for key, value in values.items() if not key.startswith(("__", "checkpoint_"))}
-
-
-def inside_a_node(config: RunnableConfig) -> bool:
-    return bool((config.get("configurable") or {}).get("checkpoint_ns"))
-
-
 def scope_in(config: RunnableConfig) -> str | None:
-    values = config.get("configurable") or {}
+    values = values_in(config)
     return as_label("The config's scope", values.get("reflectory_scope", values.get("scope")))
 
 

@@ -1,81 +1,91 @@
 """Starting and resuming runs. Each is written once, as a job for the sync or the async driver."""
 
 import contextlib
-import dataclasses
 import functools
 import threading
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import START, TAG_NOSTREAM
 from langgraph.graph import StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Interrupt
 
-from reflectory.adapters.chat import LIVE, chat_graph
-from reflectory.checkpoints.savers import refuse_async_only
+from reflectory.checkpoints.savers import is_async_only
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.nodes.ask import KIND, objection
 from reflectory.nodes.data.values import as_json, as_text
-from reflectory.nodes.llm.speaker import Speaker
-from reflectory.nodes.runtime.jobs import Call, Job
-from reflectory.nodes.runtime.place import saver_in
-from reflectory.nodes.runtime.run import Live
+from reflectory.nodes.runtime.jobs import Call, Job, drive
+from reflectory.nodes.runtime.place import apart, node_of, on_thread, saver_in, values_in
+from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import STATE_VERSION, WorkflowState
 from reflectory.options.arguments import as_label
-from reflectory.result import Result, RunFailedError, interrupted, result_of
+from reflectory.result import Result
 from reflectory.running import intake
-from reflectory.running.graph import most_steps, wire
-from reflectory.running.pauses import nodes_that_pause
+from reflectory.running.ending import delivered, result_of, unfinished
+from reflectory.running.graph import Graph, compiled, most_steps
+from reflectory.running.pauses import pausing_stage
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
+LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
 
 
 class Launcher:
-    def __init__(self, setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> None:
-        self.setup, self.saver = setup, saver
+    """`chat` gives the agent's chat graph, whose threads are resumed from here too."""
+
+    def __init__(
+        self, setup: Setup, saver: "BaseCheckpointSaver[Any] | None" = None, chat: Callable[[], Graph] | None = None
+    ) -> None:
+        self.setup, self.saver, self._chat = setup, saver, chat
         self._busy: set[str] = set()
         self._lock = threading.Lock()
 
     @functools.cached_property
     def graph(self) -> Graph:
         setup = self.setup
-        nodes = nodes_that_pause(setup, lambda config: config["configurable"][LIVE][1])
-        # Called inside a parent's node, a run writes to the parent's checkpointer only if it may pause or act.
-        acts = setup.tools or not all(isinstance(worker, Speaker) for worker in setup.workers)
-        saver = self.saver or (None if acts or setup.on_give_up == "ask" else False)
-        return wire(StateGraph(WorkflowState), nodes).compile(checkpointer=saver, name=setup.name)
 
-    @functools.cached_property
-    def _chat(self) -> Graph:
-        return chat_graph(self.setup, self.saver)
+        def job(name: str, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+            return pausing_stage(setup, name, state, config, config["configurable"][LIVE][1])
+
+        # Called inside a parent's node, a run writes to the parent's checkpointer only if it may pause or act.
+        acts = setup.tools or not all(worker.model for worker in setup.workers)
+        saver = self.saver or (None if acts or setup.on_give_up == "ask" else False)
+        return compiled(StateGraph(WorkflowState), job, checkpointer=saver, name=setup.name)
+
+    def run(self, task: Any, options: Mapping[str, Any], **request: Any) -> Job[Result[Any]]:
+        return self.start(*self.prepare(task, options, **request), options.get("config"))
 
     def prepare(self, task: Any, options: Mapping[str, Any], **request: Any) -> tuple[WorkflowState, Live]:
         """Check a run's input. Inside a parent graph, a run takes its scope, and its checkpointer, from the parent."""
         around = intake.surroundings(options.get("config"))
         if options.get("scope") is None:
             request["scope"] = scope = intake.scope_in(around)
-            request["recall"] = scope is not None or not any(map(intake.inside_a_node, (around, ensure_config())))
+            request["recall"] = scope is not None or not any(map(node_of, (around, ensure_config())))
         if self.saver and options.get("thread_id") is None and not saver_in(around):
-            named = None if intake.inside_a_node(around) else around["configurable"].get("thread_id")
+            named = None if node_of(around) else around["configurable"].get("thread_id")
             request["thread_id"] = uuid.uuid4().hex if named is None else str(named)
         if self.setup.on_give_up == "ask" and not self.saver and not saver_in(around):
             raise UsageError(intake.NO_CHECKPOINTER)
         return intake.first_state(self.setup, task, options, **request)
 
     def start(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> Job[Result[Any]]:
-        request, config = state.request, self._config(state, live, given)
-        with self._holding(request.thread_id):
-            if self._keeps(state):
-                yield from self._require_free(str(request.thread_id), request.scope)
-            if request.source_id:
-                yield Call(functools.partial(self.setup.ledger.start, request.source_id, scope=request.scope))
-            return (yield from self._finish(self.graph, dict(state), state, config, live))
+        with self._holding(state.request.thread_id):
+            yield from self._admit(state)
+            return (yield from self._go(self.graph, dict(state), state, self._config(state, live, given)))
+
+    def refuse_now(self, state: WorkflowState, *, awaited: bool) -> None:
+        """Raise what `start` would. A server that streams a run has sent its headers by the time that it starts."""
+        with self._holding(state.request.thread_id):
+            if not (awaited and is_async_only(self.saver)):
+                drive(self._admit(state))
+
+    def is_open(self, thread_id: str) -> Job[bool]:
+        """Whether its run is paused or unfinished. `next` would miss a node that stored its result and died."""
+        stored = self.saver and (yield from self._stored(thread_id))
+        return bool(stored and (yield _snapshot(self.graph, thread_id)).tasks)
 
     def resume(self, thread_id: str, reply: Mapping[str, Any], options: Mapping[str, Any]) -> Job[Result[Any]]:
         if self.saver is None:
@@ -87,7 +97,7 @@ class Launcher:
         reply = {key: value for key, value in reply.items() if value is not None and (value or key != "accept")}
         with self._holding(thread_id):
             stored = yield from self._stored(thread_id)
-            graph = self._chat if "messages" in stored else self.graph
+            graph = self._chat() if self._chat and "messages" in stored else self.graph
             snapshot = yield _snapshot(graph, thread_id)
             # If the process died before the input became the state, the input is all there is.
             values = stored.get(START) if START in snapshot.next else snapshot.values
@@ -96,20 +106,17 @@ class Launcher:
                 raise NotFoundError(f"The thread {thread_id!r} was not found. Check the id, scope= and checkpointer=.")
             intake.require_checks(self.setup, state, live)
             # `next` leaves out a node that had stored its result when the process died. `tasks` does not.
-            unfinished = snapshot.tasks and not snapshot.interrupts
-            if not reply and not unfinished:
-                return (yield from self._as_it_stands(state, snapshot.interrupts))
+            cut_short = snapshot.tasks and not snapshot.interrupts
+            if not reply and not cut_short:
+                return (yield from self._result(state, snapshot.interrupts, restored=True))
             if reply and not snapshot.interrupts:
-                remedy = "Resume it without a reply first." if unfinished else "Its run has ended; start a new one."
+                remedy = "Resume it without a reply first." if cut_short else "Its run has ended; start a new one."
                 raise UsageError(f"The thread {thread_id!r} is not waiting for a reply. {remedy}")
             yield from self._notice_another_ledger(state)
             given: Any = Command(resume=_answer(snapshot.interrupts[0], reply, state)) if reply else None
-            config = self._config(state, live, options.get("config"))
-            return (yield from self._finish(graph, given, state, config, live))
+            return (yield from self._go(graph, given, state, self._config(state, live, options.get("config"))))
 
-    def _finish(
-        self, graph: Any, given: Any, before: WorkflowState, config: RunnableConfig, live: Live
-    ) -> Job[Result[Any]]:
+    def _go(self, graph: Any, given: Any, before: WorkflowState, config: RunnableConfig) -> Job[Result[Any]]:
         options: dict[str, Any] = {"output_keys": list(WorkflowState.model_fields)}
         options |= {"durability": "sync"} if self._keeps(before) else {}
         invoke, ainvoke = (functools.partial(fn, given, config, **options) for fn in (graph.invoke, graph.ainvoke))
@@ -122,25 +129,19 @@ class Launcher:
                     "This node ran again and gave the agent another task than the first time, after a `once` call. "
                     "Make its tasks, and their order, the same each time, or give each run its own node."
                 )
-            live.entry = None
-            return (yield from self._finish(graph, given, before, config, live))
-        if live.entry is None or (pauses and not _is_ours(pauses[0])):
-            result = yield from self._as_it_stands(state, pauses)
-        else:
-            restored = not isinstance(given, dict) or saver_in(intake.surroundings(config))
-            result = result_of(state, live.entry, self.setup.output if restored else None)
-        if self.setup.on_give_up == "raise" and not result.ok and not pauses:
-            raise RunFailedError(result)
-        return result
+            return (yield from self._go(graph, given, before, config))
+        restored = not isinstance(given, dict) or bool(saver_in(intake.surroundings(config)))
+        return delivered(self.setup, (yield from self._result(state, pauses, restored=restored)))
 
-    def _as_it_stands(self, state: WorkflowState, pauses: Any) -> Job[Result[Any]]:
-        entry, theirs = None, pauses and not _is_ours(pauses[0])
-        if state.entry_id or theirs:
+    def _result(self, state: WorkflowState, pauses: Any, *, restored: bool) -> Job[Result[Any]]:
+        theirs = bool(pauses) and not _is_ours(pauses[0])
+        if theirs:
+            state = unfinished(state, question=as_text(pauses[0].value))
+        if theirs or (state.entry_id and state.r_entry is None):  # It was written by an earlier call, or in a pause.
             with contextlib.suppress(LedgerError):  # As when the entry cannot be written: the result still comes back.
                 entry = yield Call(functools.partial(self.setup.ledger.find_run, state.request.run_id))
-        if theirs:
-            return dataclasses.replace(interrupted(state, as_text(pauses[0].value)), entry=entry)
-        return result_of(state, entry, self.setup.output)
+                state = state.model_copy(update={"r_entry": entry})
+        return result_of(state, self.setup.output if restored else None, answered=not theirs)
 
     def _notice_another_ledger(self, state: WorkflowState) -> Job[None]:
         """A ledger in memory is expected to be gone. Any other that lacks the run is most likely the wrong one."""
@@ -158,6 +159,13 @@ class Launcher:
         """Whether the run has a thread in the agent's own checkpointer."""
         return self.saver is not None and state.request.thread_id is not None
 
+    def _admit(self, state: WorkflowState) -> Job[None]:
+        request = state.request
+        if self._keeps(state):
+            yield from self._require_free(str(request.thread_id), request.scope)
+        if request.source_id:
+            yield Call(functools.partial(self.setup.ledger.start, request.source_id, scope=request.scope))
+
     def _require_free(self, thread_id: str, scope: str | None) -> Job[None]:
         stored = yield from self._stored(thread_id)
         intake.require_scope(stored, thread_id, scope)
@@ -169,16 +177,20 @@ class Launcher:
         if stored and (yield _snapshot(self.graph, thread_id)).tasks:
             raise UsageError(
                 f"The thread {thread_id!r} has a run that is paused or unfinished, and a new task would drop it. "
-                "Resume it, or use another thread_id."
+                f"Go on with resume({thread_id!r}), or use another thread_id."
             )
 
     def _stored(self, thread_id: str) -> Job[dict[str, Any]]:
         """The values of the thread's latest checkpoint, whichever graph wrote it."""
-        saver, place = self.saver, RunnableConfig(configurable={"thread_id": thread_id, "checkpoint_ns": ""})
+        saver, place = self.saver, on_thread(thread_id)
         assert saver
 
         def read() -> Any:
-            refuse_async_only(saver)
+            if is_async_only(saver):  # It would wait for the very event loop that a sync call blocks.
+                raise UsageError(
+                    f"{type(saver).__name__} serves only arun, astream and aresume. "
+                    'checkpointer="threads.db" or a postgresql:// URL gives a saver that serves both kinds of call.'
+                )
             return saver.get(place)
 
         found = yield Call(read, functools.partial(saver.aget, place))
@@ -191,10 +203,10 @@ class Launcher:
 
     def _config(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> RunnableConfig:
         config: RunnableConfig = {**(given or {})}
-        values, around = config.get("configurable") or {}, intake.surroundings(given)
+        values, around = values_in(config), intake.surroundings(given)
         if self._keeps(state):  # The agent's own threads stand apart from a parent's.
-            values = intake.apart(around["configurable"]) | {"thread_id": state.request.thread_id}
-        if any(map(intake.inside_a_node, (around, ensure_config()))):
+            values = apart(around["configurable"]) | {"thread_id": state.request.thread_id}
+        if any(map(node_of, (around, ensure_config()))):
             config["tags"] = [*config.get("tags", ()), TAG_NOSTREAM]
         steps = most_steps(state.request.limits or self.setup.limits)
         return {**config, "configurable": {**values, LIVE: (self.setup, live)}, "recursion_limit": steps}
@@ -215,7 +227,7 @@ class Launcher:
 
 
 def _snapshot(graph: Graph, thread_id: str) -> Call:
-    place = RunnableConfig(configurable={"thread_id": thread_id})
+    place = on_thread(thread_id)
     return Call(functools.partial(graph.get_state, place), functools.partial(graph.aget_state, place))
 
 

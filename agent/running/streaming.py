@@ -16,9 +16,12 @@ from reflectory.result import Result
 _STOP_SECONDS = 5
 
 
-def stream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> Iterator[Event]:
+Start = Callable[[Live], Job[Result[Any]]]
+
+
+def stream(start: Start, live: Live, *, accepted_only: bool) -> Iterator[Event]:
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-    _listen(live, events.put, accepted_only)
+    job = start(_heard(live, events.put, accepted_only))
     stop = Stop()
     running = spawn(functools.partial(drive, job), stop)
     running.add_done_callback(lambda _: events.put(None))
@@ -30,7 +33,7 @@ def stream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> Iterato
         futures.wait([running], _STOP_SECONDS)  # So that its thread_id is free for `resume`.
 
 
-async def astream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> AsyncIterator[Event]:
+async def astream(start: Start, live: Live, *, accepted_only: bool) -> AsyncIterator[Event]:
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     loop = asyncio.get_running_loop()
 
@@ -38,8 +41,7 @@ async def astream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> 
         with contextlib.suppress(RuntimeError):  # An abandoned thread may outlive the loop.
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-    _listen(live, put, accepted_only)
-    running = asyncio.ensure_future(adrive(job))
+    running = asyncio.ensure_future(adrive(start(_heard(live, put, accepted_only))))
     running.add_done_callback(lambda _: put(None))
     try:
         while (event := await events.get()) is not None:
@@ -51,12 +53,10 @@ async def astream(job: Job[Result[Any]], live: Live, *, accepted_only: bool) -> 
         await asyncio.gather(running, return_exceptions=True)
 
 
-def _listen(live: Live, put: Callable[[Event], None], accepted_only: bool) -> None:
-    also, streamed = live.listener, set()
+def _heard(live: Live, put: Callable[[Event], None], accepted_only: bool) -> Live:
+    streamed = set()
 
     def listener(event: Event) -> None:
-        if also:
-            also(event)
         if accepted_only and not isinstance(event, StageStarted):  # The others can quote a rejected answer.
             return
         if isinstance(event, Token):
@@ -65,7 +65,7 @@ def _listen(live: Live, put: Callable[[Event], None], accepted_only: bool) -> No
             put(Token(event.attempt.text, event.attempt.number))  # An executor's answer comes in one piece.
         put(event)
 
-    live.listener, live.tokens = listener, not accepted_only
+    return live.heard_by(listener, tokens=not accepted_only)
 
 
 def _ending(result: Result[Any], accepted_only: bool) -> Iterator[Event]:

@@ -51,9 +51,6 @@ class Strategy(StrEnum):
     PERSON = "person"
 
 
-ANSWER_STRATEGIES = (Strategy.REPAIR, Strategy.RESAMPLE, Strategy.CRITIQUE, Strategy.REASSIGN)
-
-
 class IssueKind(StrEnum):
     TRANSIENT_ERROR = "transient_error"
     PARAMETER_ERROR = "parameter_error"
@@ -175,7 +172,10 @@ class Review(Frozen):
 
 
 class Attempt(Frozen):
-    """One try at the task and what reflection made of it. `text` is the answer as written, `output` as parsed."""
+    """One try at the task and what reflection made of it. `text` is the answer as written, `output` as parsed.
+
+    `models` names the models that it called, by role. "served" is the worker's model as its server named it.
+    """
 
     number: int
     strategy: Strategy = Strategy.FIRST
@@ -195,6 +195,7 @@ class Attempt(Frozen):
     usage: Usage = Usage()
     seconds: float = 0.0
     worker: int = 0
+    models: dict[str, str] = Field(default_factory=dict)
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
 
     @property

@@ -3,13 +3,16 @@
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+import re
+import types
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.data.values import fingerprint
 
 
 class CheckError(ReflectoryError):
@@ -72,6 +75,11 @@ class Check:
     @functools.cached_property
     def _wants(self) -> tuple[str, ...]:
         return accepted_names(self.fn, ("task", "context"))
+
+    @functools.cached_property
+    def version(self) -> str:
+        """It changes with the check's name, requirement or code, and with the plain values that it was made with."""
+        return fingerprint(self.name, self.requirement, _definition(self.fn))
 
     def read(self, value: Any, threshold: float) -> Verdict:
         """Turn what the function returned into a verdict, or raise `CheckError` if it means nothing."""
@@ -151,6 +159,33 @@ def _validated_name(fn: Any) -> str:
             "A check takes the output, and `task` and `context` by name if it wants them."
         ) from None
     return name
+
+
+def _definition(value: Any, depth: int = 4) -> Any:
+    """What stays the same from one process to the next. Lists and other objects may change in use, and are left out."""
+    parts: Iterable[Any]
+    if isinstance(value, str | int | float | re.Pattern | None):
+        return repr(value)
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, tuple):
+        parts = value
+    elif isinstance(value, functools.partial):
+        parts = value.func, value.args, tuple(value.keywords.items())
+    elif isinstance(value, types.CodeType):
+        parts = value.co_code.hex(), value.co_names, value.co_consts
+    elif inspect.isfunction(value := getattr(value, "__func__", value)):
+        parts = value.__code__, value.__defaults__, *map(_content, value.__closure__ or ())
+    else:
+        return type(value).__qualname__
+    return [_definition(part, depth - callable(value)) for part in parts] if depth else None
+
+
+def _content(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # A variable that has no value yet.
+        return None
 
 
 def _said(value: Any, show: Callable[[Any], str] = str) -> str:

@@ -9,9 +9,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import Attempt, IssueKind, StepResult, Strategy, says_what_to_change
-from reflectory.nodes.llm import grammar, sampling, sources
-from reflectory.nodes.llm.call import Prompt, size_of
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.data.strategies import RETRIES
+from reflectory.nodes.llm import grammar, sources
+from reflectory.nodes.llm.call import Prompt
+from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.run import Run
 
 POLISH_SCORE = 0.7
@@ -81,7 +82,7 @@ def _is_choice(run: Run) -> bool:
 
 
 def _is_small(run: Run) -> bool:
-    return isinstance(run.worker, Speaker) and sampling.is_small(run.worker.model)
+    return run.worker.model is not None and run.worker.model.small
 
 
 def recalled(run: Run, kind: str, *, nearest_first: bool = False) -> str:
@@ -97,9 +98,9 @@ def variation(run: Run) -> int:
     """Which fresh try this is, or 0. A worker that has not answered yet needs no varying."""
     state = run.state
     strategies = [attempt.strategy for attempt in state.attempts] + [state.pending.strategy]
-    meant = [strategy for strategy in strategies if strategy is not Strategy.WAIT]
-    fresh = [Strategy.RESAMPLE, Strategy.REPAIR] if _repairs_afresh(run) else [Strategy.RESAMPLE]
-    return sum(strategy in fresh for strategy in meant) if meant[-1] in fresh else 0
+    meant = [strategy for strategy in strategies if not RETRIES[strategy].unchanged]
+    fresh = [RETRIES[each].fresh or (each is Strategy.REPAIR and _repairs_afresh(run)) for each in meant]
+    return sum(fresh) if fresh[-1] else 0
 
 
 def retry_grammar(run: Run) -> str:
@@ -127,8 +128,8 @@ def _fresh_try(run: Run) -> str:
         return nudge
     last = rejected[-1]
     broken = _broken(run, last)
-    if run.state.pending.strategy is Strategy.RESAMPLE and needs_no_feedback(run, last):
-        return " ".join(broken) if sampling.is_llama_cpp(run.speaker.model) else " ".join([nudge, *broken])
+    if run.retry.fresh and needs_no_feedback(run, last):
+        return " ".join(broken) if run.model.llama_cpp else " ".join([nudge, *broken])
     nudge = " ".join([nudge, *(requirement for requirement, said in broken.items() if requirement not in said)])
     if not says_what_to_change(last):
         return nudge

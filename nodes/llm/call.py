@@ -3,22 +3,20 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from reflectory.ledger.text import clip, estimate
-from reflectory.nodes.data.attempts import Exchange, IssueKind
-from reflectory.nodes.data.errors import BudgetError, CutStreamError, OverflowedError, ReplyError
-from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
-from reflectory.nodes.data.values import well_formed
-from reflectory.nodes.llm import failures
-from reflectory.nodes.llm.parsing import json_object, without_reasoning
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.ledger.text import clip
+from reflectory.nodes.data.attempts import IssueKind
+from reflectory.nodes.data.errors import BudgetError, ReplyError
+from reflectory.nodes.data.model import Model
+from reflectory.nodes.llm import abilities, failures
+from reflectory.nodes.llm.meter import Sent, size_of
+from reflectory.nodes.llm.parsing import json_object
+from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.runtime.jobs import Call, Job, Sleep, check_stop
 from reflectory.nodes.runtime.run import Run
 
@@ -27,8 +25,6 @@ Prompt = Callable[[int], list[BaseMessage]]  # Takes the tokens that it may fill
 
 _SMALLEST_REPLY = 8
 _REPLY_SHARE = 0.2
-_CUT = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
-_REFUSED = {"content_filter", "refusal", "safety"}
 _BLAME = {
     "schema": r"response_format|schema|grammar",
     "grammar": r"grammar",
@@ -37,15 +33,9 @@ _BLAME = {
 }
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    cut: bool = False
-
-
 def call_model(
     run: Run,
-    speaker: Speaker,
+    model: Model,
     prompt: Prompt,
     *,
     phase: str,
@@ -64,40 +54,45 @@ def call_model(
         size = size_of(messages)
         if size + _SMALLEST_REPLY > room:
             raise BudgetError(f"it needs about {size} tokens and may use {max(room, 0)}. Raise Limits(tokens=...).")
-        features = speaker.features(schema=schema, variation=variation, reply_tokens=room - size, grammar=grammar)
+        features = abilities.features(
+            model, schema=schema, variation=variation, reply_tokens=room - size, grammar=grammar
+        )
         features = {name: options for name, options in features.items() if name not in dropped}
         seconds = run.time_for(phase)
-        options = speaker.options(features.values(), seconds=seconds, streaming=bool(on_token or _shown(run, phase)))
+        streaming = bool(on_token or _shown(run, phase))
+        options = abilities.options(model, features.values(), seconds=seconds, streaming=streaming)
+        sent = Sent(run, phase, messages, model.name, model.provider)
         try:
-            message = yield _request(speaker.model, messages, _config(run, phase), options, seconds, on_token)
+            message = yield _request(model.chat, messages, _config(run, phase), options, seconds, on_token)
         except Exception as error:
-            if failures.is_overflow(error):
-                window = failures.window_of(error) or size
-                shorter = messages if compressed else prompt(min(size // 2, int(window * 0.6)))
-                if size_of(shorter) >= size:
-                    raise OverflowedError(
-                        "the prompt overflows the model's context window and cannot be compressed further. "
-                        f"Shorten the task or use a model with a larger window. ({failures.describe(error)})"
-                    ) from error
+            if not compressed and (shorter := refitted(prompt, messages, error)):
                 messages, compressed = shorter, True
-            elif blamed := _blamed(error, set(features)):
+            elif not failures.is_overflow(error) and (blamed := _blamed(error, set(features))):
                 dropped |= blamed
-            elif isinstance(error, IncompleteStreamError):
-                run.charge(phase, size, 0, estimated=True)
-                raise CutStreamError(f"the reply was truncated. {error}") from error
             else:
-                run.charge(phase, 0, 0)
-                if speaker.openai and isinstance(error, IndexError):
+                sent.failed(error)
+                if model.openai and isinstance(error, IndexError):
                     raise ReplyError("the server's reply was empty: it had no choices") from error
                 raise
         else:
-            speaker.refused |= dropped
-            return _read(run, phase, messages, message)
+            model.refused.update(dropped)
+            if (reply := sent.answered(message)).error:
+                raise reply.error
+            return reply
+
+
+def refitted(prompt: Prompt, messages: list[BaseMessage], error: Exception) -> list[BaseMessage] | None:
+    """A shorter prompt, if the error says that this one was too long and there is something to leave out."""
+    if not failures.is_overflow(error):
+        return None
+    size = size_of(messages)
+    shorter = prompt(min(size // 2, int((failures.window_of(error) or size) * 0.6)))
+    return shorter if size_of(shorter) < size else None
 
 
 def call_for_json(
     run: Run,
-    speaker: Speaker,
+    model: Model,
     prompt: Prompt,
     read: Callable[[dict[str, Any]], T],
     *,
@@ -113,7 +108,7 @@ def call_for_json(
 
     for last in (False, True):
         try:
-            reply = yield from call_model(run, speaker, corrected, phase=phase, schema=schema, variation=variation)
+            reply = yield from call_model(run, model, corrected, phase=phase, schema=schema, variation=variation)
         except Exception as error:
             issue = failures.issue_from(error, phase)
             pause = issue.retry_after or 0.2
@@ -123,18 +118,14 @@ def call_for_json(
             yield Sleep(pause)
             continue
         try:
-            if reply.cut:
-                raise ValueError("The reply was truncated before its end. Keep it short.")
+            if reply.flaw:
+                raise ValueError(reply.flaw)
             return read(json_object(reply.text))
         except ValueError as error:
             problem = str(error)
         again = run.setup.prompts.render("unreadable", problem=problem)
         correction = [AIMessage(clip(reply.text, 1000) or "…"), HumanMessage(again)]
     raise ReplyError(f"no usable reply in two calls. {problem}")
-
-
-def size_of(messages: list[BaseMessage]) -> int:
-    return sum(estimate(message.text) + 4 for message in messages)
 
 
 def _shown(run: Run, phase: str) -> bool:
@@ -189,24 +180,3 @@ def _blamed(error: Exception, used: set[str]) -> set[str]:
     if status in (400, 422):
         return named or used
     return named if status in (500, 501) else set()
-
-
-def _read(run: Run, phase: str, messages: list[BaseMessage], message: Any) -> Reply:
-    if not isinstance(message, BaseMessage):
-        message = AIMessage(str(message))
-    raw = well_formed(str(message.text))
-    usage = getattr(message, "usage_metadata", None) or {}
-    if usage.get("input_tokens") or usage.get("output_tokens"):
-        run.charge(phase, usage["input_tokens"], usage["output_tokens"])
-    else:
-        run.charge(phase, size_of(messages), estimate(raw), estimated=True)
-    if len(raw) > MAX_OUTPUT_CHARS:
-        raise ReplyError(f"the reply has {len(raw):,} characters and the limit is {MAX_OUTPUT_CHARS:,}")
-    run.exchanges.append(Exchange(phase=phase, messages=[(m.type, str(m.text)) for m in messages], reply=raw))
-    names = ("finish_reason", "stop_reason", "done_reason", "status")
-    endings = {str(message.response_metadata.get(name)).lower() for name in names}
-    blocks = [block for block in message.content if isinstance(block, dict)] if not raw else []
-    refusal = message.additional_kwargs.get("refusal") or next((b["refusal"] for b in blocks if "refusal" in b), "")
-    if refusal or endings & _REFUSED:
-        raise ReplyError(f"the model refused: {refusal or ', '.join(endings & _REFUSED)}")
-    return Reply(without_reasoning(raw), cut=bool(endings & _CUT))

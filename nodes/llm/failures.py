@@ -9,7 +9,14 @@ from langchain_core import exceptions as lc
 
 from reflectory.ledger.errors import ReflectoryError
 from reflectory.nodes.data.attempts import Issue, IssueKind
-from reflectory.nodes.data.errors import BudgetError, OverflowedError, RefusedCallError, ReplyError, UnknownOutcomeError
+from reflectory.nodes.data.errors import (
+    BudgetError,
+    CutStreamError,
+    OverflowedError,
+    RefusedCallError,
+    ReplyError,
+    UnknownOutcomeError,
+)
 from reflectory.nodes.data.values import as_text
 
 _MESSAGE_CHARS = 2000
@@ -72,6 +79,18 @@ def issue_from(error: BaseException, where: str) -> Issue:
     while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:  # As task groups wrap what a tool raised.
         error = error.exceptions[0]
     return Issue(kind=kind_of(error), message=f"{where}: {describe(error)}", retry_after=_retry_after(error))
+
+
+def model_issue(error: BaseException, where: str = "The model call failed") -> Issue:
+    """`issue_from`, for an error that a model call raised, whoever made the call."""
+    if is_overflow(error):
+        error = OverflowedError(
+            "the prompt overflows the model's context window and cannot be compressed further. "
+            f"Shorten the task or use a model with a larger window. ({describe(error)})"
+        )
+    elif isinstance(error, lc.IncompleteStreamError):
+        error = CutStreamError(f"the reply was truncated. {error}")
+    return issue_from(error, where)
 
 
 def describe(error: BaseException) -> str:

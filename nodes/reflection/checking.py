@@ -15,10 +15,12 @@ from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
 from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
 from reflectory.nodes.runtime.run import Run
-from reflectory.nodes.tools.watcher import WATCHER, Watcher, unheard
 
+COMPLETE = "complete"
+"""Names the verdict on a reply that cannot pass, whatever the checks would say."""
 _FEEDBACK_CHARS = 20_000
 
 
@@ -44,7 +46,7 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
         too_long = f"The answer has {len(text):,} characters and the limit is {MAX_OUTPUT_CHARS:,}."
         return Checked(verdicts=[Verdict(False, feedback=too_long, name="size")])
     if execution.flaw:
-        return Checked(None if adapter else output, text, [Verdict(False, feedback=execution.flaw, name="complete")])
+        return Checked(None if adapter else output, text, [Verdict(False, feedback=execution.flaw, name=COMPLETE)])
     if adapter:
         try:
             output = as_typed(output, adapter)

@@ -1,29 +1,24 @@
 """Phase 4, decide: retry, and how; or stop, and why."""
 
-import functools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy
 from reflectory.nodes.data.events import Retrying
+from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.llm.failures import describe
-from reflectory.nodes.recall import is_quick
 from reflectory.nodes.reflection import ladder, loops
 from reflectory.nodes.reflection.evaluate import SUCCESS_RATE, reflection_of
 from reflectory.nodes.reflection.improve import MAX_SUGGESTIONS, improvements_of, with_critique
 from reflectory.nodes.reflection.loops import Sign
-from reflectory.nodes.runtime.jobs import Call, Job, Sleep
+from reflectory.nodes.runtime.jobs import Job, Sleep
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Pending
 
 FIRST_WAIT, LONGEST_WAIT, BURST_WAIT = 0.2, 30.0, 2.0
-_FOR_ERROR = {
-    IssueKind.TRANSIENT_ERROR: Strategy.WAIT,
-    IssueKind.PARAMETER_ERROR: Strategy.ADJUST,
-    IssueKind.STEP_ERROR: Strategy.REPLAN,
-}
+_FOR_ERROR = {retry.cures: strategy for strategy, retry in RETRIES.items() if retry.cures}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +90,7 @@ def blocking_errors(attempt: Attempt) -> list[Issue]:
 def backoff(attempts: Sequence[Attempt], strategy: Strategy, rng: random.Random) -> float:
     """Seconds to wait: doubling with jitter, and never less than the server asked for."""
     pause = BURST_WAIT if loops.is_burst(attempts) else 0.0
-    if strategy is Strategy.WAIT:
+    if RETRIES[strategy].unchanged:
         waits = min(sum(attempt.strategy is Strategy.WAIT for attempt in attempts), 20)
         asked = [issue.retry_after or 0.0 for issue in attempts[-1].issues]
         pause = max(pause, min(FIRST_WAIT * 2**waits, LONGEST_WAIT) * rng.uniform(0.5, 1), *asked)
@@ -126,12 +121,18 @@ def decide(run: Run) -> Job[Update]:
     if pause and pause >= run.seconds_left:
         run.error(f"Waiting {pause:.3g} s for the next attempt would pass the run's limit of {run.limits.seconds:g} s.")
         choice = StopReason.SECONDS
-    if choice is Strategy.CRITIQUE and last.critique is None and run.setup.criticism == "auto":
+    if (
+        isinstance(choice, Strategy)
+        and RETRIES[choice].asks_critic
+        and last.critique is None
+        and run.setup.criticism == "auto"
+    ):
         last = yield from with_critique(run, last)
         last = last.model_copy(update={"improvements": improvements_of(last)})
     seconds = run.seconds - sum(earlier.seconds for earlier in attempts[:-1])
-    prompts, run.exchanges = [*state.pending.prompts, *run.exchanges], []
-    last = last.model_copy(update={"usage": run.usage_since(last.number - 1), "seconds": seconds, "prompts": prompts})
+    calls = {"prompts": [*state.pending.prompts, *run.exchanges], "models": state.pending.models | run.models}
+    run.exchanges, run.models = [], {}  # They belong to this attempt, not to the next.
+    last = last.model_copy(update={"usage": run.usage_since(last.number - 1), "seconds": seconds, **calls})
     update: Update = {"attempts": [*attempts[:-1], last], "pending": Pending(worker=last.worker)}
     if isinstance(choice, StopReason):
         return update | {"reflection": reflection_of(last).model_copy(update={"stop_reason": choice})}
@@ -141,7 +142,7 @@ def decide(run: Run) -> Job[Update]:
         yield Sleep(pause)
     return update | {
         "reflection": reflection_of(last).model_copy(update={"should_retry": True, "retry_strategy": choice}),
-        "pending": Pending(strategy=choice, worker=last.worker + (choice is Strategy.REASSIGN)),
+        "pending": Pending(strategy=choice, worker=last.worker + RETRIES[choice].hands_over),
     }
 
 
@@ -149,7 +150,9 @@ def _used_up(run: Run, last: Attempt) -> StopReason | None:
     """A retry costs at least what this answer and its verdict did, so none is begun that cannot be finished."""
     if run.seconds_left <= 0:
         return StopReason.SECONDS
-    needed = sum(last.usage.by_phase.get(phase, 0) for phase in ("answer", "executor", "check", "judge"))
+    spent = last.usage.by_phase
+    needed = run.state.pending.retry_tokens or spent.get("answer", 0) + spent.get("executor", 0)
+    needed += spent.get("check", 0) + spent.get("judge", 0)
     return StopReason.TOKENS if run.tokens_left < max(needed, 1) else None
 
 
@@ -161,9 +164,8 @@ def _for_rejected(run: Run, attempts: Sequence[Attempt], fallbacks_left: int) ->
         return Strategy(setup.strategy)
     options = [Strategy.REPAIR, Strategy.RESAMPLE]
     options += [Strategy.CRITIQUE] * (setup.criticism != "never") + [Strategy.REASSIGN] * bool(fallbacks_left)
-    read = functools.partial(setup.ledger.strategy_record, name=setup.name, scope=run.state.request.scope)
     try:
-        record = yield Call(read, inline=is_quick(run))
+        record = yield run.on_ledger(setup.ledger.strategy_record, name=setup.name, scope=run.state.request.scope)
     except Exception as error:
         run.error(f"The ledger's record of strategies cannot be read, so the fixed ladder chose: {describe(error)}")
         return default

@@ -12,7 +12,8 @@ from reflectory.nodes.data.attempts import Attempt, Grade, Issue, IssueKind, Rev
 from reflectory.nodes.data.checks import Verdict
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing, sources
-from reflectory.nodes.llm.call import Prompt, call_for_json, size_of
+from reflectory.nodes.llm.call import Prompt, call_for_json
+from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langgraph.types import Command
 
 from reflectory.nodes.data.events import StageStarted
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
@@ -13,15 +12,15 @@ from reflectory.nodes.runtime.run import Live, Run, Update, log
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 
-STAGES = ("recall", "plan", "execute", "evaluate", "analyze", "improve", "decide", "summarize", "record")
+PHASES = ("evaluate", "analyze", "improve", "decide", "summarize")
+STAGES = ("recall", "plan", "execute", *PHASES, "record")
 Body = Callable[[Run], Job[Update] | Update]
-LiveOf = Callable[[RunnableConfig], Live]
 
 
 def stage(name: str, body: Body, setup: Setup, state: WorkflowState, config: RunnableConfig, live: Live) -> Job[Update]:
     """Run one body, with its event, its timing and its usage."""
     run = Run(setup, state, config, live)
-    if live.listener and name in STAGES:
+    if live.listeners and name in STAGES:
         attempt = len(state.attempts) + (STAGES.index(name) <= STAGES.index("evaluate"))
         run.emit(StageStarted(name, attempt, STAGES.index(name) / (len(STAGES) - 1)))
     log.debug("%s: %s", state.request.run_id, name)
@@ -41,19 +40,6 @@ class JobNode(Runnable[Any, Any]):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return await adrive(self.job(_as_state(input), config or ensure_config()))
-
-
-class Node(JobNode):
-    """One stage of the graph. `route` names the next node from the updated state."""
-
-    def __init__(
-        self, name: str, body: Body, setup: Setup, live: LiveOf, route: Callable[[WorkflowState], str] | None = None
-    ) -> None:
-        self.name, self._stage, self._body, self._setup, self._live, self._route = name, name, body, setup, live, route
-
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Any]:
-        update = yield from stage(self._stage, self._body, self._setup, state, config, self._live(config))
-        return Command(update=update, goto=self._route(state.model_copy(update=update))) if self._route else update
 
 
 def _as_state(value: Any) -> Any:

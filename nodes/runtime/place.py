@@ -1,13 +1,52 @@
-"""Where in a graph a run stands."""
+"""Where in a graph a run stands.
 
+LangGraph has no public way to ask for a node's checkpointer, or whether a graph runs inside another. Both are in the
+config, and this is the one place that knows how they are written there.
+"""
+
+import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+_SEPARATOR = "|"  # Between the levels of a checkpoint namespace.
+
+
+def values_in(config: RunnableConfig | None) -> dict[str, Any]:
+    return (config or {}).get("configurable") or {}
+
 
 def saver_in(config: RunnableConfig) -> "BaseCheckpointSaver[Any] | None":
     """The checkpointer that the running graph uses, be it the agent's or a parent's."""
-    values = config.get("configurable", {})
-    found = next((value for value in values.values() if isinstance(value, BaseCheckpointSaver)), None)
-    return found if values.get("thread_id") is not None else None
+    values = values_in(config)
+    if values.get("thread_id") is None:
+        return None
+    return next((value for value in values.values() if isinstance(value, BaseCheckpointSaver)), None)
+
+
+def node_of(config: RunnableConfig) -> str:
+    """Names this one execution of the running node; empty outside a graph."""
+    return str(values_in(config).get("checkpoint_ns") or "")
+
+
+def parent_of(config: RunnableConfig) -> str:
+    """Names the parent's node in which the running graph runs; empty if there is none."""
+    return node_of(config).rpartition(_SEPARATOR)[0]
+
+
+def apart(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own `configurable` values, without the place in a parent graph."""
+    return {key: value for key, value in values.items() if not key.startswith(("__", "checkpoint_"))}
+
+
+def run_id_at(config: RunnableConfig, *place: str) -> str:
+    """Under a checkpointer the id follows from the place, so a replayed step finds its run and journal."""
+    if not (all(place) and saver_in(config)):
+        return uuid.uuid4().hex
+    return uuid.uuid5(uuid.NAMESPACE_URL, "|".join([str(values_in(config)["thread_id"]), *place])).hex
+
+
+def on_thread(thread_id: object) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}

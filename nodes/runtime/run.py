@@ -1,5 +1,7 @@
 """A node's view of its run: the state, what is left of the budget, and where to report."""
 
+import dataclasses
+import functools
 import logging
 import random
 from collections.abc import Callable, Sequence
@@ -14,26 +16,36 @@ from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.limits import allowance
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.data.model import Model
+from reflectory.nodes.data.strategies import RETRIES, Retry
+from reflectory.nodes.runtime.jobs import Call
+from reflectory.nodes.runtime.place import parent_of, run_id_at
 from reflectory.nodes.runtime.setup import Setup, Worker
-from reflectory.nodes.state import Spent, WorkflowState
+from reflectory.nodes.state import Request, Spent, WorkflowState
 
 log = logging.getLogger("reflectory")
 log.addHandler(logging.NullHandler())
 
 Update = dict[str, Any]
+_GLIMPSE_CHARS = 300
 REFLECTION_PHASES = ("check", "judge", "critic")
 
 
-@dataclass
+def role_of(phase: str) -> str:
+    return phase if phase in (*REFLECTION_PHASES, "tool") else "worker"
+
+
+@dataclass(frozen=True)
 class Live:
-    """What one call of `run` brings that cannot be stored, and the entry that it gets back."""
+    """What one call of `run` brings that cannot be stored."""
 
     checks: Sequence[Check] = ()
-    listener: Callable[[Event], None] | None = None
+    listeners: Sequence[Callable[[Event], None]] = ()
     tokens: bool = False
     show_drafts: bool = False
-    entry: Any = None
+
+    def heard_by(self, listener: Callable[[Event], None], **changes: Any) -> "Live":
+        return dataclasses.replace(self, listeners=[*self.listeners, listener], **changes)
 
 
 class Run:
@@ -47,6 +59,7 @@ class Run:
         self._errors: list[str] = []
         self.issues: list[Issue] = []
         self.exchanges: list[Exchange] = []
+        self.models: dict[str, str] = {}
 
     @property
     def checks(self) -> list[Check]:
@@ -65,11 +78,28 @@ class Run:
         return self.setup.workers[min(self.state.pending.worker, len(self.setup.workers) - 1)]
 
     @property
-    def speaker(self) -> Speaker:
+    def model(self) -> Model:
         """The model that plans and answers in this attempt."""
-        speaker = self.worker if isinstance(self.worker, Speaker) else self.setup.model
-        assert speaker is not None
-        return speaker
+        model = self.worker.model or self.setup.model
+        assert model is not None
+        return model
+
+    @property
+    def retry(self) -> Retry:
+        """What this attempt's strategy does."""
+        return RETRIES[self.state.pending.strategy]
+
+    @property
+    def named_request(self) -> Request:
+        """The request, with an id for the run if it has none yet."""
+        request = self.state.request
+        run_id = request.run_id or run_id_at(self.config, parent_of(self.config), self.state.task[:1000])
+        return request.model_copy(update={"run_id": run_id})
+
+    @property
+    def glimpse(self) -> str:
+        """Enough of the context to tell this run's example from those of the same task on other data."""
+        return self.setup.policy.excerpt("\n".join(self.state.context), _GLIMPSE_CHARS) if self.setup.learn else ""
 
     @property
     def judged(self) -> bool:
@@ -128,7 +158,8 @@ class Run:
             raise BudgetError(f"the run's {self.limits.seconds:g} s are used up. Raise Limits(seconds=...).")
         return min(left, self.limits.reflection_seconds if phase in REFLECTION_PHASES else self.limits.call_seconds)
 
-    def charge(self, phase: str, input_tokens: int, output_tokens: int, *, estimated: bool = False) -> None:
+    def charge(self, phase: str, model: str, input_tokens: int, output_tokens: int, *, estimated: bool = False) -> None:
+        self.models[role_of(phase)] = model
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         self._charges.append(Usage(calls=1, estimated=estimated, by_phase={phase: sum(tokens.values())}, **tokens))
 
@@ -145,8 +176,14 @@ class Run:
         self.error(message)
 
     def emit(self, event: Event) -> None:
-        if self.live.listener:
-            self.live.listener(event)
+        for listener in self.live.listeners:
+            listener(event)
+
+    def on_ledger(self, method: Callable[..., Any], *args: Any, seconds: float | None = None, **options: Any) -> Call:
+        """A call of the ledger. One that does no I/O needs no thread."""
+        ledger = self.setup.ledger
+        quick = ledger.in_memory and ledger._embedder is None
+        return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick)
 
     def random(self) -> random.Random:
         seed = self.setup.seed
@@ -155,8 +192,8 @@ class Run:
     def closed(self, update: Update) -> Update:
         """The node's update, with what it spent and noticed."""
         update["spent"] = Spent(usage=self.usage, seconds=self.seconds, errors=self.state.spent.errors + self._errors)
-        if self.issues or self.exchanges:
+        if self.issues or self.exchanges or self.models:
             pending = update.get("pending", self.state.pending)
             added = {"issues": pending.issues + self.issues, "prompts": pending.prompts + self.exchanges}
-            update["pending"] = pending.model_copy(update=added)
+            update["pending"] = pending.model_copy(update=added | {"models": pending.models | self.models})
         return update

@@ -1,23 +1,37 @@
 """What the nodes work with. It is fixed when an agent is made, and shared by all its runs."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
 from reflectory.ledger import Ledger
 from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.model import Model
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.policy import Policy
-from reflectory.nodes.llm.speaker import Speaker
+from reflectory.nodes.data.values import fingerprint
+from reflectory.nodes.runtime.jobs import Job
 from reflectory.prompts import Prompts
 
-Worker = Speaker | Runnable[Any, Any] | Callable[..., Any]
+
+class Worker(Protocol):
+    """Who does an attempt's work."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def model(self) -> Model | None:
+        """The model that it plans and answers with. An executor has none: it does its own planning."""
+
+    def work(self, run: Any) -> Job[dict[str, Any]]:
+        """Takes the execute node's `Run`, and gives its update, with the `execution`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +39,7 @@ class Setup:
     """`workers` holds the model or executor that goes first, then the fallbacks."""
 
     name: str
-    model: Speaker | None
+    model: Model | None
     workers: Sequence[Worker]
     ledger: Ledger
     prompts: Prompts
@@ -37,9 +51,9 @@ class Setup:
     output_schema: dict[str, Any] | None = None
     output_type: str = ""
     plan: Plan | bool = False
-    judge: Speaker | None = None
+    judge: Model | None = None
     judging: Literal["never", "auto", "on_pass", "always"] = "auto"
-    critic: Speaker | None = None
+    critic: Model | None = None
     criticism: Literal["never", "auto", "on_failure", "always"] = "auto"
     threshold: float = 0.8
     strategy: str | None = None
@@ -49,6 +63,7 @@ class Setup:
     reflection: bool = True
     on_give_up: Literal["best", "raise", "ask"] = "best"
     has_checkpointer: bool = False
+    good_endings: Sequence[str] = ()
     seed: int | None = None
     observers: Sequence[Callable[[Any], None]] = ()
     clock: Callable[[], float] = time.monotonic
@@ -56,3 +71,8 @@ class Setup:
     @property
     def allowed_tools(self) -> dict[str, BaseTool]:
         return {name: tool for name, tool in self.tools.items() if self.policy.allows(name)}
+
+    @functools.cached_property
+    def version(self) -> str:
+        """A hash of what the agent tells its models."""
+        return fingerprint(self.instructions, self.prompts.version, self.output_schema)

@@ -6,17 +6,18 @@ import json
 import threading
 import uuid
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import empty_checkpoint
 
 from reflectory.nodes.runtime.jobs import Call, Job
-from reflectory.nodes.runtime.place import saver_in
+from reflectory.nodes.runtime.place import saver_in, values_in
+from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
 
 JOURNAL: contextvars.ContextVar["Journal | None"] = contextvars.ContextVar("reflectory_journal", default=None)
-ONCE = "once:"
+ONCE, STEP = "once:", "step:"
 _CHECKPOINT_ID = "00000000-0000-6000-8000-000000000000"  # Fixed, so that two processes open the same journal.
 
 
@@ -30,8 +31,12 @@ class Journal:
         self.holders: dict[str, Any] = {}  # The callable that used each `once` slot, in this process and attempt.
         self._around, self._asynchronous = JOURNAL.get(), False
         self._saver = saver_in(config) if run_id else None
-        thread = config.get("configurable", {}).get("thread_id")
+        thread = values_in(config).get("thread_id")
         self._place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": f"reflectory-{run_id}"}}
+
+    @classmethod
+    def of(cls, run: Run) -> Job[Self]:
+        return cls(run.state.effects, run.state.request.run_id, run.config).open()
 
     @property
     def durable(self) -> bool:
@@ -51,14 +56,15 @@ class Journal:
     def unknown(self) -> dict[str, Effect]:
         return {key: effect for key, effect in dict(self.effects).items() if effect.state == "begun"}
 
-    def open(self) -> Job[None]:
+    def open(self) -> Job[Self]:
         """Read what earlier processes wrote."""
         if self._saver is None:
-            return
+            return self
         self._asynchronous = yield Call(lambda: False, _true)
         if (yield from self._read()) is None:
             blank = empty_checkpoint() | {"id": _CHECKPOINT_ID}
             self._place = yield self._call("put", self._place, blank, {"source": "update", "step": -1}, {})
+        return self
 
     def claim(self, key: str, intent: Effect) -> Job[bool]:
         """Store the intent to make a call. False if it is begun or done already, here or in another process."""

@@ -16,6 +16,7 @@ from reflectory.nodes.data.errors import RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.values import as_json, as_text, fingerprint
 from reflectory.nodes.llm.failures import describe, may_have_happened
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, calling, drive, is_async, or_pause, wait_for
+from reflectory.nodes.runtime.run import Update
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.journal import JOURNAL, ONCE, Journal
 
@@ -64,12 +65,12 @@ def unknown_outcome(effect: Effect) -> str:
     return f"{effect.tool} was called with {as_text(effect.args)[:300]}, and it is unknown whether it took effect"
 
 
-def with_unknown_outcomes(execution: Execution, journal: Journal) -> Execution:
-    """The execution, failed if a call has begun and not ended, whatever the worker made of that."""
-    if not (unknown := journal.unknown):
-        return execution
-    issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
-    return execution.model_copy(update={"error": issue, "success": False})
+def settled(execution: Execution, journal: Journal) -> Update:
+    """The update for work done under a journal. A call that began and never ended always fails it."""
+    if unknown := journal.unknown:
+        issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message="; ".join(map(unknown_outcome, unknown.values())))
+        execution = execution.model_copy(update={"error": issue, "success": False})
+    return {"execution": execution, "effects": journal.once_calls}
 
 
 def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:

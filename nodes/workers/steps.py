@@ -1,33 +1,33 @@
 """Running a plan's steps: each starts when those it needs have ended, and none that finished runs again."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
-from reflectory.nodes.data.attempts import ANSWER_STRATEGIES, StepResult, StepStatus
+from reflectory.nodes.data.attempts import StepResult
 from reflectory.nodes.data.errors import RefusedCallError, ReplyError
-from reflectory.nodes.data.events import StepFinished, StepStarted
-from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
+from reflectory.nodes.data.events import StepFinished
 from reflectory.nodes.data.plans import Plan, Step, pointing, resolve
 from reflectory.nodes.data.values import as_json, fingerprint
 from reflectory.nodes.llm import sources
-from reflectory.nodes.llm.call import call_model, size_of
-from reflectory.nodes.llm.failures import describe, issue_from
+from reflectory.nodes.llm.call import call_model
+from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.jobs import Call, Job, Parallel, wait_for
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools.journal import JOURNAL, Journal
-from reflectory.nodes.tools.watcher import WATCHER, Watcher
+from reflectory.nodes.tools.call import call_tool
+from reflectory.nodes.tools.journal import STEP, Journal
+from reflectory.nodes.tools.results import Begun, read_result, skipped
 
 
 def run_steps(run: Run, plan: Plan, journal: Journal) -> Job[list[StepResult]]:
     earlier = {result.id: result for result in run.state.execution.steps} if run.state.execution else {}
-    only_the_answer = run.state.pending.strategy in ANSWER_STRATEGIES and run.state.pending.rounds == 0
+    only_the_answer = run.retry.for_answers and run.state.pending.rounds == 0
     ended: dict[str, Future[StepResult | None]] = {step.id: Future() for step in plan.steps}
     todo = []
     for step in plan.steps:
@@ -62,68 +62,47 @@ def _run_step(
     journal: Journal,
     share: float,
 ) -> Job[StepResult]:
-    fields: dict[str, Any] = {"id": step.id, "tool": step.tool, "args": step.args, "optional": step.optional}
     inputs = [result for result in needed if result and result.ok]
     if len(inputs) < len(needed):
-        fields["status"] = StepStatus.SKIPPED
-    else:
-        began, values = run.seconds, {result.id: result.output for result in inputs}
-        run.emit(StepStarted(step))
-        try:
-            if step.tool:
-                fields["args"] = args = resolve(step.args, values)
-                fields["output"] = yield from _call_tool(run, step, args, finished, journal)
-            else:
-                fields["output"] = yield from _reason(run, step, inputs, share)
-        except Exception as error:
-            fields |= {
-                "status": StepStatus.FAILED,
-                "error": issue_from(error, f"Step {step.id} ({step.tool or 'model'})"),
-            }
-        fields["seconds"] = run.seconds - began
-    run.emit(StepFinished(result := StepResult(**fields)))
-    return result
+        run.emit(StepFinished(result := skipped(step)))
+        return result
+    begun = Begun(run, step)
+    try:
+        if not step.tool:
+            return begun.ended((yield from _reason(run, step, inputs, share)))
+        args = resolve(step.args, {result.id: result.output for result in inputs})
+        begun.step = step.model_copy(update={"args": args})
+        return begun.ended((yield from _replayed_or_called(run, begun.step, finished, journal)))
+    except Exception as error:
+        return begun.ended(error)
 
 
-def _call_tool(
-    run: Run, step: Step, args: dict[str, Any], finished: Sequence[StepResult], journal: Journal
-) -> Job[Any]:
+def _replayed_or_called(run: Run, step: Step, finished: Sequence[StepResult], journal: Journal) -> Job[Any]:
     assert step.tool
-    tool = run.setup.allowed_tools.get(step.tool)
-    if tool is None:
-        raise RefusedCallError(f"the policy does not allow the tool {step.tool!r}")
-    plain = as_json(args)
-    if run.state.pending.rounds:  # A new plan may call_model for the same call under another id.
+    plain = as_json(step.args)
+    if run.state.pending.rounds:  # A new plan may ask for the same call under another id.
         for result in finished:
             if result.tool == step.tool and as_json(result.args) == plain:
                 return result.output
-    key = "step:" + fingerprint(step.id, step.tool, plain)
+    key = STEP + fingerprint(step.id, step.tool, plain)
     if key in journal.effects:
         return journal.effects[key].result
-    scope: Any = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
-    output = yield _invocation(tool, args, run.time_for("tool"), scope)
-    if isinstance(output, Iterator):  # A generator does its work as it is read, and can be read only once.
-        output = yield Call(functools.partial(_read_out, output), seconds=run.time_for("tool"), scope=scope)
-    if journal.durable:
+    if (tool := run.setup.tools.get(step.tool)) is None:  # A stored plan may be resumed by an agent that lacks it.
+        raise RefusedCallError(f"the agent has no tool {step.tool!r}")
+    output = yield from call_tool(run, step.tool, _invocation(tool, step.args), journal)
+    if journal.durable and (result := read_result(step, output)).ok:
         try:
-            yield from journal.write(key, Effect(tool=step.tool, state="done", result=output))
+            yield from journal.write(key, Effect(tool=step.tool, state="done", result=result.output))
         except Exception as error:
             run.error(f"Step {step.id} finished, but the checkpointer did not store that: {describe(error)}")
     return output
 
 
-def _read_out(items: Iterator[Any]) -> list[Any]:
-    read = list(itertools.islice(items, MAX_TOOL_ITEMS + 1))
-    if len(read) > MAX_TOOL_ITEMS:
-        raise ReplyError(f"it yielded more than the limit of {MAX_TOOL_ITEMS:,} items")
-    return read
-
-
-def _invocation(tool: BaseTool, args: dict[str, Any], seconds: float, scope: Any) -> Call:
+def _invocation(tool: BaseTool, args: dict[str, Any]) -> Call:
     sync, coroutine = getattr(tool, "func", True), getattr(tool, "coroutine", True)
     invoke, ainvoke = functools.partial(tool.invoke, args), functools.partial(tool.ainvoke, args)
     # `ainvoke` would run a sync function in the loop's small pool, where many runs queue.
-    return Call(invoke if sync else None, ainvoke if coroutine else None, seconds, scope=scope)
+    return Call(invoke if sync else None, ainvoke if coroutine else None)
 
 
 def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) -> Job[str]:
@@ -135,7 +114,7 @@ def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) ->
         listed = sources.as_one_text(run, inputs, room - size_of([HumanMessage(render(sources=""))]))
         return [HumanMessage(render(sources=listed))]
 
-    reply = yield from call_model(run, run.speaker, prompt, phase="step", share=share)
-    if reply.cut or not reply.text.strip():
-        raise ReplyError("the reply was truncated" if reply.cut else "the reply was empty")
+    reply = yield from call_model(run, run.model, prompt, phase="step", share=share)
+    if flaw := reply.as_answer().flaw:
+        raise ReplyError(flaw)
     return reply.text

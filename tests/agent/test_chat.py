@@ -149,7 +149,26 @@ def test_a_parent_can_follow_the_stages():
 
 def test_a_failure_is_a_message_that_says_so():
     message = parent_of(adder(PermissionError("bad key")).graph).invoke(said("Add"))["messages"][-1]
-    assert "bad key" in message.text and not outcome(message).ok
+    assert message.text == "Sorry, I could not complete this request."
+    assert not outcome(message).ok and "bad key" in outcome(message).why
+
+
+def test_the_app_can_replace_that_message():
+    agent = Agent(ScriptedModel([PermissionError("bad key")]), prompts={"no_answer": "Das ging leider schief."})
+    assert texts(agent.graph.invoke(said("Add")))[-1] == "Das ging leider schief."
+
+
+def test_a_run_that_lacks_something_asks_for_it():
+    agent = Agent(ScriptedModel([{"steps": [], "missing": ["the order number"]}]), plan=True)
+    assert "need more information to do this: the order number." in texts(agent.graph.invoke(said("Refund it")))[-1]
+
+
+def test_a_call_of_unknown_outcome_is_not_called_a_failure():
+    def pay():
+        raise TimeoutError
+
+    agent = Agent(ScriptedModel(), tools=[once(pay)], plan=in_a_row("pay"))
+    assert "could not confirm whether this went through" in texts(agent.graph.invoke(said("Pay")))[-1]
 
 
 def test_a_typed_output_comes_back_from_a_stored_message():

@@ -1,8 +1,6 @@
 """`ReflectionMiddleware` in LangChain's `create_agent`."""
 
-import importlib
 import json
-import sys
 
 import pytest
 from embedding_samples import THREAD, approval, asks, both, entries, is_four, parent_of, said, texts
@@ -17,7 +15,7 @@ from langgraph.types import Command, interrupt
 from mock_server import MockServer, completion, error
 from pydantic import BaseModel
 
-from reflectory import Limits, Policy, ReflectoryError, RunFailedError, UsageError, checks, once, outcome
+from reflectory import Limits, Policy, RunFailedError, UsageError, checks, once, outcome
 from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
 
@@ -103,11 +101,13 @@ def test_drafts_can_be_streamed_on_request_and_are_not_repeated():
 
 
 def test_a_streamed_call_has_its_usage_and_neither_a_cut_stream_nor_a_busy_server_goes_unnoticed():
-    with MockServer([error(429, "slow down", retry_after=0), completion("4", finish_reason=None), "4"]) as server:
+    with MockServer([error(429, "slow down", retry_after=0), completion("4", finish_reason=None), "4", "4"]) as server:
         agent = create_agent(server.chat_model(), middleware=[ReflectionMiddleware(checks=[is_four])])
-        ((message, _),) = agent.stream(said("Add"), stream_mode="messages")
-    result = outcome(message)
-    assert ([attempt.ok for attempt in result.attempts], result.usage.estimated) == ([False, False, True], False)
+        troubled, plain = (
+            outcome(message) for _ in "12" for message, _ in agent.stream(said("Add"), stream_mode="messages")
+        )
+    assert ([attempt.ok for attempt in troubled.attempts], troubled.usage.calls) == ([False, False, True], 3)
+    assert plain.ok and not plain.usage.estimated
 
 
 def test_a_stream_of_updates_can_be_sent_as_json():
@@ -137,7 +137,7 @@ def test_a_structured_response_is_what_the_checks_get(mode):
 def test_a_model_that_always_raises_ends_as_a_failure_with_the_cause(host):
     agent, _, middleware = made([PermissionError("bad key")], host=host)
     state = agent.invoke(said("Add"))
-    assert "bad key" in texts(state)[-1]
+    assert texts(state)[-1] == "Sorry, I could not complete this request." and "bad key" in last(state).why
     assert (last(state).stop_reason, entries(middleware)) == ("error", ["failure"])
 
 
@@ -321,14 +321,6 @@ def test_asking_without_a_checkpointer_is_refused_before_a_token_is_spent():
     with pytest.raises(UsageError, match="checkpointer"):
         agent.invoke(said("Add"))
     assert not model.requests
-
-
-def test_without_langchain_the_import_names_the_extra(monkeypatch):
-    monkeypatch.delitem(sys.modules, "reflectory.middleware")
-    monkeypatch.setitem(sys.modules, "langchain.agents.middleware", None)
-    with pytest.raises(ImportError, match=r"reflectory\[middleware\]") as raised:
-        importlib.import_module("reflectory.middleware")
-    assert isinstance(raised.value, ReflectoryError)
 
 
 def test_a_call_of_a_tool_that_does_not_exist_is_no_failed_step():

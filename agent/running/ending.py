@@ -1,0 +1,75 @@
+"""The one ending of a run, every way in: its R-entry, its `Result`, and `RunFailedError` if asked for."""
+
+import dataclasses
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from pydantic import TypeAdapter
+
+from reflectory.nodes.data.attempts import Attempt, Issue, Reflection, Status, StopReason, reported
+from reflectory.nodes.record import record
+from reflectory.nodes.reflection.summarize import LABELS
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.node import stage
+from reflectory.nodes.runtime.run import Live, Run, Update
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.state import WorkflowState, is_verified
+from reflectory.result import Attempts, Result, RunFailedError, retyped
+
+
+def finish(setup: Setup, state: WorkflowState, config: RunnableConfig, live: Live) -> Job[tuple[Update, Result[Any]]]:
+    """Record a run that has stopped, and deliver it."""
+    update = yield from stage("record", record, setup, state, config, live)
+    return update, delivered(setup, result_of(state.model_copy(update=update), setup.output))
+
+
+def delivered(setup: Setup, result: Result[Any]) -> Result[Any]:
+    if setup.on_give_up == "raise" and not result.ok and result.question is None:
+        raise RunFailedError(result)
+    return result
+
+
+def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, answered: bool = True) -> Result[Any]:
+    """The result of a run that has stopped. Give `adapter` for a state that may have come from a checkpoint."""
+    reflection = state.reflection
+    assert reflection and reflection.stop_reason
+    answer: dict[str, Any] = {}
+    if answered:
+        best = reported(state.attempts)
+        answer = {"output": best.output, "text": best.text, "score": best.score, "verified": is_verified(state)}
+    result: Result[Any] = Result(
+        task=state.task,
+        status=reflection.status,
+        stop_reason=reflection.stop_reason,
+        summary=reflection.summary,
+        errors=state.errors,
+        plan=state.plan,
+        attempts=Attempts(state.attempts),
+        reflection=reflection,
+        usage=state.usage,
+        seconds=state.spent.seconds,
+        entry=state.r_entry,
+        memories=state.recalled,
+        run_id=state.request.run_id,
+        thread_id=state.request.thread_id,
+        **answer,
+    )
+    return retyped(result, adapter) if answered else result
+
+
+def unfinished(state: WorkflowState, *, question: str | None = None, error: Issue | None = None) -> WorkflowState:
+    """A run that the user's own code stopped in the middle of an attempt, by an `interrupt` or by an error."""
+    status, reason = (Status.FAILURE, StopReason.ERROR) if error else (Status.NEED_MORE_INFO, StopReason.NEEDS_INPUT)
+    issues = [error] if error else []
+    reflection = Reflection(status=status, stop_reason=reason, summary=LABELS[status], issues=issues, question=question)
+    return state.model_copy(update={"reflection": reflection})
+
+
+def record_unfinished(run: Run, error: Issue | None = None) -> Job[None]:
+    """Write such a run's R-entry. If the run goes on, it is replaced."""
+    state = unfinished(run.state, error=error)
+    assert state.reflection
+    ending: dict[str, Any] = {"status": state.reflection.status, "issues": state.reflection.issues}
+    under_way = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, **ending)
+    state = state.model_copy(update={"attempts": [*state.attempts, under_way]})
+    yield from record(Run(dataclasses.replace(run.setup, observers=()), state, run.config, run.live))

@@ -1,0 +1,46 @@
+"""What a run's R-entry holds. Stored entries have these fields, so they may be added to but never renamed."""
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class AttemptFields(_Fields):
+    number: int
+    strategy: str
+    model: str | None
+    """The model that worked on it, as its server named it."""
+    output: str | None
+    score_before: float | None
+    score: float | None
+    success: bool
+    tokens: int
+    seconds: float
+    issues: list[str]
+    feedback: str
+
+
+class RunFields(_Fields):
+    outcome: str
+    stop_reason: str
+    score: float | None
+    verified: bool
+    proved: bool
+    models: dict[str, str]
+    """The models that it called, by role. The worker is the one behind `output`."""
+    agent_version: str
+    """A hash of the instructions, prompts, output type, checks and criteria."""
+    context_excerpt: str | None
+    output: str | None
+    issues: list[dict[str, str]]
+    improvements: list[str]
+    attempts: list[AttemptFields]
+    best_attempt: int
+    usage: dict[str, JsonValue]
+    seconds: float
+    recalled: list[str]
+    recalled_lessons: list[str]
+    lesson: str | None
+    thread_id: str | None

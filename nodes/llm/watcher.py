@@ -1,0 +1,73 @@
+"""The model calls that the user's own executor, tools and checks make: metered, read, and kept out of streams."""
+
+import contextvars
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.constants import TAG_NOSTREAM
+
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.llm.meter import Sent, size_of
+from reflectory.nodes.llm.replies import Reply
+from reflectory.nodes.runtime.jobs import Call, Job, adrive, check_stop, drive
+from reflectory.nodes.runtime.run import Run
+
+# LangChain attaches this variable's handler to every call made in its context, so users need pass no config on.
+WATCHER: contextvars.ContextVar["Watcher | None"] = contextvars.ContextVar("reflectory_watcher", default=None)
+register_configure_hook(WATCHER, inheritable=True)
+
+
+def unheard(config: RunnableConfig) -> tuple[Any, Any]:
+    """For a call's `scope`: no token of a model that it calls reaches a parent's message stream."""
+    return var_child_runnable_config, {**config, "tags": [*config.get("tags", ()), TAG_NOSTREAM]}
+
+
+def quietly(job: Job[Any], config: RunnableConfig) -> Call:
+    return Call(lambda: drive(job), lambda: adrive(job), scope=[unheard(config)])
+
+
+class Watcher(BaseCallbackHandler):
+    """`last` is the latest call's reply, or what it raised."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, run: Run, phase: str) -> None:
+        self.run, self._phase = run, phase
+        self._sent: dict[UUID, Sent] = {}
+        self.last: Reply | BaseException | None = None
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, metadata: Any = None, **_: Any
+    ) -> None:
+        check_stop()
+        prompt, about = [message for each in messages for message in each], metadata or {}
+        if (size := size_of(prompt)) >= (left := self.run.tokens_left):
+            raise BudgetError(
+                f"a call needs about {size} tokens and {max(left, 0)} are left. Raise Limits(tokens=...)."
+            )
+        name = about.get("ls_model_name") or ((serialized or {}).get("id") or ["model"])[-1]
+        self._sent[run_id] = Sent(self.run, self._phase, prompt, name, about.get("ls_provider", ""))
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], **more: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **more)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if sent := self._sent.pop(run_id, None):
+            for first in (replies[0] for replies in response.generations if replies):
+                plain = AIMessage(first.text, response_metadata=first.generation_info or {})
+                self.last = sent.answered(getattr(first, "message", plain))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if sent := self._sent.pop(run_id, None):
+            sent.failed(error)
+            self.last = error
+
+    def on_tool_start(self, *args: Any, **more: Any) -> None:
+        check_stop()

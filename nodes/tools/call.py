@@ -1,0 +1,83 @@
+"""The one way to call a tool."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from langgraph.errors import GraphBubbleUp
+
+from reflectory.nodes.data.attempts import StepResult
+from reflectory.nodes.data.errors import RefusedCallError, ReplyError
+from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
+from reflectory.nodes.data.plans import Step
+from reflectory.nodes.llm.watcher import WATCHER, Watcher
+from reflectory.nodes.runtime.jobs import Call, Job, check_stop
+from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.journal import JOURNAL, Journal
+from reflectory.nodes.tools.results import Begun
+
+
+def admit(run: Run, tool: str) -> None:
+    """Raise `RefusedCallError` unless this call may be made."""
+    check_stop()
+    if not run.setup.policy.allows(tool):
+        raise RefusedCallError(f"the policy does not allow the tool {tool!r}")
+
+
+def call_tool(run: Run, tool: str, call: Call, journal: Journal) -> Job[Any]:
+    """Make the call if it is admitted: within the time limit, under the journal, and with its model calls counted."""
+    admit(run, tool)
+    scope: Any = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
+    output = yield dataclasses.replace(call, seconds=run.time_for("tool"), scope=scope)
+    if isinstance(output, Iterator):  # A generator does its work as it is read, and can be read only once.
+        output = yield Call(functools.partial(_read_out, output), seconds=run.time_for("tool"), scope=scope)
+    return output
+
+
+def _read_out(items: Iterator[Any]) -> list[Any]:
+    read = list(itertools.islice(items, MAX_TOOL_ITEMS + 1))
+    if len(read) > MAX_TOOL_ITEMS:
+        raise ReplyError(f"it yielded more than the limit of {MAX_TOOL_ITEMS:,} items")
+    return read
+
+
+class StepWatcher(Watcher):
+    """For an executor, which makes its own tool calls: each outermost one is admitted, and read as a step."""
+
+    def __init__(self, run: Run, phase: str) -> None:
+        super().__init__(run, phase)
+        self._inside_tools: set[UUID | None] = set()
+        self._open: dict[UUID, Begun] = {}
+        self._numbers = itertools.count(1)
+        self.steps: list[StepResult] = []
+
+    def on_chain_start(self, *args: Any, run_id: UUID, parent_run_id: UUID | None = None, **_: Any) -> None:
+        if parent_run_id in self._inside_tools:
+            self._inside_tools.add(run_id)
+
+    def on_tool_start(
+        self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: UUID | None = None, **more: Any
+    ) -> None:
+        check_stop()
+        self._inside_tools.add(run_id)
+        if parent_run_id in self._inside_tools:
+            return
+        name = more.get("name") or (serialized or {}).get("name") or "tool"
+        step = Step(id=f"s{next(self._numbers)}", tool=name, args=more.get("inputs") or {"input": input_str})
+        self._open[run_id] = Begun(self.run, step)
+        try:
+            admit(self.run, name)
+        except RefusedCallError as refusal:
+            self.on_tool_end(refusal, run_id=run_id)
+            raise
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        if begun := self._open.pop(run_id, None):
+            self.steps.append(begun.ended(output))
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if not isinstance(error, GraphBubbleUp):
+            self.on_tool_end(error, run_id=run_id)

@@ -1,0 +1,110 @@
+"""From what a worker gave back to the attempt's `Execution`. Every model reply in it goes to the one reader."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+
+from reflectory.ledger.text import words
+from reflectory.nodes.data.attempts import Execution, StepResult
+from reflectory.nodes.data.errors import ReplyError
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm import briefing, sources
+from reflectory.nodes.llm.failures import describe, issue_from, model_issue
+from reflectory.nodes.llm.parsing import without_echoes
+from reflectory.nodes.llm.replies import EMPTY, Reply, read_reply
+from reflectory.nodes.llm.watcher import Watcher
+from reflectory.nodes.runtime.run import Run
+
+_FENCES = ("feedback", "advice", "sources", "failures", "examples", "lessons")
+_ECHOED = "The reply had nothing outside the tags of the prompt. Give the answer without them."
+# `create_agent` answers a structured call that does not fit in these words, and does not mark the message as an error.
+_MISFIT = "Please fix your mistakes."
+
+
+def execution_of(watcher: Watcher, outcome: Any, *, where: str = "The executor failed") -> Execution:
+    """`outcome` is what the user's own code returned or raised, and `watcher` saw the model calls that it made."""
+    last, good = watcher.last, watcher.run.setup.good_endings
+    try:
+        if isinstance(message := getattr(outcome, "ai_message", None), AIMessage):  # A structured reply that misfits.
+            execution = _with_faults(Execution(output=message.text, flaw=describe(outcome)), read_reply(message, good))
+        elif isinstance(outcome, Exception):
+            raise outcome
+        else:
+            execution = read_answer(outcome, good)
+        if isinstance(last, Reply) and (last.flaw or last.error) and _is_made_of(execution.output, last):
+            return _with_faults(execution, last)
+        return execution
+    except Exception as error:
+        from_model = error is last or (isinstance(last, Reply) and last.error is not None and error is not outcome)
+        return Execution(success=False, error=model_issue(error) if from_model else issue_from(error, where))
+
+
+def read_answer(value: Any, good_endings: Collection[str] = ()) -> Execution:
+    """A graph's state, a message, a result with a success flag, or the answer itself. `ReplyError` if it is none."""
+    if isinstance(value, BaseMessage) or (isinstance(value, list) and value and isinstance(value[-1], BaseMessage)):
+        value = {"messages": value if isinstance(value, list) else [value]}
+    if isinstance(value, Mapping):
+        if "__interrupt__" in value:
+            raise ReplyError(
+                "it paused at an interrupt. Give the checkpointer to the Agent instead of to its executor."
+            )
+        messages, structured = value.get("messages"), value.get("structured_response")
+        if structured is not None or isinstance(messages, list):
+            return _last_word(messages if isinstance(messages, list) else [], structured, good_endings)
+        return Execution(output=value, success=value.get("success") is not False)
+    if value is None:
+        raise ReplyError("it returned None. Return the answer.")
+    if hasattr(type(value), "unwrap") and hasattr(value, "stop_reason"):  # Another agent's result.
+        return Execution(output=value.output, success=bool(value.ok))
+    return Execution(output=value, flaw=EMPTY if isinstance(value, str) and not value.strip() else "")
+
+
+def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]) -> Execution:
+    """The answer without the fences of its prompt, unless the user's own words ask for such a tag."""
+    written = execution.output
+    used = [tag for tag in _FENCES if isinstance(written, str) and (f"<{tag}>" in written or f"</{tag}>" in written)]
+    if not (used and run.exchanges):
+        return execution
+    prompt = "\n".join(content for _, content in run.exchanges[-1].messages)
+    own = [run.state.task, briefing.system_text(run), *run.state.hints, *sources.for_checks(run, steps)]
+    own += [memory.text for memory in run.state.recalled if memory.kind == "example"]
+    asked = "\n".join([*own, *(attempt.feedback for attempt in run.state.attempts)])
+    text = without_echoes(written, [tag for tag in used if f"\n</{tag}>" in prompt and f"<{tag}" not in asked])
+    if text or execution.flaw:
+        return execution.model_copy(update={"output": text or written})
+    said = next((attempt.feedback for attempt in reversed(run.state.attempts)), "").removesuffix(_ECHOED)
+    return execution.model_copy(update={"flaw": f"{said.strip()}\n{_ECHOED}".strip()})  # No check will say it again.
+
+
+def _last_word(messages: Sequence[Any], structured: Any, good_endings: Collection[str]) -> Execution:
+    """The last reply decides, also where a structured response or its tools' results stand after it."""
+    results: list[BaseMessage] = []
+    reply = Reply("")
+    for message in (convert_to_messages([each])[0] for each in reversed(messages)):
+        if message.type != "human":
+            results.append(message)
+        if message.type != "tool":
+            reply = read_reply(message, good_endings)
+            break
+    if structured is not None:
+        return _with_faults(Execution(output=structured), reply)
+    if not results:
+        raise ReplyError("it added no message")
+    execution = (read_reply(results[0]) if results[0].type == "tool" else reply).as_answer()
+    inner = results[0].response_metadata.get("reflectory")  # Another agent's message holds its result.
+    misfit = next((str(each.text) for each in results if each.type == "tool" and each.text.endswith(_MISFIT)), "")
+    changes = {"success": not isinstance(inner, Mapping) or bool(inner.get("ok")), "flaw": misfit or execution.flaw}
+    return _with_faults(execution.model_copy(update=changes), reply)
+
+
+def _with_faults(execution: Execution, reply: Reply) -> Execution:
+    if reply.error:
+        raise reply.error
+    return execution.model_copy(update={"flaw": reply.flaw}) if reply.flaw else execution
+
+
+def _is_made_of(output: Any, reply: Reply) -> bool:
+    """Whether a parser or the like made the answer from this reply. One cut short on purpose may only have routed."""
+    answer, said = words(as_text(output)), words(reply.text)
+    return 2 * len(answer & said) >= min(len(answer), len(said))

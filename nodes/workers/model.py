@@ -1,0 +1,74 @@
+"""A model as the worker: the plan's steps, and then the answer."""
+
+from dataclasses import dataclass
+
+from reflectory.nodes.data.attempts import Execution, IssueKind, StepResult, StepStatus
+from reflectory.nodes.data.events import Token
+from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS
+from reflectory.nodes.data.model import Model
+from reflectory.nodes.data.plans import ANSWER, DIRECT, Plan
+from reflectory.nodes.llm import briefing
+from reflectory.nodes.llm.call import call_model
+from reflectory.nodes.llm.failures import model_issue
+from reflectory.nodes.llm.parsing import answer_tokens
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.state import plans_again
+from reflectory.nodes.tools.journal import Journal
+from reflectory.nodes.tools.once import settled
+from reflectory.nodes.workers.answers import without_our_tags
+from reflectory.nodes.workers.steps import run_steps
+
+_FINAL = (IssueKind.PERMANENT_ERROR, IssueKind.BUDGET)
+
+
+@dataclass(frozen=True)
+class ModelWorker:
+    model: Model
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def work(self, run: Run) -> Job[Update]:
+        if (plan := run.state.plan) is None or plan == DIRECT:
+            execution = yield from _answer(run, [])
+            status, seconds = StepStatus.FAILED if execution.error else StepStatus.SUCCEEDED, run.seconds
+            step = StepResult(
+                id=ANSWER, status=status, error=execution.error, seconds=seconds - run.state.spent.seconds
+            )
+            return {"execution": execution.model_copy(update={"steps": [step]})}
+        journal = yield from Journal.of(run)
+        return settled((yield from _carry_out(run, plan, journal)), journal)
+
+
+def _carry_out(run: Run, plan: Plan, journal: Journal) -> Job[Execution]:
+    steps = yield from run_steps(run, plan, journal)
+    so_far = Execution(steps=steps, success=False)
+    if plan.missing or journal.unknown or plans_again(run.state.model_copy(update={"execution": so_far})):
+        return so_far
+    broken = [step.error for step in steps if step.error and not step.optional]
+    retried = run.setup.reflection and len(run.state.attempts) + 1 < run.max_attempts
+    if broken and retried and not any(error.kind in _FINAL for error in broken):
+        return so_far  # An answer from incomplete work would be paid for and then thrown away.
+    if plan.more and not broken:
+        run.error(f"The planner wanted more than {MAX_PLAN_ROUNDS} rounds; the answer uses what was found by then.")
+    return (yield from _answer(run, steps)).model_copy(update={"steps": steps})
+
+
+def _answer(run: Run, steps: list[StepResult]) -> Job[Execution]:
+    number = len(run.state.attempts) + 1
+    try:
+        reply = yield from call_model(
+            run,
+            run.model,
+            briefing.answer_prompt(run, steps),
+            phase="answer",
+            schema=run.setup.output_schema,
+            variation=briefing.variation(run),
+            grammar=briefing.retry_grammar(run),
+            on_token=answer_tokens(lambda text: run.emit(Token(text, number))) if run.live.tokens else None,
+        )
+    except Exception as error:
+        return Execution(success=False, error=model_issue(error))
+    return without_our_tags(run, reply.as_answer(), steps)
