@@ -48,6 +48,7 @@ def test_an_outage_is_not_scored_and_the_next_run_carries_on(bench):
         assert [(each.right, each.calls) for each in bench(server, "ifeval", "loop")] == [(True, 2)]
 
 
+@pytest.mark.usefixtures("bubblewrap")
 def test_hidden_asserts_decide_and_reach_no_prompt(bench, tmp_path):
     tests = ["assert double(2) == 4", "assert double(50) == 100"]
     row = {"task_id": 11, "prompt": "Double a number.", "test_list": tests, "test_imports": []}

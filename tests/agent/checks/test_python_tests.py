@@ -16,11 +16,7 @@ def plain(tests=TESTS, **options):
 
 
 @pytest.fixture
-def sandboxed():
-    try:
-        checks.python_tests(TESTS)
-    except UsageError as error:
-        pytest.skip(str(error))
+def sandboxed(bubblewrap):
     return checks.python_tests
 
 

@@ -104,7 +104,7 @@ def test_a_lost_database_is_not_blamed_on_the_answer(database):
         check(QUERY)
 
 
-@pytest.mark.skipif(not os.environ.get("REFLECTORY_TEST_POSTGRES"), reason="REFLECTORY_TEST_POSTGRES is not set")
+@pytest.mark.skipif(not os.environ.get("REFLECTORY_TEST_POSTGRES"), reason="no Postgres server: run under .ci/postgres")
 @pytest.mark.parametrize(
     ("answer", "advice"),
     [
