@@ -70,6 +70,7 @@ class Agent(Reflecting[T], Generic[T]):
         on_give_up: Return the "best" attempt, "raise" `RunFailedError`, or "ask" a person.
         checkpointer: Keeps runs for `resume`: a `*.db` file, a postgresql:// URL or a LangGraph saver.
         base_url, api_key: For "openai:NAME" on any compatible server.
+        good_endings: Finish reasons of your provider that mean a complete reply, beside the well-known ones.
         metrics: True, or a Prometheus `CollectorRegistry`, to count runs, attempts and tokens.
         seed: Makes the agent's own random choices repeatable.
         settings: A TOML or YAML file.
@@ -103,6 +104,7 @@ class Agent(Reflecting[T], Generic[T]):
         checkpointer: "Location | BaseCheckpointSaver[Any] | None" = None,
         base_url: str | None = None,
         api_key: str | None = None,
+        good_endings: Sequence[str] | None = None,
         metrics: Any = None,
         seed: int | None = None,
         settings: Location | None = None,

@@ -38,6 +38,7 @@ class Settings:
     model: str | None = None
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
+    good_endings: list[str] | None = None
     ledger: str | None = None
     checkpointer: str | None = None
     name: str | None = None

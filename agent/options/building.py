@@ -101,9 +101,17 @@ def _checked(options: Mapping[str, Any]) -> Setup:
         reflection=reflection,
         on_give_up=one_of("on_give_up", options["on_give_up"], ("best", "raise", "ask")),
         has_checkpointer=options["checkpointer"] is not None,
+        good_endings=_good_endings(options["good_endings"]),
         seed=options["seed"],
         observers=_observers(options["metrics"], options["name"]),
     )
+
+
+def _good_endings(given: Any) -> list[str]:
+    names = listed(given)
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise UsageError(f'good_endings= takes the names of finish reasons, such as ["done"], not {given!r}.')
+    return [name.strip() for name in names]
 
 
 def _check_workers(options: Mapping[str, Any]) -> None:

@@ -87,6 +87,7 @@ KINDS = {
     "model": _TEXT,
     "base_url": _TEXT,
     "api_key": _TEXT,
+    "good_endings": _NAMES,
     "ledger": _TEXT,
     "checkpointer": _TEXT,
     "name": _TEXT,

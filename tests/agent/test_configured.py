@@ -4,10 +4,11 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from langchain_core.messages import AIMessage
 from mock_server import MockServer
 from reflection_samples import calls_of, failing, grades, is_good
 
-from reflectory import Agent, Limits, checks
+from reflectory import Agent, Limits, UsageError, checks
 from reflectory.testing import ScriptedModel
 
 DETAIL = "The sources describe this area at some length, and they give figures for each of the last three years"
@@ -85,3 +86,19 @@ def test_a_whole_agent_can_come_from_a_file(tmp_path):
         assert Agent(checks=[is_good], settings=path).run("Task").ok
     assert [request["model"] for request in server.requests] == ["cheap", "strong", "strict"]
     assert ("Q: Task" in server.prompts[0], (tmp_path / "runs").is_dir()) == (True, True)
+
+
+def test_an_ending_is_good_once_the_user_declares_it(monkeypatch):
+    def ok(**arguments):
+        model = ScriptedModel([AIMessage("good", response_metadata={"finish_reason": "all_said"})])
+        return Agent(model, checks=[is_good], limits=Limits(attempts=1), **arguments).run("Task").ok
+
+    assert (ok(), ok(good_endings=["all_said"]), ok(good_endings="ALL_SAID")) == (False, True, True)
+    monkeypatch.setenv("REFLECTORY_GOOD_ENDINGS", "over, all_said")
+    assert ok()
+
+
+@pytest.mark.parametrize("endings", ["", [" "], [None], 3, {"done": True}, b"done"])
+def test_good_endings_are_texts(endings):
+    with pytest.raises(UsageError, match="good_endings="):
+        Agent(ScriptedModel(), good_endings=endings)
