@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from reflectory.checks import styles
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import UsageError
-from reflectory.models import resolve_model
+from reflectory.models import addresses, provider_of, resolve_model
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.data.model import Model
 from reflectory.nodes.data.plans import Plan, validate
@@ -39,6 +39,8 @@ def with_settings(given: Mapping[str, Any], settings: Settings) -> dict[str, Any
     options["limits"] = Limits(**(settings.limits or {})).overridden_by(given.get("limits"))
     if given.get("policy") is None:
         options["policy"] = Policy(**(settings.policy or {}))
+    roles = [*(options[role] for role in ("model", "executor", "judge", "critic")), *listed(options["fallbacks"])]
+    options["addresses"] = addresses(roles, given, stored)
     return options
 
 
@@ -144,7 +146,7 @@ def _speakers(options: Mapping[str, Any]) -> Callable[[Any], Model]:
     def speaker(spec: Any) -> Model:
         key = spec if isinstance(spec, str) else id(spec)
         if key not in made:
-            address = {"base_url": options["base_url"], "api_key": options["api_key"]}
+            address = options["addresses"].get(provider_of(spec), {})
             made[key] = describe_model(resolve_model(spec, **address) if isinstance(spec, str) else spec)
         return made[key]
 

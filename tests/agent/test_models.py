@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 from mock_server import MockServer
 
-from reflectory import Agent, ReflectoryError
+from reflectory import Agent, ReflectoryError, UsageError
 from reflectory.testing import ScriptedModel
 
 
@@ -23,11 +25,23 @@ def test_a_compatible_server_needs_only_a_base_url(monkeypatch, variable):
     assert server.requests[0]["model"] == "qwen3:8b"
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "anthropic:claude", "openai", "openai:", "local:", "LOCAL"])
+@pytest.mark.parametrize("model", ["gpt-4o", "anthropic:", ":claude", "openai", "openai:", "local:", "LOCAL"])
 def test_an_unknown_model_string_is_refused_with_the_forms_that_work(model):
     message = refusal(model)
     assert repr(model) in message
     assert '"openai:NAME"' in message
+
+
+def test_an_unknown_provider_is_refused_with_those_that_exist():
+    message = refusal("antropic:claude")
+    assert "'antropic:claude'" in message
+    assert "google_genai" in message
+
+
+def test_a_missing_package_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "langchain_groq", None)
+    with pytest.raises(UsageError, match="pip install langchain-groq"):
+        Agent("groq:llama")
 
 
 def test_a_missing_key_names_its_variable():
