@@ -79,7 +79,7 @@ class ScriptedModel(BaseChatModel):
         plain = isinstance(reply.content, str)
         for piece in re.findall(r"\S+\s*|\s+", reply.text) if plain else ():
             yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
-        rest = reply.model_dump(include={"usage_metadata", "response_metadata", "additional_kwargs", "tool_calls"})
+        rest = reply.model_dump(exclude={"content", "type", "id", "name"})
         yield ChatGenerationChunk(
             message=AIMessageChunk(content="" if plain else reply.content, chunk_position="last", **rest)
         )

@@ -61,6 +61,17 @@ class Instant(BaseChatModel):
         return self
 
 
+class Plain(BaseChatModel):
+    """The least that a chat model can be. It reports no usage, so its tokens have to be estimated."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "plain"
+
+    def _generate(self, *args: Any, **options: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(ANSWER))])
+
+
 def task() -> str:
     return f"Where is the refund for order {next(_ORDERS)}?"
 
@@ -94,6 +105,16 @@ def bare_graph(model: Instant, *, asynchronous: bool = False) -> Any:
 
     builder = StateGraph(Bare).add_sequence([(name, node(name)) for name in STAGES])
     return builder.add_edge(START, STAGES[0]).compile()
+
+
+def passing_graph(model: BaseChatModel) -> Any:
+    """Eight nodes that do nothing, and one that calls the model."""
+
+    def call(state: Bare) -> Bare:
+        return {"output": model.invoke([HumanMessage(state["task"])]).text}
+
+    nodes = [(name, call if name == "execute" else lambda state: {}) for name in STAGES]
+    return StateGraph(Bare).add_sequence(nodes).add_edge(START, STAGES[0]).compile()
 
 
 def require(ok: object) -> None:
@@ -133,6 +154,10 @@ def cpu(home: Path) -> None:
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(abare.ainvoke({"task": task()}))["ok"], lambda: loop.run(agent.arun(task())).verified]
         row("CPU of a checked `arun`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms", 2)
+    passing, plain = passing_graph(Plain()), Agent(Plain(), checks=[names_the_refund])
+    sides = [lambda: passing.invoke({"task": task()})["output"], lambda: plain.run(task()).verified]
+    what = "CPU of a checked `run` on a model that reports no usage, against eight pass-through nodes and its call"
+    row(what, *rounds_of(sides, rounds=30, calls=20), "ms", 1.75)
 
 
 def peers(home: Path) -> None:

@@ -23,12 +23,12 @@ def as_tool(launcher: Launcher, name: str | None, description: str | None) -> Ba
             raise ToolException("The task is empty.")
         try:
             result = yield from launcher.run(task, {"config": config})
+            result.unwrap()
         except RunFailedError as error:
             result = error.result
-        if not result.ok:
             best = f"\nIts best answer, which was not accepted:\n{result.text}" if result.text else ""
             paused = f"\nIt is paused on the thread {result.thread_id}." if result.question and result.thread_id else ""
-            raise ToolException(f"{RunFailedError(result)}{best}{paused}")
+            raise ToolException(f"{error}{best}{paused}") from error
         return result.text or "", result.to_dict()
 
     def call(task: str, config: RunnableConfig) -> tuple[str, dict[str, Any]]:

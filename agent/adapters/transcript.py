@@ -12,7 +12,8 @@ from reflectory.nodes.llm import briefing
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.results import KIND, read_result, standing
 
-NO_SUCH_TOOL = "no_such_tool"
+NO_STEP = "no_such_tool"
+"""Marks the answer to a call that is no tool's. No later call of that name could make it good."""
 
 
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
@@ -36,7 +37,7 @@ def steps_in(messages: Sequence[BaseMessage], known: Sequence[StepResult]) -> li
             asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
             # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
             kind = message.response_metadata.get(KIND, IssueKind.PERMANENT_ERROR)
-            if kind != NO_SUCH_TOOL:  # No call of that name can ever make it good.
+            if kind != NO_STEP:
                 step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
                 steps.append(read_result(step, marked(message, kind)))
     shown = [(step.id, step.tool, as_json(step.args)) for step in steps]

@@ -11,6 +11,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
+from reflectory.adapters.transcript import NO_STEP
 from reflectory.nodes.data.attempts import Execution, StopReason, Usage, reported
 from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.limits import Limits
@@ -93,7 +94,7 @@ class Turn:
             raise reply
         if not (isinstance(reply, ToolMessage) and reply.status == "error"):
             return reply
-        return transcript.marked(reply, transcript.NO_SUCH_TOOL if request.tool is None else error_kind(reply))
+        return transcript.marked(reply, NO_STEP if request.tool is None else error_kind(reply))
 
     def end(self) -> Job[Update | None]:
         """Check an ending that did not come from the model, or ask a person."""
@@ -173,9 +174,14 @@ class Turn:
         ).total_tokens  # The tools' results stay, so a retry repeats only this call.
         self._apply(run.closed({"pending": self.state.pending.model_copy(update={"retry_tokens": cost})}))
         self.kept["structured"] = structured = reply.structured_response is not None
-        if execution.flaw in ("", NOT_MADE) and not execution.error and _has_open_calls(reply.result):
-            return reply, None
-        if request.response_format is not None and not (structured or execution.flaw or execution.error):
+        answered = [message for message in reply.result if isinstance(message, ToolMessage)]  # Structured calls.
+        usable = execution.flaw in ("", NOT_MADE) and not execution.error
+        if usable and answered and not structured:
+            return reply, execution.model_copy(update={"output": reply.result[0].text, "flaw": str(answered[0].text)})
+        if usable and sum(len(getattr(message, "tool_calls", ())) for message in reply.result) > len(answered):
+            result = [transcript.marked(m, NO_STEP) if isinstance(m, ToolMessage) else m for m in reply.result]
+            return ModelResponse(result, reply.structured_response), None
+        if usable and request.response_format is not None and not structured:
             return reply, execution.model_copy(update={"flaw": _UNSTRUCTURED})
         if (bare := without_our_tags(run, execution, self._steps())).output is not execution.output:
             reply = ModelResponse([*reply.result[:-1], reply.result[-1].model_copy(update={"content": bare.output})])
@@ -239,12 +245,6 @@ class Turn:
 
     def _apply(self, update: Update) -> None:
         self.state = self.state.model_copy(update=update)
-
-
-def _has_open_calls(messages: Sequence[BaseMessage]) -> bool:
-    """Whether the reply asks for a tool that the host has yet to run. A structured call comes already answered."""
-    calls = sum(len(message.tool_calls) for message in messages if isinstance(message, AIMessage))
-    return calls > sum(message.type == "tool" for message in messages)
 
 
 def has_last_word(host: Any) -> bool:

@@ -11,6 +11,10 @@ class ReplyError(ReflectoryError):
     """A model's reply cannot be used."""
 
 
+class UnsoundCallError(ReplyError):
+    """A tool call is refused, as the reply that asked for it was cut, blocked or malformed."""
+
+
 class CutStreamError(ReflectoryError, ConnectionError):
     """A stream ended before the reply did."""
 

@@ -10,9 +10,10 @@ from uuid import UUID
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.nodes.data.attempts import StepResult
-from reflectory.nodes.data.errors import RefusedCallError, ReplyError
+from reflectory.nodes.data.errors import RefusedCallError, ReplyError, UnsoundCallError
 from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
 from reflectory.nodes.data.plans import Step
+from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher
 from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
@@ -65,6 +66,8 @@ class StepWatcher(Watcher):
         self._inside_tools.add(run_id)
         if parent_run_id in self._inside_tools:
             return
+        if isinstance(last := self.last, Reply) and last.calls_tools and (last.flaw or last.error):
+            raise UnsoundCallError(last.flaw or str(last.error))
         name = more.get("name") or (serialized or {}).get("name") or "tool"
         step = Step(id=f"s{next(self._numbers)}", tool=name, args=more.get("inputs") or {"input": input_str})
         self._open[run_id] = Begun(self.run, step)

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from reflectory.ledger.text import words
 from reflectory.nodes.data.attempts import Execution, StepResult
-from reflectory.nodes.data.errors import ReplyError
+from reflectory.nodes.data.errors import ReplyError, UnsoundCallError
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing, sources
 from reflectory.nodes.llm.failures import describe, issue_from, model_issue
@@ -18,20 +18,22 @@ from reflectory.nodes.runtime.run import Run
 
 _FENCES = ("feedback", "advice", "sources", "failures", "examples", "lessons")
 _ECHOED = "The reply had nothing outside the tags of the prompt. Give the answer without them."
-# `create_agent` answers a structured call that does not fit in these words, and does not mark the message as an error.
-_MISFIT = "Please fix your mistakes."
 
 
-def execution_of(watcher: Watcher, outcome: Any, *, where: str = "The executor failed") -> Execution:
+def execution_of(
+    watcher: Watcher, outcome: Any, steps: Sequence[StepResult] = (), *, where: str = "The executor failed"
+) -> Execution:
     """`outcome` is what the user's own code returned or raised, and `watcher` saw the model calls that it made."""
     last, good = watcher.last, watcher.run.setup.good_endings
     try:
         if isinstance(message := getattr(outcome, "ai_message", None), AIMessage):  # A structured reply that misfits.
             execution = _with_faults(Execution(output=message.text, flaw=describe(outcome)), read_reply(message, good))
+        elif isinstance(outcome, UnsoundCallError) and isinstance(last, Reply):
+            return last.as_answer()
         elif isinstance(outcome, Exception):
             raise outcome
         else:
-            execution = read_answer(outcome, good)
+            execution = read_answer(outcome, good, [step.tool for step in steps])
         if isinstance(last, Reply) and (last.flaw or last.error) and _is_made_of(execution.output, last):
             return _with_faults(execution, last)
         return execution
@@ -40,8 +42,11 @@ def execution_of(watcher: Watcher, outcome: Any, *, where: str = "The executor f
         return Execution(success=False, error=model_issue(error) if from_model else issue_from(error, where))
 
 
-def read_answer(value: Any, good_endings: Collection[str] = ()) -> Execution:
-    """A graph's state, a message, a result with a success flag, or the answer itself. `ReplyError` if it is none."""
+def read_answer(value: Any, good_endings: Collection[str] = (), ran: Collection[str | None] = ()) -> Execution:
+    """A graph's state, a message, a result with a success flag, or the answer itself. `ReplyError` if it is none.
+
+    `ran` names the tools that were seen to run.
+    """
     if isinstance(value, BaseMessage) or (isinstance(value, list) and value and isinstance(value[-1], BaseMessage)):
         value = {"messages": value if isinstance(value, list) else [value]}
     if isinstance(value, Mapping):
@@ -51,7 +56,7 @@ def read_answer(value: Any, good_endings: Collection[str] = ()) -> Execution:
             )
         messages, structured = value.get("messages"), value.get("structured_response")
         if structured is not None or isinstance(messages, list):
-            return _last_word(messages if isinstance(messages, list) else [], structured, good_endings)
+            return _last_word(messages if isinstance(messages, list) else [], structured, good_endings, ran)
         return Execution(output=value, success=value.get("success") is not False)
     if value is None:
         raise ReplyError("it returned None. Return the answer.")
@@ -77,7 +82,9 @@ def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]
     return execution.model_copy(update={"flaw": f"{said.strip()}\n{_ECHOED}".strip()})  # No check will say it again.
 
 
-def _last_word(messages: Sequence[Any], structured: Any, good_endings: Collection[str]) -> Execution:
+def _last_word(
+    messages: Sequence[Any], structured: Any, good_endings: Collection[str], ran: Collection[str | None]
+) -> Execution:
     """The last reply decides, also where a structured response or its tools' results stand after it."""
     results: list[BaseMessage] = []
     reply = Reply("")
@@ -93,7 +100,9 @@ def _last_word(messages: Sequence[Any], structured: Any, good_endings: Collectio
         raise ReplyError("it added no message")
     execution = (read_reply(results[0]) if results[0].type == "tool" else reply).as_answer()
     inner = results[0].response_metadata.get("reflectory")  # Another agent's message holds its result.
-    misfit = next((str(each.text) for each in results if each.type == "tool" and each.text.endswith(_MISFIT)), "")
+    # Beside a real call, `create_agent` answers a structured one that misfits, marks no error, and ends.
+    said = {each.name in ran: str(each.text) for each in results if each.type == "tool"}
+    misfit = said[False] if len(said) == 2 else ""
     changes = {"success": not isinstance(inner, Mapping) or bool(inner.get("ok")), "flaw": misfit or execution.flaw}
     return _with_faults(execution.model_copy(update=changes), reply)
 

@@ -42,7 +42,7 @@ class Executor:
             outcome = yield from call(self.given, watcher, [(JOURNAL, journal), (WATCHER, watcher)])
         except Exception as error:
             outcome = error
-        execution, steps = execution_of(watcher, outcome), standing(list(watcher.steps))
+        execution, steps = execution_of(watcher, outcome, watcher.steps), standing(list(watcher.steps))
         if call is _runnable:
             execution = without_our_tags(run, execution, steps)
         if state.plan and state.plan != DIRECT and state.execution:

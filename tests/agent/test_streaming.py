@@ -7,7 +7,7 @@ import threading
 import pytest
 from embedding_samples import approval, both, entries, in_a_row, is_four
 
-from reflectory import Agent, Limits, RunFailedError, UsageError, events
+from reflectory import Agent, Limits, ReflectoryError, RunFailedError, UsageError, events
 from reflectory.testing import ScriptedModel
 
 
@@ -91,3 +91,27 @@ def test_an_async_listener_is_refused_rather_than_never_awaited():
 def test_a_models_reasoning_is_no_part_of_its_tokens(reply, shown):
     events = Agent(ScriptedModel([reply]), judge=False).stream("Task")
     assert "".join(event.text for event in events if event.type == "token") == shown
+
+
+@pytest.mark.parametrize("method", ["stream", "astream"])
+def test_a_stream_on_a_thread_that_a_client_left_is_refused_at_the_call(method):
+    async def forever():
+        await asyncio.Event().wait()
+
+    async def serve():
+        agent = Agent(ScriptedModel(), tools=[forever], plan=in_a_row("forever"), checkpointer=":memory:")
+        async with contextlib.aclosing(agent.astream("Wait", thread_id="t")) as stream:
+            while not isinstance(await anext(stream), events.StepStarted):
+                pass
+            with pytest.raises(UsageError, match="is running now"):
+                getattr(agent, method)("Again", thread_id="t")
+        with pytest.raises(UsageError, match=r"resume\('t'\), or use another thread_id"):
+            getattr(agent, method)("Again", thread_id="t")
+
+    asyncio.run(serve())
+
+
+@pytest.mark.parametrize("method", ["stream", "astream"])
+def test_so_is_one_for_an_entry_that_does_not_exist(method):
+    with pytest.raises(ReflectoryError, match="T-009"):
+        getattr(Agent(ScriptedModel()), method)("Add", source_id="T-009")

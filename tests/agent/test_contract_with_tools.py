@@ -1,0 +1,200 @@
+"""Where `create_agent` calls the tools, as a host of the middleware or as an executor."""
+
+import pytest
+import ways_in
+from embedding_samples import asks, both, is_four, said
+from langchain.agents import create_agent
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.output_parsers import JsonOutputParser
+from langchain_core.tools import StructuredTool, ToolException
+from pydantic import BaseModel
+
+from reflectory import Agent, Limits, Plan, Step, outcome
+from reflectory.middleware import ReflectionMiddleware
+from reflectory.testing import ScriptedModel
+
+hosts = pytest.mark.parametrize("way", [ways_in.middleware, ways_in.executor_graph], ids=["middleware", "executor"])
+modes = pytest.mark.parametrize("mode", ways_in.MODES)
+ONE = Limits(attempts=1)
+
+
+class Sum(BaseModel):
+    total: int
+
+
+def anything(output):
+    return True
+
+
+def note() -> str:
+    """Take a note."""
+    return "noted"
+
+
+def decline() -> str:
+    raise ToolException("card declined")
+
+
+pay = StructuredTool.from_function(decline, name="pay", description="Pay.", handle_tool_error=True)
+
+
+def calls(*named, text="", same_id=False, **metadata):
+    made = [{"name": name, "args": args, "id": "call_0" if same_id else f"{name}-1"} for name, args in named]
+    return AIMessage(text, tool_calls=made, response_metadata=metadata)
+
+
+@hosts
+@modes
+@pytest.mark.parametrize("together", [False, True])
+def test_a_failed_call_counts_though_a_later_one_has_its_id(way, mode, together):
+    turns = [[("pay", {}), ("note", {})]] if together else [[("pay", {})], [("note", {})]]
+    model = ScriptedModel([*(calls(*turn, same_id=True) for turn in turns), "Paid."])
+    result = way(model, mode, tools=[pay, note], checks=[anything], limits=ONE)
+    assert not result.ok and "card declined" in result.why
+    assert {(step.tool, step.ok) for step in result.best.steps} == {("pay", False), ("note", True)}
+
+
+def test_a_tool_message_that_says_error_fails_a_plans_step_too():
+    def pay():
+        return ToolMessage("card declined", tool_call_id="1", status="error")
+
+    agent = Agent(ScriptedModel(["Paid."]), tools=[pay], plan=Plan([Step(id="s1", tool="pay")]), checks=[anything])
+    result = agent.run("Pay", limits=ONE)
+    assert not result.ok and "card declined" in result.why
+
+
+@hosts
+@modes
+@pytest.mark.parametrize(("handling", "told"), [(True, "valid integer"), ("Use digits.", "Use digits.")])
+def test_a_structured_call_that_does_not_fit_beside_an_ordinary_one_is_retried(way, mode, handling, told):
+    model = ScriptedModel([calls(("note", {}), ("Sum", {"total": "many"})), calls(("Sum", {"total": 4}))])
+    result = way(
+        model, mode, tools=[note], response_format=ToolStrategy(Sum, handle_errors=handling), checks=[anything]
+    )
+    assert ([attempt.ok for attempt in result.attempts], result.text) == ([False, True], '{"total": 4}')
+    assert told in model.prompts[1]
+
+
+@modes
+@pytest.mark.parametrize(
+    "reply",
+    [
+        calls(("Sum", {"total": "many"})),
+        calls(("note", {}), ("Sum", {"total": "many"})),
+        AIMessage("", tool_calls=[{"name": "Sum", "args": {"total": n}, "id": str(n)} for n in (1, 2)]),
+        AIMessage("It is 4."),
+        calls(("Sum", {"total": 4}), finish_reason="length"),
+    ],
+    ids=["misfit", "misfit beside a call", "two at once", "none", "cut"],
+)
+@pytest.mark.parametrize("handling", [True, False, "Try again."])
+def test_replies_without_a_usable_structured_response_cost_one_call_an_attempt(mode, reply, handling):
+    model, strategy = ScriptedModel([reply] * 50), ToolStrategy(Sum, handle_errors=handling)
+    result = ways_in.middleware(model, mode, tools=[note], response_format=strategy, checks=[anything])
+    assert (result.ok, len(model.requests)) == (False, 3)
+
+
+@hosts
+def test_a_providers_structured_reply_that_does_not_fit_is_repaired(way):
+    model = ScriptedModel([{"total": "many"}, {"total": 4}])
+    result = way(model, "sync", response_format=ProviderStrategy(Sum), checks=[anything])
+    assert (result.verified, result.best.strategy) == (True, "repair")
+
+
+@hosts
+@pytest.mark.parametrize(("tool", "ok"), [("note", True), ("pay", False)])
+def test_a_call_beside_a_good_structured_response_is_made_and_counts(way, tool, ok):
+    model = ScriptedModel([calls((tool, {}), ("Sum", {"total": 4}))])
+    result = way(model, "sync", tools=[note, pay], response_format=ToolStrategy(Sum), checks=[anything], limits=ONE)
+    assert (result.ok, result.text, [step.tool for step in result.best.steps]) == (ok, '{"total": 4}', [tool])
+
+
+@hosts
+@pytest.mark.parametrize("ending", ["length", "content_filter"])
+def test_a_call_in_a_reply_that_was_cut_or_blocked_is_not_made(way, ending):
+    made = []
+
+    def save(text: str) -> str:
+        """Save a text."""
+        return made.append(text) or "saved"
+
+    model = ScriptedModel([calls(("save", {"text": "Dear"}), finish_reason=ending), "Nothing to save."])
+    result = way(model, "sync", tools=[save], checks=[anything])
+    assert (made, [attempt.ok for attempt in result.attempts]) == ([], [False, True])
+
+
+@hosts
+def test_a_malformed_call_beside_a_good_one_is_not_forgotten(way):
+    broken = {"name": "pay", "args": "cents = 5", "id": "2", "error": "not JSON"}
+    model = ScriptedModel([calls(("note", {})).model_copy(update={"invalid_tool_calls": [broken]}), "Paid and noted."])
+    assert not way(model, "sync", tools=[note, pay], checks=[anything], limits=ONE).ok
+
+
+@pytest.mark.parametrize("role", ["model", "executor"])
+def test_an_answer_that_asks_for_a_call_which_nothing_makes_is_retried(role):
+    model = ScriptedModel([calls(("save", {}), text="Saving it now."), "4"])
+    result = Agent(**{role: model if role == "model" else lambda task: model.invoke(task)}, checks=[anything]).run(
+        "Save"
+    )
+    assert [attempt.ok for attempt in result.attempts] == [False, True]
+
+
+def test_json_that_a_lenient_parser_made_of_a_cut_reply_is_no_answer():
+    cut = AIMessage('{"cities": ["Oslo", "Ber', response_metadata={"finish_reason": "length"})
+    assert not Agent(executor=ScriptedModel([cut]) | JsonOutputParser(), checks=[anything], limits=ONE).run("List").ok
+
+
+def test_a_reply_that_an_executor_cuts_short_only_to_route_does_no_harm():
+    router = ScriptedModel([AIMessage("math", response_metadata={"finish_reason": "length"})])
+    assert Agent(executor=lambda task: {"math": "4"}[router.invoke(task).text], checks=[is_four]).run("2 + 2").verified
+
+
+def reading(answers, **options):
+    """An agent that reads ten pages of 2,000 words, which costs more than the default limit of tokens."""
+
+    def page() -> str:
+        """Read the next page."""
+        return "lengthy " * 2000
+
+    model = ScriptedModel([*(calls(("page", {})) for _ in range(10)), *answers])
+    return create_agent(model, [page], middleware=[ReflectionMiddleware(checks=[is_four], **options)]), model
+
+
+@both
+@pytest.mark.parametrize("options", [{}, {"limits": Limits(attempts=2)}])
+def test_a_default_limit_leaves_the_hosts_first_attempt_alone_and_room_to_repair_it(mode, options):
+    agent, _ = reading(["5", "4"], **options)
+    result = outcome(mode.invoke(agent, said("Read"))["messages"][-1])
+    assert result.verified and result.attempts[0].usage.total_tokens > Limits().tokens
+
+
+def test_the_default_limit_still_bounds_the_retries():
+    agent, model = reading(["5", *(calls(("page", {})) for _ in range(50))])
+    assert outcome(agent.invoke(said("Read"))["messages"][-1]).stop_reason == "tokens"
+    assert len(model.requests) < 15
+
+
+def test_a_limit_that_the_user_set_holds_from_the_start():
+    agent, _ = reading(["4"], limits=Limits(tokens=100_000))
+    assert outcome(agent.invoke(said("Read"))["messages"][-1]).stop_reason == "tokens"
+
+
+def test_the_default_time_leaves_the_hosts_first_attempt_alone():
+    middleware, now = ReflectionMiddleware(checks=[is_four]), [0.0]
+    object.__setattr__(middleware._blank, "clock", lambda: now[0])
+
+    def crawl() -> str:
+        """Take an hour."""
+        now[0] += 3600
+        return "done"
+
+    agent = create_agent(ScriptedModel([asks("crawl"), "5", "4"]), [crawl], middleware=[middleware])
+    result = outcome(agent.invoke(said("Crawl"))["messages"][-1])
+    assert (result.verified, result.seconds) == (True, 3600)
+
+
+@pytest.mark.parametrize("way", [ways_in.agent, ways_in.middleware, ways_in.executor_graph])
+def test_an_echo_of_the_feedback_is_left_out_of_the_answer(way):
+    result = way(ScriptedModel(["5", "<feedback>\ncount again\n</feedback>\n4"]), "sync", checks=[is_four])
+    assert (result.text, result.verified) == ("4", True)
