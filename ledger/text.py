@@ -1,6 +1,6 @@
 """Text on its way in from a file, and on its way out to a terminal or a page."""
 
-import codecs
+import json
 import re
 
 from reflectory.ledger.errors import UsageError
@@ -10,15 +10,20 @@ INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _WORD = re.compile(r"[^\W\u2e80-\ud7ff]+|[\u2e80-\ud7ff]")
 
 
-def decoded(data: bytes, source: object) -> str:
-    """A file's text as editors save it: UTF-8, or UTF-16 with a byte-order mark, and with any line endings."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decoded(data: bytes, source: object, errors: str = "strict") -> str:
+    """A file's text as editors save it: UTF-8, UTF-16 or UTF-32, with any line endings.
+
+    A reader that judges the text for itself names one of Python's error handlers, and gets NUL characters too.
+    """
+    # How `json.loads` tells these apart, with or without a byte-order mark. Python documents no call that does.
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{source} line {line} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
+    unmarked = encoding.endswith(("-le", "-be"))  # Told by a zero byte, which a binary file may start with too.
+    if errors == "strict" and ("\0" in text or (unmarked and not re.match(r"[\t\n\r -~]{4}", text))):
         raise UsageError(f"{source} is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

@@ -1,6 +1,5 @@
 """Loads the templates, and the user's replacements for them."""
 
-import codecs
 import difflib
 import functools
 import hashlib
@@ -15,6 +14,7 @@ from jinja2 import meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.text import decoded
 
 _FOLDER = Path(__file__).parent
 _ESSENTIAL = {"task", "answer", "work"}  # Without one, a model would answer or approve what it has not seen.
@@ -98,12 +98,7 @@ def _read_folder(folder: Path) -> dict[str, str]:
     paths = [path for path in sorted(folder.glob("*.jinja")) if not path.name.startswith(".")]
     if not paths:
         raise UsageError(f"{folder} is not a folder of NAME.jinja files. Prompts: {', '.join(Prompts.names())}.")
-    texts = {}
-    for path in paths:
-        try:
-            data = path.read_bytes()
-            wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            texts[path.stem] = data.decode("utf-16" if wide else "utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
-    return texts
+    try:
+        return {path.stem: decoded(path.read_bytes(), path) for path in paths}
+    except OSError as error:
+        raise UsageError(f"{error.filename} cannot be read ({error.strerror}). Check the path.") from None

@@ -9,6 +9,7 @@ from reflectory.ledger.learning.lessons import record_of
 from reflectory.ledger.learning.ranking import Match, nearest
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.text import estimate
 
 _SHORTEST_LESSON = 20
 _CONTEXT = 40
@@ -82,29 +83,23 @@ def _live_lessons(
     return list(live.values())
 
 
-def tokens_in(text: str) -> int:
-    """An estimate: four ASCII characters a token, and one for any other character."""
-    ascii_count = len(text.encode("ascii", "ignore"))
-    return -(-ascii_count // 4) + len(text) - ascii_count
-
-
 def _fit_lessons(matches: list[Match], allowance: int) -> tuple[list[Memory], int]:
     chosen, left = [], allowance
     for similarity, card in matches:
         text = card.text
-        if tokens_in(text) > left:
+        if estimate(text) > left:
             if left < _SHORTEST_LESSON:
                 continue
             text = _clip(text, left)
-        left -= tokens_in(text)
+        left -= estimate(text)
         chosen.append(Memory(card.id, "lesson", card.task, text, round(similarity, 4)))
     return chosen, allowance - left
 
 
 def _clip(text: str, tokens: int) -> str:
     text = text[: 4 * tokens]
-    while (excess := tokens_in(text) + 1 - tokens) > 0:
-        text = text[:-excess]
+    while (excess := estimate(text) + 1 - tokens) > 0:
+        text = text[: -excess // 2]  # No character costs more than two tokens.
     return text + "…"
 
 
@@ -114,11 +109,11 @@ def _fit_examples(matches: list[Match], task: str, count: int, left: int) -> lis
     for similarity, card in matches:
         if len(chosen) == count:
             break
-        shown, answer_cost = card.task, tokens_in(card.text)
-        if tokens_in(shown) + answer_cost > left // (count - len(chosen)):
+        shown, answer_cost = card.task, estimate(card.text)
+        if estimate(shown) + answer_cost > left // (count - len(chosen)):
             shown = _difference(shown, task)
-        if tokens_in(shown) + answer_cost <= left:
-            left -= tokens_in(shown) + answer_cost
+        if estimate(shown) + answer_cost <= left:
+            left -= estimate(shown) + answer_cost
             chosen.append(Memory(card.id, "example", shown, card.text, round(similarity, 4)))
     return chosen
 

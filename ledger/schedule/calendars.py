@@ -1,8 +1,6 @@
 """Busy times from iCalendar files, and the schedule as one. The libraries load on first use."""
 
-import codecs
 import hashlib
-import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +16,7 @@ from reflectory.ledger.schedule.status import title_of
 from reflectory.ledger.schedule.times.notation import read_time
 from reflectory.ledger.schedule.times.spans import Span
 from reflectory.ledger.schedule.times.timezones import read_zone
+from reflectory.ledger.text import decoded
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
@@ -100,12 +99,9 @@ def _text(path: Path) -> str:
         raise UsageError(f"The calendar {path} cannot be opened: {error.strerror}. Give an .ics file's path.") from None
     if len(raw) > MAX_BYTES:
         raise UsageError(f"The calendar {path} is over the limit of {MAX_BYTES // 10**6} MB. Export a shorter period.")
-    encoding = json.detect_encoding(raw)
-    if not encoding.startswith("utf-8"):
-        raw = raw.decode(encoding, "replace").encode()
-    # Lines are unfolded as bytes, because exporters fold them in the middle of a character.
-    raw = re.sub(rb"\r*\n|\r", b"\n", raw.replace(codecs.BOM_UTF8, b"")).strip(b" \t\n\x1a\x00")
-    raw = re.sub(rb"\n+[ \t]", b"", re.sub(rb"(?m)^[ \t]+$", b"", raw))
+    # Exporters fold lines in the middle of a character, so its bytes are kept until the lines are unfolded.
+    text = decoded(raw, path, "surrogateescape").replace("\ufeff", "").strip(" \t\n\x1a\x00")
+    raw = re.sub(r"\n+[ \t]", "", re.sub(r"(?m)^[ \t]+$", "", text)).encode(errors="surrogateescape")
     try:
         text = raw.decode()
     except UnicodeDecodeError:

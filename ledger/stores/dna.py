@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflectory.ledger.entry import IMPORTED, Doc, Kind, format_id
-from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.index import records, strings
+from reflectory.ledger.text import decoded
 
 SCHEMA = "StructureDNA-v1.0"
 MANIFEST = "manifest"
@@ -47,7 +48,7 @@ def damaged(path: Path, fault: str, remedy: str = "mend it") -> LedgerError:
 
 
 def parse_json(path: Path, raw: bytes) -> Any:
-    """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    """JSON as editors save it. What cannot be read, or written back whole, is a LedgerError."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> Doc:
         found = dict(pairs)
@@ -59,10 +60,9 @@ def parse_json(path: Path, raw: bytes) -> Any:
     if not raw.strip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe"):
         raise damaged(path, "line 1 is empty, not JSON", "restore the file, or delete it to start an empty one,")
     try:
-        return json.loads(raw, object_pairs_hook=without_repeats)
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise damaged(path, f"line {line} is not {error.encoding.upper()} text", "save the file as UTF-8") from None
+        return json.loads(decoded(raw, path, "surrogatepass"), object_pairs_hook=without_repeats)
+    except UsageError as error:
+        raise LedgerError(f"{error} Nothing was changed.") from None
     except json.JSONDecodeError as error:
         raise damaged(path, f"line {error.lineno} is not JSON ({_slip(error)})", "mend that line") from None
     except (RecursionError, ValueError):

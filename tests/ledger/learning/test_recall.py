@@ -2,6 +2,7 @@ import pytest
 from ledger_samples import recalled, record
 
 from reflectory.ledger import Ledger, UsageError
+from reflectory.ledger.text import estimate
 
 # What was asked before, and a later task that shares only some of its words.
 SCRIPTS = {
@@ -158,3 +159,11 @@ def test_the_nearest_example_is_not_crowded_out_by_many_with_one_answer():
         record(ledger, f"{word} {words[number % 5]} case", "forward it", proved=True)
     record(ledger, "parcel courier tracking customs fraud", "call security", proved=True)
     assert "call security" in recalled(ledger, " ".join(words))
+
+
+@pytest.mark.parametrize("word", ["word ", "слово ", "退款", "🙂"])
+def test_a_lesson_in_any_script_is_cut_to_nearly_fill_the_cap(word):
+    ledger = Ledger()
+    record(ledger, "refund policy", lesson=word * 500)
+    (lesson,) = ledger.recall("refund policy", name=None, scope=None, max_tokens=80)
+    assert lesson.text.endswith("…") and 75 <= estimate(lesson.text) <= 80
