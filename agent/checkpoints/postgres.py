@@ -1,18 +1,15 @@
 """LangGraph's Postgres saver, on connections that outlast a restart. It needs the `postgres` extra."""
 
 import asyncio
-import contextlib
-import os
-import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.errors import LedgerError, UsageError
 
 try:
     import psycopg
@@ -21,8 +18,7 @@ try:
 except ImportError:
     raise UsageError("A Postgres checkpointer needs its driver. Run: pip install 'reflectory[postgres]'") from None
 
-from reflectory.ledger.stores import postgres
-from reflectory.ledger.stores.postgres_address import Address
+from reflectory.ledger.stores.postgres import Server
 
 T = TypeVar("T")
 
@@ -32,65 +28,21 @@ _SET_UP_LOCK = 1380271693
 
 
 def open_postgres(url: str, serde: SerializerProtocol) -> "BaseCheckpointSaver[Any]":
-    server = _Server(url)
-    server.call(_set_up)
+    server = Server(url, "checkpointer", partial(psycopg.connect, row_factory=dict_row), POOL_SIZE)
+    _call(server, _set_up)
     return PostgresCheckpointer(server, serde)
 
 
-class _Server:
-    """A few connections, opened as they are needed. Unlike psycopg's pool it has no threads to outlive a fork."""
+def _call(server: Server[Any], work: "Callable[[psycopg.Connection[Any]], T]") -> T:
+    """It may do the work twice, which is safe: every write of the saver is idempotent."""
 
-    def __init__(self, url: str) -> None:
-        self.address = Address(url, "checkpointer")
-        self._pools: dict[int, _Pool] = {}
-        self._was_up = False
-        weakref.finalize(self, _close_idle, self._pools)
-
-    def call(self, work: "Callable[[psycopg.Connection[Any]], T]") -> T:
-        """Wait for a server that is restarting, and do the work again. Every write of the saver is idempotent."""
-        deadline, pause = time.monotonic() + postgres.RECONNECT_SECONDS, 0.0
-        while True:
-            try:
-                return self._once(work)
-            except psycopg.Error as error:
-                explained = self.address.explain(error)
-                expected_back = self._was_up or "the database system is" in str(error)
-            if not (isinstance(explained, ConnectionLostError) and expected_back) or time.monotonic() > deadline:
-                raise explained
-            time.sleep(pause)
-            pause = min(1.0, 2 * pause + 0.05)
-
-    def _once(self, work: "Callable[[psycopg.Connection[Any]], T]") -> T:
-        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _Pool())
-        with pool.slots:
-            try:
-                connection = pool.idle.pop()
-            except IndexError:
-                connection = None
-            connection = connection or psycopg.connect(autocommit=True, row_factory=dict_row, **self.address.options)
-            self._was_up = True
-            try:
-                value = work(connection)
-            except BaseException:
-                if connection.broken:  # The idle ones died with it.
-                    _close_idle(self._pools)
-                connection.close()
-                raise
-            pool.idle.append(connection)
+    def once() -> T:
+        with server.turn():
+            connection, value = server.take(work)
+            server.keep(connection)
             return value
 
-
-class _Pool:
-    def __init__(self) -> None:
-        self.slots = threading.BoundedSemaphore(POOL_SIZE)
-        self.idle: list[psycopg.Connection[Any]] = []
-
-
-def _close_idle(pools: dict[int, _Pool]) -> None:
-    """Those of this process: a forked child must neither use nor close its parent's."""
-    with contextlib.suppress(KeyError, IndexError):
-        while True:
-            pools[os.getpid()].idle.pop().close()
+    return server.patiently(once)
 
 
 def _set_up(connection: "psycopg.Connection[Any]") -> None:
@@ -116,12 +68,12 @@ def _set_up(connection: "psycopg.Connection[Any]") -> None:
 class PostgresCheckpointer(BasePostgresSaver):
     """Hands each call to a `PostgresSaver` of its own, since one of those serves a single thread at a time."""
 
-    def __init__(self, server: _Server, serde: SerializerProtocol) -> None:
+    def __init__(self, server: Server[Any], serde: SerializerProtocol) -> None:
         super().__init__(serde=serde)
         self._server = server
 
     def _call(self, work: Callable[[PostgresSaver], T]) -> T:
-        return self._server.call(lambda connection: work(PostgresSaver(connection, serde=self.serde)))
+        return _call(self._server, lambda connection: work(PostgresSaver(connection, serde=self.serde)))
 
     def get_tuple(self, *args: Any, **options: Any) -> Any:
         return self._call(lambda saver: saver.get_tuple(*args, **options))
@@ -145,4 +97,4 @@ class PostgresCheckpointer(BasePostgresSaver):
         await asyncio.to_thread(self.prune, *args, **options)
 
     def __repr__(self) -> str:
-        return f"PostgresCheckpointer({self._server.address.location!r})"
+        return f"PostgresCheckpointer({self._server.location!r})"

@@ -1,22 +1,35 @@
 """A ledger in Postgres, which many machines can share. It needs the `postgres` extra."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import methodcaller
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import unquote
 
-from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection
-from reflectory.ledger.stores.sql import SqlStore
+from reflectory.ledger.stores.sql import POOL_SIZE, SqlStore
 
 try:
     import psycopg
+    from psycopg.conninfo import conninfo_to_dict
 except ImportError:
     raise UsageError("A Postgres ledger needs its driver. Run: pip install 'reflectory[postgres]'") from None
 
-from reflectory.ledger.stores.postgres_address import Address, is_cut
+T = TypeVar("T")
+R = TypeVar("R")
 
 RECONNECT_SECONDS = 30
+
+_DEFAULTS = {"connect_timeout": "10", "application_name": "reflectory", "keepalives_idle": "30"}
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])((?:ssl)?password=)([^&]*)", re.IGNORECASE)
+_HOST = r"(?:\[[^\]]*\]|[^:,/?]*)(?::[0-9]{0,5})?"
+_HOSTS = re.compile(rf"{_HOST}(?:,{_HOST})*(?:[/?]|$)")
+_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 
 # One writer at a time for each schema, as in SQLite: ids have no gaps and no change is lost to a race.
 # The time-outs free the lock of a client that froze, and end the wait for it.
@@ -26,9 +39,72 @@ SELECT pg_advisory_xact_lock(1380271692, hashtext(coalesce(current_schema(), '')
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
+class Server(Pool[T]):
+    """The connections to a URL, whose password is in neither `location` nor an error. `role` names their use."""
+
+    def __init__(self, url: str, role: str, connect: Callable[..., T], size: int) -> None:
+        self._role, self._was_up = role, False
+        _, slashes, rest = url.partition("://")
+        if not slashes:
+            raise UsageError(f"The Postgres URL lacks a slash. {_FORM}.")
+        self._secrets = [match[2] for match in _PASSWORD_OPTION.finditer(rest)]
+        login, at, address = _PASSWORD_OPTION.sub(r"\1***", rest).rpartition("@")
+        user, colon, password = login.partition(":")
+        if re.search(r"[@/]", login):  # The driver would take a part of the password for the host, and print it.
+            raise UsageError("The Postgres URL has an @ or a / in its login or options. Write them as %40 and %2F.")
+        if not _HOSTS.match(address):  # Such as USER:PASSWORD without its @, which would be printed as a port.
+            raise UsageError(f"The Postgres URL has no HOST:PORT that can be read. {_FORM}.")
+        self._secrets.append(password)
+        self.location = f"postgresql://{user}{colon and ':***'}{at}{address}"
+        try:
+            given = conninfo_to_dict(f"postgresql://{rest}")
+        except (psycopg.Error, UnicodeError):
+            raise UsageError(
+                f"{self.location} is not a Postgres URL. {_FORM}, with signs such as % in the password percent-encoded."
+            ) from None
+        super().__init__(partial(connect, autocommit=True, **{**_DEFAULTS, **given, "client_encoding": "UTF8"}), size)
+
+    def take(self, work: Callable[[T], R]) -> tuple[T, R]:
+        def reached(connection: T) -> R:
+            self._was_up = True
+            return work(connection)
+
+        return super().take(reached)
+
+    def patiently(self, work: Callable[[], R]) -> R:
+        """Wait for a server that is restarting, and do the work again. One never reached is reported at once."""
+        deadline, pause = time.monotonic() + RECONNECT_SECONDS, 0.0
+        while True:
+            try:
+                return work()
+            except psycopg.Error as error:
+                restarting = "the database system is" in str(error) or (self._was_up and _is_cut(error))
+                explained = LedgerError(str(self.explain(error)))  # Not ConnectionLostError: nobody should wait again.
+            if restarting:
+                self.close()  # The other idle connections died with this one.
+            if not restarting or time.monotonic() > deadline:
+                raise explained
+            time.sleep(pause)
+            pause = min(1.0, 2 * pause + 0.05)
+
+    def explain(self, error: Exception) -> LedgerError:
+        cause = " ".join(str(error).split())
+        for secret in filter(None, self._secrets):
+            cause = cause.replace(secret, "***").replace(unquote(secret), "***")
+        return (ConnectionLostError if _is_cut(error) else LedgerError)(
+            f"The Postgres {self._role} at {self.location} cannot be used: {cause.rstrip('.')}. "
+            "Check that the server is up, and that the database, the login and its rights are as the URL says."
+        )
+
+
+def _is_cut(error: BaseException) -> bool:
+    """Whether the connection broke or the server is shutting down, as opposed to refusing a statement."""
+    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
+
+
 class _Connection:
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._raw = psycopg.connect(autocommit=True, **options)
+    def __init__(self, **options: Any) -> None:
+        self._raw = psycopg.connect(**options)
 
     def execute(self, statement: str, values: Sequence[Any] = (), /) -> Any:
         return self._raw.execute(statement.replace("?", "%s"), values or None)
@@ -50,32 +126,12 @@ class PostgresStore(SqlStore):
     driver_error = psycopg.Error
 
     def __init__(self, url: str) -> None:
-        self._address = Address(url, "ledger")
-        self._was_up = False
-        super().__init__(self._address.location)
+        self._server: Server[Connection] = Server(url, "ledger", _Connection, POOL_SIZE)
+        super().__init__(self._server.location, self._server)
 
-    def _start(self, idle: Connection | None, write: bool) -> Connection:
-        """Wait for a server that is restarting. One that was never reached is reported at once."""
-        deadline, pause = time.monotonic() + RECONNECT_SECONDS, 0.0
-        while True:
-            connection = idle
-            try:
-                connection = idle or _Connection(self._address.options)
-                connection.execute(_WRITE if write else _READ)
-            except BaseException as error:
-                if connection:
-                    connection.close()
-                restarting = "the database system is" in str(error) or (self._was_up and is_cut(error))
-                if not restarting or time.monotonic() > deadline:
-                    if isinstance(error, psycopg.Error):  # Not ConnectionLostError: nobody should wait again.
-                        raise LedgerError(str(self._explain(error))) from None
-                    raise
-                self.close()  # The other idle connections died with this one.
-                time.sleep(pause)
-                idle, pause = None, min(1.0, 2 * pause + 0.05)
-            else:
-                self._was_up = True
-                return connection
+    def _start(self, write: bool) -> Connection:
+        begin = methodcaller("execute", _WRITE if write else _READ)
+        return self._server.patiently(lambda: self._server.take(begin)[0])
 
     def _explain(self, error: Exception) -> LedgerError:
-        return self._address.explain(error)
+        return self._server.explain(error)

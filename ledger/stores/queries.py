@@ -1,8 +1,8 @@
 """The queries that SQLite and Postgres share."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, tidy
@@ -33,6 +33,13 @@ def _marks(values: Collection[object]) -> str:
     return ",".join("?" * len(values))
 
 
+def paged(page: Callable[[int | None], list[tuple[int, str]]]) -> Iterator[tuple[int, str]]:
+    """The rows of every page. `page` takes the number of the last row so far."""
+    yield from (rows := page(None))
+    while len(rows) == PAGE:
+        yield from (rows := page(rows[-1][0]))
+
+
 class SqlTransaction(Transaction):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -55,7 +62,7 @@ class SqlTransaction(Transaction):
         text: str | None = self._value("SELECT body FROM reflectory_entries WHERE id = ?", _column(entry_id))
         return text
 
-    def page(self, kind: Kind, after: int | None, newest_first: bool) -> list[tuple[int, str]]:
+    def page(self, kind: Kind, after: int | None, newest_first: bool = False) -> list[tuple[int, str]]:
         beyond, order, start = ("<", "DESC", 2**62) if newest_first else (">", "ASC", 0)
         return self.rows(
             f"SELECT seq, body FROM reflectory_entries WHERE kind = ? AND seq {beyond} ? "
@@ -64,14 +71,8 @@ class SqlTransaction(Transaction):
             start if after is None else after,
         )
 
-    def _numbered(self, kind: Kind, newest_first: bool = False) -> Iterator[tuple[int, str]]:
-        after = None
-        while page := self.page(kind, after, newest_first):
-            yield from page
-            after = page[-1][0]
-
     def texts(self, kind: Kind, *, newest_first: bool = False) -> Iterator[str]:
-        return (text for _, text in self._numbered(kind, newest_first))
+        return (text for _, text in paged(partial(self.page, kind, newest_first=newest_first)))
 
     def write(self, kind: Kind | None, doc: Doc) -> None:
         key, text, facts = _column(doc["id"]), encode(doc), facts_of(doc)
@@ -142,7 +143,7 @@ class SqlTransaction(Transaction):
         return [Card(*json.loads(text)) for (text,) in rows]
 
     def _facts(self) -> Iterator[tuple[int, Facts]]:
-        return ((seq, facts_of(json.loads(text))) for kind in KINDS for seq, text in self._numbered(kind))
+        return ((seq, facts_of(json.loads(text))) for kind in KINDS for seq, text in paged(partial(self.page, kind)))
 
     def reindex(self) -> None:
         for table in INDEX_TABLES:

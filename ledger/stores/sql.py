@@ -1,16 +1,15 @@
-"""What SQLite and Postgres share: the migrations on opening, and a pool of connections."""
+"""What SQLite and Postgres share: transactions on pooled connections, and the migrations on opening."""
 
-import os
-import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from reflectory.ledger.entry import Kind
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.stores.migrations import MIGRATIONS, REINDEX
-from reflectory.ledger.stores.queries import PAGE, Connection, SqlTransaction
+from reflectory.ledger.stores.pool import Pool
+from reflectory.ledger.stores.queries import Connection, SqlTransaction, paged
 
 POOL_SIZE = 8
 
@@ -22,48 +21,35 @@ class SqlStore(Store):
     """A query that gives a row if the migrations table exists."""
     driver_error: type[Exception]
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, pool: Pool[Connection]) -> None:
         super().__init__(location)
-        self._idle: list[Connection] = []
-        self._inherited: list[Connection] = []
-        self._reset()
+        self._pool = pool
         try:
             self._migrate()
         except BaseException:
             self.close()
             raise
 
-    def _reset(self) -> None:
-        """A forked child must neither use nor close its parent's connections."""
-        self._inherited += self._idle
-        self._idle, self._process = [], os.getpid()
-        self._slots, self._writer = threading.BoundedSemaphore(POOL_SIZE), threading.Lock()
-
     @abstractmethod
-    def _start(self, idle: Connection | None, write: bool) -> Connection:
-        """Begin a transaction, on the idle connection or a new one. On failure, leave none open."""
+    def _start(self, write: bool) -> Connection:
+        """Take a connection from the pool, and begin a transaction on it."""
 
     @abstractmethod
     def _explain(self, error: Exception) -> LedgerError: ...
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[SqlTransaction]:
-        if self._process != os.getpid():
-            self._reset()
         # The threads of one process queue here, which is quicker and fairer than at the database's lock.
-        with self._writer if write else self._slots:
-            connection = None
-            with suppress(IndexError):
-                connection = self._idle.pop()
+        with self._pool.turn(write=write):
             try:
-                connection = self._start(connection, write)
+                connection = self._start(write)
                 try:
                     yield SqlTransaction(connection)
                     connection.execute("COMMIT")
                 except BaseException:
                     self._roll_back(connection)
                     raise
-                self._idle.append(connection)
+                self._pool.keep(connection)
             except self.driver_error as error:
                 raise self._explain(error) from None
 
@@ -73,18 +59,15 @@ class SqlStore(Store):
         except self.driver_error:
             connection.close()
         else:
-            self._idle.append(connection)
+            self._pool.keep(connection)
 
     def _stream(self, kind: Kind, newest_first: bool) -> Iterator[str]:
-        after = None
-        while True:
+        def page(after: int | None) -> list[tuple[int, str]]:
             with self.read() as tx:
                 assert isinstance(tx, SqlTransaction)
-                page = tx.page(kind, after, newest_first)
-            yield from (text for _, text in page)
-            if len(page) < PAGE:
-                return
-            after = page[-1][0]
+                return tx.page(kind, after, newest_first)
+
+        return (text for _, text in paged(page))
 
     def _pending(self, tx: SqlTransaction) -> list[str]:
         applied = tx.rows("SELECT name FROM reflectory_migrations") if tx.rows(self.has_migrations) else []
@@ -122,11 +105,4 @@ class SqlStore(Store):
         self.purge()
 
     def close(self) -> None:
-        if self._process == os.getpid():
-            with suppress(IndexError):
-                while True:
-                    self._idle.pop().close()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_process"):
-            self.close()
+        self._pool.close()

@@ -4,14 +4,16 @@ import os
 import sqlite3
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from weakref import WeakValueDictionary
 
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.journal import LOCK_SECONDS, explained
+from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection
-from reflectory.ledger.stores.sql import SqlStore
+from reflectory.ledger.stores.sql import POOL_SIZE, SqlStore
 
 # The limit shrinks the write-ahead log again after a large import.
 _SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16000000")
@@ -40,6 +42,22 @@ def _code(error: Exception) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
+def _connect(path: Path) -> Connection:
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        connection = sqlite3.connect(path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            for setting in _SETTINGS:
+                connection.execute(f"PRAGMA {setting}")
+            return connection
+        except sqlite3.Error as error:
+            connection.close()
+            # The switch to WAL ignores the time-out when several processes create the file at once.
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
 class SqliteStore(SqlStore):
     dialect = MappingProxyType({"serial": "INTEGER PRIMARY KEY", "keyed": "WITHOUT ROWID", "bytewise": ""})
     has_migrations = "SELECT 1 FROM sqlite_master WHERE name = 'reflectory_migrations'"
@@ -49,34 +67,12 @@ class SqliteStore(SqlStore):
         self.path = path
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        super().__init__(str(path))
+        super().__init__(str(path), Pool(partial(_connect, path), POOL_SIZE))
         _STORES[id(self)] = self
 
-    def _connect(self) -> sqlite3.Connection:
-        deadline = time.monotonic() + LOCK_SECONDS
-        while True:
-            connection = sqlite3.connect(self.path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
-            try:
-                for setting in _SETTINGS:
-                    connection.execute(f"PRAGMA {setting}")
-            except sqlite3.Error as error:
-                connection.close()
-                # The switch to WAL ignores the time-out when several processes create the file at once.
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-            else:
-                return connection
-
-    def _start(self, idle: Connection | None, write: bool) -> Connection:
-        connection = idle or self._connect()
-        try:
-            # A plain BEGIN that later writes fails at once if another process has written, without waiting.
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    def _start(self, write: bool) -> Connection:
+        # A plain BEGIN that later writes fails at once if another process has written, without waiting.
+        return self._pool.take(lambda connection: connection.execute("BEGIN IMMEDIATE" if write else "BEGIN"))[0]
 
     def _explain(self, error: Exception) -> LedgerError:
         remedy = _REMEDIES.get(_code(error), "Nothing was changed; check the path, its permissions and the free space")
