@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from reflectory.ledger.errors import UsageError
 
-DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
 _SMALL_BYTES = 1_500_000_000
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy", "platformdirs")
 
@@ -19,15 +19,15 @@ def local_model(source: str | None = None) -> BaseChatModel:
         raise UsageError(
             f"The local model needs {', '.join(missing)}. Install the extra: pip install 'reflectory[local]'."
         )
-    from langchain_openai import ChatOpenAI
     from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
+    from reflectory.local.chat import LocalChat
     from reflectory.local.server import serve
     from reflectory.local.weights import prepare
 
     weights = prepare(source or DEFAULT_REPOSITORY)
     endpoint = serve(weights)
-    return ChatOpenAI(
+    return LocalChat(
         model=weights.stem,
         base_url=endpoint.base_url,
         api_key=SecretStr(endpoint.api_key),

@@ -1,4 +1,4 @@
-"""Convert safetensors weights of the SmolLM2 family to a quantized GGUF file, without torch."""
+"""Convert safetensors weights of the SmolLM2 and SmolLM3 families to a quantized GGUF file, without torch."""
 
 import json
 import struct
@@ -19,6 +19,9 @@ Quantization = gguf.GGMLQuantizationType
 _FOUR_BITS_FROM = 1_000_000_000
 _ROWS_AT_ONCE = 512
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+# For each architecture: the steps of its pre-tokenizer, and llama.cpp's name for them.
+_SPLITTERS = {"llama": (["Digits", "ByteLevel"], "smollm"), "smollm3": (["Split", "ByteLevel"], "smaug-bpe")}
+_TEMPLATE = Path(__file__).with_name("smollm3.jinja")
 _USE_GGUF = 'Name a GGUF file or a repository of them instead, as in "local:OWNER/NAME-GGUF".'
 
 
@@ -35,12 +38,32 @@ def require_convertible(folder: Path, name: str) -> None:
         config, tokenizer = _json(folder / "config.json"), _json(folder / "tokenizer.json")
         splitters = [part["type"] for part in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
         template = _chat_template(folder)
-    except (OSError, ValueError, KeyError, AttributeError) as error:
+        expected, _ = _SPLITTERS.get(config.get("model_type", ""), (None, ""))
+    except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
         raise LocalModelError(f"{name} has no readable config and tokenizer ({error}). {_USE_GGUF}") from error
-    if config.get("model_type") != "llama" or config.get("rope_scaling") or splitters != ["Digits", "ByteLevel"]:
-        raise LocalModelError(f"{name} is not of the SmolLM2 family, the only one converted here. {_USE_GGUF}")
+    # llama.cpp leaves every fourth layer of a SmolLM3 unrotated, whatever its file says.
+    if splitters != expected or config.get("rope_scaling") or config.get("no_rope_layer_interval", 4) != 4:
+        raise LocalModelError(f"{name} is not of the SmolLM3 or SmolLM2 family, the only ones converted. {_USE_GGUF}")
     if not template:
         raise LocalModelError(f"{name} has no chat template, so it is not a chat model. Use its Instruct version.")
+
+
+def converted_size(folder: Path) -> int:
+    """A little more than the bytes that `convert` will write, from the model's small JSON files alone."""
+    config = _json(folder / "config.json")
+    width = config["hidden_size"]
+    keys = width // config["num_attention_heads"] * _key_heads(config)
+    layers = config["num_hidden_layers"] * width * (2 * width + 2 * keys + 3 * config["intermediate_size"])
+    words = config["vocab_size"] * width * (1 if config.get("tie_word_embeddings") else 2)
+    bits = layers * (4.5 if layers + words >= _FOUR_BITS_FROM else 8.5) + words * 8.5
+    return int(bits / 8) + (folder / "tokenizer.json").stat().st_size
+
+
+def current_template(file: Path) -> str:
+    """Today's chat template for a SmolLM3 converted here, by whichever version. Any other file keeps its own."""
+    with file.open("rb") as stream:
+        head = stream.read(160)  # The architecture and the converter's name are the first two fields.
+    return _TEMPLATE.read_text(encoding="utf-8") if b"smollm3" in head and b"reflectory" in head else ""
 
 
 def convert(folder: Path, target: Path, *, progress: Callable[[int, int], None]) -> None:
@@ -51,8 +74,9 @@ def convert(folder: Path, target: Path, *, progress: Callable[[int, int], None])
     if not tensors:
         raise ValueError("no *.safetensors weights")
     large = sum(tensor.stored.size for tensor in tensors) >= _FOUR_BITS_FROM
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     try:
+        writer.add_quantized_by("reflectory")
         _describe_network(writer, config)
         _describe_tokenizer(writer, folder, config)
         for tensor in tensors:
@@ -133,16 +157,19 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str,
         tokens[added["id"]] = added["content"]
         types[added["id"]] = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_SPLITTERS[config["model_type"]][1])
     writer.add_token_list(tokens)
     writer.add_token_types(types)
     writer.add_token_merges(
         [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
     )
-    writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_chat_template(folder))
+    if config["model_type"] == "smollm3":
+        writer.add_chat_template(_TEMPLATE.read_text(encoding="utf-8"))
+    else:
+        writer.add_bos_token_id(config["bos_token_id"])
+        writer.add_chat_template(_chat_template(folder))
 
 
 def _chat_template(folder: Path) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import xllamacpp
 
 from reflectory.ledger.errors import UsageError
+from reflectory.local.convert import current_template
 from reflectory.local.errors import LocalModelError
 
 _CONTEXT_TOKENS = 8192
@@ -48,11 +49,25 @@ def stop_all() -> None:
 
 def _start(weights: Path) -> tuple[Any, Endpoint]:
     api_key = secrets.token_urlsafe(24)
+    params = parameters(weights)
+    params.api_keys = [api_key]
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise LocalModelError(
+            f"llama.cpp cannot load {weights} ({error}). If the file is damaged, delete it and run again; "
+            "if memory is short, use a smaller model or lower REFLECTORY_LOCAL_CONTEXT."
+        ) from error
+    return server, Endpoint(f"{server.listening_address}/v1", api_key)
+
+
+def parameters(weights: Path) -> Any:
+    """llama.cpp's settings for serving a GGUF file."""
     params = xllamacpp.CommonParams()
     params.model.path = str(weights)
+    params.chat_template = current_template(weights)
     params.hostnames = ["127.0.0.1"]
     params.port = 0
-    params.api_keys = [api_key]
     params.ui = False
     params.verbosity = 0
     params.warmup = False
@@ -64,14 +79,7 @@ def _start(weights: Path) -> tuple[Any, Endpoint]:
     params.sampling.temp = 0.0  # The likeliest answer first. A resample asks for variety itself.
     threads = _setting("REFLECTORY_LOCAL_THREADS", min(_usable_cores(), _MOST_THREADS))
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
-    try:
-        server = xllamacpp.Server(params)
-    except RuntimeError as error:
-        raise LocalModelError(
-            f"llama.cpp cannot load {weights} ({error}). If the file is damaged, delete it and run again; "
-            "if memory is short, use a smaller model or lower REFLECTORY_LOCAL_CONTEXT."
-        ) from error
-    return server, Endpoint(f"{server.listening_address}/v1", api_key)
+    return params
 
 
 def _usable_cores() -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import huggingface_hub as hub
 from filelock import FileLock
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from platformdirs import user_cache_path
 from rich.console import Console
@@ -16,8 +17,9 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.local.convert import convert, require_convertible
+from reflectory.local.convert import convert, converted_size, require_convertible
 from reflectory.local.errors import LocalModelError
+from reflectory.local.space import Need, require_space
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf))?", re.ASCII)
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
@@ -60,14 +62,14 @@ def _from_hub(source: str, repository: str, file: str | None) -> Path:
         note = entry / "prepared.txt"
         if note.is_file() and (ready := entry / note.read_text(encoding="utf-8")).is_file():
             return _checked(ready)
-        ready = _download(repository, file)
+        ready = _download(repository, file, entry)
         if ready.is_dir():
             ready = _converted(ready, entry / f"{name}.gguf")
         note.write_text(str(ready), encoding="utf-8")
         return _checked(ready)
 
 
-def _download(repository: str, file: str | None) -> Path:
+def _download(repository: str, file: str | None, entry: Path) -> Path:
     """A GGUF file of the repository if it has one, otherwise a folder with its safetensors weights."""
     try:
         files = hub.list_repo_files(repository)
@@ -80,7 +82,7 @@ def _download(repository: str, file: str | None) -> Path:
             raise LocalModelError(f"{repository} has no GGUF or safetensors model. Name a repository that has one.")
         folder = _fetch(repository, [name for name in _DESCRIPTIONS if name in files]).parent
         require_convertible(folder, repository)
-        return _fetch(repository, weights).parent
+        return _fetch(repository, weights, _for_conversion(folder, entry)).parent
     except ReflectoryError:
         raise
     except GatedRepoError as error:
@@ -98,10 +100,18 @@ def _download(repository: str, file: str | None) -> Path:
         ) from error
 
 
-def _fetch(repository: str, files: list[str]) -> Path:
-    """Download the files into the hub's cache, with its progress bars, and give the path of the first."""
+def _fetch(repository: str, files: list[str], *later: Need) -> Path:
+    """Download the files into the hub's cache, if they and what is needed `later` fit. Give the path of the first."""
+    planned = [hub.hf_hub_download(repository, file, dry_run=True) for file in files]
+    size = sum(file.file_size or 0 for file in planned if file.will_download)
+    variable = "HF_HUB_CACHE" if "HF_HUB_CACHE" in os.environ else "HF_HOME"
+    require_space(repository, Need("the download", size, Path(constants.HF_HUB_CACHE), variable), *later)
     paths = [Path(hub.hf_hub_download(repository, file)) for file in files]
     return paths[0]
+
+
+def _for_conversion(folder: Path, entry: Path) -> Need:
+    return Need("the converted file", converted_size(folder), entry.parent, "REFLECTORY_CACHE")
 
 
 def _choose(files: list[str]) -> str | None:
@@ -121,11 +131,12 @@ def _converted(folder: Path, target: Path) -> Path:
         return target
     unfinished = target.with_suffix(".unfinished")
     try:
+        require_space(target.stem, _for_conversion(folder, target.parent))
         with Progress(console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as bar:
             task = bar.add_task(f"Preparing {escape(target.stem)}", total=None)
             convert(folder, unfinished, progress=lambda done, total: bar.update(task, completed=done, total=total))
         return unfinished.replace(target)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, ZeroDivisionError) as error:
         raise LocalModelError(
             f"The weights in {folder} cannot be converted ({error}). Download them again, or name a GGUF file."
         ) from error

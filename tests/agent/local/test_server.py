@@ -8,14 +8,6 @@ from reflectory import ReflectoryError
 from reflectory.models import resolve_model
 
 
-@pytest.fixture(autouse=True)
-def stop_servers(cache):
-    from reflectory.local.server import stop_all
-
-    yield
-    stop_all()
-
-
 def test_one_server_on_loopback_answers_only_to_its_key():
     model, again = resolve_model("local:owner/tiny"), resolve_model("local:owner/tiny")
     assert model.openai_api_base == again.openai_api_base

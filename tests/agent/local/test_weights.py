@@ -62,6 +62,14 @@ def test_conversion_keeps_the_weights_and_pairs_the_rotated_rows(prepare, weight
     assert np.allclose(converted["blk.0.attn_q.weight"][:4], original("q")[[0, 32, 1, 33]], atol=0.05)
 
 
+def test_a_file_that_the_first_release_converted_is_still_used(prepare, hub, cache):
+    (entry := cache / "models" / "SmolLM2-1.7B-Instruct-158eeeb22073").mkdir(parents=True)
+    (file := entry / "SmolLM2-1.7B-Instruct.gguf").write_bytes(b"GGUF")
+    (entry / "prepared.txt").write_text(str(file))
+    assert prepare("HuggingFaceTB/SmolLM2-1.7B-Instruct") == file
+    assert hub.downloads == []
+
+
 def test_a_gguf_file_is_used_where_it_is(prepare, tmp_path, cache):
     (file := tmp_path / "my model.gguf").write_bytes(b"GGUF")
     assert prepare(str(file)) == file
@@ -77,8 +85,9 @@ def test_of_a_gguf_repository_only_the_shards_of_one_quantization_are_downloaded
     assert prepare("owner/m-GGUF/m-Q8_0.gguf").name == "m-Q8_0.gguf"
 
 
-def test_another_family_is_refused_before_its_weights_are_downloaded(prepare, hub):
-    (hub.folder / "config.json").write_text('{"model_type": "gpt2"}')
+@pytest.mark.parametrize("architecture", ["gpt2", "smollm3"])  # The second is not SmolLM3 by its tokenizer.
+def test_another_family_is_refused_before_its_weights_are_downloaded(prepare, hub, architecture):
+    (hub.folder / "config.json").write_text(json.dumps({"model_type": architecture}))
     with pytest.raises(ReflectoryError, match=r"SmolLM2 family.*GGUF"):
         prepare("owner/other")
     assert "model.safetensors" not in hub.downloads
