@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
@@ -149,13 +149,33 @@ def stamp(moment: datetime) -> str:
     return (moment if moment.tzinfo else moment.astimezone()).isoformat(timespec="seconds")
 
 
-def read_time(value: object) -> datetime | None:
-    """An aware time, or None for what is no time. One without an offset is in the machine's zone."""
+def read_time(value: object, zone: tzinfo | None = None) -> datetime | None:
+    """An aware time, or None for what is no time. One without an offset is in `zone`, or else in the machine's."""
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip().upper())
-        if isinstance(value, datetime):
-            return value if value.tzinfo else value.astimezone()
-        return datetime.combine(value, time()).astimezone() if isinstance(value, date) else None
+        if not isinstance(value, date):
+            return None
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        return moment if moment.tzinfo else moment.replace(tzinfo=zone) if zone else moment.astimezone()
     except (ValueError, OverflowError):
         return None
+
+
+def part_of(doc: Doc, name: str) -> Doc:
+    """A field that should be an object, such as `usage`; empty if it is anything else."""
+    return part if isinstance(part := doc.get(name), dict) else {}
+
+
+def objects(value: Any) -> list[Doc]:
+    """The objects in a field that should be a list of them. People edit these files, so nothing is assumed."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def strings(value: Any) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+def amount(value: Any) -> float:
+    """A count, score or duration; 0 for anything else."""
+    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0

@@ -7,9 +7,9 @@ A change to an entry replaces its facts, which is how feedback and forgetting ta
 import hashlib
 import json
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from reflectory.ledger.entry import IMPORTED, Doc, encode
+from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, objects, part_of, strings
 from reflectory.ledger.terms import plain, terms
 
 MemoryKind: TypeAlias = Literal["example", "lesson"]
@@ -82,28 +82,12 @@ def owner_of(doc: Doc) -> tuple[str | None, str | None]:
 
 def feedback_of(doc: Doc) -> Doc:
     """What a person said about this run in this ledger."""
-    feedback = doc.get("feedback")
-    return feedback if isinstance(feedback, dict) and not doc.get(IMPORTED) else {}
+    return {} if doc.get(IMPORTED) else part_of(doc, "feedback")
 
 
 def is_withdrawn(doc: Doc) -> bool:
     """Whether the run was forgotten or called wrong."""
-    feedback = doc.get("feedback")
-    return bool(doc.get("forgotten")) or (isinstance(feedback, dict) and feedback.get("correct") is False)
-
-
-def records(value: Any) -> list[Doc]:
-    """The objects in a field that should be a list of them. People edit these files, so nothing is assumed."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def strings(value: Any) -> list[str]:
-    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
-
-
-def amount(value: Any) -> float:
-    """A count, score or duration; 0 for anything else."""
-    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
+    return bool(doc.get("forgotten")) or part_of(doc, "feedback").get("correct") is False
 
 
 def with_context(task: str, context: object) -> str:
@@ -150,7 +134,7 @@ def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:
     name, scope = owner_of(doc)
     tallies: list[tuple[int, str, Tally]] = []
     if not is_withdrawn(doc):
-        for attempt in records(doc.get("attempts")):
+        for attempt in objects(doc.get("attempts")):
             strategy = attempt.get("strategy")
             if isinstance(strategy, str):
                 tally = (1, int(attempt.get("success") is True), int(amount(attempt.get("tokens"))))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from reflectory.ledger.entry import stamp
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.learning.embedding import Embedder, Embeddings
 from reflectory.ledger.learning.learner import Learning, given
+from reflectory.ledger.learning.vectors import Embedder, Embeddings
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
 from reflectory.ledger.schedule.planning import Planning
 from reflectory.ledger.stats import Stats, summarize

@@ -1,6 +1,5 @@
 """From what a user typed to the store that it names."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
@@ -55,12 +54,3 @@ def require_existing(location: Location) -> None:
     path = path_of(location)
     if path is not None and not os.path.exists(path):
         raise LedgerError(f"There is no ledger at {path}. Check the path; a ledger is made by its first entry.")
-
-
-def refuse_foreign(path: Path, mark: bytes) -> None:
-    """An export may replace an earlier one, which has `mark` near its start, but not a file of the user's own."""
-    if os.path.isfile(path) and os.path.getsize(path):
-        with contextlib.suppress(OSError), path.open("rb") as file:
-            if mark in file.read(4096):
-                return
-        raise UsageError(f"{path} exists and is not an earlier export. It was left alone; give another file name.")

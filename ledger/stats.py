@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.ledger.entry import Doc
-from reflectory.ledger.index import amount, is_withdrawn, records, strings
+from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
+from reflectory.ledger.index import is_withdrawn
 
 
 class _Figures(BaseModel):
@@ -94,11 +95,11 @@ def summarize(docs: Iterable[Doc]) -> Stats:
             zones[str(doc.get("energy_zone") or "unknown")].add(count=1, match=doc["energy_match"])
         if doc.get("run_id") is None:
             continue
-        attempts = records(doc.get("attempts"))
+        attempts = objects(doc.get("attempts"))
         _add_run(runs, doc, attempts)
         outcomes[str(doc.get("outcome"))] += 1
         stop_reasons[str(doc.get("stop_reason"))] += 1
-        kinds = {str(issue.get("kind")) for issue in records(doc.get("issues"))}
+        kinds = {str(issue.get("kind")) for issue in objects(doc.get("issues"))}
         for attempt in attempts:
             kinds.update(strings(attempt.get("issues")))
             sums = strategies[str(attempt.get("strategy") or "first")]
@@ -111,7 +112,7 @@ def summarize(docs: Iterable[Doc]) -> Stats:
         withdrawn=int(runs["withdrawn"]),
         retried=int(runs["retried"]),
         success_rate=runs.ratio("succeeded", "tasks"),
-        first_try_rate=runs.ratio("first_try", "tasks"),
+        first_try_rate=runs.ratio("first", "tasks"),
         rescued_rate=runs.ratio("rescued", "tasks"),
         worsened_rate=runs.ratio("worsened", "tasks"),
         mean_gain=runs.ratio("gain", "gains"),
@@ -132,18 +133,24 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     )
 
 
+def ending_of(doc: Doc) -> Literal["withdrawn", "unsuccessful", "first", "rescued"]:
+    """How a run ended. A success came at the first try, or was rescued by a retry."""
+    if is_withdrawn(doc):
+        return "withdrawn"
+    if doc.get("outcome") != "success":
+        return "unsuccessful"
+    attempts = objects(doc.get("attempts"))
+    return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
+
+
 def _add_run(runs: _Sums, doc: Doc, attempts: list[Doc]) -> None:
-    succeeded, usage = doc.get("outcome") == "success", doc.get("usage")
-    tokens = amount(usage.get("total_tokens")) if isinstance(usage, dict) else 0
-    runs.add(tasks=1, succeeded=succeeded, attempts=len(attempts), tokens=tokens, seconds=amount(doc.get("seconds")))
-    if len(attempts) < 2:
-        runs.add(first_try=succeeded)
-        return
-    first, last = attempts[0], attempts[-1]
-    first_try = succeeded and first.get("success") is True
-    runs.add(retried=1, first_try=first_try, rescued=succeeded and not first_try)
-    runs.add(worsened=last.get("score") is not None and amount(last["score"]) < amount(first.get("score")))
-    runs.add_gain(first.get("score"), doc.get("score"))
+    tokens = amount(part_of(doc, "usage").get("total_tokens"))
+    runs.add(tasks=1, attempts=len(attempts), tokens=tokens, seconds=amount(doc.get("seconds")))
+    runs.add(succeeded=doc.get("outcome") == "success", **{ending_of(doc): 1})
+    if len(attempts) > 1:
+        first, last = attempts[0].get("score"), attempts[-1].get("score")
+        runs.add(retried=1, worsened=last is not None and amount(last) < amount(first))
+        runs.add_gain(first, doc.get("score"))
 
 
 def _strategy(sums: _Sums) -> StrategyStats:

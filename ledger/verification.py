@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from reflectory.ledger.entry import KINDS, Doc, Kind, has_known_status, kind_of, number_of, read_time
-from reflectory.ledger.index import strings
+from reflectory.ledger.entry import KINDS, Doc, Kind, has_known_status, kind_of, number_of, read_time, strings
 from reflectory.ledger.stores.base import Store, Transaction
 
 _MOST_WARNINGS = 200

@@ -15,7 +15,7 @@ def lessons(
     name: NameFilter = None, scope: ScopeFilter = None, ledger: LedgerOption = None, as_json: JsonOption = False
 ) -> None:
     """List the lessons, and how the runs that recalled them ended."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         found = book.lessons(**filters(name=name, scope=scope))
     if as_json:
         print_json(found)
@@ -45,7 +45,7 @@ def feedback(
     as_json: JsonOption = False,
 ) -> None:
     """Confirm or correct a run."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         entry = book.feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope or None)
     if as_json:
         print_json(entry)
@@ -62,7 +62,7 @@ def feedback(
 
 def forget(entry_id: RunId, scope: Scope = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
     """Erase a run's task, answers and lesson for good."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         entry = book.forget(entry_id, scope=scope or None)
     if as_json:
         print_json(entry)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from reflectory.ledger.location import require_existing
+
 if TYPE_CHECKING:
     from reflectory.ledger import Ledger
 
@@ -37,13 +39,9 @@ def ledger_location(given: str | None) -> str:
     return str(load_settings().ledger or DEFAULT_LEDGER)
 
 
-def open_ledger(given: str | None, *, must_exist: bool = False) -> "Ledger":
-    """Open the ledger that --ledger names; use it in a `with`.
-
-    A command that only reads passes `must_exist`, so that a mistyped path is not shown as an empty ledger.
-    """
+def open_ledger(given: str | None, *, must_exist: bool = True) -> "Ledger":
+    """Open the ledger that --ledger names; use it in a `with`. A mistyped path is not shown as an empty ledger."""
     from reflectory.ledger import Ledger
-    from reflectory.ledger.location import require_existing
 
     location = ledger_location(given)
     if must_exist and location != DEFAULT_LEDGER:

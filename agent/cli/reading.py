@@ -15,24 +15,14 @@ from reflectory.cli.options import (
     open_ledger,
 )
 from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
-from reflectory.ledger.entry import Entry, read_time
+from reflectory.ledger.entry import Entry, amount, objects, part_of, read_time
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.index import amount, records
 
 _OUTCOMES = ("success", "partial_success", "failure", "need_more_info")
 _LATEST = 20
-# In the heading, or of use only to programs. `--json` has them all.
-_NOT_LISTED = (
-    "id",
-    "title",
-    "run_id",
-    "dispatch_to",
-    "lessons_followed",
-    "recalled_lessons",
-    "attempts",
-    "usage",
-    "status",
-)
+_HEADING = ("id", "title")
+# Of a run: shown in a form of their own, or of use only to programs. `--json` has them all.
+_NOT_LISTED = ("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status")
 
 
 def log(
@@ -50,7 +40,7 @@ def log(
     if outcome not in (None, *_OUTCOMES):
         raise UsageError(f"{outcome!r} is not an outcome. Use one of: {', '.join(_OUTCOMES)}.")
     chosen = filters(name=name, scope=scope, outcome=outcome, since=since, until=until)
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         latest = list(book.entries(kind, newest_first=True, limit=limit + 1, **chosen)) if limit else []
         entries = reversed(latest[:limit]) if limit else book.entries(kind, **chosen)
         if as_json:
@@ -68,16 +58,16 @@ _HEADERS = ("ID", "WHEN", "RESULT", "SCORE", "ATTEMPTS", "TOKENS", "AGENT", "SCO
 
 
 def _row(entry: Entry) -> list[object]:
-    created, usage = read_time(entry.created_at), records([entry.get("usage")])
-    correct = next((each.get("correct") for each in records([entry.get("feedback")])), None)
+    created, fields = read_time(entry.created_at), entry.model_extra or {}
+    correct = part_of(fields, "feedback").get("correct")
     mark = " (confirmed)" if correct is True else " (wrong)" if correct is False else ""
     return [
         entry.id,
         created and f"{created:%Y-%m-%d %H:%M}",
         "forgotten" if entry.get("forgotten") else f"{entry.outcome or entry.status or ''}{mark}",
         _score(entry.score),
-        len(records(entry.get("attempts"))) or None,
-        usage[0].get("total_tokens") if usage else None,
+        len(objects(entry.get("attempts"))) or None,
+        part_of(fields, "usage").get("total_tokens"),
         one_line(entry.name, 20),
         one_line(entry.scope, 20),
         one_line(entry.task or entry.title, 60),
@@ -94,20 +84,21 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show one entry in full, with each attempt of a run."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         entry = book.get(entry_id)
     if as_json:
         print_json(entry)
         return
     say(f"{entry.id}  {one_line(entry.title, 200)}\n")
     is_run = entry.run_id is not None
-    fields = {key: value for key, value in entry.to_dict().items() if key not in _NOT_LISTED[: None if is_run else 2]}
+    left_out = _HEADING + _NOT_LISTED if is_run else _HEADING
+    fields = {key: value for key, value in entry.to_dict().items() if key not in left_out}
     if is_run:
-        fields["usage"] = next(map(_usage, records([entry.get("usage")])), None)
+        fields["usage"] = next(map(_usage, objects([entry.get("usage")])), None)
         if fields.get("updated_at") == fields.get("created_at"):
             fields.pop("updated_at", None)
     _print_fields(fields)
-    for attempt in records(entry.get("attempts")) if is_run else ():
+    for attempt in objects(entry.get("attempts")) if is_run else ():
         verdict = "passed" if attempt.get("success") else "failed"
         if score := _score(attempt.get("score")):
             verdict += f", score {score}"
@@ -132,7 +123,7 @@ def _print_fields(fields: dict[str, Any], indent: str = "") -> None:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         parts = [_text(item) for item in value]
-        short = sum(map(len, parts)) < 60 and not records(value)
+        short = sum(map(len, parts)) < 60 and not objects(value)
         return ", ".join(parts) if short else "\n".join("- " + part.replace("\n", "\n  ") for part in parts)
     if isinstance(value, dict):
         texts = {key: _text(item) for key, item in value.items() if item not in (None, "", [], {})}

@@ -1,8 +1,5 @@
 """`report`: the statistics and the runs as one HTML page."""
 
-import contextlib
-import os
-import uuid
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +8,7 @@ import typer
 from reflectory.cli.options import LedgerOption, NameFilter, ScopeFilter, SinceFilter, UntilFilter, filters, open_ledger
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.transfer.files import replacing
 
 MOST_RUNS = 20_000
 
@@ -35,20 +33,11 @@ def report(
         with path.open("rb") as file:
             if SIGNATURE.encode() not in file.read(500):
                 raise UsageError(f"{target} exists and is not a report. Name another file, or add --overwrite.")
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         page = report_html(book, runs=runs, filters=filters(name=name, scope=scope, since=since, until=until))
-    _write(page, path)
-    say(f"Wrote {target}.")
-
-
-def _write(page: str, path: Path) -> None:
-    """All or nothing, since a web server may be reading the last one."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.new")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(page, encoding="utf-8")
-        os.replace(draft, path)
+        with replacing(path) as draft:  # A web server may be reading the last one.
+            draft.write_text(page, encoding="utf-8")
     except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         raise ReflectoryError(f"{path} cannot be written: {error.strerror}. Name another place.") from None
+    say(f"Wrote {target}.")

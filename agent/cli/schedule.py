@@ -79,7 +79,7 @@ def schedule(
     as_json: JsonOption = False,
 ) -> None:
     """Book time for a goal, in the energy window that suits the work."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         blocks = book.schedule(goal_id, _value(_text(plan)), kind=kind, notes=notes, now=now, calendars=calendars)
         show_agenda(blocks, as_json, free_days=False)
 
@@ -96,7 +96,7 @@ def agenda(
     as_json: JsonOption = False,
 ) -> None:
     """Show the week, or export the schedule as a calendar."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         if str(ics) == "-":
             typer.echo(book.to_ics().encode(), nl=False)
             return
@@ -111,7 +111,7 @@ def start(
     entry_id: Id, scope: Scope = None, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False
 ) -> None:
     """Begin a schedule entry or task, and record when."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         show_entry(book.start(entry_id, scope=scope, now=now), as_json)
 
 
@@ -126,7 +126,7 @@ def done(
     as_json: JsonOption = False,
 ) -> None:
     """Complete a schedule entry or task, and write its reflection."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         completion = book.complete(
             entry_id, result=_value(result), next=_value(next_step), started=started, ended=ended, now=now
         )
@@ -144,7 +144,7 @@ def regoal(
     as_json: JsonOption = False,
 ) -> None:
     """Do what a reflection suggests: close its goal, continue it, or open a new one."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         show_entry(book.apply_regoal(entry_id, action=action, now=now), as_json)
 
 
@@ -159,25 +159,25 @@ def defer(
     as_json: JsonOption = False,
 ) -> None:
     """Move a schedule entry to a later free place, or give a goal or task a new due time."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         show_entry(book.defer(entry_id, _text(to) if to else None, now=now, calendars=calendars), as_json)
 
 
 def cancel(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
     """Cancel an entry. A goal takes its unfinished work with it."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         show_entry(book.cancel(entry_id, now=now), as_json)
 
 
 def reopen(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
     """Take up a canceled or deferred entry again."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         show_entry(book.reopen(entry_id, now=now), as_json)
 
 
 def dispatch(now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
     """Reflect on every done entry that has no reflection yet."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         completions = book.dispatch(now=now)
     if as_json:
         print_json(completions)

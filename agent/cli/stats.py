@@ -29,7 +29,7 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Success rates, what retries rescued, costs, and the strategies compared."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         figures = book.stats(**filters(name=name, scope=scope, since=since, until=until))
     if as_json:
         print_json(figures)

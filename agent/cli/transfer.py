@@ -8,7 +8,8 @@ import typer
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.entry import IMPORTED
-from reflectory.ledger.location import refuse_foreign
+from reflectory.ledger.location import require_existing
+from reflectory.ledger.transfer.files import refuse_foreign
 
 
 def _entries(count: int) -> str:
@@ -22,7 +23,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check the ledger's files, checksums and links."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         found = book.verify(fix=fix)
     if as_json:
         print_json(found)
@@ -43,7 +44,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write the ledger as JSON files, a spreadsheet or a calendar."""
-    with open_ledger(ledger, must_exist=True) as book:
+    with open_ledger(ledger) as book:
         if target.lower().endswith(".ics"):
             calendar = book.to_ics()
             write_calendar(Path(target).expanduser(), calendar, overwrite=overwrite)
@@ -72,10 +73,8 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Add another ledger's entries to this one, all or none."""
-    from reflectory.ledger.location import require_existing
-
     require_existing(source)  # Before the target is opened, which would create it.
-    with open_ledger(ledger) as book:
+    with open_ledger(ledger, must_exist=False) as book:
         count = book.load(source, trust=trust, renumber=renumber)
         doubted = (
             count and not trust and any(run.get(IMPORTED) for run in book.entries("reflection", newest_first=True))

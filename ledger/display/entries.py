@@ -5,8 +5,8 @@ from itertools import islice
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.markup import counted, figure, render
-from reflectory.ledger.entry import KINDS, Doc, kind_of, read_time
-from reflectory.ledger.index import feedback_of, is_withdrawn, records
+from reflectory.ledger.entry import KINDS, Doc, kind_of, objects, read_time
+from reflectory.ledger.index import feedback_of, is_withdrawn
 from reflectory.ledger.stores.memory import MemoryStore
 
 LATEST = 10
@@ -48,7 +48,7 @@ def state(doc: Doc) -> object:
 def _detail(doc: Doc) -> str:
     if kind_of(doc["id"]) == "schedule":
         return " · ".join(str(part) for part in (when(doc.get("start")), doc.get("duration")) if part)
-    if attempts := records(doc.get("attempts")):
+    if attempts := objects(doc.get("attempts")):
         feedback = feedback_of(doc)
         person = "corrected" if feedback.get("answer") else "confirmed" if feedback.get("correct") else ""
         score = "" if doc.get("score") is None else f"score {figure(doc['score'], '.2f')}"

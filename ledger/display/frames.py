@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from reflectory.ledger.entry import Doc, read_time
+from reflectory.ledger.entry import Doc, objects, part_of, read_time, strings
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.index import is_withdrawn, records, strings
+from reflectory.ledger.index import is_withdrawn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -68,20 +68,20 @@ def ledger_frame(docs: Iterable[Doc], rows: Rows) -> "DataFrame":
 
 
 def run_row(doc: Doc) -> Doc:
-    attempts, usage = records(doc.get("attempts")), doc.get("usage")
+    attempts = objects(doc.get("attempts"))
     return doc | {
         "entry": doc["id"],
         "ok": doc.get("outcome") == "success",
         "status": doc.get("outcome"),
         "attempts": len(attempts),
         "first_score": attempts[0].get("score") if attempts else None,
-        "tokens": usage.get("total_tokens") if isinstance(usage, dict) else None,
+        "tokens": part_of(doc, "usage").get("total_tokens"),
     }
 
 
 def _attempts(doc: Doc) -> Iterator[Doc]:
     run = {"entry": doc["id"], **{name: doc.get(name) for name in ("task", *_OF_AN_ENTRY)}}
-    for attempt in records(doc.get("attempts")):
+    for attempt in objects(doc.get("attempts")):
         yield attempt | run | {"ok": attempt.get("success"), "issues": strings(attempt.get("issues"))}
 
 

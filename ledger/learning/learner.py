@@ -1,35 +1,28 @@
 """What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
 
-import json
 from collections.abc import Callable, Mapping
-from datetime import UTC
 from types import EllipsisType
 from typing import Any, TypeVar
 
-from pydantic_core import to_jsonable_python
-
-from reflectory.ledger import redaction
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.entry import IMPORTED, Doc, Entry, encode, stamp
+from reflectory.ledger.entry import Doc, Entry, encode, stamp, strings
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
     CONTEXT,
-    PARDONED,
     MemoryKind,
     Tally,
-    amount,
     cards_of,
     feedback_of,
     is_withdrawn,
     lesson_key,
-    lesson_of,
     owner_of,
     space_of,
-    strings,
 )
-from reflectory.ledger.learning.embedding import Embedder
-from reflectory.ledger.learning.lessons import Lesson, collect, record_of
+from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
+from reflectory.ledger.learning.lessons import Lesson, collect, track_record
 from reflectory.ledger.learning.recall import Memory, recall
+from reflectory.ledger.learning.vectors import Embedder
+from reflectory.ledger.redaction import may_hold_secrets, scrub
 from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
 
@@ -63,8 +56,8 @@ class Learning(LedgerBase):
         _check_owner(name, scope)
         told = {"notes": summary, "task": task, **fields}
         text = encode(told)
-        if (redact and redaction.may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
-            told = redaction.scrub(told, secrets=redact)
+        if (redact and may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
+            told = scrub(told, secrets=redact)
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
@@ -154,27 +147,12 @@ class Learning(LedgerBase):
         suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
         `note` becomes a lesson.
         """
-        said = _said(correct, answer, note)
-        said = redaction.scrub(said, secrets=redact)
+        said = scrub(read_feedback(correct, answer, note), secrets=redact)
         with self.store.transaction() as tx:
             doc = _own_run(tx, entry_id, scope)
             if doc.get("forgotten"):
                 raise LedgerError(f"{doc['id']} was forgotten, so it has no task to learn from. Run the task again.")
-            was_withdrawn, now = is_withdrawn(doc), self.clock()
-            before = {card.kind: card.text for card in cards_of(doc)}
-            doc["feedback"] = _merge(doc, said) | {"at": now.astimezone(UTC).isoformat(timespec="microseconds")}
-            doc["updated_at"] = stamp(now)
-            doc.pop(IMPORTED, None)
-            if said.get("correct"):
-                doc.pop("suspended_by", None)
-            if (said.get("correct") or "note" in said) and (lesson := lesson_of(doc)):
-                _pardon(tx, doc, lesson, same=before.get("lesson") == lesson)
-            tx.put(doc)
-            after = {card.kind: card.text for card in cards_of(doc)}
-            if is_withdrawn(doc) and (not was_withdrawn or not before.items() <= after.items()):
-                _spread(tx, doc["id"], suspend=True)
-            elif was_withdrawn and not is_withdrawn(doc):
-                _spread(tx, doc["id"], suspend=False)
+            take_feedback(tx, doc, said, self.clock())
         return Entry.model_validate(doc)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
@@ -187,7 +165,7 @@ class Learning(LedgerBase):
             stub = {key: doc[key] for key in _KEPT_WHEN_FORGOTTEN if key in doc}
             stub.update(title="Forgotten", notes=None, forgotten=True, updated_at=stamp(self.clock()))
             tx.put(stub)
-            _spread(tx, doc["id"], suspend=True)
+            spread(tx, doc["id"], suspend=True)
         self.store.purge()
         return Entry.model_validate(stub)
 
@@ -249,7 +227,7 @@ def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
         if not cards:
             causes += [source["id"]] if is_withdrawn(source) else strings(source.get("suspended_by"))
         for card in (card for card in cards if card.kind == "lesson" and card.id in shown):
-            if not record_of(tx, *owner_of(doc), card.text).retires(by_person=bool(card.rank)):
+            if not track_record(tx, *owner_of(doc), card.text).retires(by_person=bool(card.rank)):
                 followed.append(lesson_key(card.text))
     if followed:
         doc["lessons_followed"] = list(dict.fromkeys(followed))
@@ -265,65 +243,3 @@ def _own_run(tx: Transaction, entry_id: str, scope: str | None) -> Doc:
     if not isinstance(doc.get("run_id"), str):
         raise UsageError(f"{doc['id']} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")
     return doc
-
-
-def _said(correct: object, answer: object, note: object) -> Doc:
-    """A person's feedback, checked."""
-    if correct not in (True, False, None):
-        raise UsageError(f"correct is {correct!r}. Give True or False.")
-    if answer is not None and not isinstance(answer, str):
-        try:
-            answer = json.dumps(to_jsonable_python(answer), ensure_ascii=False)
-        except ValueError:
-            raise UsageError(f"answer is a {type(answer).__name__}. Give text, JSON or a pydantic object.") from None
-    for option, value in (("answer", answer), ("note", note)):
-        if value is not None and not (isinstance(value, str) and value.strip()):
-            raise UsageError(f"{option} is {value!r}. Give some text, or leave it out.")
-    verdict = bool(correct) if correct is not None or answer is not None else None
-    said = {"correct": verdict, "answer": answer, "note": note}
-    if not (said := {key: value for key, value in said.items() if value is not None}):
-        raise UsageError("This feedback says nothing. Say whether the answer was correct, or give an answer or a note.")
-    return said
-
-
-def _merge(doc: Doc, said: Doc) -> Doc:
-    """Calling a run wrong starts afresh. Confirming or correcting it keeps the note, and a note keeps the rest."""
-    earlier = feedback_of({**doc, IMPORTED: False})
-    if "correct" not in said:
-        if doc.get(IMPORTED):
-            raise UsageError(f"{doc['id']} was imported. Say whether it is correct, together with the note.")
-        return earlier | said
-    if not said["correct"] and ("answer" not in said or doc.get(IMPORTED)):
-        return said
-    if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
-        return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.
-    if "answer" not in said and not str(doc.get("output") or "").strip():
-        raise UsageError(f"{doc['id']} has no answer to confirm. Give the right one as the answer.")
-    return {key: value for key, value in earlier.items() if key != "answer"} | said
-
-
-def _pardon(tx: Transaction, doc: Doc, lesson: str, *, same: bool) -> None:
-    """A person who repeats or confirms a retired lesson brings it back."""
-    record, feedback = record_of(tx, *owner_of(doc), lesson), doc["feedback"]
-    own = int(amount(feedback.pop(PARDONED, 0))) if same else 0
-    feedback.pop(PARDONED, None)
-    if record.retires(by_person=False):
-        own += record.failures - record.pardoned
-    if own:
-        feedback[PARDONED] = own
-
-
-def _spread(tx: Transaction, cause: str, *, suspend: bool) -> None:
-    """Suspend, or release, the runs that drew on `cause` at any remove. A person's verdict on one ends the chain."""
-    waiting, seen = [cause], {cause}
-    while waiting:
-        source = waiting.pop()
-        for doc in filter(None, map(tx.get, [other for other in tx.linking_ids(source) if other not in seen])):
-            if source not in strings(doc.get("recalled")) or feedback_of(doc).get("correct") is not None:
-                continue
-            seen.add(doc["id"])
-            waiting.append(doc["id"])
-            causes = [other for other in strings(doc.pop("suspended_by", None)) if other != cause]
-            if suspend or causes:
-                doc["suspended_by"] = [*causes, cause] if suspend else causes
-            tx.put(doc)

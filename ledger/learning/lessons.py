@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.ledger.entry import IMPORTED, Doc
-from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, feedback_of, lesson_key, lesson_of, owner_of, space_of
+from reflectory.ledger.entry import IMPORTED, Doc, part_of
+from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, lesson_key, lesson_of, owner_of, space_of
 from reflectory.ledger.stores.base import Store, Transaction
 
 FAILURES_TO_RETIRE = 3
@@ -30,7 +30,7 @@ class Lesson(BaseModel):
     failures: int
 
 
-class Record(NamedTuple):
+class TrackRecord(NamedTuple):
     successes: int
     failures: int
     pardoned: int
@@ -41,10 +41,10 @@ class Record(NamedTuple):
         return held >= (FAILURES_TO_RETIRE_A_NOTE if by_person else FAILURES_TO_RETIRE) and held > 2 * self.successes
 
 
-def record_of(tx: Transaction, name: str | None, scope: str | None, text: str) -> Record:
+def track_record(tx: Transaction, name: str | None, scope: str | None, text: str) -> TrackRecord:
     tallies = tx.tallies(space_of(name, scope, lesson_key(text)))
     tries, wins, _ = tallies.get(FOLLOWED, (0, 0, 0))
-    return Record(wins, tries - wins, tallies.get(PARDONED, (0, 0, 0))[0])
+    return TrackRecord(wins, tries - wins, tallies.get(PARDONED, (0, 0, 0))[0])
 
 
 def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
@@ -56,13 +56,13 @@ def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
         if text and (offered or doc.get(IMPORTED) or doc.get("suspended_by")):
             state = "active" if offered else "unconfirmed" if doc.get(IMPORTED) else "suspended"
             teacher = {"id": doc["id"], "text": text, "task": str(doc.get("task")), "state": state}
-            teacher["source"] = "person" if feedback_of({**doc, IMPORTED: False}).get("note") else "check"
+            teacher["source"] = "person" if part_of(doc, "feedback").get("note") else "check"
             groups.setdefault((*owner_of(doc), lesson_key(text)), []).append(teacher)
     lessons = []
     with store.read() as tx:
         for (name, scope, _), teachers in groups.items():
             first = min(teachers, key=lambda each: (each["state"] != "active", each["source"] != "person"))
-            record = record_of(tx, name, scope, first["text"])
+            record = track_record(tx, name, scope, first["text"])
             if first["state"] == "active" and record.retires(by_person=first["source"] == "person"):
                 first["state"] = "retired"
             ids = tuple(teacher["id"] for teacher in teachers)

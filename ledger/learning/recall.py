@@ -4,9 +4,9 @@ import warnings
 from dataclasses import dataclass
 
 from reflectory.ledger.index import TOTAL, Card, MemoryKind, lesson_key, space_of, with_context
-from reflectory.ledger.learning.embedding import NEWEST, Embedder
-from reflectory.ledger.learning.lessons import record_of
+from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.learning.ranking import Match, nearest
+from reflectory.ledger.learning.vectors import NEWEST, Embedder
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.text import estimate
@@ -78,7 +78,7 @@ def _live_lessons(
             break
         if card.kind != "lesson" or (key := lesson_key(card.text)) in live:
             continue
-        if not record_of(tx, *owner, card.text).retires(by_person=bool(card.rank)):
+        if not track_record(tx, *owner, card.text).retires(by_person=bool(card.rank)):
             live[key] = match
     return list(live.values())
 

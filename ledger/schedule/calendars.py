@@ -13,7 +13,7 @@ from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.slots import block_of, time_of
 from reflectory.ledger.schedule.status import title_of
-from reflectory.ledger.schedule.times.notation import read_time
+from reflectory.ledger.schedule.times.notation import read_instant
 from reflectory.ledger.schedule.times.spans import Span
 from reflectory.ledger.schedule.times.timezones import read_zone
 from reflectory.ledger.text import decoded
@@ -152,7 +152,7 @@ def _busy(calendar: Any, period: Span, zone: tzinfo, ignore: Collection[str], so
     for event in recurring_ical_events.of(calendar).between(period.start - margin, period.end + margin):
         marks = {str(event.get(field)).upper() for field in ("TRANSP", "STATUS", "X-MICROSOFT-CDO-BUSYSTATUS")}
         if not marks & {"TRANSPARENT", "CANCELLED", "FREE"} and str(event.get("UID")) not in ignore:
-            start, end = (read_time(event[field].dt, zone, name=field) for field in ("DTSTART", "DTEND"))
+            start, end = (read_instant(event[field].dt, zone, name=field) for field in ("DTSTART", "DTEND"))
             yield Span(start, end, f"{str(event.get('SUMMARY', 'an event'))[:60]!r} in {source}")
     for report in calendar.walk("VFREEBUSY"):
         periods = report.get("FREEBUSY", [])

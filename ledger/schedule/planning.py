@@ -21,11 +21,12 @@ from reflectory.ledger.schedule.owner import current_profile, ensure_profile, st
 from reflectory.ledger.schedule.profile import Profile, read_profile, refuse_slips
 from reflectory.ledger.schedule.reflecting import Completion, finish, reflect, reflection_of, reflections_on
 from reflectory.ledger.schedule.regoal import Regoal
-from reflectory.ledger.schedule.slots import block_of, time_of
+from reflectory.ledger.schedule.slots import booked, time_of
 from reflectory.ledger.schedule.status import (
     FINISHED,
     WORK,
     advance,
+    all_work,
     check_scope,
     create,
     find,
@@ -36,7 +37,7 @@ from reflectory.ledger.schedule.status import (
     work_of,
 )
 from reflectory.ledger.schedule.times.dates import read_period
-from reflectory.ledger.schedule.times.notation import read_past_time, read_time, write_time
+from reflectory.ledger.schedule.times.notation import read_instant, read_past_instant, write_time
 from reflectory.ledger.schedule.times.spans import DAY, around
 from reflectory.ledger.schedule.times.wording import as_text, simplified
 
@@ -148,7 +149,7 @@ class Planning(LedgerBase):
             latest = change.now
             for field, name, value in (("actual_end", "ended", ended), ("actual_start", "started", started)):
                 if value is not None:
-                    latest = read_past_time(value, zone, name=name, latest=latest)
+                    latest = read_past_instant(value, zone, name=name, latest=latest)
                     source[field] = write_time(latest, zone)
             if started or ended:
                 source.setdefault("actual_end", change.stamp)
@@ -162,7 +163,7 @@ class Planning(LedgerBase):
         """Reflect on every done schedule entry and task that has no R-entry, such as one ticked off in an editor."""
         with self._change(now) as change:
             tx, profile = change.tx, _own_profile(change)
-            done = [doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc.get("status") == "done"]
+            done = [doc for doc in all_work(tx) if doc.get("status") == "done"]
             left = cache(partial(regoal.unfinished, tx))  # Reflecting finishes nothing, so once a goal is enough.
             return [reflect(tx, doc, profile, change.stamp, {}, left) for doc in done if not reflection_of(tx, doc)]
 
@@ -235,15 +236,9 @@ class Planning(LedgerBase):
                 simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today
             )
             opens, closes = around(days[0], (0, DAY), zone).start, around(days[-1], (0, DAY), zone).end
-            docs = [
-                doc
-                for doc in (*change.tx.scan("schedule"), *change.tx.scan("task"))
-                if doc.get("status") != "canceled"
-                and (span := block_of(doc, zone))
-                and span.start < closes
-                and max(span.end, span.start + timedelta(seconds=1)) > opens
-            ]
-            return Agenda(docs, change.profile, days)
+            spans = (span for span in booked(change.tx, zone) if span.start < closes)
+            ids = (span.label for span in spans if max(span.end, span.start + timedelta(seconds=1)) > opens)
+            return Agenda(map(change.tx.require, ids), change.profile, days)
 
     def to_ics(self) -> str:
         """The whole schedule as iCalendar text. Its ids are stable, so importing it again updates the events."""
@@ -273,7 +268,7 @@ class Planning(LedgerBase):
         parsed = Calendars(calendars)  # Before the lock is taken: a large file takes seconds.
         with self.store.transaction(write=write) as tx:
             profile = read_profile(ensure_profile(self.store, tx)) if needs_profile else current_profile(self.store, tx)
-            yield Booking(tx, profile, read_time(now or self.clock(), profile.timezone, name="now"), parsed)
+            yield Booking(tx, profile, read_instant(now or self.clock(), profile.timezone, name="now"), parsed)
 
 
 def _own_profile(change: Booking) -> Profile | None:

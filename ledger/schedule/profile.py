@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta, tzinfo
+from datetime import UTC, timedelta, tzinfo
 from typing import Any, TypeVar
 
 from reflectory.ledger.errors import LedgerError, UsageError
@@ -113,7 +113,7 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
     block = _read(entry, "work_style", "preferred_block_length", _block, "90-120min")
     rest = _read(entry, "work_style", "break_between_blocks", _lengths, "10-15min")
     return Profile(
-        timezone=named or machine_zone(),
+        timezone=named or read_zone(machine_zone_name()) or UTC,
         zones=dict(sorted(zones.items(), key=lambda item: item[1])),
         breaks={name: hours for name, _, hours in breaks},
         workday=(start, min(ends)),
@@ -135,12 +135,6 @@ def refuse_slips(entry: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     for key, path in new:
         if path not in paths.values() and (near := difflib.get_close_matches(str(key), paths, 1, 0.85)):
             raise UsageError(f"The profile has no setting {path}. Did you mean {paths[near[0]]}?")
-
-
-def machine_zone() -> tzinfo:
-    zone = read_zone(machine_zone_name())
-    assert zone is not None
-    return zone
 
 
 def _unreadable(entry: Mapping[str, Any], key: str, value: object, example: str) -> LedgerError:

@@ -33,13 +33,9 @@ def in_words(value: object) -> str:
         for key in ("title", "action", "summary", "goal", "text"):
             if isinstance(value.get(key), str) and value[key].strip():
                 return str(value[key]).strip()
-    return (
-        value.strip()
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-        if value or value == 0
-        else ""
-    )
+    if isinstance(value, str):
+        return value.strip()
+    return json.dumps(value, ensure_ascii=False) if value or value == 0 else ""
 
 
 def suggest(tx: Transaction, reflection: Doc, left_of: Callable[[str], str] | None = None) -> Regoal | None:

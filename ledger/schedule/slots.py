@@ -7,8 +7,8 @@ from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.schedule.kinds import zone_for
 from reflectory.ledger.schedule.profile import Profile
-from reflectory.ledger.schedule.status import FINISHED
-from reflectory.ledger.schedule.times.notation import plain, read_duration, read_time, write_duration, write_time
+from reflectory.ledger.schedule.status import FINISHED, all_work
+from reflectory.ledger.schedule.times.notation import plain, read_duration, read_instant, write_duration, write_time
 from reflectory.ledger.schedule.times.spans import DAY, MINUTE, Span
 from reflectory.ledger.stores.base import Transaction
 
@@ -18,7 +18,7 @@ _TAG = re.compile(r"\[energy_zone: *([^\]]{1,40})\]", re.IGNORECASE)
 def time_of(doc: Doc, field: str, zone: tzinfo) -> datetime | None:
     """A time field. One that cannot be read is an error while the entry is unfinished, and absent after that."""
     try:
-        return read_time(doc[field], zone, name=f"The {field} of {doc['id']}") if doc.get(field) else None
+        return read_instant(doc[field], zone, name=f"The {field} of {doc['id']}") if doc.get(field) else None
     except UsageError as error:
         if doc.get("status") in FINISHED:
             return None
@@ -51,7 +51,8 @@ def block_of(doc: Doc, zone: tzinfo) -> Span | None:
 
 
 def booked(tx: Transaction, zone: tzinfo, *, without: str | None = None) -> list[Span]:
-    docs = (doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc["id"] != without)
+    """The time that each schedule entry and task books, labelled with its id."""
+    docs = (doc for doc in all_work(tx) if doc["id"] != without)
     return [span for doc in docs if doc.get("status") != "canceled" and (span := block_of(doc, zone))]
 
 

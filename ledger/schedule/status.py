@@ -10,7 +10,7 @@ REFLECTOR = "reflection.manager"
 GOAL_MANAGER = "goal.manager"
 
 FINISHED = ("done", "canceled")
-WORK = ("schedule", "task")
+WORK: tuple[Kind, ...] = ("schedule", "task")
 _FORWARD = ("open", "scheduled", "in_progress")
 _NAMES = {"goal": "a goal (G-)", "schedule": "a schedule entry (S-)", "task": "a task (T-)"}
 
@@ -42,9 +42,13 @@ def goal_of(tx: Transaction, doc: Doc) -> Doc | None:
     return tx.get(doc["goal_id"]) if isinstance(doc.get("goal_id"), str) else None
 
 
+def all_work(tx: Transaction) -> list[Doc]:
+    return [doc for kind in WORK for doc in tx.scan(kind)]
+
+
 def work_of(tx: Transaction, goal_id: str) -> list[Doc]:
     """A goal's schedule entries, tasks and sub-goals."""
-    work = [doc for doc in (*tx.scan("schedule"), *tx.scan("task")) if doc.get("goal_id") == goal_id]
+    work = [doc for doc in all_work(tx) if doc.get("goal_id") == goal_id]
     return work + [doc for doc in tx.scan("goal") if doc.get("parent_goal") == goal_id != doc["id"]]
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reflectory.ledger.entry import IMPORTED, Doc, Kind, format_id
+from reflectory.ledger.entry import IMPORTED, Doc, Kind, format_id, objects, strings
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import records, strings
 from reflectory.ledger.text import decoded
 
 SCHEMA = "StructureDNA-v1.0"
@@ -181,7 +180,7 @@ def render_manifest(old: Doc | None, listings: Mapping[Kind, Listing], *, now: s
     manifest: Doc = {"registry": "Reflectory", "schema": SCHEMA, **(old or {}), "last_sync": now}
     rows = manifest["ledgers"] = list(manifest.get("ledgers") or [])
     for kind, listing in listings.items():
-        row = next((row for row in records(rows) if row.get("module") == kind), None)
+        row = next((row for row in objects(rows) if row.get("module") == kind), None)
         if row is None:
             row = {"module": kind, "path": f"/ledger/{kind}.json", "schema": SCHEMA, "version": listing.version}
             rows.append(row)

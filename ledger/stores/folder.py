@@ -13,9 +13,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reflectory.ledger.entry import KINDS, Doc, Kind, encode, kind_of, number_of, stamp, system_clock
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, kind_of, number_of, objects, stamp, system_clock
 from reflectory.ledger.errors import LedgerError
-from reflectory.ledger.index import facts_of, records
+from reflectory.ledger.index import facts_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.table import Row, Table
@@ -176,7 +176,7 @@ class FolderStore(Store):
         stale = [f"{kind}.json" for kind, listing in listings.items() if listing.stale]
         missing = []
         if manifest is not None:
-            stated = {str(row.get("module")): row.get("checksum") for row in records(manifest.get("ledgers"))}
+            stated = {str(row.get("module")): row.get("checksum") for row in objects(manifest.get("ledgers"))}
             missing = [f"{kind}.json" for kind in KINDS if dna.is_checksum(stated.get(kind)) and kind not in listings]
             behind = any(stated.get(kind) not in (None, listing.checksum) for kind, listing in listings.items())
             if behind or dna.listing_of(manifest, manifest=True).stale:

@@ -13,9 +13,9 @@ from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.entries import about, place, state, when
 from reflectory.ledger.display.frames import run_row
 from reflectory.ledger.display.markup import asset, render
-from reflectory.ledger.entry import Doc, read_time
-from reflectory.ledger.index import feedback_of, is_withdrawn, lesson_of, records, strings
-from reflectory.ledger.stats import summarize
+from reflectory.ledger.entry import Doc, objects, read_time, strings
+from reflectory.ledger.index import feedback_of, is_withdrawn, lesson_of
+from reflectory.ledger.stats import ending_of, summarize
 
 SIGNATURE = '<meta name="generator" content="Reflectory">'
 _MOST_COLUMNS, _MOST_ATTEMPTS = 60, 10
@@ -41,7 +41,7 @@ def report_html(ledger: LedgerBase, *, runs: int, filters: Mapping[str, Any]) ->
             if doc.get("run_id") is not None:
                 latest.append(doc)
                 if not is_withdrawn(doc) and (time := read_time(doc.get("created_at"))):
-                    days[time.date()][_ending(doc)] += 1
+                    days[time.date()][ending_of(doc)] += 1
             yield doc
 
     stats = summarize(noted())
@@ -60,15 +60,6 @@ def report_html(ledger: LedgerBase, *, runs: int, filters: Mapping[str, Any]) ->
     )
 
 
-def _ending(doc: Doc) -> str:
-    if is_withdrawn(doc):
-        return "withdrawn"
-    if doc.get("outcome") != "success":
-        return "unsuccessful"
-    attempts = records(doc.get("attempts"))
-    return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
-
-
 def _history(days: Mapping[date, Counter[str]]) -> tuple[str, list[tuple[date, Counter[str]]]]:
     """Endings by the shortest period that fits the chart. Periods without runs keep their place."""
     if len(days) < 2:
@@ -83,15 +74,15 @@ def _history(days: Mapping[date, Counter[str]]) -> tuple[str, list[tuple[date, C
 
 
 def _listed(doc: Doc) -> Doc:
-    row, attempts = run_row(doc), records(doc.get("attempts"))
+    row, attempts = run_row(doc), objects(doc.get("attempts"))
     shown = attempts if len(attempts) <= _MOST_ATTEMPTS else [attempts[0], *attempts[1 - _MOST_ATTEMPTS :]]
     return {name: row.get(name) for name in _FIELDS} | {
         "task": about(doc),
         "when": when(doc.get("created_at")),
         "state": str(state(doc) or "unknown"),
-        "ending": _ending(doc),
+        "ending": ending_of(doc),
         "tries": [{name: attempt.get(name) for name in _ATTEMPT_FIELDS} for attempt in shown],
-        "issues": [issue.get("message") for issue in records(doc.get("issues")) if issue.get("kind") != "failed_check"],
+        "issues": [issue.get("message") for issue in objects(doc.get("issues")) if issue.get("kind") != "failed_check"],
         "correction": feedback_of(doc).get("answer"),
         "lesson": lesson_of(doc),
         "recalled": strings(doc.get("recalled")),

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
+from reflectory.ledger.entry import read_time
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.times.spans import DAY, Hours, Span, readings
 
@@ -80,24 +81,18 @@ def write_span(span: Span, zone: tzinfo) -> str:
     return f"{span.start.astimezone(zone):%a %Y-%m-%d %H:%M}-{span.end.astimezone(zone):%H:%M}"
 
 
-def read_time(value: object, zone: tzinfo, *, name: str) -> datetime:
+def read_instant(value: object, zone: tzinfo, *, name: str) -> datetime:
     """An instant in UTC from a datetime or ISO 8601 text. Without an offset it is a time in `zone`."""
-    try:
-        if isinstance(value, str):
-            value = datetime.fromisoformat(value.strip().upper())
-        if isinstance(value, date) and value.year in _YEARS:
-            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-    except (ValueError, OverflowError):
-        pass
+    if (moment := read_time(value, zone)) and moment.year in _YEARS:
+        return moment.astimezone(UTC)
     raise UsageError(f"{name} is {value!r:.80}, which is not a time. Write it like 2025-11-03T19:00:00-05:00.")
 
 
-def read_past_time(value: object, zone: tzinfo, *, name: str, latest: datetime) -> datetime:
-    """As `read_time`; a time of day alone, such as `19:10` or `7pm`, is the last such time up to `latest`."""
+def read_past_instant(value: object, zone: tzinfo, *, name: str, latest: datetime) -> datetime:
+    """As `read_instant`; a time of day alone, such as `19:10` or `7pm`, is the last such time up to `latest`."""
     minute = read_clock(value) if isinstance(value, str) and not value.strip().isdigit() else None
     if minute is None:
-        return read_time(value, zone, name=name)
+        return read_instant(value, zone, name=name)
     today = latest.astimezone(zone).date()
     moments = (readings(today - timedelta(days=back), minute, zone)[0] for back in (0, 1, 2))
     return next(moment for moment in moments if moment <= latest)

@@ -6,7 +6,14 @@ from datetime import date, datetime, timedelta, tzinfo
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.times.dates import DAYS, WEEKDAY, WEEKDAYS, read_days
-from reflectory.ledger.schedule.times.notation import CLOCK, DURATION, read_clock, read_duration, read_hours, read_time
+from reflectory.ledger.schedule.times.notation import (
+    CLOCK,
+    DURATION,
+    read_clock,
+    read_duration,
+    read_hours,
+    read_instant,
+)
 from reflectory.ledger.schedule.times.spans import DAY, MINUTE, Hours, days_between, readings
 from reflectory.ledger.schedule.times.wording import simplified
 
@@ -69,8 +76,8 @@ def read_plan(text: str, now: datetime, zone: tzinfo, *, minutes: int | None = N
         raise words.refuse(f"has {odd[0]!r}, which can be read in two ways", "Write a date like 2025-11-07")
     end = words.take(rf"\b(?:by|until|before|to) ({_INSTANT})")
     begin = words.take(_INSTANT)
-    deadline = read_time(end[1], zone, name="The plan's end") if end else None
-    start = read_time(begin[0], zone, name="The plan's start") if begin else None
+    deadline = read_instant(end[1], zone, name="The plan's end") if end else None
+    start = read_instant(begin[0], zone, name="The plan's start") if begin else None
     if words.take(r"\b(?:(?:starting|from|right) )?now\b"):
         start = start or now.replace(second=0, microsecond=0)
     length, sessions, total = _amount(words)
