@@ -39,6 +39,12 @@ class _Part(JobNode):
         if self._setup.on_give_up == "raise":  # A run that would have paused has failed.
             self._setup = dataclasses.replace(self._setup, has_checkpointer=False)
 
+    def job(self, state: Any, config: RunnableConfig) -> Job[Update]:
+        return self._job(WorkflowState.model_validate(state), config)
+
+    def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        raise NotImplementedError
+
     def _opened(self, state: WorkflowState, config: RunnableConfig) -> Update:
         """What makes the state a run's own: all of it afresh after a run that has ended, and an id."""
         if state.request.run_id and not has_stopped(state):
@@ -58,7 +64,7 @@ class _Part(JobNode):
 class PlannerNode(_Part):
     """Recalls at the start of a run, and makes or changes the plan."""
 
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+    def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         opened = self._opened(state, config)
         return self._walk(state, config, opened, "recall" if opened else "plan", "execute")
 
@@ -66,7 +72,7 @@ class PlannerNode(_Part):
 class ExecutorNode(_Part):
     """Runs the plan and writes the answer into `execution`. It plans first where no `PlannerNode` has."""
 
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+    def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         opened = self._opened(state, config)
         plans = state.stage == "decide" and routing.after_decide(state) == "plan"
         return self._walk(state, config, opened, "recall" if opened else "plan" if plans else "execute", "evaluate")
@@ -78,7 +84,7 @@ class ReflectionNode(_Part):
     Your own worker node returns `{"execution": Execution(output=...)}`, and reads `state.feedback` on a retry.
     """
 
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+    def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         opened = self._opened(state, config)
         opened.pop("execution", None)
         return self._walk(state, config, opened, "evaluate", "plan", "execute", "record")
@@ -87,7 +93,7 @@ class ReflectionNode(_Part):
 class RecordNode(_Part):
     """Writes the R-entry of a run that has stopped, and puts its id in `entry_id`."""
 
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+    def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         if not has_stopped(state):
             raise UsageError('RecordNode needs a run that has stopped. Put it after the "done" branch of route.')
         update, _ = yield from finish(self._setup, state, config, Live())

@@ -1,7 +1,7 @@
 """The nodes on their edges: as a LangGraph graph, or walked by a way in that has a graph of its own."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
@@ -35,11 +35,19 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
 
 
+class Unstored(TypedDict):
+    """The state of a run that nothing stores. LangGraph does work for each key at each step, so it is one key."""
+
+    run: WorkflowState
+
+
 def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options: Any) -> Graph:
     """`job` runs the node that it is named."""
     builder.add_edge(START, "recall")
     for name, targets in routing.EDGES.items():
-        builder.add_node(name, _Node(name, job), destinations=targets if targets[1:] else None)
+        builder.add_node(
+            name, _Node(name, job, builder.state_schema is Unstored), destinations=targets if targets[1:] else None
+        )
         if not targets[1:]:
             builder.add_edge(name, targets[0])
     return builder.compile(**options)
@@ -63,11 +71,13 @@ def most_steps(limits: Limits) -> int:
 
 
 class _Node(JobNode):
-    def __init__(self, name: str, job: StageJob) -> None:
-        self.name, self._stage, self._job = name, name, job
+    def __init__(self, name: str, job: StageJob, unstored: bool) -> None:
+        self.name, self._stage, self._job, self._unstored = name, name, job, unstored
 
-    def job(self, state: WorkflowState, config: RunnableConfig) -> Job[Any]:
+    def job(self, given: Any, config: RunnableConfig) -> Job[Any]:
+        state = given["run"] if self._unstored else given
         update = yield from self._job(self._stage, state, config)
-        if not routing.EDGES[self._stage][1:]:
-            return update
-        return Command(update=update, goto=routing.after(self._stage, state.model_copy(update=update)))
+        state = state.model_copy(update=update)
+        update = {"run": state} if self._unstored else update
+        forks = len(routing.EDGES[self._stage]) > 1
+        return Command(update=update, goto=routing.after(self._stage, state)) if forks else update

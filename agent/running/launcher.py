@@ -27,7 +27,7 @@ from reflectory.options.arguments import as_label
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.ending import delivered, result_of, unfinished
-from reflectory.running.graph import Graph, compiled, most_steps
+from reflectory.running.graph import Graph, Unstored, compiled, most_steps
 from reflectory.running.pauses import pausing_stage
 
 LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
@@ -45,15 +45,17 @@ class Launcher:
 
     @functools.cached_property
     def graph(self) -> Graph:
-        setup = self.setup
-
-        def job(name: str, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
-            return pausing_stage(setup, name, state, config, config["configurable"][LIVE][1])
-
         # Called inside a parent's node, a run writes to the parent's checkpointer only if it may pause or act.
-        acts = setup.tools or not all(worker.model for worker in setup.workers)
-        saver = self.saver or (None if acts or setup.on_give_up == "ask" else False)
-        return compiled(StateGraph(WorkflowState), job, checkpointer=saver, name=setup.name)
+        acts = self.setup.tools or not all(worker.model for worker in self.setup.workers)
+        saver = self.saver or (None if acts or self.setup.on_give_up == "ask" else False)
+        return compiled(StateGraph(WorkflowState), self._stage, checkpointer=saver, name=self.setup.name)
+
+    @functools.cached_property
+    def _unstored(self) -> Graph:
+        return compiled(StateGraph(Unstored), self._stage, checkpointer=False, name=self.setup.name)
+
+    def _stage(self, name: str, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
+        return pausing_stage(self.setup, name, state, config, config["configurable"][LIVE][1])
 
     def run(self, task: Any, options: Mapping[str, Any], **request: Any) -> Job[Result[Any]]:
         return self.start(*self.prepare(task, options, **request), options.get("config"))
@@ -63,7 +65,7 @@ class Launcher:
         around = intake.surroundings(options.get("config"))
         if options.get("scope") is None:
             request["scope"] = scope = intake.scope_in(around)
-            request["recall"] = scope is not None or not any(map(node_of, (around, ensure_config())))
+            request["recall"] = scope is not None or not _is_nested(options.get("config"))
         if self.saver and options.get("thread_id") is None and not saver_in(around):
             named = None if node_of(around) else around["configurable"].get("thread_id")
             request["thread_id"] = uuid.uuid4().hex if named is None else str(named)
@@ -74,7 +76,11 @@ class Launcher:
     def start(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> Job[Result[Any]]:
         with self._holding(state.request.thread_id):
             yield from self._admit(state)
-            return (yield from self._go(self.graph, dict(state), state, self._config(state, live, given)))
+            config = self._config(state, live, given)
+            if self.saver or _is_nested(given):
+                return (yield from self._go(self.graph, dict(state), state, config))
+            ended = yield _invocation(self._unstored, {"run": state}, config, version="v2")
+            return delivered(self.setup, (yield from self._result(ended.value["run"], ended.interrupts)))
 
     def refuse_now(self, state: WorkflowState, *, awaited: bool) -> None:
         """Raise what `start` would. A server that streams a run has sent its headers by the time that it starts."""
@@ -119,8 +125,7 @@ class Launcher:
     def _go(self, graph: Any, given: Any, before: WorkflowState, config: RunnableConfig) -> Job[Result[Any]]:
         options: dict[str, Any] = {"output_keys": list(WorkflowState.model_fields)}
         options |= {"durability": "sync"} if self._keeps(before) else {}
-        invoke, ainvoke = (functools.partial(fn, given, config, **options) for fn in (graph.invoke, graph.ainvoke))
-        values = yield Call(invoke, ainvoke)
+        values = yield _invocation(graph, given, config, **options)
         pauses, state = values.pop("__interrupt__", ()), WorkflowState(**values)
         if isinstance(given, dict) and state.task != before.task:
             # A parent's node ran again, and LangGraph finds the runs inside it by their order.
@@ -133,7 +138,7 @@ class Launcher:
         restored = not isinstance(given, dict) or bool(saver_in(intake.surroundings(config)))
         return delivered(self.setup, (yield from self._result(state, pauses, restored=restored)))
 
-    def _result(self, state: WorkflowState, pauses: Any, *, restored: bool) -> Job[Result[Any]]:
+    def _result(self, state: WorkflowState, pauses: Any, *, restored: bool = False) -> Job[Result[Any]]:
         theirs = bool(pauses) and not _is_ours(pauses[0])
         if theirs:
             state = unfinished(state, question=as_text(pauses[0].value))
@@ -203,10 +208,10 @@ class Launcher:
 
     def _config(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> RunnableConfig:
         config: RunnableConfig = {**(given or {})}
-        values, around = values_in(config), intake.surroundings(given)
+        values = values_in(config)
         if self._keeps(state):  # The agent's own threads stand apart from a parent's.
-            values = apart(around["configurable"]) | {"thread_id": state.request.thread_id}
-        if any(map(node_of, (around, ensure_config()))):
+            values = apart(values_in(intake.surroundings(given))) | {"thread_id": state.request.thread_id}
+        if _is_nested(given):
             config["tags"] = [*config.get("tags", ()), TAG_NOSTREAM]
         steps = most_steps(state.request.limits or self.setup.limits)
         return {**config, "configurable": {**values, LIVE: (self.setup, live)}, "recursion_limit": steps}
@@ -224,6 +229,15 @@ class Launcher:
             yield
         finally:
             self._busy.discard(thread_id)
+
+
+def _is_nested(given: RunnableConfig | None) -> bool:
+    return bool(node_of(given or {}) or node_of(ensure_config()))
+
+
+def _invocation(graph: Any, given: Any, config: RunnableConfig, **options: Any) -> Call:
+    invoke, ainvoke = (functools.partial(fn, given, config, **options) for fn in (graph.invoke, graph.ainvoke))
+    return Call(invoke, ainvoke)
 
 
 def _snapshot(graph: Graph, thread_id: str) -> Call:

@@ -19,7 +19,7 @@ class AsJson(LastValue[Any]):
 
     def update(self, values: Sequence[Any]) -> bool:
         """A stored write names its classes. Where one has moved since, or is not allowed, it comes back as a dict."""
-        return super().update([self._typed(value) for value in values])
+        return bool(values) and super().update([self._typed(value) for value in values])
 
     def _typed(self, value: Any) -> Any:
         return _adapter(self.typ).validate_python(value) if isinstance(value, dict | list) else value

@@ -1,7 +1,7 @@
 """Turns a node's body into a Runnable that serves sync and async graphs."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -36,11 +36,7 @@ class JobNode(Runnable[Any, Any]):
         raise NotImplementedError
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return drive(self.job(_as_state(input), config or ensure_config()))
+        return drive(self.job(input, config or ensure_config()))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await adrive(self.job(_as_state(input), config or ensure_config()))
-
-
-def _as_state(value: Any) -> Any:
-    return WorkflowState.model_validate(value) if isinstance(value, Mapping) else value
+        return await adrive(self.job(input, config or ensure_config()))
