@@ -25,7 +25,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	rm -rf build/layout/reflectory && mkdir -p build/layout
 	cp -Rp agent build/layout/reflectory && cp -Rp nodes prompts ledger build/layout/reflectory
 	cd build/layout && $(BIN)/mypy --config-file ../../pyproject.toml
-	cd build/layout && $(BIN)/lint-imports ../../pyproject.toml
+	cd build/layout && PYTHONPATH=../../tests/support $(BIN)/lint-imports ../../pyproject.toml
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python notebooks/execute.py

@@ -7,13 +7,15 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolC
 
 from reflectory.nodes.data.attempts import IssueKind, StepResult
 from reflectory.nodes.data.plans import Step
-from reflectory.nodes.data.values import as_json
+from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.results import KIND, read_result, standing
 
 NO_STEP = "no_such_tool"
 """Marks the answer to a call that is no tool's. No later call of that name could make it good."""
+_UNKNOWN = IssueKind.UNKNOWN_OUTCOME
 
 
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
@@ -42,6 +44,21 @@ def steps_in(messages: Sequence[BaseMessage], known: Sequence[StepResult]) -> li
                 steps.append(read_result(step, marked(message, kind)))
     shown = [(step.id, step.tool, as_json(step.args)) for step in steps]
     return standing([*(step for step in known if (step.id, step.tool, as_json(step.args)) not in shown), *steps])
+
+
+def settled_calls(messages: Sequence[BaseMessage], decided: Sequence[Effect]) -> list[ToolMessage]:
+    """The last results of the calls whose outcome a person has settled, corrected for the model and for `steps_in`."""
+    corrected = []
+    for effect in decided:
+        unsure = [m for m in messages if isinstance(m, ToolMessage) and m.status == "error"]
+        for message in [m for m in unsure if m.name == effect.tool or m.response_metadata.get(KIND) == _UNKNOWN][-1:]:
+            messages = [each for each in messages if each is not message]
+            if effect.state == "done" and message.name == effect.tool:
+                corrected.append(message.model_copy(update={"content": as_text(effect.result), "status": "success"}))
+            else:  # It did not happen, or it was only a part of this tool's work.
+                again = message.model_copy(update={"content": "The call did not finish. It is safe to make it again."})
+                corrected.append(marked(again, IssueKind.TRANSIENT_ERROR))
+    return corrected
 
 
 def marked(message: ToolMessage, kind: str) -> ToolMessage:

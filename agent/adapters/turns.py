@@ -103,12 +103,15 @@ class Turn:
             update = yield from self._ended_by_another()
         if self.state.reflection and self.state.reflection.question:
             intake.require_checks(self.setup, self.state, self.live)
+            before = self.state.effects
             yield from self._walk("ask", "plan", "execute", "record")
+            decided = [effect for key, effect in self.state.effects.items() if effect.state != before[key].state]
             if self.state.reflection.stop_reason is not StopReason.ACCEPTED_BY_PERSON:
                 self._apply({"reflection": None})
             present = {message.id for message in self.host["messages"]}
             shown = [RemoveMessage(id=name) for name in self.kept.pop("shown") if name in present]
-            return {"messages": shown, STORED: self._stored(), SHARED: None, "jump_to": "model"}
+            told = transcript.settled_calls(self.host["messages"], decided)
+            return {"messages": [*shown, *told], STORED: self._stored(), SHARED: None, "jump_to": "model"}
         return update or None
 
     def _ended_by_another(self) -> Job[Update]:
@@ -169,9 +172,7 @@ class Turn:
         except Exception as error:
             outcome = error
         execution = execution_of(watcher, outcome, where="The model call failed")
-        cost = (
-            run.usage - self.state.usage
-        ).total_tokens  # The tools' results stay, so a retry repeats only this call.
+        cost = (run.usage - self.state.usage).total_tokens  # Tools' results stay, so a retry repeats only this call.
         self._apply(run.closed({"pending": self.state.pending.model_copy(update={"retry_tokens": cost})}))
         self.kept["structured"] = structured = reply.structured_response is not None
         answered = [message for message in reply.result if isinstance(message, ToolMessage)]  # Structured calls.

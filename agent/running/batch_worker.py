@@ -9,7 +9,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from reflectory.agent import Agent
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.nodes.data.attempts import Status, StopReason
@@ -21,6 +20,7 @@ from reflectory.options.arguments import as_label, listed
 from reflectory.result import Result, RunFailedError, failed, from_dict
 from reflectory.running import intake
 from reflectory.running.batching import Task, one_of_many
+from reflectory.running.launcher import Launcher
 
 PATIENCE_SECONDS = 30
 
@@ -70,7 +70,7 @@ class BatchWorker:
 
     def __init__(
         self,
-        factory: Callable[[], Agent[Any]],
+        factory: Callable[[], Any],
         shared: Mapping[str, Any],
         batch_id: str,
         retry_failed: bool,
@@ -78,7 +78,7 @@ class BatchWorker:
         patient: bool,
     ) -> None:
         agent = _made(factory, PATIENCE_SECONDS if patient else 0)
-        if not isinstance(agent, Agent):
+        if not isinstance(getattr(agent, "_launcher", None), Launcher):
             raise UsageError(f"The factory returned a {type(agent).__name__}. Have it return an Agent.")
         if agent.ledger.in_memory:
             raise UsageError(
@@ -86,8 +86,9 @@ class BatchWorker:
                 'Give it ledger="postgresql://...".'
             )
         agent.batch([], **{**shared, "progress": False})  # It refuses options that no task could run with.
-        self.ledger_location = agent.ledger.location
-        self._agent, self._launcher = agent, agent._launcher
+        self.ledger_location: str = agent.ledger.location
+        self._agent = agent
+        self._launcher: Launcher = agent._launcher
         self._shared, self._batch_id, self._retry_failed = shared, batch_id, retry_failed
 
     def do(self, order: Order) -> Result[Any]:
@@ -127,7 +128,7 @@ class BatchWorker:
         options = {**self._shared, **order.task}
         checks = [*listed(self._shared.get("checks")), *listed(order.task.get("checks"))]
         passed: dict[str, Any] = {name: options.get(name) for name in ("on_event", "config")}
-        return self._agent.resume(thread_id, scope=scope, checks=checks, **passed)
+        return drive(self._launcher.resume(thread_id, {}, {"scope": scope, "checks": checks, **passed}))
 
     def _recorded(self, entry: Entry, order: Order) -> Result[Any]:
         ending = {"status": entry.outcome, "stop_reason": entry.stop_reason, "score": entry.score}

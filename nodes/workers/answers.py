@@ -116,4 +116,5 @@ def _with_faults(execution: Execution, reply: Reply) -> Execution:
 def _is_made_of(output: Any, reply: Reply) -> bool:
     """Whether a parser or the like made the answer from this reply. One cut short on purpose may only have routed."""
     answer, said = words(as_text(output)), words(reply.text)
-    return 2 * len(answer & said) >= min(len(answer), len(said))
+    shared = len(answer & said)
+    return not said or 2 * shared >= len(answer) or (shared > 2 and 2 * shared >= len(said))

@@ -150,6 +150,12 @@ def test_a_reply_that_an_executor_cuts_short_only_to_route_does_no_harm():
     assert Agent(executor=lambda task: {"math": "4"}[router.invoke(task).text], checks=[is_four]).run("2 + 2").verified
 
 
+def test_nor_does_one_that_only_screens_the_answer():
+    guard = ScriptedModel([AIMessage("no", response_metadata={"finish_reason": "length"})])
+    answer = "There is no charge for a return."
+    assert Agent(executor=lambda task: guard.invoke("Harmful?") and answer, checks=[anything]).run("Fees?").verified
+
+
 def reading(answers, **options):
     """An agent that reads ten pages of 2,000 words, which costs more than the default limit of tokens."""
 

@@ -9,33 +9,14 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimit
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, interrupt
+from langgraph.types import Command
+from middleware_samples import Sum, add, last, made
 from mock_server import MockServer, completion, error
-from pydantic import BaseModel
 
-from reflectory import Limits, Policy, RunFailedError, UsageError, checks, once, outcome
+from reflectory import Limits, RunFailedError, UsageError, checks, outcome
 from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
-
-
-class Sum(BaseModel):
-    total: int
-
-
-def add(a: int, b: int) -> int:
-    """Add two numbers."""
-    return a + b
-
-
-def made(replies, tools=(), *, beside=(), host=None, **options):
-    model, middleware = ScriptedModel(replies), ReflectionMiddleware(**{"checks": [is_four]} | options)
-    return create_agent(model, list(tools), middleware=[middleware, *beside], **host or {}), model, middleware
-
-
-def last(state):
-    return outcome(state["messages"][-1])
 
 
 @both
@@ -139,111 +120,6 @@ def test_a_model_that_always_raises_ends_as_a_failure_with_the_cause(host):
     state = agent.invoke(said("Add"))
     assert texts(state)[-1] == "Sorry, I could not complete this request." and "bad key" in last(state).why
     assert (last(state).stop_reason, entries(middleware)) == ("error", ["failure"])
-
-
-def test_the_budget_ends_a_loop_of_tool_calls():
-    agent, model, middleware = made([asks("add", {"a": 1, "b": 1}) for _ in range(50)], [add], limits=Limits(tokens=90))
-    assert (last(agent.invoke(said("Add"))).stop_reason, entries(middleware)) == ("tokens", ["failure"])
-    assert len(model.requests) < 7
-
-
-@both
-def test_tokens_spent_inside_a_tool_are_counted(mode):
-    def consult() -> str:
-        """Ask another model."""
-        return ScriptedModel(["four"]).invoke("2 + 2?").text
-
-    agent, _, _ = made([asks("consult"), "4"], [consult])
-    usage = last(mode.invoke(agent, said("Add"))).usage
-    assert (usage.calls, "tool" in usage.by_phase) == (3, True)
-
-
-@both
-@pytest.mark.parametrize("saver", [None, InMemorySaver])
-def test_once_holds_across_parallel_calls_and_retries(mode, saver):
-    charges = []
-
-    @once
-    def charge(cents: int) -> str:
-        """Charge the card."""
-        charges.append(cents)
-        return "paid"
-
-    replies = [asks("charge", {"cents": 5}, {"cents": 5}), "5", asks("charge", {"cents": 5}), "4"]
-    agent, _, _ = made(replies, [charge], host={"checkpointer": saver and saver()})
-    assert (last(mode.invoke(agent, said("Pay"), THREAD)).ok, charges) == (True, [5])
-
-
-@both
-def test_an_unknown_outcome_pauses_until_a_person_settles_it(mode):
-    charges = []
-
-    @once
-    def charge() -> str:
-        """Charge the card."""
-        charges.append(1)
-        raise TimeoutError("no reply")
-
-    replies = [asks("charge"), asks("charge"), "4"]
-    agent, _, middleware = made(replies, [charge], on_give_up="ask", host={"checkpointer": InMemorySaver()})
-    assert "unknown whether" in mode.invoke(agent, said("Pay"), THREAD)["__interrupt__"][0].value["question"]
-    state = mode.invoke(agent, Command(resume={"happened": True}), THREAD)
-    assert (last(state).ok, charges, entries(middleware)) == (True, [1], ["success"])
-
-
-def test_a_charge_that_a_crash_cut_short_is_not_made_again():
-    charges = []
-
-    @once
-    def charge() -> str:
-        """Charge the card."""
-        charges.append(1)
-        raise KeyboardInterrupt
-
-    agent, _, middleware = made([asks("charge")], [charge], host={"checkpointer": InMemorySaver()})
-    with pytest.raises(KeyboardInterrupt):
-        agent.invoke(said("Pay"), THREAD)
-    result = last(agent.invoke(None, THREAD))
-    assert (result.stop_reason, charges, entries(middleware)) == ("needs_input", [1], ["need_more_info"])
-
-
-@both
-def test_a_tools_own_interrupt_is_recorded_while_the_host_waits(mode):
-    def confirm() -> str:
-        """Ask a person."""
-        return interrupt("Sure?")
-
-    agent, _, middleware = made([asks("confirm"), "4"], [confirm], host={"checkpointer": InMemorySaver()})
-    mode.invoke(agent, said("Add"), THREAD)
-    assert entries(middleware) == ["need_more_info"]
-    assert (last(mode.invoke(agent, Command(resume="yes"), THREAD)).ok, entries(middleware)) == (True, ["success"])
-
-
-def test_a_tool_outside_the_policy_is_not_run_and_the_run_is_no_success():
-    policy = Policy(allowed_tools=[])
-    agent, _, _ = made([asks("add", {"a": 2, "b": 2}), "4"], [add], policy=policy, limits=Limits(attempts=1))
-    state = agent.invoke(said("Add"))
-    assert "does not allow" in texts(state)[2]
-    assert not last(state).ok
-
-
-def test_a_tool_that_raises_is_recorded_and_still_raises_in_the_host():
-    def broken() -> str:
-        """Fail."""
-        raise RuntimeError("boom")
-
-    agent, _, middleware = made([asks("broken")], [broken])
-    with pytest.raises(RuntimeError, match="boom"):
-        agent.invoke(said("Go"))
-    assert entries(middleware) == ["failure"]
-
-
-@both
-@pytest.mark.parametrize(("b", "status"), [(2, "success"), (3, "failure")])
-def test_an_answer_straight_from_a_tool_is_checked_too(mode, b, status):
-    agent, _, middleware = made([asks("add", {"a": 2, "b": b})], [tool(add, return_direct=True)])
-    state = mode.invoke(agent, said("Add"))
-    assert (len(state["messages"]), last(state).status, entries(middleware)) == (3, status, [status])
 
 
 def test_an_ending_by_another_middleware_is_no_success():
