@@ -34,6 +34,8 @@ def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
             hints=state.hints,
             variation="\n\n".join(filter(None, [closing, _fresh_try(run)])),
         )
+        if history and history[-1].type == "human":  # Some providers refuse two turns of the user in a row.
+            history, text = history[:-1], f"{history[-1].text}\n\n{text}"
         content: Any = (
             [{"type": "text", "text": text}, *state.request.attachments] if state.request.attachments else text
         )

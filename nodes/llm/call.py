@@ -3,34 +3,45 @@
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import IssueKind
 from reflectory.nodes.data.errors import BudgetError, ReplyError
-from reflectory.nodes.data.model import Model
+from reflectory.nodes.data.model import Model, Options
 from reflectory.nodes.llm import abilities, failures
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.parsing import json_object
 from reflectory.nodes.llm.replies import Reply
-from reflectory.nodes.runtime.jobs import Call, Job, Sleep, check_stop
+from reflectory.nodes.runtime.jobs import Call, Job, Sleep, TimeLimitError, adrive, check_stop, drive
 from reflectory.nodes.runtime.run import Run
 
 T = TypeVar("T")
 Prompt = Callable[[int], list[BaseMessage]]  # Takes the tokens that it may fill.
 
+REFITS = 3
 _SMALLEST_REPLY = 8
 _REPLY_SHARE = 0.2
 _BLAME = {
-    "schema": r"response_format|schema|grammar",
+    "schema": r"(?<![a-z])format|schema|grammar|output_?config|structured output",
     "grammar": r"grammar",
     "sampling": r"temperature|top_[kp]|min_p|seed|penalty",
-    "length": r"max_(?:completion_)?tokens",
+    "length": r"max_?(?:completion|output|new)?_?tokens|num_predict",
 }
+
+
+@dataclass(frozen=True)
+class _Request:
+    run: Run
+    phase: str
+    messages: list[BaseMessage]
+    wanted: Options
+    on_token: Callable[[str], None] | None
 
 
 def call_model(
@@ -45,38 +56,21 @@ def call_model(
     share: float = 1.0,
     on_token: Callable[[str], None] | None = None,
 ) -> Job[Reply]:
-    """One reply. A refused option or an overflow costs one more request; any other error is raised."""
-    room = int(run.room(phase) * share)
+    """One reply. A refused option or an overflow costs another request; any other error is raised."""
+    room, refits = int(run.room(phase) * share), 0
     messages = prompt(int(room * (1 - _REPLY_SHARE)))
-    dropped: set[str] = set()
-    compressed = False
     while True:
-        size = size_of(messages)
-        if size + _SMALLEST_REPLY > room:
+        if (size := size_of(messages)) + _SMALLEST_REPLY > room:
             raise BudgetError(f"it needs about {size} tokens and may use {max(room, 0)}. Raise Limits(tokens=...).")
-        features = abilities.features(
-            model, schema=schema, variation=variation, reply_tokens=room - size, grammar=grammar
-        )
-        features = {name: options for name, options in features.items() if name not in dropped}
-        seconds = run.time_for(phase)
-        streaming = bool(on_token or _shown(run, phase))
-        options = abilities.options(model, features.values(), seconds=seconds, streaming=streaming)
-        sent = Sent(run, phase, messages, model.name, model.provider)
+        wanted = {"schema": schema, "variation": variation, "grammar": grammar, "reply_tokens": room - size}
         try:
-            message = yield _request(model.chat, messages, _config(run, phase), options, seconds, on_token)
+            reply = yield from _asked(_Request(run, phase, messages, wanted, on_token), model, {})
         except Exception as error:
-            if not compressed and (shorter := refitted(prompt, messages, error)):
-                messages, compressed = shorter, True
-            elif not failures.is_overflow(error) and (blamed := _blamed(error, set(features))):
-                dropped |= blamed
-            else:
-                sent.failed(error)
-                if model.openai and isinstance(error, IndexError):
-                    raise ReplyError("the server's reply was empty: it had no choices") from error
+            if refits == REFITS or not (shorter := refitted(prompt, messages, error)):
                 raise
+            messages, refits = shorter, refits + 1
         else:
-            model.refused.update(dropped)
-            if (reply := sent.answered(message)).error:
+            if reply.error:
                 raise reply.error
             return reply
 
@@ -85,8 +79,10 @@ def refitted(prompt: Prompt, messages: list[BaseMessage], error: Exception) -> l
     """A shorter prompt, if the error says that this one was too long and there is something to leave out."""
     if not failures.is_overflow(error):
         return None
-    size = size_of(messages)
-    shorter = prompt(min(size // 2, int((failures.window_of(error) or size) * 0.6)))
+    size, (counted, limit) = size_of(messages), failures.sizes_in(error)
+    # The server's count of this prompt says how far off our estimate is. Without one, leave a wide margin.
+    room = size * limit / counted * 0.85 if 0 < limit < counted else min(size / 2, (limit or size) * 0.6)
+    shorter = prompt(int(room))
     return shorter if size_of(shorter) < size else None
 
 
@@ -110,7 +106,7 @@ def call_for_json(
         try:
             reply = yield from call_model(run, model, corrected, phase=phase, schema=schema, variation=variation)
         except Exception as error:
-            issue = failures.issue_from(error, phase)
+            issue = failures.model_issue(error, phase)
             pause = issue.retry_after or 0.2
             passing = issue.kind is IssueKind.TRANSIENT_ERROR and not isinstance(error, TimeoutError)
             if last or phase == "plan" or not passing or pause >= run.seconds_left:  # A plan waits in `decide`.
@@ -128,55 +124,90 @@ def call_for_json(
     raise ReplyError(f"no usable reply in two calls. {problem}")
 
 
-def _shown(run: Run, phase: str) -> bool:
-    return phase == "answer" and run.live.show_drafts
+def _asked(request: _Request, model: Model, bound: Options) -> Job[Reply]:
+    """The user's wrappers retry and fall back as ever, while each model inside gets options that are its own."""
+    model, run = abilities.chosen(model), request.run
+    if not model.parts:
+        return (yield from _negotiated(request, replace(model, bound=model.bound | bound) if bound else model))
+
+    def stand_in(part: Model) -> Any:
+        async def awaited(_: Any, **more: Any) -> Reply:
+            return await adrive(_asked(request, part, more))
+
+        return RunnableLambda(lambda _, **more: drive(_asked(request, part, more)), awaited, name=part.name)
+
+    wrapper = abilities.around(model.chat, [stand_in(part) for part in model.parts])
+    invoke, ainvoke = (functools.partial(fn, request.messages, **bound) for fn in (wrapper.invoke, wrapper.ainvoke))
+    reply: Reply = yield Call(invoke, ainvoke, max(run.seconds_left, 0) + 0.1)  # Each request has its own limit.
+    return reply
 
 
-def _config(run: Run, phase: str) -> RunnableConfig:
-    """Callbacks and metadata come from the node's own config, which is in effect during the call."""
-    hidden = [] if _shown(run, phase) else [TAG_NOSTREAM]
-    return {"tags": [*run.config.get("tags", ()), f"reflectory:{phase}", *hidden]}
+def _negotiated(request: _Request, model: Model) -> Job[Reply]:
+    """The run's own limits come back as a reply's `error`, so that no wrapper tries again."""
+    provider = "" if getattr(model.bare, "require_finish_signal", None) is False else model.client.provider
+    sent = Sent(request.run, request.phase, request.messages, model.name, provider)
+    offered = abilities.features(model, **request.wanted)
+    used = dict(offered)
+    while True:
+        try:
+            message = yield _call(request, model, used)
+        except BudgetError as error:
+            return Reply("", error=error)
+        except Exception as error:
+            if blamed := _blamed(error, set(used)):
+                used = {name: options for name, options in used.items() if name not in blamed}
+                continue
+            sent.failed(error)
+            if isinstance(error, TimeLimitError):
+                return Reply("", error=error)
+            if model.client.provider and isinstance(error, IndexError):
+                raise ReplyError("the server's reply was empty: it had no choices") from error
+            raise
+        model.refused.update((model.name, name) for name in offered.keys() - used.keys())
+        return sent.answered(message)
 
 
-def _request(
-    model: Any,
-    messages: list[BaseMessage],
-    config: RunnableConfig,
-    options: dict[str, Any],
-    seconds: float,
-    on_token: Callable[[str], None] | None,
-) -> Call:
-    if on_token is None:
-        invoke, ainvoke = (functools.partial(fn, messages, config, **options) for fn in (model.invoke, model.ainvoke))
-        return Call(invoke, ainvoke, seconds)
+def _call(request: _Request, model: Model, features: dict[str, Options]) -> Call:
+    run, chat, on_token = request.run, model.chat, request.on_token
+    shown = request.phase == "answer" and run.live.show_drafts
+    options = abilities.options(model, features.values(), streaming=bool(on_token or shown))
+    # Callbacks and metadata come from the node's own config, which is in effect during the call.
+    tags = [*run.config.get("tags", ()), f"reflectory:{request.phase}", *([] if shown else [TAG_NOSTREAM])]
+    given = request.messages, RunnableConfig(tags=tags)
     chunks: list[Any] = []
 
     def take(chunk: Any) -> None:
         check_stop()
-        chunks.append(chunk)
-        if chunk.text:
-            on_token(str(chunk.text))
+        chunks.append(AIMessageChunk(content=chunk) if isinstance(chunk, str) else chunk)
+        if on_token and chunks[-1].text:
+            on_token(str(chunks[-1].text))
 
     def joined() -> Any:
         return chunks[0] + chunks[1:] if len(chunks) > 1 else next(iter(chunks), AIMessage(""))
 
-    def stream() -> Any:
-        for chunk in model.stream(messages, config, **options):
+    def invoke() -> Any:
+        if on_token is None:
+            return chat.invoke(*given, **options)
+        for chunk in chat.stream(*given, **options):
             take(chunk)
         return joined()
 
-    async def astream() -> Any:
-        async for chunk in model.astream(messages, config, **options):
+    async def ainvoke() -> Any:
+        if on_token is None:
+            return await chat.ainvoke(*given, **options)
+        async for chunk in chat.astream(*given, **options):
             take(chunk)
         return joined()
 
-    return Call(stream, astream, seconds)
+    return Call(invoke, None if model.client.blocks else ainvoke, run.time_for(request.phase))
 
 
 def _blamed(error: Exception, used: set[str]) -> set[str]:
-    """The optional features that may have made the server refuse the request."""
-    status, text = failures.status_of(error), failures.describe(error)
+    """The optional features that may have made the server, or the client before it, refuse the request."""
+    status, text = next(filter(None, map(failures.status_of, failures.chain(error))), None), failures.describe(error)
     named = {name for name in used if re.search(_BLAME[name], text, re.I)}
+    if failures.is_overflow(error):
+        return set()
     if status in (400, 422):
         return named or used
-    return named if status in (500, 501) else set()
+    return named if status in (500, 501) or (not status and isinstance(error, ValueError | TypeError)) else set()

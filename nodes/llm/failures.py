@@ -4,6 +4,8 @@ import email.utils
 import math
 import re
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from langchain_core import exceptions as lc
 
@@ -20,13 +22,31 @@ from reflectory.nodes.data.errors import (
 from reflectory.nodes.data.values import as_text
 
 _MESSAGE_CHARS = 2000
+_SEARCHED_CHARS = 20_000
 _NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|billing_hard_limit", re.I)
-_OVERFLOW = re.compile(
-    r"context.length.exceeded|maximum context length|exceeds? (?:the )?(?:available )?context|exceed_context_size"
-    r"|prompt is too long|longer than the maximum model length|context size has been exceeded",
+# Errors that arrive inside a reply of HTTP 200 have these in place of a status.
+_PASSING = re.compile(
+    r"overloaded|\b(?:server|api|timeout)_error|rate_limit|status code: -1"
+    r"|(?:throttling|internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception",
     re.I,
 )
-_WINDOW = re.compile(r"(?:context length is|context size \(|n_ctx['\"]?:|model length of)\s*(\d{1,9})")
+_DELAY = re.compile(r"(?:retry_?delay\W+(?:seconds: )?|(?:retry|try again) in (?=[\d.]+s))(\d+(?:\.\d+)?)", re.I)
+_OVERFLOW = re.compile(
+    r"context.length.exceeded|maximum (?:context|prompt|model) length|exceed\w* (?:\w+ ){0,2}context|context size has"
+    r"|exceed_context_size|(?:prompt|input) is too long|request.too.large|too many input tokens|\d tokens > \d"
+    r"|maximum number of tokens allowed|reduce the length of the messages|`inputs` (?:tokens|must have less)",
+    re.I,
+)
+_LIMIT = re.compile(
+    r"(?:(?:context|prompt|model) length (?:is|of)(?: only)?|context size|n_ctx|tokens allowed|max input tokens"
+    r"|\blimit(?: of)?(?!: \d+ \+)|must be <=|less than|\d(?: tokens)? >|model with)\W{1,4}(\d{1,9})",
+    re.I,
+)
+_COUNT = re.compile(
+    r"(?:too long|resulted in|requested(?: about)?|request(?: has)?|token count|n_prompt_tokens|\(length|contains"
+    r"|given|you passed)\W{1,4}(\d{1,9})|(\d{1,9})(?: tokens| \+ \d{1,9}) >",
+    re.I,
+)
 _LOST_TYPE = re.compile(r"Timeout|Connection|TransportError|Disconnect|IncompleteRead|BadStatusLine|EOF|ProtocolError")
 _LOST_TEXT = re.compile(
     r"time[d ]*out|deadline exceeded|connection (?:\w+ ){0,2}(?:lost|closed|reset|aborted|broken)|gone away"
@@ -52,7 +72,7 @@ _BY_TYPE: tuple[tuple[IssueKind, tuple[type[BaseException], ...]], ...] = (
 
 def kind_of(error: BaseException) -> IssueKind:
     text, status = _message(error), status_of(error)
-    if (status or isinstance(error, lc.ModelError)) and _NO_QUOTA.search(_with_body(error)):
+    if (status or isinstance(error, lc.ModelError)) and _has_no_quota(_with_body(error)):
         return IssueKind.PERMANENT_ERROR
     for kind, types in _BY_TYPE:
         if isinstance(error, types):
@@ -62,7 +82,7 @@ def kind_of(error: BaseException) -> IssueKind:
     if status:
         if status in (401, 402, 403, 407):
             return IssueKind.PERMANENT_ERROR
-        return IssueKind.TRANSIENT_ERROR if status in (408, 425, 429) or status >= 500 else IssueKind.PARAMETER_ERROR
+        return IssueKind.TRANSIENT_ERROR if _passes(status) else IssueKind.PARAMETER_ERROR
     names = _type_names(error)
     if re.search(r"Authentication|Permission|Unauthori[sz]ed|Forbidden", names):
         return IssueKind.PERMANENT_ERROR
@@ -90,7 +110,15 @@ def model_issue(error: BaseException, where: str = "The model call failed") -> I
         )
     elif isinstance(error, lc.IncompleteStreamError):
         error = CutStreamError(f"the reply was truncated. {error}")
-    return issue_from(error, where)
+    issue = issue_from(error, where)
+    for link in chain(error):  # The outermost that says what the provider said.
+        status, text = status_of(link), _with_body(link)
+        if status or _PASSING.search(text) or (isinstance(link, lc.ModelError) and link is not error):
+            passing = _passes(status) or status in (409, 424) if status else getattr(link, "is_retryable", True)
+            kind = IssueKind.TRANSIENT_ERROR if passing and not _has_no_quota(text) else IssueKind.PERMANENT_ERROR
+            waits = (seconds for each in chain(link) if (seconds := _retry_after(each)) is not None)
+            return issue.model_copy(update={"kind": kind, "retry_after": next(waits, None)})
+    return issue
 
 
 def describe(error: BaseException) -> str:
@@ -99,21 +127,25 @@ def describe(error: BaseException) -> str:
 
 
 def status_of(error: BaseException) -> int | None:
-    for holder in (error, getattr(error, "response", None)):
-        for name in ("status_code", "status", "code"):
-            if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
+    response = getattr(error, "response", None)
+    for holder in (error, response, _part(response, "ResponseMetadata"), *error.args[:1]):
+        for name in ("status_code", "status", "code", "HTTPStatusCode"):
+            status = _part(holder, name)
+            status = int(status) if holder is error and isinstance(status, str) and status.isdecimal() else status
+            if isinstance(status, int) and 400 <= status < 600:
                 return int(status)
     return None
 
 
 def is_overflow(error: BaseException) -> bool:
-    return isinstance(error, lc.ContextOverflowError) or bool(_OVERFLOW.search(_with_body(error)))
+    return any(isinstance(each, lc.ContextOverflowError) or _OVERFLOW.search(_with_body(each)) for each in chain(error))
 
 
-def window_of(error: BaseException) -> int | None:
-    """The context window that an overflow error names."""
-    found = _WINDOW.search(_with_body(error))
-    return int(found[1]) if found else None
+def sizes_in(error: BaseException) -> tuple[int, int]:
+    """The prompt's tokens and the most that are allowed, as an overflow states them. 0 where it does not."""
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", " ".join(map(_with_body, chain(error))))
+    counted, limit = _COUNT.search(text), _LIMIT.search(text)
+    return int(counted[1] or counted[2]) if counted else 0, int(limit[1]) if limit else 0
 
 
 def may_have_happened(error: BaseException, depth: int = 5) -> bool:
@@ -128,29 +160,54 @@ def may_have_happened(error: BaseException, depth: int = 5) -> bool:
     return cause is not None and depth > 0 and may_have_happened(cause, depth - 1)
 
 
+def chain(error: BaseException) -> list[BaseException]:
+    """The error and those that it wraps, down to one of our own, which has been read already."""
+    links: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and len(links) < 8 and not isinstance(link, ReflectoryError):
+        links.append(link)
+        link = link.exceptions[0] if isinstance(link, BaseExceptionGroup) else link.__cause__
+    return links
+
+
+def _passes(status: int) -> bool:
+    return status in (408, 425, 429) or status >= 500
+
+
+def _has_no_quota(text: str) -> bool:
+    """Gemini has the same words for a minute's quota as for a day's, and gives a delay with both."""
+    return bool(_NO_QUOTA.search(text)) and ("PerDay" in text or not ("PerMinute" in text or _DELAY.search(text)))
+
+
+def _part(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
 def _type_names(error: BaseException) -> str:
     return " ".join(kind.__name__ for kind in type(error).__mro__)
 
 
-def _message(error: BaseException) -> str:
+def _message(error: BaseException, chars: int = _MESSAGE_CHARS) -> str:
     try:
-        return as_text(str(error)[:_MESSAGE_CHARS])
+        return as_text(str(error)[:chars])
     except Exception:
         return ""
 
 
 def _with_body(error: BaseException) -> str:
     """A server's error code and details are in the body, which the message may leave out."""
-    return f"{_message(error)} {as_text(getattr(error, 'body', ''))[:_MESSAGE_CHARS]}"
+    return f"{_message(error, _SEARCHED_CHARS)} {as_text(getattr(error, 'body', ''))[:_MESSAGE_CHARS]}"
 
 
 def _retry_after(error: BaseException) -> float | None:
-    headers = getattr(getattr(error, "response", None), "headers", None) or getattr(error, "headers", None)
+    response = getattr(error, "response", None)
+    holders = ((response, "headers"), (error, "headers"), (_part(response, "ResponseMetadata"), "HTTPHeaders"))
+    headers = next(filter(None, (_part(*holder) for holder in holders)), None)
     value = getattr(error, "retry_after", None)
     if value is None and headers is not None and hasattr(headers, "get"):
         value = headers.get("retry-after") or headers.get("Retry-After")
     if value is None:
-        return None
+        return float(stated[1]) if (stated := _DELAY.search(_with_body(error))) else None
     try:
         seconds = float(value)
     except (TypeError, ValueError, OverflowError):

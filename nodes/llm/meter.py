@@ -1,7 +1,8 @@
 """What every model call goes through, be it ours or one that the user's own code makes: it is counted, and read."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
@@ -9,9 +10,12 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from reflectory.ledger.text import estimate
 from reflectory.nodes.data.attempts import Exchange
+from reflectory.nodes.data.errors import OverflowedError
 from reflectory.nodes.data.values import well_formed
 from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.runtime.run import Run, role_of
+
+_AT_LEAST_A_TOKEN = re.compile(r"[\u2e80-\ud7ff]{1,3}|[^\W_\u2e80-\ud7ff]{1,16}")
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,35 @@ class Sent:
             run.models["served"] = str(message.response_metadata.get("model_name") or self.model)
         said = [(each.type, str(each.text)) for each in self.messages]
         run.exchanges.append(Exchange(phase=self.phase, messages=said, reply=raw))
-        return read_reply(message, run.setup.good_endings, provider=self.provider, sent=size)
+        reply = read_reply(message, run.setup.good_endings, provider=self.provider)
+        if 500 <= (read := usage.get("input_tokens", 0)) < size and self._was_cut_to(read, message):
+            cut = OverflowedError(
+                f"the server cut the prompt: it read {read:,} of about {size:,} tokens. Enlarge its context window: "
+                "for Ollama, give ChatOllama a num_ctx, or start the server with OLLAMA_CONTEXT_LENGTH."
+            )
+            return replace(reply, error=cut)
+        return reply
 
     def failed(self, error: BaseException) -> None:
         paid = isinstance(error, IncompleteStreamError)
         self.run.charge(self.phase, self.model, size_of(self.messages) * paid, 0, estimated=paid)
+
+    def _was_cut_to(self, read: int, message: Any) -> bool:
+        """Ollama says nothing when it drops old turns, or cuts a prompt to its window or to half of that.
+
+        A low count alone proves nothing: our estimate is rough, and some servers leave out what they had cached.
+        """
+        fingerprint = str(message.response_metadata.get("system_fingerprint"))
+        ollama = self.provider == "ollama" or fingerprint.startswith("fp_ollama")
+        if ollama and read in (2048, 4096, 8192, 16384, 32768):
+            return True
+        cached = message.usage_metadata.get("input_token_details", {}).get("cache_read")
+        round_number = any((read + 8) % step <= 16 for step in ((500, 512) if ollama else (1024,)))
+        if ollama:
+            suspect = round_number or (read > 1000 and not cached and any(each.type == "ai" for each in self.messages))
+        else:
+            suspect = round_number and read > 2000 and not cached
+        return suspect and read < sum(len(_AT_LEAST_A_TOKEN.findall(each.text)) for each in self.messages)
 
 
 def size_of(messages: Sequence[BaseMessage]) -> int:

@@ -1,5 +1,6 @@
 """The evidence of a run: the context, then step results, numbered from [1], and the conversation."""
 
+import itertools
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -12,7 +13,9 @@ from reflectory.nodes.llm import fitting
 from reflectory.nodes.runtime.run import Run
 
 STEP_OUTPUT_TOKENS = 16_000
-_FENCE_TOKENS = 24
+_FENCE_TOKENS = 40
+_ROLES = {"ai": "ai", "AIMessageChunk": "ai", "tool": "tool", "function": "tool"}
+_NO_OPENING = "[What came before is not shown.]"
 
 
 def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
@@ -22,10 +25,29 @@ def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
 
 
 def fitted(run: Run, steps: Sequence[StepResult], tokens: int) -> tuple[list[BaseMessage], str]:
-    """The conversation and the numbered sources within `tokens`. Any cut is reported."""
-    said = [(role, text) for role, text in run.state.request.conversation if role != "system"]
+    """The conversation and the numbered sources within `tokens`. Any cut is reported.
+
+    The turns begin with the user's and alternate, as some providers demand. A tool's result is in the assistant's.
+    """
+    said, listed = _fitted(run, steps, tokens)
+    if said and said[0][0] != "human":
+        said.insert(0, ("human", _NO_OPENING))
+    turns = itertools.groupby(said, lambda turn: HumanMessage if turn[0] == "human" else AIMessage)
+    return [kind("\n\n".join(text for _, text in group)) for kind, group in turns], listed
+
+
+def as_one_text(run: Run, steps: Sequence[StepResult], tokens: int) -> str:
+    """The same for a prompt that only reads about the conversation."""
+    said, listed = _fitted(run, steps, tokens)
+    turns = [{"human": "User: ", "ai": "Assistant: "}.get(role, "") + text for role, text in said]
+    return "\n\n".join(filter(None, [*turns, listed]))
+
+
+def _fitted(run: Run, steps: Sequence[StepResult], tokens: int) -> tuple[list[tuple[str, str]], str]:
+    said = [(_ROLES.get(role, "human"), text) for role, text in run.state.request.conversation if role != "system"]
+    said = [(role, text) for role, text in said if text.strip()]
     listed = [*run.state.context, *(_shown(run, step) for step in _results(steps))]
-    parts = [*(text for _, text in said), *listed]
+    parts = [*(_returned(run, text) if role == "tool" else text for role, text in said), *listed]
     if not parts:
         return [], ""
     kept = fitting.fit(parts, tokens - _FENCE_TOKENS, run.state.task)
@@ -33,20 +55,19 @@ def fitted(run: Run, steps: Sequence[StepResult], tokens: int) -> tuple[list[Bas
         dropped = kept.count(None)
         shortened = sum(new != old for new, old in zip(kept, parts, strict=True)) - dropped
         run.report_cut(f"of {len(parts)} parts, the oldest {dropped} were left out and {shortened} summarized, to fit")
-    history = [
-        (AIMessage if role == "ai" else HumanMessage)(text) for (role, _), text in zip(said, kept, strict=False) if text
+    turns = [
+        (role, _returned(run, new) if role == "tool" and new != old else new)
+        for (role, _), new, old in zip(said, kept, parts, strict=False)
+        if new
     ]
     lines = [f"[{number}] {text}" for number, text in enumerate(kept[len(said) :], 1) if text is not None]
     if missing := len(listed) - len(lines):
         lines.insert(0, f"[{missing} earlier sources were cut]")
-    return list(history), "\n\n".join(lines)
+    return turns, "\n\n".join(lines)
 
 
-def as_one_text(run: Run, steps: Sequence[StepResult], tokens: int) -> str:
-    """The same for a prompt that only reads about the conversation."""
-    history, listed = fitted(run, steps, tokens)
-    turns = [f"{'Assistant' if message.type == 'ai' else 'User'}: {message.text}" for message in history]
-    return "\n\n".join(filter(None, [*turns, listed]))
+def _returned(run: Run, text: str) -> str:
+    return run.setup.prompts.render("tool_result", result=text)
 
 
 def failures(run: Run, steps: Sequence[StepResult]) -> str:

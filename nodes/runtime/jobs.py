@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.errors import ReflectoryError
-from reflectory.nodes.runtime import threads
+from reflectory.nodes.runtime import sockets, threads
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.05
@@ -64,9 +64,12 @@ class Stop:
 
     def __init__(self) -> None:
         self._parent, self._set = STOP.get(), False
+        self.working: set[int] = set()  # The threads that do the work.
 
     def set(self) -> None:
         self._set = True
+        if self.working:
+            threads.start(functools.partial(sockets.hang_up, self.working))
 
     def check(self) -> None:
         if self._set:
@@ -122,9 +125,16 @@ def spawn(fn: Callable[[], T], stop: Stop, scope: Sequence[tuple[Any, Any]] = ()
     future: futures.Future[T] = futures.Future()
     future.set_running_or_notify_cancel()
 
+    def noted() -> T:
+        stop.working.add(threading.get_ident())
+        try:
+            return fn()
+        finally:
+            stop.working.discard(threading.get_ident())
+
     def work() -> None:
         try:
-            future.set_result(fn())
+            future.set_result(noted())
         except StopIteration as error:
             future.set_exception(RuntimeError(f"StopIteration was raised: {error}"))
         except BaseException as error:

@@ -10,7 +10,7 @@ from reflectory.nodes.data.attempts import Execution, StepResult
 from reflectory.nodes.data.errors import ReplyError, UnsoundCallError
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing, sources
-from reflectory.nodes.llm.failures import describe, issue_from, model_issue
+from reflectory.nodes.llm.failures import chain, describe, issue_from, model_issue
 from reflectory.nodes.llm.parsing import without_echoes
 from reflectory.nodes.llm.replies import EMPTY, Reply, read_reply
 from reflectory.nodes.llm.watcher import Watcher
@@ -38,7 +38,11 @@ def execution_of(
             return _with_faults(execution, last)
         return execution
     except Exception as error:
-        from_model = error is last or (isinstance(last, Reply) and last.error is not None and error is not outcome)
+        from_model = (
+            error is last
+            or last in chain(error)
+            or (isinstance(last, Reply) and last.error is not None and error is not outcome)
+        )
         return Execution(success=False, error=model_issue(error) if from_model else issue_from(error, where))
 
 

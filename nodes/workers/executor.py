@@ -13,7 +13,7 @@ from reflectory.nodes.data.checks import accepted_names
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.llm import briefing, sources
-from reflectory.nodes.llm.call import refitted
+from reflectory.nodes.llm.call import REFITS, refitted
 from reflectory.nodes.llm.watcher import WATCHER
 from reflectory.nodes.runtime.jobs import Call, Job, calling, is_async
 from reflectory.nodes.runtime.run import Run, Update
@@ -83,12 +83,14 @@ def _runnable(runnable: Any, watcher: StepWatcher, scope: Any) -> Job[Any]:
         return Call(invoke, ainvoke, _seconds(run), scope=scope)
 
     messages = prompt(int(run.room("answer") * 0.8))
-    try:
-        return (yield call(messages))
-    except Exception as error:
-        if watcher.steps or not (shorter := refitted(prompt, messages, error)):  # No tool may run a second time.
-            raise
-    return (yield call(shorter))
+    for _ in range(REFITS):
+        try:
+            return (yield call(messages))
+        except Exception as error:
+            if watcher.steps or not (shorter := refitted(prompt, messages, error)):  # No tool may run a second time.
+                raise
+            messages = shorter
+    return (yield call(messages))
 
 
 def _takes_a_list(runnable: Any) -> bool:

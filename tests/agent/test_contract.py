@@ -70,7 +70,7 @@ TABLE = {
     "a rate limit": Row(http_error(429), "wait", "429"),
     "a server's error": Row(http_error(503), "wait", "503"),
     "a cut stream": Row(lc.IncompleteStreamError("no finish signal"), "wait", "truncated"),
-    "a bad request": Row(http_error(404), "adjust", "404"),
+    "a bad request": Row(http_error(404), None, "404"),
     "an unknown error": Row(RuntimeError("boom"), "replan", "boom"),
     "a refused key": Row(http_error(401), None, "401"),
     "no permission": Row(PermissionError("bad key"), None, "bad key"),

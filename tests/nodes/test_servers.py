@@ -157,14 +157,14 @@ def test_the_clients_retries_and_the_runs_do_not_multiply(wrap, serve):
 
 
 @pytest.mark.parametrize("overflow", OVERFLOWS.values(), ids=OVERFLOWS)
-def test_an_overflow_is_compressed_and_tried_once_more(overflow, serve):
+def test_an_overflow_is_compressed_and_tried_a_few_times(overflow, serve):
     context = [f"Part {n} has some words. " * 20 for n in range(20)]
-    server, agent = serve([overflow, "good", overflow, overflow, "good"], checks=[is_good])
+    server, agent = serve([overflow, "good", *[overflow] * 4, "good"], checks=[is_good])
     result = agent.run("Task", context=context)
     assert (result.ok, kinds(result.reflection)) == (True, ["context_cut"])
     assert len(server.prompts[1]) < 900 * 4 < len(server.prompts[0])
     result = agent.run("Task", context=context)
-    assert (result.stop_reason, len(server.requests)) == ("error", 4)
+    assert (result.stop_reason, len(server.requests)) == ("error", 6)
     assert "context window" in result.why
 
 
