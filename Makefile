@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-TESTED := calendar,local,metrics,middleware,postgres
+TESTED := calendar,local,metrics,postgres
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-slow lint notebooks
@@ -40,7 +40,7 @@ $(VENV)/.demo: WANTED = -e '.[local]'
 $(VENV)/.test: WANTED = -e '.[$(TESTED)]' --group test
 $(VENV)/.ray: WANTED = -e '.[ray]'
 $(VENV)/.lint: WANTED = --group lint
-$(VENV)/.notebooks: WANTED = -e '.[calendar,local,middleware,notebook]' --group notebooks
+$(VENV)/.notebooks: WANTED = -e '.[calendar,local,notebook]' --group notebooks
 $(addprefix $(VENV)/.,demo test ray lint notebooks): pyproject.toml $(VENV)/.uv
 	$(INSTALL) $(WANTED)
 	@touch $@
