@@ -119,8 +119,9 @@ def has_known_status(doc: Doc) -> bool:
     return isinstance(doc.get("status"), str) and standard_status(doc["status"]) in _STATUSES
 
 
-def tidy(doc: Doc) -> Doc:
-    """Read a hand-edited entry like a clean one. It changes `doc`, never what is stored."""
+def read_doc(text: str) -> Doc:
+    """A stored entry. One that was edited by hand reads like a clean one."""
+    doc: Doc = json.loads(text)
     status = doc.get("status")
     if isinstance(status, str) and status not in _STATUSES:
         doc["status"] = standard_status(status)

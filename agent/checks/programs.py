@@ -6,6 +6,7 @@ import json
 import math
 import os
 import textwrap
+import tokenize
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -97,8 +98,6 @@ def _verdict(ended: Ended, marker: str, seconds: float) -> Verdict:
 
 def _source(given: str | Iterable[str] | Path, what: str) -> str:
     if isinstance(given, Path):
-        import tokenize
-
         try:
             with tokenize.open(given) as file:
                 return file.read()

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import os
 import re
+import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +17,6 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, CheckError, Verdict
 
 if TYPE_CHECKING:
-    import sqlite3
-
     import psycopg
 
 _Tables = dict[str, list[str]]
@@ -40,9 +39,7 @@ class _SQLite:
         self._path, self._seconds = Path(path).expanduser().resolve(), seconds
 
     @contextlib.contextmanager
-    def _connected(self) -> Iterator["sqlite3.Connection"]:
-        import sqlite3
-
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
             with contextlib.closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as connection:
                 connection.text_factory = lambda value: value.decode(errors="replace")
@@ -54,8 +51,6 @@ class _SQLite:
             raise CheckError(f"The database {self._path} cannot be read ({error}).") from error
 
     def tables(self) -> _Tables:
-        import sqlite3
-
         tables: _Tables = {}
         with self._connected() as connection:
             listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
@@ -67,8 +62,6 @@ class _SQLite:
         return tables
 
     def count_rows(self, query: str) -> int:
-        import sqlite3
-
         with self._connected() as connection:
             deadline = time.monotonic() + self._seconds
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 100)

@@ -1,7 +1,6 @@
 """`goal`, `schedule`, `start`, `done`, `regoal` and their neighbours."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,9 +37,8 @@ def goal(
     """Open a goal or, without a title, list the goals."""
     with open_ledger(ledger, must_exist=not title) as book:
         if title:
-            show_entry(
-                book.add_goal(_text(title), notes=notes, tags=tags or (), due=due, scope=scope, now=now), as_json
-            )
+            added = book.add_goal(" ".join(title), notes=notes, tags=tags or (), due=due, scope=scope, now=now)
+            show_entry(added, as_json)
         else:
             show_list(list(book.entries("goal")), as_json)
 
@@ -60,7 +58,7 @@ def task(
     with open_ledger(ledger, must_exist=not title) as book:
         if title:
             added = book.add_task(
-                _text(title), goal_id=goal, notes=notes, tags=tags or (), due=due, scope=scope, now=now
+                " ".join(title), goal_id=goal, notes=notes, tags=tags or (), due=due, scope=scope, now=now
             )
             show_entry(added, as_json)
         else:
@@ -80,7 +78,7 @@ def schedule(
 ) -> None:
     """Book time for a goal, in the energy window that suits the work."""
     with open_ledger(ledger) as book:
-        blocks = book.schedule(goal_id, _value(_text(plan)), kind=kind, notes=notes, now=now, calendars=calendars)
+        blocks = book.schedule(goal_id, _value(" ".join(plan)), kind=kind, notes=notes, now=now, calendars=calendars)
         show_agenda(blocks, as_json, free_days=False)
 
 
@@ -100,7 +98,7 @@ def agenda(
         if str(ics) == "-":
             typer.echo(book.to_ics().encode(), nl=False)
             return
-        week = book.agenda(_text(period or ["next 7 days"]), now=now)
+        week = book.agenda(" ".join(period or ["next 7 days"]), now=now)
         if ics:
             write_calendar(ics, book.to_ics())
             say(f"Wrote {ics}.", err=True)
@@ -160,7 +158,7 @@ def defer(
 ) -> None:
     """Move a schedule entry to a later free place, or give a goal or task a new due time."""
     with open_ledger(ledger) as book:
-        show_entry(book.defer(entry_id, _text(to) if to else None, now=now, calendars=calendars), as_json)
+        show_entry(book.defer(entry_id, " ".join(to) if to else None, now=now, calendars=calendars), as_json)
 
 
 def cancel(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
@@ -208,10 +206,6 @@ def profile(
         part[key] = _value(value) if value else None
     with open_ledger(ledger, must_exist=not changes) as book:
         show_profile(book.profile(**changes), as_json)
-
-
-def _text(words: Sequence[str]) -> str:
-    return " ".join(words)
 
 
 def _value(text: str | None) -> Any:

@@ -1,8 +1,9 @@
 """What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
 
 from collections.abc import Callable, Mapping
+from functools import wraps
 from types import EllipsisType
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.entry import Doc, Entry, encode, stamp, strings
@@ -26,15 +27,30 @@ from reflectory.ledger.redaction import may_hold_secrets, scrub
 from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _TITLE_LENGTH = 80
 _KEPT_WHEN_FORGOTTEN = ("id", "status", "created_at", "goal_id", "related_entries", "run_id", "name", "scope")
 
 
+def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
+    """For calls that are safe to repeat. The second try waits for the database to come back."""
+
+    @wraps(method)
+    def repeating(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return method(*arguments, **options)
+        except ConnectionLostError:
+            return method(*arguments, **options)
+
+    return repeating
+
+
 class Learning(LedgerBase):
     _embedder: Embedder | None = None
 
+    @_again_if_cut
     def record_run(
         self,
         run_id: str,
@@ -61,34 +77,28 @@ class Learning(LedgerBase):
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
+        with self.store.transaction() as tx:
+            old = tx.run(run_id)
+            if old and owner_of(old)[1] != scope:
+                raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
+            doc = _updated(old, told) if old else _blank(told) | told
+            _note_what_it_drew_on(tx, doc)
+            if old is None:
+                doc = tx.add("reflection", doc)
+            if source_id is not None:
+                link_run(tx, source_id, doc, succeeded=told.get("outcome") == "success", now=now)
+            if old or source_id is not None:
+                tx.put(doc)
+            return Entry.model_validate(doc)
 
-        def write() -> Entry:
-            with self.store.transaction() as tx:
-                old = tx.run(run_id)
-                if old and owner_of(old)[1] != scope:
-                    raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
-                doc = _updated(old, told) if old else _blank(told) | told
-                _note_what_it_drew_on(tx, doc)
-                if old is None:
-                    doc = tx.add("reflection", doc)
-                if source_id is not None:
-                    link_run(tx, source_id, doc, succeeded=told.get("outcome") == "success", now=now)
-                if old or source_id is not None:
-                    tx.put(doc)
-                return Entry.model_validate(doc)
-
-        return _again_if_cut(write)
-
+    @_again_if_cut
     def find_run(self, run_id: str, *, scope: str | EllipsisType | None = ...) -> Entry | None:
         """The R-entry of a run, or None. With `scope`, a run of another scope is not found."""
-
-        def find() -> Doc | None:
-            with self.store.read() as tx:
-                return tx.run(run_id)
-
-        doc = _again_if_cut(find)
+        with self.store.read() as tx:
+            doc = tx.run(run_id)
         return Entry.model_validate(doc) if doc and scope in (..., owner_of(doc)[1]) else None
 
+    @_again_if_cut
     def recall(
         self,
         task: str,
@@ -113,19 +123,14 @@ class Learning(LedgerBase):
             if not isinstance(value, int) or value < 0:
                 raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
         wanted: dict[MemoryKind, int] = {"example": examples, "lesson": lessons}
-        return _again_if_cut(
-            lambda: recall(self.store, self._embedder, task, context, (name, scope), wanted, max_tokens)
-        )
+        return recall(self.store, self._embedder, task, context, (name, scope), wanted, max_tokens)
 
+    @_again_if_cut
     def strategy_record(self, *, name: str | None, scope: str | None) -> dict[str, Tally]:
         """For each strategy: its tries, wins and tokens in the runs of this agent and scope."""
         _check_owner(name, scope)
-
-        def read() -> dict[str, Tally]:
-            with self.store.read() as tx:
-                return tx.tallies(space_of(name, scope, "strategy"))
-
-        return _again_if_cut(read)
+        with self.store.read() as tx:
+            return tx.tallies(space_of(name, scope, "strategy"))
 
     def lessons(self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ...) -> list[Lesson]:
         """What was learned, with each lesson's state and record: of every agent and scope unless one is given."""
@@ -173,14 +178,6 @@ class Learning(LedgerBase):
 def given(**filters: object) -> Doc:
     """The filters that were passed. None is a value to match, so `...` stands for any."""
     return {name: value for name, value in filters.items() if value is not ...}
-
-
-def _again_if_cut(call: Callable[[], T]) -> T:
-    """For calls that are safe to repeat. The second try waits for the database to come back."""
-    try:
-        return call()
-    except ConnectionLostError:
-        return call()
 
 
 def _check_owner(name: object, scope: object) -> None:

@@ -42,11 +42,8 @@ def recall(
         task = redact(task)  # As the stored tasks are; and it may be sent to an embedding service.
         asked = {"lesson": task, "example": with_context(task, redact(context))}
         matches = [match for kind, space in spaces.items() for match in nearest(tx, space, asked[kind], wanted[kind])]
-        others = (
-            [card for space in spaces.values() for card in tx.cards(tx.topics(space, TOTAL, NEWEST))]
-            if embedder
-            else []
-        )
+        newest = (tx.topics(space, TOTAL, NEWEST) for space in spaces.values() if embedder)
+        others = [card for topics in newest for card in tx.cards(topics)]
         if embedder is None:
             lessons = _live_lessons(tx, matches, owner, wanted["lesson"])
     if embedder:

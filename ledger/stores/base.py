@@ -8,13 +8,12 @@
 Entries travel as plain dicts, and each one handed out is the caller's own copy.
 """
 
-import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
-from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, standard_id, tidy
+from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, read_doc, standard_id
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.ledger.index import Card, Tally
 
@@ -24,7 +23,7 @@ class Transaction(ABC):
 
     def get(self, entry_id: str) -> Doc | None:
         text = self.stored(entry_id)
-        return None if text is None else tidy(json.loads(text))
+        return None if text is None else read_doc(text)
 
     def require(self, entry_id: str) -> Doc:
         """The entry with this id, which may be typed loosely (`r-7`). Raises NotFoundError."""
@@ -37,7 +36,7 @@ class Transaction(ABC):
 
     def scan(self, kind: Kind) -> Iterator[Doc]:
         """The entries of one kind, oldest first."""
-        return (tidy(json.loads(text)) for text in self.texts(kind))
+        return map(read_doc, self.texts(kind))
 
     def add(self, kind: Kind, fields: Mapping[str, object]) -> Doc:
         """Store a new entry under the next id of its kind, and return it."""
@@ -139,12 +138,9 @@ class Store(ABC):
 
     def scan(self, kind: Kind, *, newest_first: bool = False) -> Iterator[Doc]:
         """The entries of one kind, lazily. No lock is held between them, so the caller may write meanwhile."""
-        return (tidy(json.loads(text)) for text in self._stream(kind, newest_first))
-
-    def _stream(self, kind: Kind, newest_first: bool) -> Iterator[str]:
         with self.read() as tx:
             texts = list(tx.texts(kind, newest_first=newest_first))
-        yield from texts
+        yield from map(read_doc, texts)
 
     @abstractmethod
     def _begin(self, write: bool) -> AbstractContextManager[Transaction]: ...

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
-from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, tidy
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
 from reflectory.ledger.index import TOTAL, Card, Facts, Tally, digest, facts_of
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.migrations import INDEX_TABLES
@@ -113,7 +113,7 @@ class SqlTransaction(Transaction):
 
     def run(self, run_id: str) -> Doc | None:
         rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
-        return next((tidy(doc) for _, text in rows if (doc := json.loads(text))["run_id"] == run_id), None)
+        return next((doc for _, text in rows if (doc := read_doc(text))["run_id"] == run_id), None)
 
     def tallies(self, space: int) -> dict[str, Tally]:
         rows = self.rows("SELECT name, tries, wins, tokens FROM reflectory_tallies WHERE space = ?", space)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from reflectory.ledger.entry import Kind
+from reflectory.ledger.entry import Doc, Kind, read_doc
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.stores.migrations import MIGRATIONS, REINDEX
@@ -61,13 +61,13 @@ class SqlStore(Store):
         else:
             self._pool.keep(connection)
 
-    def _stream(self, kind: Kind, newest_first: bool) -> Iterator[str]:
+    def scan(self, kind: Kind, *, newest_first: bool = False) -> Iterator[Doc]:
         def page(after: int | None) -> list[tuple[int, str]]:
             with self.read() as tx:
                 assert isinstance(tx, SqlTransaction)
                 return tx.page(kind, after, newest_first)
 
-        return (text for _, text in paged(page))
+        return (read_doc(text) for _, text in paged(page))
 
     def _pending(self, tx: SqlTransaction) -> list[str]:
         applied = tx.rows("SELECT name FROM reflectory_migrations") if tx.rows(self.has_migrations) else []
