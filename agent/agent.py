@@ -22,7 +22,8 @@ from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
 from reflectory.nodes.runtime.run import Live
-from reflectory.options.building import build, with_settings
+from reflectory.options.building import build
+from reflectory.options.model import Options
 from reflectory.result import Result, Results, T
 from reflectory.running import batching, goals, streaming
 from reflectory.running.batching import Task
@@ -110,9 +111,9 @@ class Agent(Reflecting[T], Generic[T]):
         settings: Location | None = None,
     ) -> None:
         given = {key: value for key, value in locals().items() if key != "self"}
-        options = with_settings(given, load_settings(settings))
+        options = Options.of(given, vars(load_settings(settings)))
         self._setup = build(options)
-        self._launcher = Launcher(self._setup, open_saver(options["checkpointer"]), lambda: self.graph)
+        self._launcher = Launcher(self._setup, open_saver(options.checkpointer), lambda: self.graph)
 
     @property
     def name(self) -> str:

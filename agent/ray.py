@@ -8,9 +8,9 @@ from typing import Any, Unpack
 
 from reflectory.agent import Agent
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.run import log
-from reflectory.options.arguments import as_label
 from reflectory.result import Result, Results, T, failed
 from reflectory.running.batch_worker import BatchWorker, Order, orders_of
 from reflectory.running.batching import Task, progress_bar, shared_options
@@ -58,7 +58,7 @@ def batch(
     """
     if not callable(factory):
         raise UsageError(f"The factory is a function that makes the agent, not a {type(factory).__name__}.")
-    if as_label("batch_id", batch_id) is None:
+    if as_label("batch_id=", batch_id) is None:
         raise UsageError('batch_id= names the batch so that it can be started again, as in batch_id="march-invoices".')
     if workers is not None and (type(workers) is not int or workers < 1):
         raise UsageError(f"workers= takes a whole number from 1, not {workers!r}.")

@@ -1,62 +1,86 @@
 """Settings from `REFLECTORY_*` variables and a TOML or YAML file. Importing this loads no LangChain."""
 
 import difflib
+import json
 import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, StrictBool
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
-from reflectory.options.setting_values import KINDS, SECTIONS
+from reflectory.nodes.data import kinds
+from reflectory.nodes.data.kinds import Criteria, Fraction, OnGiveUp, Style, Switch, Text, Texts, takes
+from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.policy import Policy
 
 __all__ = ["Settings", "load_settings"]
 
 _PREFIX = "REFLECTORY_"
 _LARGEST_FILE = 2**20
 _WORKFLOW = "workflows.reflection."
-_WORKFLOW_KEYS = {
-    "enabled": "reflection",
-    "max_retries": "limits.attempts",
-    "confidence_threshold": "threshold",
-    "criteria": "criteria",
-    "timeout_ms": "limits.reflection_seconds",
-}
+_SECTIONS = ("limits", "policy", "workflows", "workflows.reflection")
 _LINE_START = re.compile(r"^[ \xa0]*+(?:-|[\w.]++[ \xa0]*+[:=])?[ \xa0]*+", re.MULTILINE)
 _LOCATIONS = ("ledger", "checkpointer", "prompts")
 # These name the file, or belong to the local model.
 _OTHER_VARIABLES = ("REFLECTORY_SETTINGS", "REFLECTORY_CACHE", "REFLECTORY_LOCAL_CONTEXT", "REFLECTORY_LOCAL_THREADS")
+
+_Reviewer = Annotated[StrictBool | Text, takes("true, false, always or a model's name", read=kinds.read_switch)]
+_Plan = Annotated[StrictBool | Literal["auto"], takes("auto, true or false", read=kinds.read_word)]
+_Prompts = Annotated[
+    Text | dict[str, str],
+    takes(
+        "a folder, or a mapping of prompt names to templates",
+        read=lambda value: json.loads(value) if isinstance(value, str) and value.startswith("{") else value,
+    ),
+]
+_Retries = Annotated[
+    int,
+    Field(ge=0),
+    kinds.REAL,
+    AfterValidator(lambda retries: retries + 1),
+    takes("a whole number from 0 up", read=kinds.read_number),
+]
+_Milliseconds = Annotated[
+    float,
+    Field(gt=0, allow_inf_nan=False),
+    kinds.REAL,
+    AfterValidator(lambda ms: ms / 1000),
+    takes("milliseconds above 0", read=kinds.read_number),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """What the environment and the settings file say. A field that neither sets is None."""
 
-    model: str | None = None
-    base_url: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    good_endings: list[str] | None = None
-    ledger: str | None = None
-    checkpointer: str | None = None
-    name: str | None = None
-    instructions: str | None = None
-    criteria: list[str] | None = None
-    threshold: float | None = None
-    strategy: str | None = None
-    judge: bool | str | None = None
-    critic: bool | str | None = None
-    fallbacks: list[str] | None = None
-    plan: bool | Literal["auto"] | None = None
-    style: str | None = None
-    learn: bool | None = None
-    reflection: bool | None = None
-    on_give_up: Literal["best", "raise", "ask"] | None = None
+    model: Text | None = None
+    base_url: Text | None = None
+    api_key: Text | None = field(default=None, repr=False)
+    good_endings: Texts | None = None
+    ledger: Text | None = None
+    checkpointer: Text | None = None
+    name: Text | None = None
+    instructions: Text | None = None
+    criteria: Criteria | None = None
+    threshold: Fraction | None = None
+    strategy: Text | None = None
+    judge: _Reviewer | None = None
+    critic: _Reviewer | None = None
+    fallbacks: Texts | None = None
+    plan: _Plan | None = None
+    style: Style | None = None
+    learn: Switch | None = None
+    reflection: Switch | None = None
+    on_give_up: OnGiveUp | None = None
     limits: dict[str, Any] | None = None
     policy: dict[str, Any] | None = None
-    prompts: str | dict[str, str] | None = None
+    prompts: _Prompts | None = None
 
     def __repr__(self) -> str:
         shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
@@ -64,6 +88,22 @@ class Settings:
             if isinstance(shown[name], str):
                 shown[name] = re.sub(r"(?<=://).*(?=@)|(?<=\?).*", "***", shown[name])
         return f"Settings({', '.join(f'{name}={value!r}' for name, value in shown.items() if value is not None)})"
+
+
+# Other spellings, each with the key that it stands for.
+_WORKFLOW_KEYS = {
+    "enabled": ("reflection", Switch),
+    "max_retries": ("limits.attempts", _Retries),
+    "confidence_threshold": ("threshold", Fraction),
+    "criteria": ("criteria", Criteria),
+    "timeout_ms": ("limits.reflection_seconds", _Milliseconds),
+}
+_KEYS: dict[str, tuple[str, Any]] = {
+    section + name: (section + name, kind)
+    for section, owner in (("", Settings), ("limits.", Limits), ("policy.", Policy))
+    for name, kind in owner.__annotations__.items()
+    if name not in _SECTIONS
+} | {_WORKFLOW + name: meaning for name, meaning in _WORKFLOW_KEYS.items()}
 
 
 def load_settings(path: str | os.PathLike[str] | None = None, *, environ: Mapping[str, str] | None = None) -> Settings:
@@ -88,14 +128,8 @@ def _resolved(given: Iterator[tuple[str, str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     places: dict[str, str] = {}
     for key, place, raw in given:
-        kind = KINDS[key]
-        try:
-            value = kind.read(raw)
-        except (ValueError, OverflowError):
-            secret = key == "api_key" or "://" in repr(raw) if isinstance(raw, str | int | float) else True
-            shown = f"this {type(raw).__name__}" if secret else repr(raw)[:80]
-            raise UsageError(f"{place} takes {kind.wanted}, not {shown}. Correct or remove it.") from None
-        main = _WORKFLOW_KEYS.get(key.removeprefix(_WORKFLOW), key)
+        main, kind = _KEYS[key]
+        value = kinds.checked(kind, raw, place, written=True)
         if values.setdefault(main, value) != value:
             raise UsageError(f"{places[main]} and {place} both set {main}, differently. Keep one.")
         places[main] = place
@@ -103,8 +137,8 @@ def _resolved(given: Iterator[tuple[str, str, Any]]) -> dict[str, Any]:
 
 
 def _variables(environ: Mapping[str, str]) -> Iterator[tuple[str, str, Any]]:
-    keys = {_PREFIX + key.upper().replace(".", "_"): key for key in KINDS}
-    keys = {_PREFIX + key.upper().rpartition(".")[2]: key for key in KINDS if not key.startswith(_WORKFLOW)} | keys
+    keys = {_PREFIX + key.upper().replace(".", "_"): key for key in _KEYS}
+    keys = {_PREFIX + key.upper().rpartition(".")[2]: key for key in _KEYS if not key.startswith(_WORKFLOW)} | keys
     for name, value in environ.items():
         if not name.startswith(_PREFIX) or name.startswith(_PREFIX + "TEST_") or name in _OTHER_VARIABLES:
             continue
@@ -139,16 +173,16 @@ def _from_file(location: str | os.PathLike[str]) -> dict[str, Any]:
 def _entries(table: dict[Any, Any], prefix: str, path: Path) -> Iterator[tuple[str, str, Any]]:
     for name, value in table.items():
         key = f"{prefix}{name}"
-        if key not in KINDS and key not in SECTIONS:
+        if key not in _KEYS and key not in _SECTIONS:
             raise UsageError(f"{path} has an unknown key {key[:80]!r}. Did you mean {_nearest(key[:80])!r}?")
         if value is None or value == "":
             continue
-        if key in KINDS:
+        if key in _KEYS:
             yield key, f"{key} in {path}", value
         elif isinstance(value, dict):
             yield from _entries(value, f"{key}.", path)
         else:
-            example = next(known for known in KINDS if known.startswith(key))
+            example = next(known for known in _KEYS if known.startswith(key))
             raise UsageError(f"{key} in {path} is a section. Put keys under it, such as {example}.")
 
 
@@ -161,7 +195,7 @@ def _nearest(key: str) -> str:
         is_sibling = known_section == section
         return difflib.SequenceMatcher(None, name, known_name).ratio() + 0.1 * is_sibling, is_sibling
 
-    return max((*KINDS, *SECTIONS), key=likeness)
+    return max((*_KEYS, *_SECTIONS), key=likeness)
 
 
 def _parsed(path: Path) -> Any:

@@ -65,8 +65,9 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Do a task, check it, retry, and record the run. Exits with 1 if it is not ok, and 3 if it is paused."""
+    from reflectory.nodes.data.kinds import Criteria, Fraction, checked
     from reflectory.nodes.data.limits import Limits
-    from reflectory.options.arguments import as_checks, as_criteria, as_threshold
+    from reflectory.options.model import as_checks
     from reflectory.running import intake
 
     # All that can be refused is read before a model is loaded.
@@ -75,8 +76,8 @@ def run(
     options: dict[str, Any] = {
         "context": intake.as_context([text_of(file) for file in context or ()]),
         "checks": as_checks([python_object(spec, "--check") for spec in check or ()]),
-        "criteria": as_criteria(criteria),
-        "threshold": None if threshold is None else as_threshold(threshold),
+        "criteria": checked(Criteria, criteria, "--criteria"),
+        "threshold": checked(Fraction | None, threshold, "--threshold"),
         "limits": Limits(**{key: value for key, value in limits.items() if value is not None}),
         "progress": not quiet,
     }

@@ -11,7 +11,6 @@ from reflectory.levels import actions, orchestration, refining, workflow
 from reflectory.levels.results import ActionReview, Refinement, ResultReview, WorkflowReview
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
-from reflectory.options.arguments import one_of
 from reflectory.result import T
 from reflectory.running.launcher import Launcher
 
@@ -86,7 +85,8 @@ class Reflecting(Generic[T]):
         return refining.reviser(self._launcher.setup)
 
     def _reflect(self, subject: Any, level: str, options: dict[str, Any]) -> Job[Any]:
-        one_of("level", level, tuple(_LEVELS))
+        if level not in list(_LEVELS):
+            raise UsageError(f"level= takes one of {', '.join(map(repr, _LEVELS))}; not {level!r}.")
         if unknown := [name for name in options if name not in Options.__annotations__]:
             raise UsageError(f"reflect has no option {unknown[0]!r}. It takes {', '.join(Options.__annotations__)}.")
         task = options.pop("task", None)

@@ -1,1 +1,1 @@
-"""From an agent's arguments, variables and settings file to its `Setup`."""
+"""What the user gives an agent, and the `Setup` that is built from it."""

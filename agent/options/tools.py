@@ -1,6 +1,5 @@
 """From the user's functions and LangChain tools to the tools of a plan."""
 
-import functools
 import inspect
 from collections.abc import Iterable
 from typing import Any, get_args, get_type_hints
@@ -11,6 +10,7 @@ from pydantic import BaseModel, create_model
 
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.runtime.jobs import is_async
+from reflectory.nodes.tools.signatures import inner_of, name_of, standing_for
 from reflectory.nodes.workers import plan_format
 
 _RESERVED = ("config", "args", "kwargs")
@@ -52,12 +52,10 @@ def _raising(tool: BaseTool) -> BaseTool:
 
 
 def _from_function(fn: Any) -> BaseTool:
-    inner = fn.func if isinstance(fn, functools.partial) else fn
-    name = getattr(inner, "__name__", type(inner).__name__)
-    if name == "<lambda>":
+    if (name := name_of(fn)) == "<lambda>":
         raise UsageError("A lambda has no name for the planner to use. Define the tool with def.")
-    description = inspect.getdoc(inner) or name.replace("_", " ")
-    plain = fn if inspect.isfunction(fn) or inspect.ismethod(fn) else _as_function(fn, name)
+    description = inspect.getdoc(inner_of(fn)) or name.replace("_", " ")
+    plain = fn if inspect.isfunction(fn) or inspect.ismethod(fn) else _as_function(fn)
     sync, coroutine = (None, plain) if is_async(plain) else (plain, None)
     if _has_reserved_names(plain):
         return _Verbatim(name=name, description=description, args_schema=_schema(plain), func=sync, coroutine=coroutine)
@@ -102,18 +100,11 @@ class _Verbatim(BaseTool):
         return fn(**args, **{name: ensure_config() for name, hint in get_type_hints(fn).items() if _is_config(hint)})
 
 
-def _as_function(fn: Any, name: str) -> Any:
-    """A partial or a callable object as a function, without the arguments that the partial has fixed."""
-
+def _as_function(fn: Any) -> Any:
     def call(**args: Any) -> Any:
         return fn(**args)
 
     async def acall(**args: Any) -> Any:
         return await fn(**args)
 
-    signature, fixed = inspect.signature(fn, eval_str=True), getattr(fn, "keywords", {})
-    free = [parameter for parameter in signature.parameters.values() if parameter.name not in fixed]
-    made: Any = acall if is_async(fn) else call
-    made.__name__, made.__signature__ = name, signature.replace(parameters=free)
-    made.__annotations__ = {each.name: Any if each.annotation is each.empty else each.annotation for each in free}
-    return made
+    return standing_for(fn, acall if is_async(fn) else call)

@@ -12,11 +12,11 @@ from langchain_core.runnables import RunnableConfig
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.nodes.data.attempts import Status, StopReason
+from reflectory.nodes.data.kinds import as_label, listed
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.runtime.jobs import drive
-from reflectory.options.arguments import as_label, listed
 from reflectory.result import Result, RunFailedError, failed, from_dict
 from reflectory.running import intake
 from reflectory.running.batching import Task, one_of_many
@@ -49,7 +49,7 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
         if options.get("thread_id") is not None:
             raise UsageError("On a cluster, a task's thread is named by its run id. Give run_id in place of thread_id.")
         named = [options.get(name) for name in ("task", "scope", "source_id", "criteria")]
-        own = as_label("run_id", task.get("run_id"))
+        own = as_label("run_id=", task.get("run_id"))
         key = own or fingerprint(named, _context_key(task["context"]) if "context" in task else context)
         seen[key] += 1
         if own and seen[key] > 1:

@@ -12,10 +12,10 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.jobs import Job, Parallel
 from reflectory.nodes.runtime.place import apart
-from reflectory.options.arguments import listed
 from reflectory.result import Result, Results, RunFailedError, failed
 from reflectory.running import intake
 from reflectory.running.launcher import Launcher

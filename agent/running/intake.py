@@ -6,15 +6,18 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.events import Event
+from reflectory.nodes.data.kinds import Criteria, Fraction, Label, as_label, listed, refuse
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
 from reflectory.nodes.data.values import as_text, well_formed
 from reflectory.nodes.runtime.jobs import is_async
@@ -22,7 +25,7 @@ from reflectory.nodes.runtime.place import apart, values_in
 from reflectory.nodes.runtime.run import Live
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
-from reflectory.options.arguments import as_checks, as_criteria, as_label, as_threshold, listed
+from reflectory.options.model import as_checks
 
 NO_CHECKPOINTER = (
     'on_give_up="ask" needs a checkpointer to keep the paused run. '
@@ -50,6 +53,20 @@ class RunOptions(TaskOptions, total=False):
     progress: bool | None
 
 
+class _Stored(TypedDict, total=False):
+    """The options that a run's `Request` keeps."""
+
+    scope: Label
+    source_id: Label
+    thread_id: Label
+    run_id: Label
+    criteria: Criteria
+    threshold: Fraction
+
+
+_check_stored = TypeAdapter(_Stored).validator.validate_python  # Made once: every run comes this way.
+
+
 def refuse_unknown(options: Mapping[str, Any]) -> None:
     for name in options:
         if name not in RunOptions.__annotations__:
@@ -61,14 +78,17 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
     """`request` holds further fields of the run's `Request`."""
     refuse_unknown(options)
     live = live_of(options)
-    criteria, threshold = [*setup.criteria, *as_criteria(options.get("criteria"))], options.get("threshold")
+    try:
+        own = _check_stored({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        refuse(error, "{}=".format)
+    criteria = [*setup.criteria, *own.get("criteria", ())]
     _require_a_reviewer(setup, live.checks, criteria)
-    labels = {name: as_label(name, options.get(name)) for name in ("scope", "source_id", "thread_id", "run_id")}
     fields: dict[str, Any] = {
-        **{name: label for name, label in labels.items() if label is not None},
         # The agent's own are stored too, so that a resumed run is held to what it began with.
+        "threshold": setup.threshold,
+        **own,
         "criteria": criteria,
-        "threshold": setup.threshold if threshold is None else as_threshold(threshold),
         "limits": setup.limits.overridden_by(options.get("limits")),
         "check_names": check_names(setup, live.checks),
     }

@@ -17,13 +17,13 @@ from langgraph.types import Command, Interrupt
 from reflectory.checkpoints.savers import is_async_only
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.nodes.ask import KIND, objection
+from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import apart, node_of, on_thread, saver_in, values_in
 from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import STATE_VERSION, WorkflowState
-from reflectory.options.arguments import as_label
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.ending import delivered, result_of, unfinished
@@ -96,7 +96,7 @@ class Launcher:
     def resume(self, thread_id: str, reply: Mapping[str, Any], options: Mapping[str, Any]) -> Job[Result[Any]]:
         if self.saver is None:
             raise UsageError('resume needs the checkpointer that the run had, as in Agent(checkpointer="threads.db").')
-        if as_label("thread_id", thread_id) is None:
+        if as_label("thread_id=", thread_id) is None:
             raise UsageError("resume needs a thread_id. A paused run has it in result.thread_id.")
         live = intake.live_of(options)
         scope = options.get("scope") or intake.scope_in(intake.surroundings(options.get("config")))

@@ -1,10 +1,12 @@
 """What a run may spend, and the sizes beyond which input is refused."""
 
-import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import ValidationError
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.kinds import Count, Seconds, refuse, takes
 from reflectory.nodes.data.values import Frozen
 
 MAX_TASK_CHARS = 2_000_000
@@ -25,23 +27,19 @@ class Limits(Frozen):
     the fields that they name.
     """
 
-    attempts: int = 3
-    tokens: int = 100_000
-    seconds: float = 600.0
-    call_seconds: float = 300.0
-    reflection_seconds: float = 180.0
+    attempts: Annotated[Count, takes("a whole number from 1 up", "It counts the first: use 1 for no retry.")] = 3
+    tokens: Count = 100_000
+    seconds: Seconds = 600.0
+    call_seconds: Seconds = 300.0
+    reflection_seconds: Seconds = 180.0
 
     def __init__(self, **given: Any) -> None:
-        for name, value in given.items():
-            if name not in Limits.model_fields:
-                raise UsageError(f"Limits has no {name!r}. It takes {', '.join(Limits.model_fields)}.")
-            whole = name in ("attempts", "tokens")
-            real = isinstance(value, numbers.Real) and not isinstance(value, bool) and value < 1e18
-            if not real or value <= 0 or (whole and value != int(value)):
-                kind = "a whole number from 1" if whole else "a finite number above 0"
-                counts = " It counts the first attempt: use 1 for no retry." if name == "attempts" else ""
-                raise UsageError(f"Limits({name}=...) takes {kind}, not {value!r}.{counts}")
-        super().__init__(**given)
+        if unknown := [name for name in given if name not in Limits.model_fields]:
+            raise UsageError(f"Limits has no {unknown[0]!r}. It takes {', '.join(Limits.model_fields)}.")
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            refuse(error, "Limits({}=...)".format)
 
     def overridden_by(self, other: "Limits | None") -> "Limits":
         if other is None:

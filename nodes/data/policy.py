@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, StrictInt, ValidateAs
 
 from reflectory.ledger import redaction
-from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import clip
+from reflectory.nodes.data.kinds import Switch, Texts, checked, only, read_number, takes
 
 _ACTIVE_MARKUP = re.compile(
     r"</?(?:script|iframe|object|embed|style|link|meta|img|svg|form|base|a)\b[^<>]{0,2000}>"
@@ -33,6 +36,8 @@ _NOT_NAMES = {
     *("a", "an", "the", "another", "this", "that", "same", "other", "one", "each", "any", "no", "your"),
     *("right", "correct", "appropriate", "proper", "relevant", "available", "provided", "given", "allowed"),
 }
+_GIVEN = BeforeValidator(only(lambda words: words is not None))
+_Words = Annotated[Collection[str], ValidateAs(Texts, list), _GIVEN, takes("a list of names or words")]
 
 
 @dataclass(frozen=True)
@@ -44,23 +49,17 @@ class Policy:
     tool outside the list, or asks to run commands without `allow_commands`. `redact` removes secrets from the ledger.
     """
 
-    allowed_tools: Collection[str] | None = None
-    max_feedback_chars: int = 2000
-    forbidden_keywords: Collection[str] = ()
-    allow_commands: bool = False
-    redact: bool = True
+    allowed_tools: _Words | None = None
+    max_feedback_chars: Annotated[StrictInt, Field(ge=1), takes("a whole number from 1 up", read=read_number)] = 2000
+    forbidden_keywords: _Words = ()
+    allow_commands: Switch = False
+    redact: Switch = True
 
     def __post_init__(self) -> None:
-        for field in ("allowed_tools", "forbidden_keywords"):
-            words = getattr(self, field)
-            if words is None and field == "allowed_tools":
-                continue
-            listed = tuple(words) if isinstance(words, Iterable) and not isinstance(words, str) else (words,)
-            if not all(isinstance(word, str) and word.strip() for word in listed):
-                raise UsageError(f"Policy({field}=...) takes a list of names or words, not {words!r}.")
-            object.__setattr__(self, field, listed)
-        if type(self.max_feedback_chars) is not int or self.max_feedback_chars < 1:
-            raise UsageError(f"Policy(max_feedback_chars=...) takes a number from 1, not {self.max_feedback_chars!r}.")
+        for name in ("allowed_tools", "max_feedback_chars", "forbidden_keywords"):
+            kind, given = Policy.__annotations__[name], getattr(self, name)
+            value = checked(kind, list(given) if isinstance(given, Mapping) else given, f"Policy({name}=...)")
+            object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
 
     def allows(self, tool: str) -> bool:
         return self.allowed_tools is None or tool in self.allowed_tools

@@ -19,6 +19,7 @@ from reflectory.nodes.runtime.jobs import Call, Job, adrive, calling, drive, is_
 from reflectory.nodes.runtime.run import Update
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.journal import JOURNAL, ONCE, Journal
+from reflectory.nodes.tools.signatures import name_of, standing_for
 
 Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
 Key = str | Callable[..., Any] | None
@@ -45,20 +46,8 @@ def once(tool: Any = ..., *, key: Key = None) -> Any:
         return _guard_tool(tool, key)
     if not callable(tool):
         raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
-    inner = tool.func if isinstance(tool, functools.partial) else tool
-    guarded: Any = _guard(tool, name := getattr(inner, "__name__", type(inner).__name__), key, owner=tool)
-    if not inspect.isroutine(tool):  # A partial or a callable object: the planner is shown only its free arguments.
-        signature, fixed = inspect.signature(tool, eval_str=True), getattr(tool, "keywords", {})
-        free = [each for each in signature.parameters.values() if each.name not in fixed]
-        guarded.__name__, guarded.__doc__, guarded.__signature__ = (
-            name,
-            inner.__doc__,
-            signature.replace(parameters=free),
-        )
-        guarded.__annotations__ = {
-            each.name: Any if each.annotation is each.empty else each.annotation for each in free
-        }
-    return guarded
+    guarded = _guard(tool, name_of(tool), key, owner=tool)
+    return guarded if inspect.isroutine(tool) else standing_for(tool, guarded)
 
 
 def unknown_outcome(effect: Effect) -> str:

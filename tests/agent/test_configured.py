@@ -1,14 +1,18 @@
 """Styles, settings and built-in checks, through `Agent`."""
 
+import inspect
 import sqlite3
 from contextlib import closing
 
+import numpy
 import pytest
 from langchain_core.messages import AIMessage
 from mock_server import MockServer
 from reflection_samples import calls_of, failing, grades, is_good
 
-from reflectory import Agent, Limits, UsageError, checks
+from reflectory import Agent, Limits, Policy, UsageError, checks
+from reflectory.options.model import Options
+from reflectory.settings import Settings
 from reflectory.testing import ScriptedModel
 
 DETAIL = "The sources describe this area at some length, and they give figures for each of the last three years"
@@ -102,3 +106,55 @@ def test_an_ending_is_good_once_the_user_declares_it(monkeypatch):
 def test_good_endings_are_texts(endings):
     with pytest.raises(UsageError, match="good_endings="):
         Agent(ScriptedModel(), good_endings=endings)
+
+
+def test_every_argument_is_an_option_and_every_setting_an_argument():
+    arguments = set(inspect.signature(Agent).parameters) - {"settings"}
+    assert arguments - {"base_url", "api_key"} == set(Options.model_fields) - {"addresses"}
+    assert set(Settings.__annotations__) <= arguments
+
+
+def test_the_limits_know_which_of_them_the_user_set(tmp_path, monkeypatch):
+    assert Agent(ScriptedModel())._setup.limits.model_fields_set == set()
+    (path := tmp_path / "agent.toml").write_text("[limits]\nattempts = 3\n")
+    monkeypatch.setenv("REFLECTORY_SECONDS", "600")
+    limits = Agent(ScriptedModel(), limits=Limits(tokens=100_000), settings=path)._setup.limits
+    assert (limits, limits.model_fields_set) == (Limits(), {"attempts", "seconds", "tokens"})
+
+
+def test_fallbacks_may_come_from_a_generator():
+    fallbacks = (ScriptedModel([reply]) for reply in ["good"])
+    assert Agent(ScriptedModel(["bad"]), checks=[is_good], fallbacks=fallbacks, strategy="reassign").run("Task").ok
+
+
+def test_numbers_and_names_may_come_in_their_usual_python_forms():
+    assert Limits(attempts=numpy.int64(2), tokens=1e3) == Limits(attempts=2, tokens=1000)
+    assert Policy(allowed_tools={"look": print}) == Policy(allowed_tools="look") == Policy(allowed_tools=["look"])
+    assert Agent(ScriptedModel(), threshold=numpy.float32(0.5))._setup.threshold == 0.5
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Agent("local", threshold="0.5"), "threshold= takes a number from 0 to 1, not '0.5'. Correct"),
+        (lambda: Agent("local", learn="no"), "learn= takes true or false, not 'no'"),
+        (lambda: Agent("local", criteria=["kind", 7]), "criteria= takes a list of texts for the judge, not 7"),
+        (lambda: Agent("local", fallbacks=[{"api_key": "hunter2"}]), "or a graph, not this dict"),
+        (lambda: Agent("local", style="postgresql://me:hunter2@127.0.0.1"), "not this str"),
+        (lambda: Limits(attempts=0), "not 0. It counts the first"),
+        (lambda: Limits(seconds=True), "Limits(seconds=...) takes a finite number"),
+        (lambda: Limits(retries=1), "Limits has no 'retries'"),
+        (lambda: Policy(forbidden_keywords=None), "Policy(forbidden_keywords=...) takes a list"),
+        (lambda: Policy(max_feedback_chars=0), "a whole number from 1 up, not 0"),
+    ],
+)
+def test_a_wrong_value_is_refused_with_its_place_and_no_secret(make, message):
+    with pytest.raises(UsageError) as caught:
+        make()
+    assert message in str(caught.value) and "hunter2" not in str(caught.value)
+
+
+def test_a_wrong_setting_is_not_blamed_on_an_argument(monkeypatch):
+    monkeypatch.setenv("REFLECTORY_STRATEGY", "harder")
+    with pytest.raises(UsageError, match="strategy in the settings"):
+        Agent(ScriptedModel())

@@ -114,6 +114,7 @@ def test_locations_start_from_the_files_folder(load, tmp_path):
         ("learn: maybe", "true or false"),
         ("style: brief", "concise or comprehensive"),
         ("criteria: {a: b}", "a list of texts"),
+        ("policy: {allowed_tools: {a: b}}", "policy.allowed_tools in"),
         ("threshold: 1\nworkflows: {reflection: {confidence_threshold: 0.5}}", "both set threshold"),
         ("name: a\nname: b", "line 2 repeats 'name'"),
         ("name: a\n\tmodel: b", "line 2 is not valid YAML"),

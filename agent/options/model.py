@@ -1,0 +1,127 @@
+"""An agent's options: what each one takes, its default, and which cannot go together."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from langchain_core.runnables import Runnable
+from pydantic import AfterValidator, BaseModel, BeforeValidator, InstanceOf, StrictStr, ValidationError, model_validator
+
+from reflectory.checks import evaluator, is_evaluator
+from reflectory.ledger.errors import UsageError
+from reflectory.models import addresses
+from reflectory.nodes.data import kinds
+from reflectory.nodes.data.checks import Check, check
+from reflectory.nodes.data.kinds import LISTED, only, takes
+from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.plans import Plan, validate
+from reflectory.nodes.data.policy import Policy
+from reflectory.nodes.data.strategies import ANSWER_STRATEGIES
+from reflectory.nodes.llm.abilities import is_chat_model
+from reflectory.options.tools import named_tools
+
+_NEEDS_MODEL = 'needs a model. Give one first, as in Agent("openai:NAME", ...) or Agent("local", ...).'
+_STRATEGIES = (*map(str, ANSWER_STRATEGIES), "learned")
+
+_Model = Annotated[
+    Any,
+    AfterValidator(only(is_chat_model)),
+    takes('"openai:NAME", "local" or a LangChain chat model', "Your own function or graph goes in executor=."),
+]
+_Worker = Annotated[Any, AfterValidator(only(lambda value: isinstance(value, str | Runnable) or callable(value)))]
+_WORKER = takes("a model, a function, a Runnable or a graph", "For another Agent, give its graph.")
+_Reviewer = Annotated[
+    Any,
+    AfterValidator(only(lambda value: isinstance(value, bool) or is_chat_model(value))),
+    takes('a model, "always", True or False', "Functions go in checks=."),
+]
+_Plan = Annotated[
+    Any,
+    BeforeValidator(lambda value: Plan(value) if isinstance(value, list | tuple) else value),
+    AfterValidator(only(lambda value: isinstance(value, Plan | bool) or value == "auto")),
+    takes('a Plan, "auto", True or False'),
+]
+_Strategy = Annotated[StrictStr, AfterValidator(only(_STRATEGIES.__contains__)), takes(f"one of {_STRATEGIES}")]
+
+
+def as_checks(given: Any) -> list[Check]:
+    return [evaluator(fn) if is_evaluator(fn) else check(fn) for fn in kinds.listed(given)]
+
+
+def names_model(value: Any) -> bool:
+    return not isinstance(value, bool | None) and value not in ("auto", "always")
+
+
+class Options(BaseModel, frozen=True):
+    """`Agent` describes them. One whose type is a bare `Any` is checked by what opens it."""
+
+    model: _Model = None
+    executor: Annotated[_Worker, _WORKER] = None
+    fallbacks: Annotated[list[_Worker], LISTED, _WORKER] = []
+    judge: _Reviewer = "auto"
+    critic: _Reviewer = "auto"
+    good_endings: Annotated[kinds.Texts, AfterValidator(lambda names: [name.strip() for name in names])] = []
+    tools: Annotated[Any, LISTED, AfterValidator(named_tools)] = {}
+    plan: _Plan = "auto"
+    checks: Annotated[Any, AfterValidator(as_checks)] = []
+    criteria: kinds.Criteria = []
+    threshold: kinds.Fraction = 0.8
+    strategy: _Strategy | None = None
+    name: kinds.Label = "agent"
+    instructions: Annotated[StrictStr, BeforeValidator(lambda text: text or ""), takes("text")] = ""
+    style: kinds.Style | None = None
+    learn: kinds.Switch = True
+    reflection: kinds.Switch = True
+    on_give_up: kinds.OnGiveUp = "best"
+    limits: Limits
+    policy: Annotated[InstanceOf[Policy], takes("a Policy, such as Policy(allowed_tools=[...])")]
+    seed: Annotated[InstanceOf[int], takes("a whole number")] | None = None
+    output: Any = None
+    prompts: Any = None
+    ledger: Any = None
+    checkpointer: Any = None
+    metrics: Any = None
+    addresses: dict[str, Any] = {}
+    """`base_url` and `api_key`, by the provider that they are meant for."""
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], settings: Mapping[str, Any]) -> Self:
+        """Arguments, then settings, then defaults. None stands for "not given"."""
+        given, stored = ({k: v for k, v in source.items() if v is not None} for source in (arguments, settings))
+        stored["policy"] = Policy(**stored.get("policy", {}))
+        limits = Limits(**stored.get("limits", {})).overridden_by(given.get("limits"))
+        try:
+            options = cls.model_validate(stored | given | {"limits": limits})
+        except ValidationError as error:
+            kinds.refuse(error, lambda name: f"{name}=" if name in given else f"{name} in the settings")
+        roles = [options.model, options.executor, options.judge, options.critic, *options.fallbacks]
+        return options.model_copy(update={"addresses": addresses(roles, given, stored)})
+
+    @model_validator(mode="after")
+    def _somebody_does_each_job(self) -> Self:
+        if self.model is None and self.executor is None:
+            raise UsageError(f"An agent without executor= {_NEEDS_MODEL}")
+        has_reviewer = self.model is not None or names_model(self.judge)
+        for role, value in (("judge", self.judge), ("critic", self.critic if self.reflection else False)):
+            if value in (True, "always") and not has_reviewer:
+                raise UsageError(f"{role}={value!r} {_NEEDS_MODEL}")
+        if self.strategy == "reassign" and not self.fallbacks:
+            raise UsageError('strategy="reassign" needs somebody to take over. Give fallbacks=[a_stronger_model].')
+        if self.strategy == "critique" and self.critic is False:
+            raise UsageError('strategy="critique" needs the critic. Leave out critic=False.')
+        if self.strategy == "critique" and not (has_reviewer or names_model(self.critic)):
+            raise UsageError(f'strategy="critique" {_NEEDS_MODEL}')
+        return self
+
+    @model_validator(mode="after")
+    def _the_tools_can_be_called(self) -> Self:
+        if self.executor is not None and self.tools:
+            raise UsageError("An executor does its own work, so tools= is unused. Give the tools to the executor.")
+        if self.executor is not None and self.plan not in ("auto", False):
+            raise UsageError("An executor does its own planning. Leave out plan= or executor=.")
+        if self.plan is False and self.tools:
+            raise UsageError('Tools are called by the steps of a plan. Leave plan= at "auto", or give a Plan.')
+        if isinstance(self.plan, Plan):
+            validate(self.plan, self.tools)
+            if barred := [step.tool for step in self.plan.steps if step.tool and not self.policy.allows(step.tool)]:
+                raise UsageError(f"The plan uses the tool {barred[0]!r}, which the policy does not allow. Change one.")
+        return self
