@@ -47,7 +47,7 @@ class Agent(Reflecting[T], Generic[T]):
     settings file, then from the default in brackets.
 
     Args:
-        model: A LangChain chat model, "openai:NAME", "local" or "local:REPO_OR_GGUF".
+        model: A LangChain chat model, "PROVIDER:NAME" such as "openai:gpt-4.1", "local" or "local:REPO_OR_GGUF".
         tools: Functions or LangChain tools, for the planner. Wrap one with a side effect in `once`.
         checks: Functions of the output that must all pass. See `reflectory.checks`.
         criteria: Sentences that a judge grades once the checks pass.
@@ -70,7 +70,7 @@ class Agent(Reflecting[T], Generic[T]):
         prompts: Replacements for the templates, by name or as a folder.
         on_give_up: Return the "best" attempt, "raise" `RunFailedError`, or "ask" a person.
         checkpointer: Keeps runs for `resume`: a `*.db` file, a postgresql:// URL or a LangGraph saver.
-        base_url, api_key: For "openai:NAME" on any compatible server.
+        base_url, api_key: For the named model's provider. No other provider gets them.
         good_endings: Finish reasons of your provider that mean a complete reply, beside the well-known ones.
         metrics: True, or a Prometheus `CollectorRegistry`, to count runs, attempts and tokens.
         seed: Makes the agent's own random choices repeatable.

@@ -21,9 +21,9 @@ DEFAULT_THREADS = f"{DEFAULT_LEDGER}/threads.db"
 NOT_OK, PAUSED = 1, 3
 
 Model = Annotated[
-    str | None, typer.Option("--model", "-m", help="openai:NAME, local or local:REPO_OR_GGUF. Default: local.")
+    str | None, typer.Option("--model", "-m", help="PROVIDER:NAME, local or local:REPO_OR_GGUF. Default: local.")
 ]
-BaseUrl = Annotated[str | None, typer.Option(help="The address of an OpenAI-compatible server.")]
+BaseUrl = Annotated[str | None, typer.Option(help="The address of the model's server.")]
 OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
 Checks = Annotated[list[str] | None, typer.Option("--check", metavar="FILE.py:NAME", help="A check. May be repeated.")]
 Name = Annotated[str | None, typer.Option(help="The agent's name. Agents of one name share what they learn.")]

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from reflectory.nodes.data.model import Client, Options
@@ -24,12 +24,9 @@ def client_of(chat: Any) -> Client:
 
 
 def _without_retries(chat: Any, clients: Collection[str] = ()) -> Options:
-    made = {name: sdk.with_options(max_retries=0) for name in clients if _retries(sdk := getattr(chat, name))}
+    sdks = {name: getattr(chat, name) for name in clients}
+    made = {name: sdk.with_options(max_retries=0) for name, sdk in sdks.items() if getattr(sdk, "max_retries", 0)}
     return made | ({"max_retries": 0} if chat.max_retries else {})
-
-
-def _retries(sdk: Any) -> bool:
-    return isinstance(retries := getattr(sdk, "max_retries", 0), int) and retries > 0
 
 
 def _quiet_openai(chat: Any) -> Options:
@@ -64,7 +61,7 @@ def _shaped_openai(chat: Any, schema: Options) -> Options:
 
 def _shaped_closed(chat: Any, schema: Options) -> Options:
     """These clients forbid every key that a schema does not name, which would leave a `dict` field always empty."""
-    usable = schema.get("type") == "object" and not any(map(_is_open, _shapes(schema)))
+    usable = schema.get("type") == "object" and not _is_open(schema)
     return _response_format(_loosened(schema, _RANGES + _SIZES)) if usable else {}
 
 
@@ -99,19 +96,14 @@ def _loosened(schema: Any, dropped: Collection[str] = ()) -> Any:
     }
 
 
-def _shapes(schema: Any) -> Iterator[Any]:
-    yield schema
-    if isinstance(schema, dict):
-        named = [shape for key in ("properties", "$defs") for shape in schema.get(key, {}).values()]
-        listed = [shape for key in ("anyOf", "oneOf", "allOf", "prefixItems") for shape in schema.get(key, ())]
-        for shape in [*named, *listed, *([schema["items"]] if "items" in schema else [])]:
-            yield from _shapes(shape)
-
-
 def _is_open(shape: Any) -> bool:
+    """Whether some part of it takes any value, or keys of any name."""
     if not isinstance(shape, dict) or not shape.keys() & {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}:
         return True
-    return shape.get("type") == "object" and shape.get("additionalProperties", "properties" not in shape) is not False
+    inner = [each for key in ("properties", "$defs") for each in shape.get(key, {}).values()]
+    inner += [each for key in ("anyOf", "oneOf", "allOf", "prefixItems") for each in shape.get(key, ())]
+    free = shape.get("type") == "object" and shape.get("additionalProperties", "properties" not in shape) is not False
+    return free or any(map(_is_open, inner)) or ("items" in shape and _is_open(shape["items"]))
 
 
 _PLAIN = Client(varies=False)
@@ -140,5 +132,14 @@ _ROWS = {
         shaped=lambda chat, schema: {"format": _loosened(schema)},
         cap="num_predict",
         packed=_packed_ollama,
+    ),
+    # The SDKs of these two retry by default, whatever `max_retries` says.
+    "langchain_openrouter.ChatOpenRouter": Client(
+        provider="openrouter", quiet=lambda chat: {"model_kwargs": {**chat.model_kwargs, "retries": False}}
+    ),
+    "langchain_cohere.ChatCohere": Client(
+        packed=lambda chat, bound, options: (
+            options | {"request_options": {**bound.get("request_options", {}), "max_retries": 0}}
+        )
     ),
 }

@@ -26,8 +26,8 @@ _SEARCHED_CHARS = 20_000
 _NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|billing_hard_limit", re.I)
 # Errors that arrive inside a reply of HTTP 200 have these in place of a status.
 _PASSING = re.compile(
-    r"overloaded|\b(?:server|api|timeout)_error|rate_limit|status code: -1"
-    r"|(?:throttling|internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception",
+    r"overloaded|\b(?:server|api|timeout)_error|rate_limit|status code: -1|No generation chunks|No data received"
+    r"|(?:throttling|internalServer|serviceUnavailable|modelStreamError|modelTimeout)Exception|^JSONDecodeError",
     re.I,
 )
 _DELAY = re.compile(r"(?:retry_?delay\W+(?:seconds: )?|(?:retry|try again) in (?=[\d.]+s))(\d+(?:\.\d+)?)", re.I)
@@ -84,7 +84,7 @@ def kind_of(error: BaseException) -> IssueKind:
             return IssueKind.PERMANENT_ERROR
         return IssueKind.TRANSIENT_ERROR if _passes(status) else IssueKind.PARAMETER_ERROR
     names = _type_names(error)
-    if re.search(r"Authentication|Permission|Unauthori[sz]ed|Forbidden", names):
+    if re.search(r"Authentication|Permission|Unauthori[sz]ed|Forbidden|NoCredentials", names):
         return IssueKind.PERMANENT_ERROR
     if re.search(r"Timeout|Connect|RateLimit|TransportError|Unavailable", names):
         return IssueKind.TRANSIENT_ERROR
@@ -112,7 +112,7 @@ def model_issue(error: BaseException, where: str = "The model call failed") -> I
         error = CutStreamError(f"the reply was truncated. {error}")
     issue = issue_from(error, where)
     for link in chain(error):  # The outermost that says what the provider said.
-        status, text = status_of(link), _with_body(link)
+        status, text = status_of(link), f"{type(link).__name__} {_with_body(link)}"
         if status or _PASSING.search(text) or (isinstance(link, lc.ModelError) and link is not error):
             passing = _passes(status) or status in (409, 424) if status else getattr(link, "is_retryable", True)
             kind = IssueKind.TRANSIENT_ERROR if passing and not _has_no_quota(text) else IssueKind.PERMANENT_ERROR

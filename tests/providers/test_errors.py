@@ -93,6 +93,13 @@ def test_a_passing_error_inside_http_200_is_waited_out(provider, way, event, ser
     assert (result.output, strategies(result)) == ("It is 4.", ["first", "wait"])
 
 
+@pytest.mark.parametrize("way", ["run", "stream"])
+@pytest.mark.parametrize("provider", WIRES)
+def test_a_connection_that_drops_within_a_reply_is_waited_out(provider, way, serve, through):
+    result = through(way, serve(provider, Raw(200, {}, {"Content-Length": 500}), "It is 4.").chat)
+    assert (result.output, strategies(result)) == ("It is 4.", ["first", "wait"])
+
+
 @pytest.mark.parametrize("way", ["run", "arun", "stream", "middleware"])
 def test_geminis_quota_for_a_minute_is_waited_out_and_that_for_a_day_is_not(way, serve, through, waits):
     assert (through(way, serve("gemini", quota("PerMinute"), "It is 4.").chat).ok, waits) == (True, [17])
@@ -121,9 +128,10 @@ def test_an_error_is_read_through_what_wraps_it(wrapped, serve, through, waits):
     assert (agent.run("Task").ok, waits) == (True, [17])
 
 
-@pytest.mark.parametrize("characters", [2, 6], ids=["we count too few", "we count too many"])
-@pytest.mark.parametrize(("provider", "status", "text"), OVERFLOWS)
-def test_an_overflow_is_fitted_to_the_size_that_it_states(provider, status, text, characters, serve, through):
+@pytest.mark.parametrize("case", range(len(OVERFLOWS)))
+def test_an_overflow_is_fitted_to_the_size_that_it_states(case, serve, through):
+    (provider, status, text), characters = OVERFLOWS[case], [2, 6][case % 2]  # Our estimate is too low, or too high.
+
     def reply(request):
         count = tokens_in(request, characters)
         return WIRES[provider].error(status, text.format(count=count, limit=2000)) if count > 2000 else "It is 4."

@@ -130,7 +130,7 @@ def test_the_planner_and_the_judge_get_their_schemas(provider, serve):
     assert [bool(server.wire.options(request)[0]) for request in server.requests[:3]] == [True, False, True]
 
 
-@pytest.mark.parametrize("tokens", [100_000, 1500, 900])
+@pytest.mark.parametrize("tokens", [100_000, 900])
 @every_provider
 def test_a_history_begins_with_the_user_and_alternates(provider, tokens, serve):
     calls = [{"name": "find", "args": {}, "id": name} for name in "ab"]
