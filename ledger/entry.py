@@ -29,6 +29,7 @@ _LISTS = ("tags", "related_entries")
 _OPTIONAL = {
     *("status", "created_at", "updated_at", "goal_id", "start", "due", "duration", "notes", "dispatch_to"),
     *("energy_zone", "energy_match", "outcome", "score", "run_id", "name", "scope", "task", "output"),
+    *("models", "agent_version"),
 }
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 

@@ -9,9 +9,10 @@ def execute(run: Run) -> Job[Update]:
     state = run.state
     earlier = state.execution.steps if state.execution else []
     if state.request.draft is not None:  # A person's answer, or work done elsewhere.
-        request = state.request.model_copy(update={"draft": None})
+        request = state.request.model_copy(update={"draft": None, "draft_flaw": ""})
         plan = state.plan and state.plan.model_copy(update={"missing": [], "more": False})
-        given = Execution(output=state.request.draft, steps=[step for step in earlier if step.ok])
+        done = [step for step in earlier if step.ok]
+        given = Execution(output=state.request.draft, flaw=state.request.draft_flaw, steps=done)
         return {"execution": given, "request": request, "plan": plan}
     if state.pending.planner_error:
         return {"execution": Execution(success=False, steps=earlier, error=state.pending.planner_error)}

@@ -41,6 +41,7 @@ class Request(Frozen):
     attachments: list[dict[str, Any]] = Field(default_factory=list)
     recall: bool = True
     draft: Value = None
+    draft_flaw: str = ""
 
 
 class Recalled(Frozen):

@@ -31,7 +31,7 @@ def decide(attempt: Attempt, *, looped: bool) -> ResultDecision:
 
 def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[ResultReview]:
     def body(run: Run) -> Job[ResultReview]:
-        state = run.state.model_copy(update={"execution": as_execution(subject)})
+        state = run.state.model_copy(update={"execution": as_execution(subject, run.setup)})
         update = yield from walk(run.setup, state, run.config, run.live, "evaluate", until=["improve"])
         state = state.model_copy(update=update)
         [attempt] = state.attempts

@@ -20,10 +20,11 @@ def reviser(setup: Setup) -> Launcher:
 
 
 def refine(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[Refinement[Any]]:
-    draft = as_execution(subject).output
-    if draft is None:
-        raise UsageError("There is no answer to refine. Give one as the subject, or use run to write one.")
+    given = as_execution(subject, launcher.setup)
+    if (draft := given.output) is None:
+        cause = f" ({given.error.message})" if given.error and subject is not None else ""
+        raise UsageError(f"There is no answer to refine. Give one as the subject, or use run to write one.{cause}")
     if (task := task_of(subject, task)) is None:
         task = launcher.setup.prompts.render("unstated_task", draft=as_text(draft))
-    result = yield from launcher.run(task, options, draft=draft)
+    result = yield from launcher.run(task, options, draft=draft, draft_flaw=given.flaw)
     return Refinement(**{each.name: getattr(result, each.name) for each in dataclasses.fields(result)})

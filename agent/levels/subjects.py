@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reflectory.nodes.data.attempts import Execution
-from reflectory.nodes.data.errors import ReplyError
+from reflectory.ledger.errors import ReflectoryError
+from reflectory.nodes.data.attempts import Execution, Issue, IssueKind
 from reflectory.nodes.data.values import as_text
+from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 from reflectory.nodes.workers.answers import read_answer
 from reflectory.result import Result
@@ -18,14 +19,16 @@ def task_of(subject: Any, task: str | None) -> str | None:
     return subject.task if task is None and isinstance(subject, Result | WorkflowState) else task
 
 
-def as_execution(subject: Any) -> Execution:
+def as_execution(subject: Any, setup: Setup) -> Execution:
     """An answer in any form that an executor may return it. A `Result` is reviewed by its answer alone."""
     if isinstance(subject, Result):
         return Execution(output=subject.text if subject.output is None else subject.output)
     try:
-        return read_answer(subject)
-    except ReplyError:
-        return Execution(success=False)
+        return read_answer(subject, setup.good_endings)
+    except ReflectoryError as error:
+        return Execution(
+            success=False, error=Issue(kind=IssueKind.STEP_ERROR, message=f"The worker did not succeed: {error}")
+        )
 
 
 def is_done(item: Any) -> bool:

@@ -15,6 +15,7 @@ from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.replies import EMPTY
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
 from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
 from reflectory.nodes.runtime.run import Run
@@ -45,8 +46,8 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
     if len(text) > MAX_OUTPUT_CHARS:
         too_long = f"The answer has {len(text):,} characters and the limit is {MAX_OUTPUT_CHARS:,}."
         return Checked(verdicts=[Verdict(False, feedback=too_long, name="size")])
-    if execution.flaw:
-        return Checked(None if adapter else output, text, [Verdict(False, feedback=execution.flaw, name=COMPLETE)])
+    if flaw := execution.flaw or (EMPTY if isinstance(output, str) and not output.strip() else ""):
+        return Checked(None if adapter else output, text, [Verdict(False, feedback=flaw, name=COMPLETE)])
     if adapter:
         try:
             output = as_typed(output, adapter)

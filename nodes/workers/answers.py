@@ -12,7 +12,7 @@ from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing, sources
 from reflectory.nodes.llm.failures import chain, describe, issue_from, model_issue
 from reflectory.nodes.llm.parsing import without_echoes
-from reflectory.nodes.llm.replies import EMPTY, Reply, read_reply
+from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.run import Run
 
@@ -66,7 +66,7 @@ def read_answer(value: Any, good_endings: Collection[str] = (), ran: Collection[
         raise ReplyError("it returned None. Return the answer.")
     if hasattr(type(value), "unwrap") and hasattr(value, "stop_reason"):  # Another agent's result.
         return Execution(output=value.output, success=bool(value.ok))
-    return Execution(output=value, flaw=EMPTY if isinstance(value, str) and not value.strip() else "")
+    return Execution(output=value)
 
 
 def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]) -> Execution:

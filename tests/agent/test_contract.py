@@ -12,7 +12,7 @@ import ways_in
 from langchain_core import exceptions as lc
 from langchain_core.messages import AIMessage
 
-from reflectory import RunFailedError
+from reflectory import Agent, RunFailedError, UsageError
 from reflectory.nodes.reflection import decide
 from reflectory.nodes.runtime.jobs import Sleep
 from reflectory.testing import ScriptedModel
@@ -137,3 +137,15 @@ def test_every_way_in_raises_when_asked_to_with_the_run_recorded(way, mode):
     with pytest.raises(RunFailedError) as raised:
         seen(way, mode, script("cut", False), on_give_up="raise")
     assert (raised.value.result.entry.outcome, len(raised.value.result.attempts)) == ("failure", 3)
+
+
+@pytest.mark.parametrize("name", [name for name, row in TABLE.items() if isinstance(row.reply, AIMessage)])
+def test_a_reply_that_is_handed_to_reflect_is_read_by_the_same_rules(name):
+    row = TABLE[name]
+    agent = Agent(ScriptedModel([GOOD]), checks=[not_five], **row.options)
+    assert agent.reflect(row.reply, level="orchestration", task="Add").ok == (row.retry == "")
+    if row.retry == "replan":
+        with pytest.raises(UsageError, match="no answer to refine"):
+            agent.reflect(row.reply, task="Add")
+    else:
+        assert agent.reflect(row.reply, task="Add").cycles == 1 + bool(row.retry)
