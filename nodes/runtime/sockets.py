@@ -30,7 +30,7 @@ def hang_up(working: set[int]) -> None:
                 if issubclass(type(each), socket.socket):
                     with contextlib.suppress(OSError):
                         socket.socket.shutdown(each, socket.SHUT_RDWR)
-        time.sleep(0.02)
+        time.sleep(0.02 + waited / 4)
 
 
 def _in_a_model(innermost: FrameType) -> bool:
