@@ -60,11 +60,14 @@ def provider_of(spec: object) -> str:
 def addresses(roles: Sequence[object], given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """Each provider's `base_url` and `api_key`, so that no provider gets another's. `roles` begins with the model.
 
-    Those that were `given` as arguments are the model's. The `stored` settings are an OpenAI-compatible server's.
+    Those that were `given` as arguments are the model's. The `stored` settings are an OpenAI-compatible server's,
+    unless they name the model too and no role is OpenAI's.
     """
     ours, settings = ({key: at[key] for key in ("base_url", "api_key") if at.get(key)} for at in (given, stored))
     named = {provider_of(role) for role in roles} - {"", "local"}
     owners = named & {provider_of(roles[0])} or named & {"openai"} or named
+    if "model" in stored and "model" not in given and provider_of(roles[0]) in named and "openai" not in named:
+        ours = settings | ours
     if ours and len(owners) > 1:
         raise UsageError(f"{min(ours)}= could be meant for {' or '.join(sorted(owners))}. Pass that chat model itself.")
     return {"openai": settings} | {owner: (settings if owner == "openai" else {}) | ours for owner in owners}

@@ -138,7 +138,7 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
     if resuming and "://" not in threads and not Path(threads).expanduser().exists():
         raise NotFoundError(f"There are no paused runs at {threads}. Name their place with --checkpointer.")
     given |= {"checkpointer": threads, "ledger": Ledger(given.get("ledger", stored.ledger or DEFAULT_LEDGER))}
-    return Agent(given.pop("model", stored.model or "local"), on_give_up="ask" if asks else None, **given)
+    return Agent(given.pop("model", None if stored.model else "local"), on_give_up="ask" if asks else None, **given)
 
 
 def _finish(work: Any, typed: dict[str, Any]) -> None:

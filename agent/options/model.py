@@ -25,7 +25,7 @@ _STRATEGIES = (*map(str, ANSWER_STRATEGIES), "learned")
 _Model = Annotated[
     Any,
     AfterValidator(only(is_chat_model)),
-    takes('"openai:NAME", "local" or a LangChain chat model', "Your own function or graph goes in executor=."),
+    takes('"PROVIDER:NAME", "local" or a LangChain chat model', "Your own function or graph goes in executor=."),
 ]
 _Worker = Annotated[Any, AfterValidator(only(lambda value: isinstance(value, str | Runnable) or callable(value)))]
 _WORKER = takes("a model, a function, a Runnable or a graph", "For another Agent, give its graph.")
