@@ -23,6 +23,14 @@ def test_a_named_model_gets_the_address_and_the_key_and_does_not_retry(provider,
     assert (key or "Credential=mock") in server.headers[0]
 
 
+def test_settings_that_name_a_model_and_an_address_mean_them_for_each_other(serve, monkeypatch):
+    server = serve("ollama", "Hello")
+    monkeypatch.setenv("OLLAMA_HOST", serve("anthropic").url)
+    monkeypatch.setenv("REFLECTORY_MODEL", "ollama:mock")
+    monkeypatch.setenv("REFLECTORY_BASE_URL", server.url)
+    assert named(None).run("Task").output == "Hello"
+
+
 def test_a_name_may_hold_colons(serve):
     server = serve("ollama", "Hello")
     named("ollama:llama3:8b", base_url=server.url).run("Task")
