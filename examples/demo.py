@@ -41,10 +41,7 @@ def matches_the_till(bill):
 TASKS = [
     ("Extract the due date: Please pay by 13 March 2027.", {"output": Payment, "checks": [iso_date]}),
     ("Tell a customer in one sentence that their bike is ready.", {"checks": [names_the_order, checks.max_words(30)]}),
-    (
-        "Look up the price of tea and the price of cake. What is the total?",
-        {"tools": [price], "output": Bill, "checks": [matches_the_till]},
-    ),
+    ("What do one tea and one cake cost together?", {"tools": [price], "output": Bill, "checks": [matches_the_till]}),
 ]
 
 
