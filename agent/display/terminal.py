@@ -22,7 +22,7 @@ def one_line(text: object, width: int = 80) -> str:
 
 def say(text: object = "", *, err: bool = False) -> None:
     """Print safe text. No markup is read in it."""
-    print(safe(text), file=sys.stderr if err else sys.stdout)
+    print(safe(text) + "\n", end="", file=sys.stderr if err else sys.stdout)  # One write, as threads share the stream.
 
 
 def as_json(value: Any, *, indent: int | None = 2) -> str:
