@@ -39,9 +39,8 @@ class Prompts:
         if not isinstance(replacements, Mapping | None):
             raise UsageError(f"prompts= takes a mapping of names to templates, or a folder, not {replacements!r}.")
         self._replaced = {name: _compile(name, text) for name, text in (replacements or {}).items()}
-        self.version = hashlib.sha256(
-            ascii(sorted({**_read_all(), **(replacements or {})}.items())).encode()
-        ).hexdigest()
+        sources = {**_read_all(), **(replacements or {})}
+        self.version = hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()
 
     def render(self, name: str, /, **values: Any) -> str:
         try:
@@ -68,7 +67,9 @@ class Prompts:
 
 @functools.cache
 def _built_in(name: str) -> jinja2.Template:
-    return _ENVIRONMENT.from_string(Prompts.source(name))
+    template = _ENVIRONMENT.from_string(Prompts.source(name))
+    template.globals = {}  # Ours use none, and copying Jinja's costs more than rendering a prompt.
+    return template
 
 
 @functools.cache
