@@ -157,7 +157,7 @@ def cpu(home: Path) -> None:
     passing, plain = passing_graph(Plain()), Agent(Plain(), checks=[names_the_refund])
     sides = [lambda: passing.invoke({"task": task()})["output"], lambda: plain.run(task()).verified]
     what = "CPU of a checked `run` on a model that reports no usage, against eight pass-through nodes and its call"
-    row(what, *rounds_of(sides, rounds=30, calls=20), "ms", 1.75)
+    row(what, *rounds_of(sides, rounds=100, calls=10), "ms", 1.75)
 
 
 def peers(home: Path) -> None:

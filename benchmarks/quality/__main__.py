@@ -97,7 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("suite", choices=_SIZES)
     run.add_argument("--data", type=Path, required=True, help="a folder with mbpp.jsonl, ifeval.jsonl, banking77.csv")
     run.add_argument("--base-url", required=True, help="the server; its key comes from REFLECTORY_API_KEY")
-    run.add_argument("--as-local", action="store_true", help='mark it as "local" marks a small model on llama.cpp')
+    run.add_argument("--as-local", action="store_true", help="mark it as a small model on llama.cpp")
     run.add_argument("--arms", nargs="+", default=[], help="all of them unless given")
     run.add_argument("--n", type=_positive, help="how many problems")
     run.add_argument("--jobs", type=_positive, default=4, help="problems at a time")
