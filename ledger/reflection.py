@@ -1,6 +1,6 @@
 """What a run's R-entry holds. Stored entries have these fields, so they may be added to but never renamed."""
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict
 
 
 class _Fields(BaseModel):
@@ -38,7 +38,7 @@ class RunFields(_Fields):
     improvements: list[str]
     attempts: list[AttemptFields]
     best_attempt: int
-    usage: dict[str, JsonValue]
+    usage: dict[str, bool | int | dict[str, int]]
     seconds: float
     recalled: list[str]
     recalled_lessons: list[str]

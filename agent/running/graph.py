@@ -1,10 +1,11 @@
 """The nodes on their edges: as a LangGraph graph, or walked by a way in that has a graph of its own."""
 
 from collections.abc import Callable, Collection
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import START
+from langgraph.channels import UntrackedValue
+from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
@@ -38,7 +39,7 @@ StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
 class Unstored(TypedDict):
     """The state of a run that nothing stores. LangGraph does work for each key at each step, so it is one key."""
 
-    run: WorkflowState
+    run: Annotated[WorkflowState, UntrackedValue]
 
 
 def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options: Any) -> Graph:
@@ -79,5 +80,6 @@ class _Node(JobNode):
         update = yield from self._job(self._stage, state, config)
         state = state.model_copy(update=update)
         update = {"run": state} if self._unstored else update
-        forks = len(routing.EDGES[self._stage]) > 1
-        return Command(update=update, goto=routing.after(self._stage, state)) if forks else update
+        if len(routing.EDGES[self._stage]) > 1 and (following := routing.after(self._stage, state)) != END:
+            return Command(update=update, goto=following)
+        return update

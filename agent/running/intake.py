@@ -124,7 +124,8 @@ def check_names(setup: Setup, extra: Sequence[Check]) -> list[str]:
 
 def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
     """A stored run goes on only under the checks that it began with."""
-    if missing := Counter(state.request.check_names) - Counter(check_names(setup, live.checks)):
+    had, has = state.request.check_names, check_names(setup, live.checks)
+    if had != has and (missing := Counter(had) - Counter(has)):
         raise UsageError(
             f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
             "so give them again, to the Agent or to resume(checks=...)."

@@ -1,5 +1,7 @@
 """What a worker is told: the constant part first, so that servers can cache it, then the task and the retry."""
 
+from __future__ import annotations  # Or those of the inner functions are worked out at every call.
+
 import json
 import re
 from collections.abc import Sequence

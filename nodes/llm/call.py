@@ -1,5 +1,7 @@
 """The metered model call: it fits the budget, has a time limit, is counted, and names what is wrong with a reply."""
 
+from __future__ import annotations  # Or those of the inner functions are worked out at every call.
+
 import functools
 import re
 from collections.abc import Callable

@@ -135,13 +135,13 @@ def decide(run: Run) -> Job[Update]:
     last = last.model_copy(update={"usage": run.usage_since(last.number - 1), "seconds": seconds, **calls})
     update: Update = {"attempts": [*attempts[:-1], last], "pending": Pending(worker=last.worker)}
     if isinstance(choice, StopReason):
-        return update | {"reflection": reflection_of(last).model_copy(update={"stop_reason": choice})}
+        return update | {"reflection": reflection_of(last, stop_reason=choice)}
     reasons = [issue.message for issue in last.issues if issue.kind not in (IssueKind.SLOW, IssueKind.CONTEXT_CUT)]
     run.emit(Retrying(last.number + 1, choice, "\n".join(reasons)))
     if pause:
         yield Sleep(pause)
     return update | {
-        "reflection": reflection_of(last).model_copy(update={"should_retry": True, "retry_strategy": choice}),
+        "reflection": reflection_of(last, should_retry=True, retry_strategy=choice),
         "pending": Pending(strategy=choice, worker=last.worker + RETRIES[choice].hands_over),
     }
 

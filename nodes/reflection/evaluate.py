@@ -1,6 +1,7 @@
 """Phase 1, evaluate: how much of the work succeeded, and whether the answer is accepted."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from reflectory.nodes.data.attempts import Attempt, Execution, Issue, IssueKind, Reflection, Status, StepResult
 from reflectory.nodes.data.errors import BudgetError
@@ -84,7 +85,7 @@ def evaluate(run: Run) -> Job[Update]:
     return {"attempts": [*state.attempts, attempt], "reflection": reflection_of(attempt)}
 
 
-def reflection_of(attempt: Attempt) -> Reflection:
+def reflection_of(attempt: Attempt, **changes: Any) -> Reflection:
     errors = {issue.message for issue in attempt.issues if issue.kind.endswith("_error")}
     errors |= {step.error.message for step in attempt.steps if step.error}
     metrics = {
@@ -93,11 +94,5 @@ def reflection_of(attempt: Attempt) -> Reflection:
         "seconds": attempt.seconds,
         "sufficient": attempt.status is not Status.NEED_MORE_INFO,
     }
-    return Reflection(
-        status=attempt.status,
-        success_rate=attempt.success_rate,
-        score=attempt.score,
-        metrics=metrics,
-        issues=attempt.issues,
-        improvements=attempt.improvements,
-    )
+    own = {name: getattr(attempt, name) for name in ("status", "success_rate", "score", "issues", "improvements")}
+    return Reflection(metrics=metrics, **own | changes)

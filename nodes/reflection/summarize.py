@@ -76,4 +76,4 @@ def summarize(run: Run) -> Update:
         "question": question_for(last, best, reason) if pauses else None,
         "summary": summary_line(best, errors=len(state.errors), seconds=run.seconds),
     }
-    return {"reflection": reflection_of(best).model_copy(update=changes)}
+    return {"reflection": reflection_of(best, **changes)}

@@ -1,9 +1,12 @@
 """One body for sync and async: a job is a generator that yields what it needs done, and a driver does it."""
 
+from __future__ import annotations  # Or those of the inner functions are worked out at every call.
+
 import asyncio
 import contextvars
 import functools
 import inspect
+import queue
 import threading
 import time
 from collections.abc import Awaitable, Callable, Generator, Sequence
@@ -17,6 +20,7 @@ from reflectory.ledger.errors import ReflectoryError
 from reflectory.nodes.runtime import sockets, threads
 
 T = TypeVar("T")
+_End = tuple[Any, BaseException | None]  # What a function returned, or raised.
 _POLL_SECONDS = 0.05
 
 
@@ -28,7 +32,7 @@ class Stopped(BaseException):
     """Nobody waits for this work any more. Like `CancelledError`, it passes through `except Exception`."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     """Call `sync` or `asynchronous`, whichever suits the driver; either alone serves both.
 
@@ -53,7 +57,7 @@ class Sleep:
 class Parallel:
     """Run the jobs side by side. All of them end before the first exception, if any, is raised."""
 
-    jobs: Sequence["Job[Any]"]
+    jobs: Sequence[Job[Any]]
 
 
 Job: TypeAlias = Generator[Call | Sleep | Parallel, Any, T]
@@ -95,11 +99,11 @@ def calling(fn: Callable[[], Any], *, awaited: bool, **options: Any) -> Call:
     return Call(None, fn, **options) if awaited else Call(fn, **options)
 
 
-def wait_for(future: "futures.Future[Any]") -> Call:
+def wait_for(future: futures.Future[Any]) -> Call:
     return Call(lambda: join(future), lambda: asyncio.shield(asyncio.wrap_future(future)))
 
 
-def or_pause(work: "Job[Any] | Call") -> Call:
+def or_pause(work: Job[Any] | Call) -> Call:
     """Do the work, and give back LangGraph's interrupt as a value: a driver lets a raised one pass its job by."""
 
     def made() -> Job[Any]:
@@ -120,78 +124,85 @@ def or_pause(work: "Job[Any] | Call") -> Call:
     return Call(call, acall)
 
 
-def spawn(fn: Callable[[], T], stop: Stop, scope: Sequence[tuple[Any, Any]] = ()) -> "futures.Future[T]":
-    """Run `fn` on a daemon thread: a pool would queue behind a hung call and keep the process from exiting."""
+def spawn(fn: Callable[[], T], stop: Stop) -> futures.Future[T]:
     future: futures.Future[T] = futures.Future()
     future.set_running_or_notify_cancel()
-
-    def noted() -> T:
-        stop.working.add(threading.get_ident())
-        try:
-            return fn()
-        finally:
-            stop.working.discard(threading.get_ident())
-
-    def work() -> None:
-        try:
-            future.set_result(noted())
-        except StopIteration as error:
-            future.set_exception(RuntimeError(f"StopIteration was raised: {error}"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threads.start(functools.partial(_context([(STOP, stop), *scope]).run, work))
+    _begin(fn, stop, (), lambda end: future.set_result(end[0]) if end[1] is None else future.set_exception(end[1]))
     return future
 
 
-def join(future: "futures.Future[T]", seconds: float | None = None) -> T:
+def _begin(fn: Callable[[], Any], stop: Stop, scope: Sequence[tuple[Any, Any]], tell: Callable[[_End], None]) -> None:
+    """Run `fn` on a daemon thread: a pool would queue behind a hung call and keep the process from exiting."""
+
+    def noted() -> _End:
+        stop.working.add(threading.get_ident())
+        try:
+            return fn(), None
+        except StopIteration as error:
+            return None, RuntimeError(f"StopIteration was raised: {error}")
+        except BaseException as error:
+            return None, error
+        finally:
+            stop.working.discard(threading.get_ident())
+
+    context = _context([(STOP, stop), *scope])
+    threads.start(lambda: tell(context.run(noted)))
+
+
+def join(future: futures.Future[T], seconds: float | None = None) -> T:
+    ended: queue.SimpleQueue[futures.Future[T]] = queue.SimpleQueue()
+    future.add_done_callback(ended.put)
+    return _next(ended, seconds).result()
+
+
+def _next(items: queue.SimpleQueue[T], seconds: float | None) -> T:
     deadline = None if seconds is None else time.monotonic() + seconds
     while True:
         check_stop()
         left = _POLL_SECONDS if deadline is None else min(_POLL_SECONDS, deadline - time.monotonic())
         try:
-            future.exception(max(left, 0))
-        except TimeoutError:
+            return items.get(timeout=max(left, 0))
+        except queue.Empty:
             if left <= 0:
                 raise _late(seconds) from None
-        else:
-            return future.result()
 
 
 def drive(job: Job[T]) -> T:
     """Run a job to its end on this thread. It works inside a running event loop too."""
-    step: Callable[[], Any] = functools.partial(next, job)
+    step: Callable[[Any], Any] = job.send
+    given: Any = None
     try:
         while True:
             try:
-                effect = step()
+                effect = step(given)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                step = functools.partial(job.send, _perform(effect))
+                step, given = job.send, _perform(effect)
             except GraphBubbleUp:
                 raise
             except (Exception, SystemExit) as error:
-                step = functools.partial(job.throw, _as_exception(error))
+                step, given = job.throw, _as_exception(error)
     finally:
         job.close()
 
 
 async def adrive(job: Job[T]) -> T:
     """Run a job to its end without blocking the event loop."""
-    step: Callable[[], Any] = functools.partial(next, job)
+    step: Callable[[Any], Any] = job.send
+    given: Any = None
     try:
         while True:
             try:
-                effect = step()
+                effect = step(given)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             try:
-                step = functools.partial(job.send, await _aperform(effect))
+                step, given = job.send, await _aperform(effect)
             except GraphBubbleUp:
                 raise
             except (Exception, SystemExit) as error:
-                step = functools.partial(job.throw, _as_exception(error))
+                step, given = job.throw, _as_exception(error)
     finally:
         job.close()
 
@@ -201,7 +212,7 @@ def _perform(effect: Call | Sleep | Parallel) -> Any:
         check_stop()
     if isinstance(effect, Sleep):
         try:
-            return join(futures.Future(), effect.seconds)
+            return _next(queue.SimpleQueue(), effect.seconds)
         except TimeLimitError:
             return None
     if isinstance(effect, Parallel):
@@ -211,14 +222,24 @@ def _perform(effect: Call | Sleep | Parallel) -> Any:
     if effect.inline or effect.seconds is None:
         value = _context(effect.scope).run(effect.sync) if effect.scope else effect.sync()
     else:
-        stop = Stop()
-        try:
-            value = join(spawn(effect.sync, stop, effect.scope), effect.seconds)
-        except BaseException:
-            stop.set()
-            raise
+        value = _in_time(effect.sync, effect.seconds, effect.scope)
     if inspect.isawaitable(value):  # As from `lambda output: an_async_function(output)`.
         return _on_shared_loop(Call(None, lambda: value, effect.seconds, scope=effect.scope))
+    return value
+
+
+def _in_time(fn: Callable[[], Any], seconds: float, scope: Sequence[tuple[Any, Any]]) -> Any:
+    """Every model call and check comes this way, and a queue costs less than a future."""
+    stop = Stop()
+    ended: queue.SimpleQueue[_End] = queue.SimpleQueue()
+    try:
+        _begin(fn, stop, scope, ended.put)
+        value, error = _next(ended, seconds)
+        if error is not None:
+            raise error
+    except BaseException:
+        stop.set()
+        raise
     return value
 
 
