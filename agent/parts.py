@@ -7,17 +7,20 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from reflectory.agent import Agent
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes import routing
 from reflectory.nodes.data.attempts import Execution
+from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.node import JobNode
 from reflectory.nodes.runtime.place import node_of, run_id_at
-from reflectory.nodes.runtime.run import Live, Update
+from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.state import WorkflowState, has_stopped
+from reflectory.nodes.workers.answers import execution_of
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.ending import finish, result_of
@@ -82,11 +85,18 @@ class ReflectionNode(_Part):
     """Evaluates `execution`, analyzes it, suggests improvements, decides on a retry, and summarizes a run that stops.
 
     Your own worker node returns `{"execution": Execution(output=...)}`, and reads `state.feedback` on a retry.
+    Give a model's message as the output, not its text, so that a reply that was cut or blocked is seen.
     """
 
     def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         opened = self._opened(state, config)
         opened.pop("execution", None)
+        if (given := state.execution) and isinstance(given.output, BaseMessage):
+            read = execution_of(Watcher(Run(self._setup, state, config, Live()), "answer"), given.output)
+            stated = given.model_dump(include={"success", "flaw"}, exclude_defaults=True)
+            opened["execution"] = read.model_copy(
+                update=stated | {"steps": given.steps, "error": given.error or read.error}
+            )
         return self._walk(state, config, opened, "evaluate", "plan", "execute", "record")
 
 

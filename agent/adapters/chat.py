@@ -16,8 +16,9 @@ from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data.attempts import IssueKind
+from reflectory.nodes.data.attempts import Attempt, IssueKind
 from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.reflection.analyze import REPORTED_FAILURE
 from reflectory.nodes.reflection.checking import COMPLETE
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
 from reflectory.nodes.runtime.place import node_of, on_thread, parent_of, saver_in, values_in
@@ -72,8 +73,12 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
 
 def has_answer(result: Result[Any]) -> bool:
     """Whether there is a whole answer to show, accepted or not. Half of one, or a promise to act, would mislead."""
-    broken = result.best is None or any(verdict.name == COMPLETE and not verdict for verdict in result.best.verdicts)
-    return bool((result.text or "").strip()) and (result.ok or not broken)
+    return bool((result.text or "").strip()) and (result.ok or (result.best is not None and is_whole(result.best)))
+
+
+def is_whole(attempt: Attempt) -> bool:
+    broken = any(verdict.name == COMPLETE and not verdict for verdict in attempt.verdicts)
+    return attempt.text is not None and not broken and all(each.message != REPORTED_FAILURE for each in attempt.issues)
 
 
 def as_message(result: Result[Any], setup: Setup) -> AIMessage:

@@ -12,12 +12,13 @@ from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
 from reflectory.adapters.transcript import NO_STEP
-from reflectory.nodes.data.attempts import Execution, StopReason, Usage, reported
+from reflectory.nodes.data.attempts import Execution, StopReason, Strategy, Usage, reported
 from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.replies import NOT_MADE
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause
 from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
@@ -68,6 +69,7 @@ class Turn:
             else:
                 reply, execution = yield from self._called(request, handler, awaited)
                 if execution is None:
+                    self._forgive_waits()
                     return self._extended(reply, journal)
                 self._worked(execution, journal)
             yield from self._reflect(reply)
@@ -188,13 +190,21 @@ class Turn:
             reply = ModelResponse([*reply.result[:-1], reply.result[-1].model_copy(update={"content": bare.output})])
         return reply, bare
 
+    def _forgive_waits(self) -> None:
+        """A call that was only made again costs no attempt once the work goes on, as with the client's own retries."""
+        attempts, pending = self.state.attempts, self.state.pending
+        waited = {*(attempt.strategy for attempt in attempts[1:]), pending.strategy} == {Strategy.WAIT}
+        if waited and not any(attempt.text or required_failed(attempt.steps) for attempt in attempts):
+            first = pending.model_copy(update={"strategy": Strategy.FIRST})
+            self._apply({"attempts": [], "reflection": None, "pending": first})
+
     def _worked(self, execution: Execution, journal: Journal) -> None:
         self._apply(settled(execution.model_copy(update={"steps": self._steps()}), journal))
 
     def _reflect(self, reply: ModelResponse[Any]) -> Job[None]:
-        if not self.state.attempts:  # A default limit begins to count here.
+        if self._unanswered:  # A default limit begins to count here.
             spent, limits = {"tokens": self.state.usage.total_tokens, "seconds": self.state.spent.seconds}, self._limits
-            raised = {name: getattr(limits, name) + spent.get(name, 0) for name in self._defaults}
+            raised = {name: getattr(self.setup.limits, name) + spent.get(name, 0) for name in self._defaults}
             self._apply({"request": self.state.request.model_copy(update={"limits": limits.model_copy(update=raised)})})
         yield from self._walk("evaluate", "plan", "execute", "record")
         if reported(self.state.attempts).number == len(self.state.attempts):
@@ -234,13 +244,17 @@ class Turn:
     def _defaults(self) -> set[str]:
         return _UNBOUNDED.keys() - self.setup.limits.model_fields_set
 
+    @property
+    def _unanswered(self) -> bool:
+        return not any(map(chat.is_whole, self.state.attempts))
+
     def _walk(self, first: str, *until: str) -> Job[None]:
         self._apply((yield from walk(self.setup, self.state, self.config, self.live, first, until=until)))
 
     def _run(self) -> Run:
-        """A limit that the user did not set leaves the first attempt alone: the agent worked without the middleware."""
+        """A limit that the user did not set waits for the first answer: the agent worked without the middleware."""
         run = Run(self.setup, self.state, self.config, self.live)
-        if not self.state.attempts:
+        if self._unanswered:
             run.limits = run.limits.model_copy(update={name: _UNBOUNDED[name] for name in self._defaults})
         return run
 

@@ -50,7 +50,9 @@ def refuse(error: ValidationError, place_of: Callable[[str], str]) -> NoReturn:
     wanted, value, advice = cause.args
     place = place_of(str(next(iter(problem["loc"]), "")))
     # A URL may hold a password, and a mapping or an object may hold anything.
-    plain = isinstance(value, str | numbers.Number | None) and "://" not in str(value)
+    plain = (
+        isinstance(value, str | numbers.Number | None) or getattr(value, "shape", None) == ()
+    ) and "://" not in str(value)
     shown = repr(value)[:80] if plain and "api_key" not in place.lower() else f"this {type(value).__name__}"
     raise UsageError(f"{place} takes {wanted}, not {shown}. {advice}") from None
 

@@ -49,6 +49,10 @@ class Reply:
     error: Exception | None = None
     calls_tools: bool = False
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self.flaw or self.error)
+
     def as_answer(self) -> Execution:
         """The reply as an attempt's last word. It raises its error."""
         if self.error:

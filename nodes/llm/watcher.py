@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.llm.meter import Sent, size_of
-from reflectory.nodes.llm.replies import Reply
+from reflectory.nodes.llm.replies import TRUNCATED, Reply
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, check_stop, drive
 from reflectory.nodes.runtime.run import Run
 
@@ -33,7 +33,7 @@ def quietly(job: Job[Any], config: RunnableConfig) -> Call:
 
 
 class Watcher(BaseCallbackHandler):
-    """`last` is the latest call's reply, or what it raised."""
+    """`calls` holds each call's reply, or what it raised."""
 
     raise_error = True
     run_inline = True
@@ -41,7 +41,11 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, run: Run, phase: str) -> None:
         self.run, self._phase = run, phase
         self._sent: dict[UUID, Sent] = {}
-        self.last: Reply | BaseException | None = None
+        self.calls: list[Reply | BaseException] = []
+
+    @property
+    def last(self) -> Reply | BaseException | None:
+        return self.calls[-1] if self.calls else None
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, metadata: Any = None, **_: Any
@@ -52,8 +56,12 @@ class Watcher(BaseCallbackHandler):
             raise BudgetError(
                 f"a call needs about {size} tokens and {max(left, 0)} are left. Raise Limits(tokens=...)."
             )
-        name = about.get("ls_model_name") or ((serialized or {}).get("id") or ["model"])[-1]
-        self._sent[run_id] = Sent(self.run, self._phase, prompt, name, about.get("ls_provider", ""))
+        if isinstance(last := self.last, Reply) and last.flaw == TRUNCATED and _goes_on_from(prompt, last):
+            self.calls[-1] = Reply(last.text)
+        made = serialized or {}
+        name = about.get("ls_model_name") or (made.get("id") or ["model"])[-1]
+        endless = made.get("kwargs", {}).get("require_finish_signal") is False
+        self._sent[run_id] = Sent(self.run, self._phase, prompt, name, "" if endless else about.get("ls_provider", ""))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **more: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **more)
@@ -62,12 +70,17 @@ class Watcher(BaseCallbackHandler):
         if sent := self._sent.pop(run_id, None):
             for first in (replies[0] for replies in response.generations if replies):
                 plain = AIMessage(first.text, response_metadata=first.generation_info or {})
-                self.last = sent.answered(getattr(first, "message", plain))
+                self.calls.append(sent.answered(getattr(first, "message", plain)))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if sent := self._sent.pop(run_id, None):
             sent.failed(error)
-            self.last = error
+            self.calls.append(error)
 
     def on_tool_start(self, *args: Any, **more: Any) -> None:
         check_stop()
+
+
+def _goes_on_from(prompt: list[BaseMessage], cut: Reply) -> bool:
+    """Whether the model is handed its cut reply to continue it, which makes that the first part of a whole one."""
+    return bool(cut.text) and any(message.type == "ai" and message.text.endswith(cut.text) for message in prompt[-2:])

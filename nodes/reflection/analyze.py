@@ -9,6 +9,7 @@ from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.runtime.run import Run, Update
 
 SLOW_SECONDS = 30
+REPORTED_FAILURE = "The worker reported that it did not succeed."
 _EVIDENCE_CHARS = 300
 
 
@@ -21,7 +22,7 @@ def find_issues(
     elif execution.error and execution.error not in issues:
         issues.append(execution.error)
     elif not execution.success and not issues and not missing:
-        issues.append(Issue(kind=IssueKind.STEP_ERROR, message="The worker reported that it did not succeed."))
+        issues.append(Issue(kind=IssueKind.STEP_ERROR, message=REPORTED_FAILURE))
     issues += [Issue(kind=IssueKind.MISSING_CONTEXT, message=f"Missing: {item}", evidence=item) for item in missing]
     answer = "" if attempt.checks_passed else policy.excerpt(attempt.text or "", _EVIDENCE_CHARS)
     for verdict in attempt.verdicts[: -1 if attempt.judgement else None]:

@@ -66,7 +66,7 @@ class StepWatcher(Watcher):
         self._inside_tools.add(run_id)
         if parent_run_id in self._inside_tools:
             return
-        if isinstance(last := self.last, Reply) and last.calls_tools and (last.flaw or last.error):
+        if isinstance(last := self.last, Reply) and last.calls_tools and not last.is_whole:
             raise UnsoundCallError(last.flaw or str(last.error))
         name = more.get("name") or (serialized or {}).get("name") or "tool"
         step = Step(id=f"s{next(self._numbers)}", tool=name, args=more.get("inputs") or {"input": input_str})

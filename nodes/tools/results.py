@@ -1,13 +1,15 @@
 """The one reader of what a tool gave back, whoever called it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langgraph.types import Command
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepStatus
 from reflectory.nodes.data.events import StepFinished, StepStarted
+from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.llm import failures
 from reflectory.nodes.runtime.run import Run
@@ -19,6 +21,9 @@ KIND = "reflectory_error"
 def read_result(step: Step, outcome: Any, seconds: float = 0.0) -> StepResult:
     """`outcome` is what the call returned or raised."""
     error, where = None, f"Step {step.id} ({step.tool or 'model'})"
+    if isinstance(outcome, Command) and isinstance(outcome.update, Mapping):
+        told = listed(outcome.update.get("messages"))
+        outcome = next((each for each in told if isinstance(each, ToolMessage) and each.status == "error"), outcome)
     if isinstance(outcome, BaseException):
         error = failures.issue_from(outcome, where)
     elif isinstance(outcome, ToolMessage) and outcome.status == "error":

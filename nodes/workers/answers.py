@@ -1,22 +1,30 @@
 """From what a worker gave back to the attempt's `Execution`. Every model reply in it goes to the one reader."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import AsyncGenerator, Collection, Generator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
-from reflectory.ledger.text import words
+from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import Execution, StepResult
 from reflectory.nodes.data.errors import ReplyError, UnsoundCallError
 from reflectory.nodes.data.values import as_text
-from reflectory.nodes.llm import briefing, sources
+from reflectory.nodes.llm import sources
 from reflectory.nodes.llm.failures import chain, describe, issue_from, model_issue
 from reflectory.nodes.llm.parsing import without_echoes
 from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.workers.blame import spoiler
 
 _FENCES = ("feedback", "advice", "sources", "failures", "examples", "lessons")
+_FENCED = re.compile(rf"^<({'|'.join(_FENCES)})>$(?:(?!^<\1>$).)*?^</\1>$", re.DOTALL | re.MULTILINE)
+# What LangChain's middleware and LangGraph's prebuilt agent say, in the model's name and unmarked, when they give up.
+_GAVE_UP = re.compile(
+    r"Model call limits exceeded:|(?:Tool|'[^']+' tool) call limit reached:|Sorry, need more steps to process this"
+)
+_OWN_MARKUP = re.compile(rf"\s*(?:```\w*\s*)?<(?!/?(?:{'|'.join(_FENCES)})>)")
 _ECHOED = "The reply had nothing outside the tags of the prompt. Give the answer without them."
 
 
@@ -34,14 +42,13 @@ def execution_of(
             raise outcome
         else:
             execution = read_answer(outcome, good, [step.tool for step in steps])
-        if isinstance(last, Reply) and (last.flaw or last.error) and _is_made_of(execution.output, last):
-            return _with_faults(execution, last)
-        return execution
+        as_message = isinstance(outcome, Mapping) and "messages" in outcome and isinstance(execution.output, str)
+        bad = spoiler(as_text(execution.output), watcher.calls, as_message=as_message)
+        return _with_faults(execution, bad) if bad else execution
     except Exception as error:
-        from_model = (
-            error is last
-            or last in chain(error)
-            or (isinstance(last, Reply) and last.error is not None and error is not outcome)
+        raised = [call.error if isinstance(call, Reply) else call for call in watcher.calls]
+        from_model = any(link in raised for link in chain(error)) or (
+            isinstance(last, Reply) and last.error is not None and error is not outcome
         )
         return Execution(success=False, error=model_issue(error) if from_model else issue_from(error, where))
 
@@ -62,21 +69,26 @@ def read_answer(value: Any, good_endings: Collection[str] = (), ran: Collection[
         if structured is not None or isinstance(messages, list):
             return _last_word(messages if isinstance(messages, list) else [], structured, good_endings, ran)
         return Execution(output=value, success=value.get("success") is not False)
-    if value is None:
-        raise ReplyError("it returned None. Return the answer.")
+    if value is None or isinstance(value, Generator | AsyncGenerator):
+        raise ReplyError(f"it returned {'None' if value is None else 'a generator'}. Return the answer.")
     if hasattr(type(value), "unwrap") and hasattr(value, "stop_reason"):  # Another agent's result.
         return Execution(output=value.output, success=bool(value.ok))
     return Execution(output=value)
 
 
 def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]) -> Execution:
-    """The answer without the fences of its prompt, unless the user's own words ask for such a tag."""
+    """The answer without the fences of its prompt.
+
+    It stays as it is if the user's own words ask for such a tag, if their code wrote it, or if it is markup itself.
+    """
     written = execution.output
     used = [tag for tag in _FENCES if isinstance(written, str) and (f"<{tag}>" in written or f"</{tag}>" in written)]
-    if not (used and run.exchanges):
+    if not (used and run.exchanges and written.strip() in run.exchanges[-1].reply) or _OWN_MARKUP.match(written):
         return execution
-    prompt = "\n".join(content for _, content in run.exchanges[-1].messages)
-    own = [run.state.task, briefing.system_text(run), *run.state.hints, *sources.for_checks(run, steps)]
+    sent = run.exchanges[-1].messages
+    prompt = "\n".join(content for _, content in sent)
+    own = [run.state.task, *run.state.hints, *sources.for_checks(run, steps)]
+    own += [content if role == "system" else _FENCED.sub("", content) for role, content in sent if role != "ai"]
     own += [memory.text for memory in run.state.recalled if memory.kind == "example"]
     asked = "\n".join([*own, *(attempt.feedback for attempt in run.state.attempts)])
     text = without_echoes(written, [tag for tag in used if f"\n</{tag}>" in prompt and f"<{tag}" not in asked])
@@ -98,27 +110,22 @@ def _last_word(
         if message.type != "tool":
             reply = read_reply(message, good_endings)
             break
+    inner = results[0].response_metadata.get("reflectory") if results else None  # Another agent's result.
+    success = not isinstance(inner, Mapping) or bool(inner.get("ok"))
     if structured is not None:
-        return _with_faults(Execution(output=structured), reply)
+        return _with_faults(Execution(output=structured, success=success), reply)
     if not results:
         raise ReplyError("it added no message")
+    if getattr(results[0], "status", None) == "error" or _GAVE_UP.match(results[0].text):
+        raise ReplyError(f"it ended with an error: {clip(str(results[0].text), 2000)}")
     execution = (read_reply(results[0]) if results[0].type == "tool" else reply).as_answer()
-    inner = results[0].response_metadata.get("reflectory")  # Another agent's message holds its result.
     # Beside a real call, `create_agent` answers a structured one that misfits, marks no error, and ends.
     said = {each.name in ran: str(each.text) for each in results if each.type == "tool"}
     misfit = said[False] if len(said) == 2 else ""
-    changes = {"success": not isinstance(inner, Mapping) or bool(inner.get("ok")), "flaw": misfit or execution.flaw}
-    return _with_faults(execution.model_copy(update=changes), reply)
+    return _with_faults(execution.model_copy(update={"success": success, "flaw": misfit or execution.flaw}), reply)
 
 
 def _with_faults(execution: Execution, reply: Reply) -> Execution:
     if reply.error:
         raise reply.error
     return execution.model_copy(update={"flaw": reply.flaw}) if reply.flaw else execution
-
-
-def _is_made_of(output: Any, reply: Reply) -> bool:
-    """Whether a parser or the like made the answer from this reply. One cut short on purpose may only have routed."""
-    answer, said = words(as_text(output)), words(reply.text)
-    shared = len(answer & said)
-    return not said or 2 * shared >= len(answer) or (shared > 2 and 2 * shared >= len(said))

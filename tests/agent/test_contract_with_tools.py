@@ -4,14 +4,18 @@ import pytest
 import ways_in
 from embedding_samples import asks, both, is_four, said
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware, ToolCallLimitMiddleware
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.tools import StructuredTool, ToolException
+from langgraph.prebuilt import create_react_agent
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from reflectory import Agent, Limits, Plan, Step, outcome
 from reflectory.middleware import ReflectionMiddleware
+from reflectory.nodes.reflection import decide
+from reflectory.nodes.runtime.jobs import Sleep
 from reflectory.testing import ScriptedModel
 
 hosts = pytest.mark.parametrize("way", [ways_in.middleware, ways_in.executor_graph], ids=["middleware", "executor"])
@@ -140,30 +144,95 @@ def test_an_answer_that_asks_for_a_call_which_nothing_makes_is_retried(role):
     assert [attempt.ok for attempt in result.attempts] == [False, True]
 
 
-def test_json_that_a_lenient_parser_made_of_a_cut_reply_is_no_answer():
-    cut = AIMessage('{"cities": ["Oslo", "Ber', response_metadata={"finish_reason": "length"})
-    assert not Agent(executor=ScriptedModel([cut]) | JsonOutputParser(), checks=[anything], limits=ONE).run("List").ok
+@hosts
+def test_an_error_inside_a_tools_command_counts(way):
+    def pay():
+        """Pay."""
+        return Command(update={"messages": [ToolMessage("card declined", tool_call_id="pay-1", status="error")]})
+
+    result = way(ScriptedModel([calls(("pay", {})), "Paid."]), "sync", tools=[pay], checks=[anything], limits=ONE)
+    assert not result.ok and "card declined" in result.why
 
 
-def test_a_reply_that_an_executor_cuts_short_only_to_route_does_no_harm():
-    router = ScriptedModel([AIMessage("math", response_metadata={"finish_reason": "length"})])
-    assert Agent(executor=lambda task: {"math": "4"}[router.invoke(task).text], checks=[is_four]).run("2 + 2").verified
+def hosted(way, replies, *others, tools=(), system_prompt=None, **options):
+    """A run of `create_agent` with options of its own."""
+    ours = [ReflectionMiddleware(**options)] if way is ways_in.middleware else []
+    host = create_agent(ScriptedModel(replies), tools, system_prompt=system_prompt, middleware=[*ours, *others])
+    if ours:
+        return outcome(host.invoke(said("Work"))["messages"][-1])
+    return Agent(executor=host, **options).run("Work")
 
 
-def test_nor_does_one_that_only_screens_the_answer():
-    guard = ScriptedModel([AIMessage("no", response_metadata={"finish_reason": "length"})])
-    answer = "There is no charge for a return."
-    assert Agent(executor=lambda task: guard.invoke("Harmful?") and answer, checks=[anything]).run("Fees?").verified
+@hosts
+@pytest.mark.parametrize("on_failure", ["continue", lambda error: "Please come back later."])
+def test_an_outage_that_another_middleware_turns_into_a_message_is_still_an_outage(way, on_failure):
+    retrying = ModelRetryMiddleware(max_retries=1, initial_delay=0, on_failure=on_failure)
+    result = hosted(way, [PermissionError("bad key")] * 9, retrying, checks=[anything])
+    assert (result.ok, result.stop_reason, "bad key" in result.why) == (False, "error", True)
 
 
-def reading(answers, **options):
+@hosts
+@pytest.mark.parametrize(
+    "limit",
+    [
+        ModelCallLimitMiddleware(run_limit=1),
+        ToolCallLimitMiddleware(run_limit=1, exit_behavior="end"),
+        ToolCallLimitMiddleware(tool_name="note", run_limit=1, exit_behavior="end"),
+    ],
+)
+def test_the_notice_of_a_call_limit_is_no_answer(way, limit):
+    result = hosted(way, [calls(("note", {})) for _ in range(3)], limit, tools=[note], checks=[anything], limits=ONE)
+    assert not result.ok and "limit" in result.why
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_nor_is_the_prebuilt_agents_plea_for_more_steps():
+    model = ScriptedModel([calls(("note", {})) for _ in range(9)])
+    host = create_react_agent(model, [note]).with_config(recursion_limit=6)
+    assert "more steps" in Agent(executor=host, checks=[anything], limits=ONE).run("Work").why
+
+
+def test_a_structured_response_that_an_inner_run_rejected_is_no_success():
+    model, inner = ScriptedModel([calls(("Sum", {"total": 5}))]), ReflectionMiddleware(checks=[is_four], limits=ONE)
+    host = create_agent(model, response_format=ToolStrategy(Sum), middleware=[inner])
+    assert not Agent(executor=host, checks=[anything], limits=ONE).run("Add").ok
+
+
+def test_waits_between_which_the_work_goes_on_cost_no_attempts(monkeypatch):
+    monkeypatch.setattr(decide, "Sleep", lambda seconds: Sleep(0))
+    replies = [each for _ in range(4) for each in (TimeoutError("busy"), calls(("note", {})))]
+    result = hosted(ways_in.middleware, [*replies, "4"], tools=[note], checks=[is_four])
+    assert (result.verified, len(result.attempts), result.usage.calls) == (True, 1, 9)
+    assert "busy" in result.errors[0]
+
+
+@pytest.mark.parametrize("hiccup", [TimeoutError("busy"), calls(("page", {}), finish_reason="length")])
+def test_a_hiccup_does_not_start_the_default_limit(hiccup):
+    agent, _ = reading(["4"], first=[hiccup])
+    assert outcome(agent.invoke(said("Read"))["messages"][-1]).verified
+
+
+@hosts
+@pytest.mark.parametrize(
+    ("system_prompt", "answer"),
+    [
+        ("Give a grade, then <feedback>.", "B\n<feedback>\nCite more.\n</feedback>"),
+        (None, "<review><feedback>Cite more.</feedback></review>"),
+    ],
+)
+def test_a_tag_of_the_hosts_own_stays_in_the_answer(way, system_prompt, answer):
+    result = hosted(way, ["5", answer], system_prompt=system_prompt, checks=[lambda output: output != "5"])
+    assert (result.text, result.verified) == (answer, True)
+
+
+def reading(answers, first=(), **options):
     """An agent that reads ten pages of 2,000 words, which costs more than the default limit of tokens."""
 
     def page() -> str:
         """Read the next page."""
         return "lengthy " * 2000
 
-    model = ScriptedModel([*(calls(("page", {})) for _ in range(10)), *answers])
+    model = ScriptedModel([*first, *(calls(("page", {})) for _ in range(10)), *answers])
     return create_agent(model, [page], middleware=[ReflectionMiddleware(checks=[is_four], **options)]), model
 
 

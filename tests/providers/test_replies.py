@@ -67,6 +67,8 @@ def test_a_server_that_never_reports_an_ending_can_be_used(serve, through):
     server = serve("openai", Say("It is 4.", None))
     assert through("run", server.chat).verified
     assert through("stream", server.model(require_finish_signal=False)).verified
+    for way in ("run", "executor", "middleware"):
+        assert through(way, server.model(streaming=True, require_finish_signal=False)).verified, way
     assert through("stream", serve("gemini", Say("It is 4.", None)).chat, good_endings=["missing"]).verified
 
 
