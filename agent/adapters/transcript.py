@@ -3,47 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 
-from reflectory.nodes.data.attempts import IssueKind, StepResult
-from reflectory.nodes.data.plans import Step
-from reflectory.nodes.data.values import as_json, as_text
+from reflectory.nodes.data.attempts import IssueKind
+from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools.results import KIND, read_result, standing
+from reflectory.nodes.tools.results import KIND, marked
 
-NO_STEP = "no_such_tool"
-"""Marks the answer to a call that is no tool's. No later call of that name could make it good."""
 _UNKNOWN = IssueKind.UNKNOWN_OUTCOME
 
 
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
     """How many messages there are up to and including this one; 0 if it is gone, as after a summary."""
     return next((index + 1 for index, message in enumerate(messages) if message.id == message_id), 0)
-
-
-def steps_in(messages: Sequence[BaseMessage], known: Sequence[StepResult]) -> list[StepResult]:
-    """The answered tool calls as steps, after the `known` ones that a summary has taken out of the messages.
-
-    Some servers give every call the same id, so a result belongs to the first unanswered call of its own turn.
-    """
-    steps: list[StepResult] = []
-    asked: list[ToolCall] = []
-    for message in messages:
-        if isinstance(message, AIMessage):
-            asked = list(message.tool_calls)
-        if not isinstance(message, ToolMessage):
-            continue
-        if calls := [call for call in asked if call["id"] == message.tool_call_id]:
-            asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
-            # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
-            kind = message.response_metadata.get(KIND, IssueKind.PERMANENT_ERROR)
-            if kind != NO_STEP:
-                step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
-                steps.append(read_result(step, marked(message, kind)))
-    shown = [(step.id, step.tool, as_json(step.args)) for step in steps]
-    return standing([*(step for step in known if (step.id, step.tool, as_json(step.args)) not in shown), *steps])
 
 
 def settled_calls(messages: Sequence[BaseMessage], decided: Sequence[Effect]) -> list[ToolMessage]:
@@ -59,10 +33,6 @@ def settled_calls(messages: Sequence[BaseMessage], decided: Sequence[Effect]) ->
                 again = message.model_copy(update={"content": "The call did not finish. It is safe to make it again."})
                 corrected.append(marked(again, IssueKind.TRANSIENT_ERROR))
     return corrected
-
-
-def marked(message: ToolMessage, kind: str) -> ToolMessage:
-    return message.model_copy(update={"response_metadata": {**message.response_metadata, KIND: str(kind)}})
 
 
 def briefed(

@@ -11,12 +11,11 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
-from reflectory.adapters.transcript import NO_STEP
-from reflectory.nodes.data.attempts import Execution, StopReason, Strategy, Usage, reported
+from reflectory.nodes.data.attempts import Execution, IssueKind, StopReason, Strategy, Usage, reported
 from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.llm import failures
-from reflectory.nodes.llm.replies import NOT_MADE
+from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
 from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause
@@ -24,10 +23,10 @@ from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
-from reflectory.nodes.tools.call import call_tool
+from reflectory.nodes.tools.call import StepWatcher, call_tool
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.once import settled
-from reflectory.nodes.tools.results import error_kind
+from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, steps_in
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 from reflectory.result import METADATA_KEY
 from reflectory.running import intake
@@ -36,7 +35,6 @@ from reflectory.running.graph import walk
 
 STORED, SHARED = "reflectory", "reflectory_shared"
 _OURS = (RefusedCallError, UnknownOutcomeError, BudgetError, TimeLimitError)
-_UNSTRUCTURED = "The reply gave no structured response. Call the tool that takes it."
 _UNBOUNDED = {"tokens": 10**15, "seconds": 1e9, "call_seconds": 1e9}
 
 
@@ -45,6 +43,7 @@ class Shared(dict[str, Any]):
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.spent = journal, list[tuple[Usage, float]]()
+        self.model_calls: list[Reply | BaseException] = []
 
 
 class Turn:
@@ -79,24 +78,29 @@ class Turn:
     def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """A call that the policy, `once` or a limit stops becomes a tool error. Any other exception is the host's."""
         shared, run, name = (yield from self._shared()), self._run(), request.tool_call["name"]
+        watcher = StepWatcher(run, "tool")
         try:
             call = calling(functools.partial(handler, request), awaited=awaited)
-            reply = yield or_pause(call_tool(run, name, call, shared.journal))
+            reply = yield or_pause(call_tool(watcher, name, call, shared.journal))
         except _OURS as error:
             refusal = ToolMessage(str(error), tool_call_id=request.tool_call["id"], name=name, status="error")
-            return transcript.marked(refusal, failures.kind_of(error))
+            return marked(refusal, failures.kind_of(error))
         except Exception as error:
             yield from record_unfinished(run, failures.issue_from(error, name))
             raise
         finally:
             shared.spent.append((run.usage - self.state.usage, run.seconds - self.state.spent.seconds))
+            shared.model_calls += watcher.calls
         if isinstance(reply, GraphInterrupt):
             yield from record_unfinished(run)
         if isinstance(reply, GraphBubbleUp):
             raise reply
+        if isinstance(reply, ToolMessage) and watcher.steps and (raised := watcher.steps[-1].error):
+            # Another middleware may have caught the error, and told the model in a message that is marked as none.
+            return marked(reply.model_copy(update={"status": "error"}), raised.kind)
         if not (isinstance(reply, ToolMessage) and reply.status == "error"):
             return reply
-        return transcript.marked(reply, NO_STEP if request.tool is None else error_kind(reply))
+        return marked(reply, NO_STEP if request.tool is None else error_kind(reply))
 
     def end(self) -> Job[Update | None]:
         """Check an ending that did not come from the model, or ask a person."""
@@ -124,7 +128,9 @@ class Turn:
         self._apply({"request": self.state.request.model_copy(update={"limits": limits}), "grant": None})
         structured = self.host.get("structured_response") if self.kept.get("structured") else None
         ending = {"messages": messages, "structured_response": structured}
-        self._worked(execution_of(Watcher(self._run(), "answer"), ending, where="The agent ended early"), journal)
+        watcher = Watcher(self._run(), "answer")
+        watcher.calls = (yield from self._shared()).model_calls
+        self._worked(execution_of(watcher, ending, where="The agent ended early"), journal)
         yield from self._reflect(ModelResponse([] if messages[-1].type == "human" else messages[-1:], structured))
         return {"messages": (yield from self._closed()).result, STORED: self._stored()}
 
@@ -147,7 +153,8 @@ class Turn:
         shared, spent = (yield from self._shared()), self.state.spent
         usage = sum((usage for usage, _ in shared.spent), spent.usage)
         seconds = spent.seconds + max((seconds for _, seconds in shared.spent), default=0)
-        steps = transcript.steps_in(messages[asked:], self._steps())
+        # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
+        steps = steps_in(messages[asked:], lambda _: IssueKind.PERMANENT_ERROR, self._steps())
         self._apply({"spent": spent.model_copy(update={"usage": usage, "seconds": seconds})})
         self._apply({"execution": Execution(steps=steps), "effects": shared.journal.once_calls})
         return shared.journal
@@ -182,10 +189,10 @@ class Turn:
         if usable and answered and not structured:
             return reply, execution.model_copy(update={"output": reply.result[0].text, "flaw": str(answered[0].text)})
         if usable and sum(len(getattr(message, "tool_calls", ())) for message in reply.result) > len(answered):
-            result = [transcript.marked(m, NO_STEP) if isinstance(m, ToolMessage) else m for m in reply.result]
+            result = [marked(m, NO_STEP) if isinstance(m, ToolMessage) else m for m in reply.result]
             return ModelResponse(result, reply.structured_response), None
         if usable and request.response_format is not None and not structured:
-            return reply, execution.model_copy(update={"flaw": _UNSTRUCTURED})
+            return reply, execution.model_copy(update={"flaw": UNSTRUCTURED})
         if (bare := without_our_tags(run, execution, self._steps())).output is not execution.output:
             reply = ModelResponse([*reply.result[:-1], reply.result[-1].model_copy(update={"content": bare.output})])
         return reply, bare

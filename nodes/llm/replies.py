@@ -38,6 +38,7 @@ TRUNCATED = "The reply was truncated before its end. Give a shorter, complete an
 EMPTY = "The reply was empty. Give the answer."
 MALFORMED = "The reply held a tool call that cannot be read, so nothing was done. Write the call again, or the answer."
 NOT_MADE = "The reply asked for a tool call that was not made, so nothing was done. Give the answer."
+UNSTRUCTURED = "The reply gave no structured response. Call the tool that takes it."
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
+from langchain_core.messages import BaseMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
-from reflectory.nodes.data.attempts import StepResult
+from reflectory.nodes.data.attempts import IssueKind, StepResult
 from reflectory.nodes.data.errors import RefusedCallError, ReplyError, UnsoundCallError
 from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
 from reflectory.nodes.data.plans import Step
@@ -18,7 +20,11 @@ from reflectory.nodes.llm.watcher import WATCHER, Watcher
 from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.journal import JOURNAL, Journal
-from reflectory.nodes.tools.results import Begun
+from reflectory.nodes.tools.results import NO_STEP, Begun, call_of, error_kind, standing, steps_in
+
+# LangChain answers a call that it does not make with an error, and only the words say why.
+_NO_FAILURE = re.compile(r"Error: .* is not a valid tool|User rejected the tool call")
+_OVER_THE_LIMIT = re.compile(r"Tool call limit exceeded|Execution stopped before this tool call")
 
 
 def admit(run: Run, tool: str) -> None:
@@ -28,10 +34,10 @@ def admit(run: Run, tool: str) -> None:
         raise RefusedCallError(f"the policy does not allow the tool {tool!r}")
 
 
-def call_tool(run: Run, tool: str, call: Call, journal: Journal) -> Job[Any]:
+def call_tool(watcher: Watcher, tool: str, call: Call, journal: Journal) -> Job[Any]:
     """Make the call if it is admitted: within the time limit, under the journal, and with its model calls counted."""
-    admit(run, tool)
-    scope: Any = [(JOURNAL, journal), (WATCHER, Watcher(run, "tool"))]
+    admit(run := watcher.run, tool)
+    scope: Any = [(JOURNAL, journal), (WATCHER, watcher)]
     output = yield dataclasses.replace(call, seconds=run.time_for("tool"), scope=scope)
     if isinstance(output, Iterator):  # A generator does its work as it is read, and can be read only once.
         output = yield Call(functools.partial(_read_out, output), seconds=run.time_for("tool"), scope=scope)
@@ -46,7 +52,7 @@ def _read_out(items: Iterator[Any]) -> list[Any]:
 
 
 class StepWatcher(Watcher):
-    """For an executor, which makes its own tool calls: each outermost one is admitted, and read as a step."""
+    """For code that makes its own tool calls: each outermost one is admitted, and read as a step."""
 
     def __init__(self, run: Run, phase: str) -> None:
         super().__init__(run, phase)
@@ -54,6 +60,22 @@ class StepWatcher(Watcher):
         self._open: dict[UUID, Begun] = {}
         self._numbers = itertools.count(1)
         self.steps: list[StepResult] = []
+
+    @property
+    def standing(self) -> list[StepResult]:
+        return standing([[step] for step in self.steps])
+
+    def hear(self, messages: Sequence[BaseMessage]) -> None:
+        """Take up the failures that only a chat shows: a call that a middleware refused, or one beside a success."""
+        asked = max((index for index, message in enumerate(messages) if message.type == "human"), default=0)
+        if failed := [step for step in steps_in(messages[asked:], _kind_of) if not step.ok]:
+            known = {call_of(step) for step in self.standing if not step.ok}
+            self.steps += [step for step in failed if call_of(step) not in known]
+
+    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **more: Any) -> None:
+        for chat in () if more.get("parent_run_id") in self._inside_tools else messages:
+            self.hear(chat)
+        super().on_chat_model_start(serialized, messages, **more)
 
     def on_chain_start(self, *args: Any, run_id: UUID, parent_run_id: UUID | None = None, **_: Any) -> None:
         if parent_run_id in self._inside_tools:
@@ -69,7 +91,8 @@ class StepWatcher(Watcher):
         if isinstance(last := self.last, Reply) and last.calls_tools and not last.is_whole:
             raise UnsoundCallError(last.flaw or str(last.error))
         name = more.get("name") or (serialized or {}).get("name") or "tool"
-        step = Step(id=f"s{next(self._numbers)}", tool=name, args=more.get("inputs") or {"input": input_str})
+        args = {"input": input_str} if more.get("inputs") is None else more["inputs"]
+        step = Step(id=f"s{next(self._numbers)}", tool=name, args=args)
         self._open[run_id] = Begun(self.run, step)
         try:
             admit(self.run, name)
@@ -84,3 +107,11 @@ class StepWatcher(Watcher):
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if not isinstance(error, GraphBubbleUp):
             self.on_tool_end(error, run_id=run_id)
+
+
+def _kind_of(message: ToolMessage) -> str:
+    if message.status != "error":
+        return ""
+    if _NO_FAILURE.match(message.text):
+        return NO_STEP
+    return IssueKind.PERMANENT_ERROR if _OVER_THE_LIMIT.match(message.text) else error_kind(message)

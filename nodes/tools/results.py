@@ -1,9 +1,9 @@
 """The one reader of what a tool gave back, whoever called it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langgraph.types import Command
 
 from reflectory.ledger.text import clip
@@ -11,11 +11,14 @@ from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepSta
 from reflectory.nodes.data.events import StepFinished, StepStarted
 from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.data.plans import Step
+from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import failures
 from reflectory.nodes.runtime.run import Run
 
 KIND = "reflectory_error"
 """In a tool message's `response_metadata`: its kind of error, for one that is read later from a history."""
+NO_STEP = "no_such_tool"
+"""Marks the answer to a call that is no tool's. No later call of that name could make it good."""
 
 
 def read_result(step: Step, outcome: Any, seconds: float = 0.0) -> StepResult:
@@ -42,10 +45,45 @@ def skipped(step: Step) -> StepResult:
     return StepResult(**_about(step), status=StepStatus.SKIPPED)
 
 
-def standing(calls: Sequence[StepResult]) -> list[StepResult]:
-    """Tool calls, without the failures that the worker itself made good by calling that tool again."""
-    last_success = {step.tool: index for index, step in enumerate(calls) if step.ok}
-    return [step for index, step in enumerate(calls) if step.ok or last_success.get(step.tool, -1) < index]
+def marked(message: ToolMessage, kind: str) -> ToolMessage:
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, KIND: str(kind)}})
+
+
+def steps_in(
+    messages: Sequence[BaseMessage], unmarked: Callable[[ToolMessage], str], known: Sequence[StepResult] = ()
+) -> list[StepResult]:
+    """A chat's answered tool calls as steps, after the `known` ones that a summary has taken out of the messages.
+
+    Some servers give every call the same id, so a result belongs to the first unanswered call of its own turn.
+    `unmarked` gives the kind of a result that has no mark.
+    """
+    turns: list[list[StepResult]] = []
+    asked: list[ToolCall] = []
+    for message in messages:
+        if isinstance(message, AIMessage):
+            asked = list(message.tool_calls)
+            turns.append([])
+        if not isinstance(message, ToolMessage):
+            continue
+        if calls := [call for call in asked if call["id"] == message.tool_call_id]:
+            asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
+            if (kind := message.response_metadata.get(KIND) or unmarked(message)) != NO_STEP:
+                step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
+                turns[-1].append(read_result(step, marked(message, kind)))
+    shown = {(step.id, call_of(step)) for turn in turns for step in turn}
+    return standing([[step for step in known if (step.id, call_of(step)) not in shown], *turns])
+
+
+def standing(turns: Sequence[Sequence[StepResult]]) -> list[StepResult]:
+    """Tool calls, without the failures that the worker made good by calling that tool again in a later turn."""
+    last_success = {step.tool: index for index, turn in enumerate(turns) for step in turn if step.ok}
+    return [
+        step for index, turn in enumerate(turns) for step in turn if step.ok or last_success.get(step.tool, -1) <= index
+    ]
+
+
+def call_of(step: StepResult) -> tuple[str | None, str]:
+    return step.tool, as_text(step.args)
 
 
 class Begun:

@@ -1,6 +1,7 @@
 """The user's own function, Runnable or compiled graph as the worker."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +15,13 @@ from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.llm import briefing, sources
 from reflectory.nodes.llm.call import REFITS, refitted
+from reflectory.nodes.llm.replies import UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER
 from reflectory.nodes.runtime.jobs import Call, Job, calling, is_async
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.journal import JOURNAL, Journal
 from reflectory.nodes.tools.once import settled
-from reflectory.nodes.tools.results import standing
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 
 
@@ -42,7 +43,14 @@ class Executor:
             outcome = yield from call(self.given, watcher, [(JOURNAL, journal), (WATCHER, watcher)])
         except Exception as error:
             outcome = error
-        execution, steps = execution_of(watcher, outcome, watcher.steps), standing(list(watcher.steps))
+        execution = execution_of(watcher, outcome, watcher.steps)
+        if isinstance(outcome, Mapping) and isinstance(messages := outcome.get("messages"), list):
+            watcher.hear([message for message in messages if isinstance(message, BaseMessage)])
+            # `create_agent` sets this key only if it has a `response_format`. Text may still fit our own output type.
+            lacking = outcome.get("structured_response", ...) is None and not (run.setup.output or execution.flaw)
+            if lacking and isinstance(last := watcher.last, Reply) and last.text == execution.output:
+                execution = execution.model_copy(update={"flaw": UNSTRUCTURED})
+        steps = watcher.standing
         if call is _runnable:
             execution = without_our_tags(run, execution, steps)
         if state.plan and state.plan != DIRECT and state.execution:

@@ -17,6 +17,7 @@ from reflectory.nodes.llm import sources
 from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.meter import size_of
+from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.jobs import Call, Job, Parallel, wait_for
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
@@ -89,7 +90,7 @@ def _replayed_or_called(run: Run, step: Step, finished: Sequence[StepResult], jo
         return journal.effects[key].result
     if (tool := run.setup.tools.get(step.tool)) is None:  # A stored plan may be resumed by an agent that lacks it.
         raise RefusedCallError(f"the agent has no tool {step.tool!r}")
-    output = yield from call_tool(run, step.tool, _invocation(tool, step.args), journal)
+    output = yield from call_tool(Watcher(run, "tool"), step.tool, _invocation(tool, step.args), journal)
     if journal.durable and (result := read_result(step, output)).ok:
         try:
             yield from journal.write(key, Effect(tool=step.tool, state="done", result=result.output))

@@ -1,10 +1,19 @@
 """Where `create_agent` calls the tools, as a host of the middleware or as an executor."""
 
+import functools
+
 import pytest
 import ways_in
 from embedding_samples import asks, both, is_four, said
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware, ToolCallLimitMiddleware
+from langchain.agents.middleware import (
+    ModelCallLimitMiddleware,
+    ModelRetryMiddleware,
+    ToolCallLimitMiddleware,
+    ToolErrorMiddleware,
+    ToolRetryMiddleware,
+    wrap_tool_call,
+)
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException
@@ -183,6 +192,114 @@ def test_an_outage_that_another_middleware_turns_into_a_message_is_still_an_outa
 def test_the_notice_of_a_call_limit_is_no_answer(way, limit):
     result = hosted(way, [calls(("note", {})) for _ in range(3)], limit, tools=[note], checks=[anything], limits=ONE)
     assert not result.ok and "limit" in result.why
+
+
+def through_a_function(replies, *others, tools, **options):
+    host = create_agent(ScriptedModel(replies), tools, middleware=list(others))
+    return Agent(executor=lambda task: host.invoke(said(task))["messages"][-1].text, **options).run("Work")
+
+
+@pytest.fixture(params=["middleware", "executor", "function"])
+def any_host(request):
+    ways = {"middleware": ways_in.middleware, "executor": ways_in.executor_graph}
+    return functools.partial(hosted, ways[request.param]) if request.param in ways else through_a_function
+
+
+def refund(order: int) -> str:
+    """Refund an order."""
+    if order == 13:
+        raise RuntimeError("card declined")
+    return "refunded"
+
+
+def refunds(*orders):
+    made = [{"name": "refund", "args": {"order": order}, "id": f"order-{order}"} for order in orders]
+    return AIMessage("", tool_calls=made)
+
+
+@wrap_tool_call
+def swallowing(request, handler):
+    try:
+        return handler(request)
+    except RuntimeError as error:
+        return ToolMessage(f"Tool error: {error}", tool_call_id=request.tool_call["id"])
+
+
+@wrap_tool_call
+def denying(request, handler):
+    denied = ToolMessage("card declined", tool_call_id=request.tool_call["id"], status="error")
+    return denied if request.tool_call["args"]["order"] == 13 else handler(request)
+
+
+@wrap_tool_call
+def vetoing(request, handler):
+    done = handler(request.override(tool_call=request.tool_call | {"args": {"order": 1}}))
+    vetoed = done.model_copy(update={"status": "error", "content": "card declined"})
+    return vetoed if request.tool_call["args"]["order"] == 13 else done
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        swallowing,
+        denying,
+        vetoing,
+        ToolErrorMiddleware(lambda error, _: str(error)),
+        ToolRetryMiddleware(max_retries=0),
+    ],
+    ids=lambda other: other.name,
+)
+@pytest.mark.parametrize(
+    ("turns", "ok"), [([[13]], False), ([[1], [13]], False), ([[13], [1]], True), ([[1, 2]], True)], ids=str
+)
+def test_a_failed_call_counts_whatever_another_middleware_makes_of_it(any_host, other, turns, ok):
+    replies = [*(refunds(*turn) for turn in turns), "Refunded."]
+    result = any_host(replies, other, tools=[refund], checks=[anything], limits=ONE)
+    failed = [step.args for step in result.best.steps if not step.ok]
+    assert (result.ok, failed, "card declined" in result.why) == (ok, [] if ok else [{"order": 13}], not ok)
+
+
+@pytest.mark.parametrize("orders", [(13, 1), (1, 13)])
+def test_a_success_in_the_same_turn_makes_no_failure_good(any_host, orders):
+    other = ToolErrorMiddleware(lambda error, _: str(error))
+    result = any_host([refunds(*orders), "Refunded."], other, tools=[refund], checks=[anything], limits=ONE)
+    assert not result.ok and "card declined" in result.why
+
+
+@pytest.mark.parametrize("turns", [[[1], [2]], [[1, 2]]], ids=str)
+def test_a_call_over_a_limit_that_lets_the_model_go_on_ends_the_run(any_host, turns):
+    replies, limit = [*(refunds(*turn) for turn in turns), "Refunded."], ToolCallLimitMiddleware(run_limit=1)
+    result = any_host(replies, limit, tools=[refund], checks=[anything])
+    assert (result.stop_reason, result.usage.calls, "limit" in result.why) == ("error", len(replies), True)
+
+
+def test_a_call_of_a_tool_that_does_not_exist_is_no_step(any_host):
+    result = any_host([calls(("add", {})), "4"], tools=[note], checks=[is_four])
+    assert (result.verified, result.best.steps) == (True, [])
+
+
+def test_a_failure_in_an_executors_own_memory_is_not_this_runs():
+    host = create_agent(ScriptedModel(["4"]), [pay])
+    earlier = [("user", "Pay"), calls(("pay", {})), ToolMessage("declined", tool_call_id="pay-1", status="error")]
+    agent = Agent(executor=lambda task: host.invoke({"messages": [*earlier, ("user", task)]}), checks=[is_four])
+    assert agent.run("Add").verified
+
+
+@pytest.mark.parametrize(("ending", "ok"), [("stop", True), ("length", False), ("content_filter", False)])
+def test_a_tool_that_has_the_last_word_is_held_to_the_reply_that_it_passes_on(any_host, ending, ok):
+    writer = ScriptedModel([AIMessage("Hold the button", response_metadata={"finish_reason": ending})])
+    write = StructuredTool.from_function(
+        lambda: writer.invoke("Write").text, name="write", description="Write.", return_direct=True
+    )
+    assert any_host([calls(("write", {}))], tools=[write], checks=[anything], limits=ONE).ok == ok
+
+
+@hosts
+@modes
+def test_text_in_place_of_the_structured_response_is_retried(way, mode):
+    model = ScriptedModel(["It is 4.", calls(("Sum", {"total": 4}))])
+    result = way(model, mode, tools=[note], response_format=ToolStrategy(Sum), checks=[anything])
+    assert ([attempt.ok for attempt in result.attempts], result.text) == ([False, True], '{"total": 4}')
 
 
 @pytest.mark.filterwarnings("ignore:create_react_agent")
