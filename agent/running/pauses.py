@@ -1,8 +1,10 @@
 """Nodes of a graph that can pause: for a person's reply, or at the user's own `interrupt`."""
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
+from langgraph.types import Command
 
+from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.events import Event, StepFinished, StepStarted
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import fingerprint
@@ -32,6 +34,11 @@ def pausing_stage(setup: Setup, name: str, state: WorkflowState, config: Runnabl
     )
     if not isinstance(update, GraphBubbleUp):
         return update
+    if isinstance(update, ParentCommand) and update.args[0].graph != Command.PARENT:  # It is meant for this graph.
+        raise UsageError(
+            "A graph inside the run returned Command(graph=Command.PARENT), and its parent is the agent, which takes "
+            "no commands. Return the answer, or check that graph with ReflectionMiddleware."
+        )
     if isinstance(update, GraphInterrupt) and name != "ask":
         yield from record_unfinished(Run(setup, state, config, live))
     raise update
