@@ -1,13 +1,15 @@
 """The nodes on their edges: as a LangGraph graph, or walked by a way in that has a graph of its own."""
 
-from collections.abc import Callable, Collection
-from typing import Annotated, Any, TypedDict
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import UntrackedValue
+from langgraph.channels import EphemeralValue
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import Command
 
 from reflectory.nodes import routing
@@ -34,24 +36,37 @@ BODIES: dict[str, Body] = {
 }
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
-
-
-class Unstored(TypedDict):
-    """The state of a run that nothing stores. LangGraph does work for each key at each step, so it is one key."""
-
-    run: Annotated[WorkflowState, UntrackedValue]
+ENDED = "ended"
 
 
 def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options: Any) -> Graph:
     """`job` runs the node that it is named."""
     builder.add_edge(START, "recall")
     for name, targets in routing.EDGES.items():
-        builder.add_node(
-            name, _Node(name, job, builder.state_schema is Unstored), destinations=targets if targets[1:] else None
-        )
+        builder.add_node(name, _Node(name, job), destinations=targets if targets[1:] else None)
         if not targets[1:]:
             builder.add_edge(name, targets[0])
     return builder.compile(**options)
+
+
+def unstored(job: StageJob, **options: Any) -> "Pregel[Any, Any, Any, Any]":
+    """The same nodes and edges for a run that nothing stores. Each hands the whole state to the next one's channel.
+
+    That spares the work that a `StateGraph` does for each key at each step. The output is a mapping of one state: the
+    last, or the one that the user's own code was given when it paused.
+    """
+
+    def along(name: str, target: str, state: WorkflowState) -> WorkflowState | None:
+        return state if routing.after(name, state) == target else None
+
+    nodes: dict[str, Any] = {}
+    for name, targets in routing.EDGES.items():
+        writes = {ENDED if target == END else target: functools.partial(along, name, target) for target in targets}
+        nodes[name] = NodeBuilder().subscribe_only(name).do(_Whole(name, job)).write_to(**writes)
+    channels: Any = {name: _Inbox(WorkflowState) for name in (*nodes, ENDED)}
+    outputs = [ENDED, "execute", "evaluate"]
+    options |= {"input_channels": "recall", "output_channels": outputs, "stream_channels": outputs}
+    return Pregel(nodes=nodes, channels=channels, checkpointer=False, **options)
 
 
 def walk(
@@ -72,14 +87,26 @@ def most_steps(limits: Limits) -> int:
 
 
 class _Node(JobNode):
-    def __init__(self, name: str, job: StageJob, unstored: bool) -> None:
-        self.name, self._stage, self._job, self._unstored = name, name, job, unstored
+    def __init__(self, name: str, job: StageJob) -> None:
+        self.name, self._stage, self._job = name, name, job
 
-    def job(self, given: Any, config: RunnableConfig) -> Job[Any]:
-        state = given["run"] if self._unstored else given
+    def job(self, state: Any, config: RunnableConfig) -> Job[Any]:
         update = yield from self._job(self._stage, state, config)
-        state = state.model_copy(update=update)
-        update = {"run": state} if self._unstored else update
-        if len(routing.EDGES[self._stage]) > 1 and (following := routing.after(self._stage, state)) != END:
-            return Command(update=update, goto=following)
+        if routing.EDGES[self._stage][1:]:
+            following = routing.after(self._stage, state.model_copy(update=update))
+            return update if following == END else Command(update=update, goto=following)
         return update
+
+
+class _Whole(_Node):
+    def job(self, state: Any, config: RunnableConfig) -> Job[Any]:
+        return state.model_copy(update=(yield from self._job(self._stage, state, config)))
+
+
+class _Inbox(EphemeralValue[Any]):
+    """A node writes along all its edges, and None along those that it does not take."""
+
+    __slots__ = ()
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([value for value in values if value is not None])

@@ -27,7 +27,7 @@ from reflectory.nodes.state import STATE_VERSION, WorkflowState
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.ending import delivered, result_of, unfinished
-from reflectory.running.graph import Graph, Unstored, compiled, most_steps
+from reflectory.running.graph import Graph, compiled, most_steps, unstored
 from reflectory.running.pauses import pausing_stage
 
 LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
@@ -51,8 +51,8 @@ class Launcher:
         return compiled(StateGraph(WorkflowState), self._stage, checkpointer=saver, name=self.setup.name)
 
     @functools.cached_property
-    def _unstored(self) -> Graph:
-        return compiled(StateGraph(Unstored), self._stage, checkpointer=False, name=self.setup.name)
+    def _unstored(self) -> Any:
+        return unstored(self._stage, name=self.setup.name)
 
     def _stage(self, name: str, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         return pausing_stage(self.setup, name, state, config, config["configurable"][LIVE][1])
@@ -79,8 +79,9 @@ class Launcher:
             config = self._config(state, live, given)
             if self.saver or _is_nested(given):
                 return (yield from self._go(self.graph, dict(state), state, config))
-            ended = yield _invocation(self._unstored, {"run": state}, config, version="v2")
-            return delivered(self.setup, (yield from self._result(ended.value["run"], ended.interrupts)))
+            ended = yield _invocation(self._unstored, state, config, version="v2")
+            state = next(iter((ended.value or {}).values()), state)
+            return delivered(self.setup, (yield from self._result(state, ended.interrupts)))
 
     def refuse_now(self, state: WorkflowState, *, awaited: bool) -> None:
         """Raise what `start` would. A server that streams a run has sent its headers by the time that it starts."""

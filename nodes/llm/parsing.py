@@ -15,6 +15,7 @@ from reflectory.nodes.data.values import as_json, explain
 
 _TOKENS = re.compile(r'\\.|["{}\[\]]', re.DOTALL)
 _REASONING = ("think", "thinking", "reasoning")
+_OPENING = re.compile(rf"\s*<({'|'.join(_REASONING)})>")
 _CANDIDATES = 20
 _REPAIR_CHARS = 20_000  # The lenient readers are slow.
 _ODD_ESCAPE = re.compile(r"\\[^\\'\"nrtu]")
@@ -40,8 +41,7 @@ def answer_tokens(take: Callable[[str], None]) -> Callable[[str], None]:
 
 def without_reasoning(text: str) -> str:
     """The answer after a leading `<think>` block, as reasoning models write on plain servers."""
-    opening = re.match(rf"\s*<({'|'.join(_REASONING)})>", text)
-    if opening:
+    if opening := _OPENING.match(text):
         return text.partition(f"</{opening[1]}>")[2].lstrip()
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
     before, closing, after = text.partition("\n</think>\n")

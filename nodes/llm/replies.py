@@ -94,8 +94,8 @@ def read_reply(message: BaseMessage, good_endings: Collection[str] = (), *, prov
 
 def _endings(about: Mapping[str, Any], provider: str, declared: set[str]) -> list[str]:
     """What the metadata says of the reply's end, but for what the user has declared good."""
-    stated = [ending for key in _KEYS for ending in _split(about.get(key), key)]
-    hints = [ending for key in _HINTS for ending in _split(about.get(key), key)]
+    stated = [ending for key in _KEYS if key in about for ending in _split(about[key], key)]
+    hints = [ending for key in _HINTS if key in about for ending in _split(about[key], key)]
     stated = stated or hints[:1]
     # A whole reply of these clients has a key for its ending, if only with None in it. Ollama's cut one has no keys.
     expected = provider == "ollama" or (provider in _ALWAYS_END and "model_provider" in about)

@@ -5,7 +5,6 @@ from typing import Any
 
 from reflectory.nodes.data.attempts import Attempt, Execution, Issue, IssueKind
 from reflectory.nodes.data.policy import Policy
-from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.runtime.run import Run, Update
 
 SLOW_SECONDS = 30
@@ -57,4 +56,4 @@ def analyze(run: Run) -> Update:
 def amended(run: Run, **changes: Any) -> Update:
     """The update that changes the latest attempt."""
     last = run.state.attempts[-1].model_copy(update=changes)
-    return {"attempts": [*run.state.attempts[:-1], last], "reflection": reflection_of(last)}
+    return {"attempts": [*run.state.attempts[:-1], last]}

@@ -82,7 +82,7 @@ def evaluate(run: Run) -> Job[Update]:
         worker=state.pending.worker,
     )
     run.emit(Evaluated(attempt))
-    return {"attempts": [*state.attempts, attempt], "reflection": reflection_of(attempt)}
+    return {"attempts": [*state.attempts, attempt]}
 
 
 def reflection_of(attempt: Attempt, **changes: Any) -> Reflection:

@@ -92,8 +92,9 @@ class Run:
     @property
     def named_request(self) -> Request:
         """The request, with an id for the run if it has none yet."""
-        request = self.state.request
-        run_id = request.run_id or run_id_at(self.config, parent_of(self.config), self.state.task[:1000])
+        if (request := self.state.request).run_id:
+            return request
+        run_id = run_id_at(self.config, parent_of(self.config), self.state.task[:1000])
         return request.model_copy(update={"run_id": run_id})
 
     @property
