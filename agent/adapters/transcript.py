@@ -5,12 +5,13 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 
-from reflectory.nodes.data.attempts import IssueKind
+from reflectory.nodes.data.attempts import IssueKind, StepResult
+from reflectory.nodes.data.plans import Step
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools.results import KIND, marked
+from reflectory.nodes.tools.results import KIND, marked, read_result
 
 _UNKNOWN = IssueKind.UNKNOWN_OUTCOME
 
@@ -18,6 +19,11 @@ _UNKNOWN = IssueKind.UNKNOWN_OUTCOME
 def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
     """How many messages there are up to and including this one; 0 if it is gone, as after a summary."""
     return next((index + 1 for index, message in enumerate(messages) if message.id == message_id), 0)
+
+
+def read_call(step: Step, message: ToolMessage) -> StepResult:
+    """Without a mark the call never ran: a person or another middleware refused it, and no retry helps."""
+    return read_result(step, marked(message, message.response_metadata.get(KIND, IssueKind.PERMANENT_ERROR)))
 
 
 def settled_calls(messages: Sequence[BaseMessage], decided: Sequence[Effect]) -> list[ToolMessage]:

@@ -11,7 +11,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
-from reflectory.nodes.data.attempts import Execution, IssueKind, StopReason, Strategy, Usage, reported
+from reflectory.nodes.data.attempts import Execution, StopReason, Strategy, Usage, reported
 from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.llm import failures
@@ -153,8 +153,7 @@ class Turn:
         shared, spent = (yield from self._shared()), self.state.spent
         usage = sum((usage for usage, _ in shared.spent), spent.usage)
         seconds = spent.seconds + max((seconds for _, seconds in shared.spent), default=0)
-        # Without a mark the call never ran: a person or another middleware refused it, and no retry helps.
-        steps = steps_in(messages[asked:], lambda _: IssueKind.PERMANENT_ERROR, self._steps())
+        steps = steps_in(messages[asked:], transcript.read_call, self._steps())
         self._apply({"spent": spent.model_copy(update={"usage": usage, "seconds": seconds})})
         self._apply({"execution": Execution(steps=steps), "effects": shared.journal.once_calls})
         return shared.journal

@@ -20,7 +20,7 @@ from reflectory.nodes.llm.watcher import WATCHER, Watcher
 from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.journal import JOURNAL, Journal
-from reflectory.nodes.tools.results import NO_STEP, Begun, call_of, error_kind, standing, steps_in
+from reflectory.nodes.tools.results import Begun, call_of, marked, read_result, standing, steps_in
 
 # LangChain answers a call that it does not make with an error, and only the words say why.
 _NO_FAILURE = re.compile(r"Error: .* is not a valid tool|User rejected the tool call")
@@ -59,6 +59,7 @@ class StepWatcher(Watcher):
         self._inside_tools: set[UUID | None] = set()
         self._open: dict[UUID, Begun] = {}
         self._numbers = itertools.count(1)
+        self._latest: dict[object, StepResult] = {}
         self.steps: list[StepResult] = []
 
     @property
@@ -68,9 +69,18 @@ class StepWatcher(Watcher):
     def hear(self, messages: Sequence[BaseMessage]) -> None:
         """Take up the failures that only a chat shows: a call that a middleware refused, or one beside a success."""
         asked = max((index for index, message in enumerate(messages) if message.type == "human"), default=0)
-        if failed := [step for step in steps_in(messages[asked:], _kind_of) if not step.ok]:
+        if failed := [step for step in steps_in(messages[asked:], self._read) if not step.ok]:
             known = {call_of(step) for step in self.standing if not step.ok}
             self.steps += [step for step in failed if call_of(step) not in known]
+
+    def _read(self, step: Step, message: ToolMessage) -> StepResult | None:
+        """A call that was seen to fail has failed, whatever a middleware told the model."""
+        if (seen := self._latest.get(call_of(step))) and not seen.ok:
+            return seen
+        if message.status == "error" and _NO_FAILURE.match(message.text):
+            return None
+        final = _OVER_THE_LIMIT.match(message.text)
+        return read_result(step, marked(message, IssueKind.PERMANENT_ERROR) if final else message)
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **more: Any) -> None:
         for chat in () if more.get("parent_run_id") in self._inside_tools else messages:
@@ -102,16 +112,9 @@ class StepWatcher(Watcher):
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         if begun := self._open.pop(run_id, None):
-            self.steps.append(begun.ended(output))
+            self._latest[call_of(begun.step)] = result = begun.ended(output)
+            self.steps.append(result)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if not isinstance(error, GraphBubbleUp):
             self.on_tool_end(error, run_id=run_id)
-
-
-def _kind_of(message: ToolMessage) -> str:
-    if message.status != "error":
-        return ""
-    if _NO_FAILURE.match(message.text):
-        return NO_STEP
-    return IssueKind.PERMANENT_ERROR if _OVER_THE_LIMIT.match(message.text) else error_kind(message)

@@ -50,12 +50,14 @@ def marked(message: ToolMessage, kind: str) -> ToolMessage:
 
 
 def steps_in(
-    messages: Sequence[BaseMessage], unmarked: Callable[[ToolMessage], str], known: Sequence[StepResult] = ()
+    messages: Sequence[BaseMessage],
+    read: Callable[[Step, ToolMessage], StepResult | None],
+    known: Sequence[StepResult] = (),
 ) -> list[StepResult]:
     """A chat's answered tool calls as steps, after the `known` ones that a summary has taken out of the messages.
 
     Some servers give every call the same id, so a result belongs to the first unanswered call of its own turn.
-    `unmarked` gives the kind of a result that has no mark.
+    `read` gives None for an answer that is no step.
     """
     turns: list[list[StepResult]] = []
     asked: list[ToolCall] = []
@@ -67,9 +69,9 @@ def steps_in(
             continue
         if calls := [call for call in asked if call["id"] == message.tool_call_id]:
             asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
-            if (kind := message.response_metadata.get(KIND) or unmarked(message)) != NO_STEP:
-                step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
-                turns[-1].append(read_result(step, marked(message, kind)))
+            step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
+            if message.response_metadata.get(KIND) != NO_STEP and (result := read(step, message)):
+                turns[-1].append(result)
     shown = {(step.id, call_of(step)) for turn in turns for step in turn}
     return standing([[step for step in known if (step.id, call_of(step)) not in shown], *turns])
 
@@ -82,7 +84,7 @@ def standing(turns: Sequence[Sequence[StepResult]]) -> list[StepResult]:
     ]
 
 
-def call_of(step: StepResult) -> tuple[str | None, str]:
+def call_of(step: Step | StepResult) -> tuple[str | None, str]:
     return step.tool, as_text(step.args)
 
 

@@ -15,6 +15,7 @@ from langchain.agents.middleware import (
     wrap_tool_call,
 )
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.prebuilt import create_react_agent
@@ -205,7 +206,7 @@ def any_host(request):
     return functools.partial(hosted, ways[request.param]) if request.param in ways else through_a_function
 
 
-def refund(order: int) -> str:
+def refund(order: int, runtime: ToolRuntime) -> str:
     """Refund an order."""
     if order == 13:
         raise RuntimeError("card declined")
@@ -250,20 +251,23 @@ def vetoing(request, handler):
     ids=lambda other: other.name,
 )
 @pytest.mark.parametrize(
-    ("turns", "ok"), [([[13]], False), ([[1], [13]], False), ([[13], [1]], True), ([[1, 2]], True)], ids=str
+    ("turns", "ok"),
+    [
+        ([[13]], False),
+        ([[1], [13]], False),
+        ([[13, 1]], False),
+        ([[1, 13]], False),
+        ([[13, 1], [2]], True),
+        ([[13], [1]], True),
+        ([[1, 2]], True),
+    ],
+    ids=str,
 )
 def test_a_failed_call_counts_whatever_another_middleware_makes_of_it(any_host, other, turns, ok):
     replies = [*(refunds(*turn) for turn in turns), "Refunded."]
     result = any_host(replies, other, tools=[refund], checks=[anything], limits=ONE)
     failed = [step.args for step in result.best.steps if not step.ok]
     assert (result.ok, failed, "card declined" in result.why) == (ok, [] if ok else [{"order": 13}], not ok)
-
-
-@pytest.mark.parametrize("orders", [(13, 1), (1, 13)])
-def test_a_success_in_the_same_turn_makes_no_failure_good(any_host, orders):
-    other = ToolErrorMiddleware(lambda error, _: str(error))
-    result = any_host([refunds(*orders), "Refunded."], other, tools=[refund], checks=[anything], limits=ONE)
-    assert not result.ok and "card declined" in result.why
 
 
 @pytest.mark.parametrize("turns", [[[1], [2]], [[1, 2]]], ids=str)
