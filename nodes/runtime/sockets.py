@@ -5,26 +5,48 @@ would not do: boto3 has none, and the others tie their connections to the first 
 """
 
 import contextlib
+import gc
+import os
 import socket
 import sys
+import threading
 import time
 import traceback
+from collections.abc import Iterator
 from types import FrameType
 
 from langchain_core.language_models import BaseChatModel
 
 _SECONDS = 60  # A call may still be connecting, or its client may try again.
+_looking = threading.Lock()
+
+if hasattr(os, "register_at_fork"):  # A child must not begin with the collector paused.
+    os.register_at_fork(before=_looking.acquire, after_in_parent=_looking.release, after_in_child=_looking.release)
+
+
+@contextlib.contextmanager
+def stacks() -> Iterator[dict[int, FrameType]]:
+    """Each thread's innermost frame. Read them inside the block, where the garbage collector is paused.
+
+    On Python 3.11, a collection in the midst of this can freeze the whole process (CPython issue 106883).
+    """
+    with _looking, contextlib.ExitStack() as after:
+        if gc.isenabled():
+            after.callback(gc.enable)
+            gc.disable()
+        yield sys._current_frames()  # Documented, despite its name.
 
 
 def hang_up(working: set[int]) -> None:
     """Goes on while one of these threads is in a chat model's call. A tool's sockets are left alone."""
     began = time.monotonic()
     while working and (waited := time.monotonic() - began) < _SECONDS:
-        frames = sys._current_frames()  # Documented, despite its name.
-        calls = [frames[ident] for ident in working.copy() & frames.keys() if _in_a_model(frames[ident])]
+        with stacks() as frames:
+            calls = [frames[ident] for ident in working.copy() & frames.keys() if _in_a_model(frames[ident])]
+            holders = [frame.f_locals.get("self", frame) for frame in calls]
         if not calls and waited > 1:  # By then, one that was about to call has done so.
             return
-        for holder in (frame.f_locals.get("self", frame) for frame in calls):
+        for holder in holders:
             # The innermost frame of a blocked read is a method of the socket, or of a thin wrapper around it.
             for each in (holder, *getattr(holder, "__dict__", {}).values()):
                 if issubclass(type(each), socket.socket):

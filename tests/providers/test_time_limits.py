@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -12,13 +13,15 @@ from provider_server import DRIP, SILENCE
 from provider_wires import WIRES
 
 from reflectory import Agent, Limits
+from reflectory.nodes.runtime import sockets
 
 PATIENCE = 20  # Only a failing test waits this long.
 
 
 def threads_in_a_call():
-    stacks = [traceback.walk_stack(frame) for frame in sys._current_frames().values()]
-    return sum(any("language_models" in frame.f_code.co_filename for frame, _ in stack) for stack in stacks)
+    with sockets.stacks() as frames:
+        stacks = [traceback.walk_stack(frame) for frame in frames.values()]
+        return sum(any("language_models" in frame.f_code.co_filename for frame, _ in stack) for stack in stacks)
 
 
 def assert_all_ends(server, before):
@@ -67,3 +70,35 @@ def test_an_abandoned_function_keeps_its_socket():
         ours.settimeout(PATIENCE)
         ours.sendall(b"x")
         assert ours.recv(1) == b"x"
+
+
+COLLECTING = """
+import gc, socket, sys, threading
+from langchain_core.language_models import FakeListChatModel
+from reflectory import Agent, Limits
+
+ours, theirs = socket.socketpair()
+freed = threading.Event()
+
+class Stalled(FakeListChatModel):
+    def _call(self, *args, **options):
+        gc.callbacks.append(lambda *_: threading.local())  # Dropping one takes the interpreter's lock on its threads.
+        gc.set_threshold(1)
+        theirs.makefile("rb").read()
+        freed.set()
+        return "Too late"
+
+if sys.argv[1] == "off":
+    gc.disable()
+result = Agent(Stalled(responses=[]), limits=Limits(attempts=1, call_seconds=0.5)).run("Task")
+freed.wait()
+print(result.ok, "on" if gc.isenabled() else "off")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("collector", ["on", "off"])
+def test_hanging_up_does_not_deadlock_with_the_garbage_collector_and_leaves_it_as_it_was(collector):
+    command = [sys.executable, "-c", COLLECTING, collector]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=3 * PATIENCE)
+    assert done.stdout == f"False {collector}\n"
