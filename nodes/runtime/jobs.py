@@ -75,6 +75,12 @@ class Stop:
         if self.working:
             threads.start(functools.partial(sockets.hang_up, self.working))
 
+    def enlist(self) -> None:
+        """Note that this thread does the work. On a busy machine it may begin after the stop."""
+        self.working.add(threading.get_ident())
+        if self._set:
+            self.set()
+
     def check(self) -> None:
         if self._set:
             raise Stopped
@@ -135,7 +141,7 @@ def _begin(fn: Callable[[], Any], stop: Stop, scope: Sequence[tuple[Any, Any]], 
     """Run `fn` on a daemon thread: a pool would queue behind a hung call and keep the process from exiting."""
 
     def noted() -> _End:
-        stop.working.add(threading.get_ident())
+        stop.enlist()
         try:
             return fn(), None
         except StopIteration as error:

@@ -13,7 +13,7 @@ from provider_server import DRIP, SILENCE
 from provider_wires import WIRES
 
 from reflectory import Agent, Limits
-from reflectory.nodes.runtime import sockets
+from reflectory.nodes.runtime import sockets, threads
 
 PATIENCE = 20  # Only a failing test waits this long.
 
@@ -102,3 +102,13 @@ def test_hanging_up_does_not_deadlock_with_the_garbage_collector_and_leaves_it_a
     command = [sys.executable, "-c", COLLECTING, collector]
     done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=3 * PATIENCE)
     assert done.stdout == f"False {collector}\n"
+
+
+def test_a_call_whose_thread_begins_after_its_time_limit_is_hung_up_on_too(serve, monkeypatch):
+    server, start, held = serve("openai", DRIP), threads.start, []
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "start", held.append)
+        assert "time limit" in Agent(server.chat, limits=Limits(attempts=1, call_seconds=0.01)).run("Task").why
+    ended = threading.Event()
+    start(lambda: (held[0](), ended.set()))
+    assert ended.wait(PATIENCE)
