@@ -42,9 +42,9 @@ def hang_up(working: set[int]) -> None:
     began = time.monotonic()
     while working and (waited := time.monotonic() - began) < _SECONDS:
         with stacks() as frames:
-            calls = [frames[ident] for ident in working.copy() & frames.keys() if _in_a_model(frames[ident])]
-            holders = [frame.f_locals.get("self", frame) for frame in calls]
-        if not calls and waited > 1:  # By then, one that was about to call has done so.
+            ours = (frames[ident] for ident in working.copy() & frames.keys())
+            holders = [frame.f_locals.get("self", frame) for frame in ours if _in_a_model(frame)]
+        if not holders and waited > 1:  # By then, one that was about to call has done so.
             return
         for holder in holders:
             # The innermost frame of a blocked read is a method of the socket, or of a thin wrapper around it.
