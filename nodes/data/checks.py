@@ -67,14 +67,14 @@ class Check:
     fails_on: tuple[type[Exception], ...] = ()
     _bans: tuple[Ban, ...] = field(default=(), kw_only=True, repr=False)  # Texts that fail it wherever they stand.
 
-    def __call__(self, output: Any, *, task: str = "", context: Any = ()) -> Any:
-        """Call the function, with `task` and `context` if it takes them."""
-        offered = {"task": task, "context": list(context)}
+    def __call__(self, output: Any, *, task: str = "", context: Any = (), steps: Any = ()) -> Any:
+        """Call the function, with `task`, `context` and `steps` if it takes them."""
+        offered = {"task": task, "context": list(context), "steps": list(steps)}
         return self.fn(output, **{name: offered[name] for name in self._wants})
 
     @functools.cached_property
     def _wants(self) -> tuple[str, ...]:
-        return accepted_names(self.fn, ("task", "context"))
+        return _wanted(self.fn)
 
     @functools.cached_property
     def version(self) -> str:
@@ -142,6 +142,13 @@ def accepted_names(fn: Callable[..., Any], names: tuple[str, ...]) -> tuple[str,
     return tuple(name for name in names if name in parameters[1:])
 
 
+def _wanted(fn: Callable[..., Any]) -> tuple[str, ...]:
+    """A `steps` parameter with a default is the function's own option, and is left alone."""
+    names = accepted_names(fn, ("task", "context", "steps"))
+    own = "steps" in names and inspect.signature(fn).parameters["steps"].default is not inspect.Parameter.empty
+    return names[:-1] if own else names
+
+
 def _validated_name(fn: Any) -> str:
     if not callable(fn):
         raise UsageError(f"A check is a function of the output, not {fn!r}. Put wording for the judge in criteria=.")
@@ -152,11 +159,11 @@ def _validated_name(fn: Any) -> str:
     except (TypeError, ValueError):
         return name
     try:
-        signature.bind("", **dict.fromkeys(accepted_names(fn, ("task", "context"))))
+        signature.bind("", **dict.fromkeys(_wanted(fn)))
     except TypeError as error:
         raise UsageError(
             f"Check {name} cannot be called with an output ({error}). "
-            "A check takes the output, and `task` and `context` by name if it wants them."
+            "A check takes the output, and `task`, `context` and `steps` by name if it wants them."
         ) from None
     return name
 
