@@ -1,6 +1,7 @@
 """`goal`, `schedule`, `start`, `done`, `regoal` and their neighbours."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -206,6 +207,12 @@ def profile(
         part[key] = _value(value) if value else None
     with open_ledger(ledger, must_exist=not changes) as book:
         show_profile(book.profile(**changes), as_json)
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (
+    *(goal, task, schedule, agenda, start, done, regoal),
+    *(defer, cancel, reopen, dispatch, profile),
+)
 
 
 def _value(text: str | None) -> Any:
