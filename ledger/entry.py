@@ -31,6 +31,7 @@ _OPTIONAL = {
     *("energy_zone", "energy_match", "outcome", "score", "run_id", "name", "scope", "task", "output"),
     *("models", "agent_version"),
 }
+_TITLE_LENGTH = 80
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
@@ -114,6 +115,19 @@ def standard_status(status: str) -> str:
     word = re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", status).strip().rstrip(".").lower())
     word = _SPELLINGS.get(word, word)
     return word if word in _STATUSES else status
+
+
+def blank_reflection(heading: str, told: Doc) -> Doc:
+    """The standard fields of an R-entry about `told["task"]`."""
+    title = " ".join(told["task"][: 4 * _TITLE_LENGTH].split())
+    return {
+        "title": f"{heading}: " + (title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 1] + "…"),
+        "status": "done",
+        "created_at": told["updated_at"],
+        "updated_at": told["updated_at"],
+        "related_entries": [],
+        "dispatch_to": "goal.manager",
+    }
 
 
 def has_known_status(doc: Doc) -> bool:

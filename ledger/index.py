@@ -13,6 +13,7 @@ from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, objects, part
 from reflectory.ledger.terms import plain, terms
 
 MemoryKind: TypeAlias = Literal["example", "lesson"]
+CardKind: TypeAlias = Literal["example", "lesson", "procedure"]
 Tally: TypeAlias = tuple[int, int, int]
 """Tries, wins and tokens."""
 
@@ -22,15 +23,18 @@ TOTAL = ""
 CONTEXT = "context_excerpt"
 """The field with a glimpse of what a run worked from. An answer is right only for its task and that together."""
 
+TAUGHT, EXAMPLE_ID = "taught", "example_id"
+"""An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
+
 FOLLOWED, PARDONED = "followed", "pardoned"
 """A lesson's tallies: the runs that recalled it, and the failures that a person chose not to hold against it."""
 
 
 class Card(NamedTuple):
-    """One example or lesson. Cards on the same topic are duplicates, and the highest rank stands for them."""
+    """One example, lesson or procedure. Cards on one topic are rivals, and the highest rank stands for them."""
 
     id: str
-    kind: MemoryKind
+    kind: CardKind
     task: str
     text: str
     space: int
@@ -39,11 +43,11 @@ class Card(NamedTuple):
 
     @property
     def terms(self) -> frozenset[str]:
-        return terms(self.task) if self.kind == "example" else terms(self.task) | terms(self.text)
+        return terms(self.task) | terms(self.text) if self.kind == "lesson" else terms(self.task)
 
 
 class Facts(NamedTuple):
-    run_id: str | None = None
+    key: str | None = None
     links: frozenset[str] = frozenset()
     cards: tuple[Card, ...] = ()
     tallies: tuple[tuple[int, str, Tally], ...] = ()
@@ -61,6 +65,21 @@ def digest(*parts: object) -> int:
 def space_of(name: str | None, scope: str | None, what: str) -> int:
     """The key of one agent's examples, lessons or strategies in one scope."""
     return digest(name, scope, what)
+
+
+def shared_space(name: str | None, kind: CardKind) -> int:
+    """The key of what one agent was taught for every scope."""
+    return space_of(name, None, f"shared {kind}")
+
+
+def key_of(doc: Doc) -> str | None:
+    """What finds a run or a taught example again. Other entries have none."""
+    key = doc.get("run_id") or doc.get(EXAMPLE_ID)
+    return key if isinstance(key, str) else None
+
+
+def is_shared(doc: Doc) -> bool:
+    return doc.get(TAUGHT) is True and doc.get("shared") is True
 
 
 def lesson_key(text: str) -> str:
@@ -95,7 +114,7 @@ def with_context(task: str, context: object) -> str:
 
 
 def cards_of(doc: Doc) -> tuple[Card, ...]:
-    """The example and the lesson that an entry offers to recall."""
+    """The example, the procedure and the lesson that an entry offers to recall."""
     task, feedback = doc.get("task"), feedback_of(doc)
     if not isinstance(task, str) or doc.get("forgotten") or doc.get(IMPORTED):
         return ()
@@ -104,16 +123,23 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     confirmed, when = feedback.get("correct") is True, f"by a person {feedback.get('at')}"
     cards = []
     answer = feedback.get("answer") or (doc.get("output") if confirmed or proved else None)
+    rank = when if confirmed or feedback.get("answer") else ""
     if isinstance(answer, str) and answer.strip():
-        space = space_of(*owner_of(doc), "example")
-        rank = when if confirmed or feedback.get("answer") else ""
-        asked = with_context(task, doc.get(CONTEXT))
-        cards.append(Card(doc["id"], "example", asked, answer, space, digest(space, " ".join(asked.split())), rank))
+        cards.append(_shown(doc, "example", answer, rank))
+    if (confirmed or proved) and isinstance(doc.get("calls"), list):
+        cards.append(_shown(doc, "procedure", answer if isinstance(answer, str) else "", rank))
     if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
         space = space_of(*owner_of(doc), "lesson")
         topic = digest(space, plain(task), lesson_key(lesson))
         cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, when if feedback.get("note") else ""))
     return tuple(cards)
+
+
+def _shown(doc: Doc, kind: CardKind, answer: str, rank: str) -> Card:
+    name, scope = owner_of(doc)
+    space = shared_space(name, kind) if is_shared(doc) else space_of(name, scope, kind)
+    asked = with_context(doc["task"], doc.get(CONTEXT))
+    return Card(doc["id"], kind, asked, answer, space, digest(space, " ".join(asked.split())), rank)
 
 
 def facts_of(doc: Doc | None) -> Facts:
@@ -122,10 +148,9 @@ def facts_of(doc: Doc | None) -> Facts:
     related = doc.get("related_entries")
     related = [part.strip() for part in related.split(",")] if isinstance(related, str) else strings(related)
     links = frozenset(related + strings(doc.get("recalled")))
-    run_id = doc.get("run_id")
-    if not isinstance(run_id, str):
+    if (key := key_of(doc)) is None:
         return Facts(links=links)
-    return Facts(run_id, links, cards_of(doc), _tallies(doc))
+    return Facts(key, links, cards_of(doc), _tallies(doc))
 
 
 def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:

@@ -1,5 +1,7 @@
 """What a run's R-entry holds. Stored entries have these fields, so they may be added to but never renamed."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -44,3 +46,5 @@ class RunFields(_Fields):
     recalled_lessons: list[str]
     lesson: str | None
     thread_id: str | None
+    calls: list[dict[str, Any]] | None = None
+    """Its tool calls, each with `tool`, `args` and perhaps `result`. None for an agent without tools."""

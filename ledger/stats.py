@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
-from reflectory.ledger.index import is_withdrawn
+from reflectory.ledger.index import TAUGHT, is_withdrawn
 
 
 class _Figures(BaseModel):
@@ -88,6 +88,8 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     zones: dict[str, _Sums] = defaultdict(_Sums)
     outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
     for doc in docs:
+        if doc.get(TAUGHT):
+            continue
         if is_withdrawn(doc):
             runs.add(withdrawn=1)
             continue

@@ -16,7 +16,7 @@ def take_feedback(tx: Transaction, doc: Doc, said: Doc, now: datetime) -> None:
     """Store the feedback on a run, and suspend or release the runs that drew on it."""
     was_withdrawn = is_withdrawn(doc)
     before = {card.kind: card.text for card in cards_of(doc)}
-    doc["feedback"] = _merge(doc, said) | {"at": now.astimezone(UTC).isoformat(timespec="microseconds")}
+    doc["feedback"] = _merge(doc, said) | {"at": moment_of(now)}
     doc["updated_at"] = stamp(now)
     doc.pop(IMPORTED, None)
     if said.get("correct"):
@@ -29,6 +29,11 @@ def take_feedback(tx: Transaction, doc: Doc, said: Doc, now: datetime) -> None:
         spread(tx, doc["id"], suspend=True)
     elif was_withdrawn and not is_withdrawn(doc):
         spread(tx, doc["id"], suspend=False)
+
+
+def moment_of(now: datetime) -> str:
+    """When a person spoke, as text that sorts by time."""
+    return now.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def read_feedback(correct: object, answer: object, note: object) -> Doc:
@@ -61,7 +66,7 @@ def _merge(doc: Doc, said: Doc) -> Doc:
         return said
     if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
         return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.
-    if "answer" not in said and not str(doc.get("output") or "").strip():
+    if "answer" not in said and not str(doc.get("output") or "").strip() and doc.get("calls") is None:
         raise UsageError(f"{doc['id']} has no answer to confirm. Give the right one as the answer.")
     return {key: value for key, value in earlier.items() if key != "answer"} | said
 

@@ -1,19 +1,20 @@
 """What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from types import EllipsisType
 from typing import Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.entry import Doc, Entry, encode, stamp, strings
+from reflectory.ledger.entry import Doc, Entry, blank_reflection, encode, stamp, strings
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
     CONTEXT,
-    MemoryKind,
+    TAUGHT,
     Tally,
     cards_of,
     feedback_of,
+    is_shared,
     is_withdrawn,
     lesson_key,
     owner_of,
@@ -21,7 +22,9 @@ from reflectory.ledger.index import (
 )
 from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
 from reflectory.ledger.learning.lessons import Lesson, collect, track_record
-from reflectory.ledger.learning.recall import Memory, recall
+from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
+from reflectory.ledger.learning.search import Query
+from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.learning.vectors import Embedder
 from reflectory.ledger.redaction import may_hold_secrets, scrub
 from reflectory.ledger.schedule.reflecting import link_run
@@ -30,8 +33,7 @@ from reflectory.ledger.stores.base import Transaction, not_found
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_TITLE_LENGTH = 80
-_KEPT_WHEN_FORGOTTEN = ("id", "status", "created_at", "goal_id", "related_entries", "run_id", "name", "scope")
+_KEPT_WHEN_FORGOTTEN = ("id", "status", "created_at", "goal_id", "related_entries", "run_id", "name", "scope", TAUGHT)
 
 
 def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
@@ -81,7 +83,7 @@ class Learning(LedgerBase):
             old = tx.run(run_id)
             if old and owner_of(old)[1] != scope:
                 raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
-            doc = _updated(old, told) if old else _blank(told) | told
+            doc = _updated(old, told) if old else blank_reflection("Reflection", told) | told
             _note_what_it_drew_on(tx, doc)
             if old is None:
                 doc = tx.add("reflection", doc)
@@ -109,21 +111,50 @@ class Learning(LedgerBase):
         max_tokens: int = 400,
         examples: int = 3,
         lessons: int = 2,
+        held_out: bool = False,
     ) -> list[Memory]:
         """The examples and lessons of this agent and scope that are nearest to the task, best first.
 
         Unrelated ones are left out. `max_tokens` caps the lessons' text plus the examples' tasks and answers.
         `context` is what the task is about, where the task's own words do not say. It counts only for examples.
+        `held_out` leaves out all that was learned from this very task, as an evaluation must.
         """
+        sizes = _counts(max_tokens=max_tokens, examples=examples, lessons=lessons)
+        return recall(self.store, self._embedder, _query(task, context, name, scope, held_out), **sizes)
+
+    @_again_if_cut
+    def procedures(
+        self,
+        task: str,
+        *,
+        name: str | None,
+        scope: str | None,
+        context: str = "",
+        count: int = 8,
+        held_out: bool = False,
+    ) -> list[Procedure]:
+        """The nearest taught examples, and confirmed or proved runs, that have tool calls. As `recall`, but uncut."""
+        query = _query(task, context, name, scope, held_out)
+        return procedures(self.store, self._embedder, query, **_counts(count=count))
+
+    @_again_if_cut
+    def add_examples(
+        self,
+        examples: Sequence[Example],
+        *,
+        name: str | None,
+        scope: str | None,
+        shared: bool = False,
+        redact: bool = True,
+    ) -> int:
+        """Store examples as `Agent.teach` has checked them, all or none. Returns how many were new or changed."""
         _check_owner(name, scope)
-        for option, text in (("task", task), ("context", context)):
-            if not isinstance(text, str):
-                raise UsageError(f"recall takes the {option} as text, not {type(text).__name__}.")
-        for option, value in (("max_tokens", max_tokens), ("examples", examples), ("lessons", lessons)):
-            if not isinstance(value, int) or value < 0:
-                raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
-        wanted: dict[MemoryKind, int] = {"example": examples, "lesson": lessons}
-        return recall(self.store, self._embedder, task, context, (name, scope), wanted, max_tokens)
+        if not isinstance(shared, bool):
+            raise UsageError(f"shared is {shared!r}. Give True or False.")
+        if shared and scope is not None:
+            raise UsageError(f"Shared examples are for every scope, so they cannot have the scope {scope!r} as well.")
+        with self.store.transaction() as tx:
+            return teach(tx, examples, {"name": name, "scope": scope, "shared": shared}, self.clock(), redact=redact)
 
     @_again_if_cut
     def strategy_record(self, *, name: str | None, scope: str | None) -> dict[str, Tally]:
@@ -186,16 +217,19 @@ def _check_owner(name: object, scope: object) -> None:
             raise UsageError(f"{option} is {value!r}. Give text, such as {str(value)!r}, or None.")
 
 
-def _blank(told: Doc) -> Doc:
-    title = " ".join(told["task"][: 4 * _TITLE_LENGTH].split())
-    return {
-        "title": "Reflection: " + (title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 1] + "…"),
-        "status": "done",
-        "created_at": told["updated_at"],
-        "updated_at": told["updated_at"],
-        "related_entries": [],
-        "dispatch_to": "goal.manager",
-    }
+def _query(task: str, context: str, name: str | None, scope: str | None, held_out: bool) -> Query:
+    _check_owner(name, scope)
+    for option, text in (("task", task), ("context", context)):
+        if not isinstance(text, str):
+            raise UsageError(f"recall takes the {option} as text, not {type(text).__name__}.")
+    return Query(task, context, name, scope, held_out)
+
+
+def _counts(**counts: int) -> dict[str, int]:
+    for option, value in counts.items():
+        if not isinstance(value, int) or value < 0:
+            raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
+    return counts
 
 
 def _updated(old: Doc, told: Doc) -> Doc:
@@ -204,7 +238,7 @@ def _updated(old: Doc, told: Doc) -> Doc:
         return old
     doc = old | told
     if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
-        doc["title"] = _blank(told)["title"]
+        doc["title"] = blank_reflection("Reflection", told)["title"]
         for key in ("feedback", "suspended_by", "lessons_followed"):
             doc.pop(key, None)
     elif old.get("output") != doc.get("output") and feedback_of(doc).get("correct") is not None:
@@ -218,7 +252,7 @@ def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
     # An entry can be recalled for its example alone. `recalled_lessons` names those whose lesson was shown.
     shown = strings(doc.get("recalled_lessons", doc.get("recalled")))
     for source in filter(None, map(tx.get, strings(doc.get("recalled")))):
-        if owner_of(source) != owner_of(doc):
+        if owner_of(source) != owner_of(doc) and not is_shared(source):
             continue
         cards = cards_of(source)
         if not cards:
@@ -237,6 +271,6 @@ def _own_run(tx: Transaction, entry_id: str, scope: str | None) -> Doc:
     doc = tx.require(entry_id)
     if owner_of(doc)[1] != scope:
         raise not_found(entry_id)
-    if not isinstance(doc.get("run_id"), str):
+    if not isinstance(doc.get("run_id"), str) and not doc.get(TAUGHT):
         raise UsageError(f"{doc['id']} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")
     return doc

@@ -6,7 +6,7 @@ examples with the same answer back each other up.
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from reflectory.ledger.index import TOTAL, Card
@@ -31,7 +31,7 @@ class Match(NamedTuple):
     card: Card
 
 
-def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
+def nearest(tx: Transaction, space: int, task: str, wanted: int, allowed: Callable[[Card], bool]) -> list[Match]:
     """Related cards, best first. It may give more than `wanted`, since the caller still drops some."""
     total = tx.frequencies(space, (TOTAL,)).get(TOTAL)
     if not total:
@@ -39,7 +39,7 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
     query = terms(task)
     content = query - FILLERS or query
     counts = tx.frequencies(space, content)
-    cards = tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * max(wanted, 3)))
+    cards = list(filter(allowed, tx.cards(_shortlist(tx, space, counts, total, _SHORTLIST * max(wanted, 3)))))
     held = [card.terms for card in cards]
     labels = {card.text: terms(card.text) for card in cards if len(card.text) <= _LABEL_CHARACTERS}
     everything = query.union(*held, *labels.values())
@@ -66,8 +66,7 @@ def nearest(tx: Transaction, space: int, task: str, wanted: int) -> list[Match]:
 
     matches = []
     for card, its in zip(cards, held, strict=True):
-        is_example = card.kind == "example"
-        score = similarity(its) if is_example else max(similarity(its), similarity(terms(card.task)))
+        score = max(similarity(its), similarity(terms(card.task))) if card.kind == "lesson" else similarity(its)
         if score:
             matches.append(Match(score, card))
     alone = best_first(matches, task)

@@ -1,13 +1,14 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from reflectory.ledger.index import TOTAL, Card, MemoryKind, lesson_key, space_of, with_context
+from reflectory.ledger.entry import objects
+from reflectory.ledger.index import MemoryKind, cards_of, lesson_key
 from reflectory.ledger.learning.lessons import track_record
-from reflectory.ledger.learning.ranking import Match, nearest
-from reflectory.ledger.learning.vectors import NEWEST, Embedder
-from reflectory.ledger.redaction import redact
+from reflectory.ledger.learning.ranking import Match
+from reflectory.ledger.learning.search import Query, search
+from reflectory.ledger.learning.vectors import Embedder
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.text import estimate
 
@@ -17,51 +18,54 @@ _CONTEXT = 40
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """An example (`text` is the answer to `task`) or a lesson. `similarity` runs from 0 to 1."""
+    """An example (`text` is the answer to `task`) or a lesson. `similarity` runs from 0 to 1.
+
+    `has_calls` marks an example that is a procedure too: its answer reports on tool calls that a new run has not made.
+    """
 
     id: str
     kind: MemoryKind
     task: str
     text: str
     similarity: float
+    has_calls: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Procedure:
+    """How a task was done: its `calls`, each with `tool`, `args` and perhaps `result`. `answer` may be empty."""
+
+    id: str
+    task: str
+    answer: str
+    calls: list[dict[str, Any]]
+    similarity: float
 
 
 def recall(
-    store: Store,
-    embedder: Embedder | None,
-    task: str,
-    context: str,
-    owner: tuple[str | None, str | None],
-    wanted: dict[MemoryKind, int],
-    max_tokens: int,
+    store: Store, embedder: Embedder | None, query: Query, *, examples: int, lessons: int, max_tokens: int
 ) -> list[Memory]:
-    spaces = {kind: space_of(*owner, kind) for kind, count in wanted.items() if count}
+    if not (matches := search(store, embedder, query, {"example": examples, "lesson": lessons})):
+        return []
     with store.read() as tx:
-        if not any(tx.frequencies(space, (TOTAL,)) for space in spaces.values()):
-            return []
-        task = redact(task)  # As the stored tasks are; and it may be sent to an embedding service.
-        asked = {"lesson": task, "example": with_context(task, redact(context))}
-        matches = [match for kind, space in spaces.items() for match in nearest(tx, space, asked[kind], wanted[kind])]
-        newest = (tx.topics(space, TOTAL, NEWEST) for space in spaces.values() if embedder)
-        others = [card for topics in newest for card in tx.cards(topics)]
-        if embedder is None:
-            lessons = _live_lessons(tx, matches, owner, wanted["lesson"])
-    if embedder:
-        matches = _blend(embedder, asked["example"], matches, others)
-        with store.read() as tx:
-            lessons = _live_lessons(tx, matches, owner, wanted["lesson"])
-    examples = [match for match in matches if match.card.kind == "example"]
-    chosen, spent = _fit_lessons(lessons, max_tokens // 2 if examples else max_tokens)
-    chosen += _fit_examples(examples, asked["example"], wanted["example"], max_tokens - spent)
+        advice = _live_lessons(tx, matches, (query.name, query.scope), lessons)
+        answers = [match for match in matches if match.card.kind == "example"]
+        chosen, spent = _fit_lessons(advice, max_tokens // 2 if answers else max_tokens)
+        for memory in _fit_examples(answers, query.asked("example"), examples, max_tokens - spent):
+            cards = cards_of(tx.get(memory.id) or {})
+            chosen.append(replace(memory, has_calls=any(card.kind == "procedure" for card in cards)))
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 
-def _blend(embedder: Embedder, task: str, matches: list[Match], others: list[Card]) -> list[Match]:
-    try:
-        return embedder.blend(task, matches, others)
-    except Exception as error:  # The user's own model or service: its outage should not cost the run its memory.
-        warnings.warn(f"The embeddings failed, so recall matched words only: {redact(repr(error))}", stacklevel=2)
-        return matches
+def procedures(store: Store, embedder: Embedder | None, query: Query, count: int) -> list[Procedure]:
+    if not (matches := search(store, embedder, query, {"procedure": count})[:count]):
+        return []
+    with store.read() as tx:
+        return [
+            Procedure(card.id, doc["task"], card.text, objects(doc["calls"]), round(similarity, 4))
+            for similarity, card in matches
+            if card in cards_of(doc := tx.get(card.id) or {})  # It may have been forgotten since the search.
+        ]
 
 
 def _live_lessons(

@@ -50,7 +50,7 @@ class Embedder:
         with self._lock:
             found = {card.topic: self._vectors[card.topic] for card in cards if card.topic in self._vectors}
         if missing := [card for card in cards if card.topic not in found]:
-            texts = [card.task if card.kind == "example" else f"{card.text}\n{card.task}" for card in missing]
+            texts = [f"{card.text}\n{card.task}" if card.kind == "lesson" else card.task for card in missing]
             vectors = self._embeddings.embed_documents([text[:_MAX_CHARACTERS] for text in texts])
             found.update((card.topic, _unit(vector)) for card, vector in zip(missing, vectors, strict=True))
         with self._lock:

@@ -88,7 +88,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def run(self, run_id: str) -> Doc | None:
-        """The R-entry of a run."""
+        """The R-entry of a run, or of a taught example by its `example_id`."""
 
     @abstractmethod
     def tallies(self, space: int) -> dict[str, Tally]: ...

@@ -48,7 +48,7 @@ class MemoryStore(Store):
 
 def _class_of(row: Row) -> str | None:
     """None for what is never dropped: goals, tasks, the schedule, the profile and people's own reflections."""
-    if row.facts.run_id is None:
+    if row.facts.key is None:
         return None
     if not row.facts.cards:
         return "plain"

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Any, Protocol
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
-from reflectory.ledger.index import TOTAL, Card, Facts, Tally, digest, facts_of
+from reflectory.ledger.index import TOTAL, Card, Facts, Tally, digest, facts_of, key_of
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.migrations import INDEX_TABLES
 
@@ -76,7 +76,7 @@ class SqlTransaction(Transaction):
 
     def write(self, kind: Kind | None, doc: Doc) -> None:
         key, text, facts = _column(doc["id"]), encode(doc), facts_of(doc)
-        run = None if facts.run_id is None else digest(facts.run_id)
+        run = None if facts.key is None else digest(facts.key)
         if old := self.rows("SELECT seq, body FROM reflectory_entries WHERE id = ?", key):
             seq, before = old[0]
             self.do("UPDATE reflectory_entries SET run = ?, body = ? WHERE seq = ?", run, text, seq)
@@ -113,7 +113,7 @@ class SqlTransaction(Transaction):
 
     def run(self, run_id: str) -> Doc | None:
         rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
-        return next((doc for _, text in rows if (doc := read_doc(text))["run_id"] == run_id), None)
+        return next((doc for _, text in rows if key_of(doc := read_doc(text)) == run_id), None)
 
     def tallies(self, space: int) -> dict[str, Tally]:
         rows = self.rows("SELECT name, tries, wins, tokens FROM reflectory_tallies WHERE space = ?", space)

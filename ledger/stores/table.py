@@ -105,10 +105,10 @@ class Table(Transaction):
         elif old:
             del self.rows[entry_id], self.order[old.kind][entry_id]
         was, now = old.facts if old else NO_FACTS, row.facts if row else NO_FACTS
-        if was.run_id is not None and self._runs.get(was.run_id) == entry_id:
-            del self._runs[was.run_id]
-        if now.run_id is not None:
-            self._runs.setdefault(now.run_id, entry_id)
+        if was.key is not None and self._runs.get(was.key) == entry_id:
+            del self._runs[was.key]
+        if now.key is not None:
+            self._runs.setdefault(now.key, entry_id)
         for target in was.links - now.links:
             del self._links[target][entry_id]
             if not self._links[target]:

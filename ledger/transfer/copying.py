@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import digest
+from reflectory.ledger.index import digest, key_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.folder import FolderStore
@@ -73,7 +73,7 @@ def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
                 doc = _relink(json.loads(text), renamed)
                 stored = ours.stored(doc["id"])
                 if stored is None:
-                    ours.write(kind, doc | {IMPORTED: True} if not trust and "run_id" in doc else doc)
+                    ours.write(kind, doc | {IMPORTED: True} if not trust and key_of(doc) else doc)
                     added += 1
                 elif trust and stored and IMPORTED in stored and _same(stored, doc):
                     ours.write(kind, doc)  # It was first imported without trust.
@@ -94,7 +94,7 @@ def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> dict[str
             stored = ours.stored(doc["id"])
             if _same(stored, doc):
                 continue
-            if isinstance(doc.get("run_id"), str) and (run := ours.run(doc["run_id"])):
+            if (key := key_of(doc)) and (run := ours.run(key)):
                 renamed[doc["id"]] = run["id"]  # One entry a run: ours stays, with any feedback given here.
             elif stored is not None:
                 clashes.setdefault(kind, {})[doc["id"]] = _content(doc)

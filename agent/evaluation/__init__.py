@@ -1,0 +1,1 @@
+"""Whether an agent is right: cases, reports, comparison, teaching and review."""

@@ -1,0 +1,55 @@
+"""`teach`: from a team's cases to examples in the ledger. Every row is checked before any is written."""
+
+import warnings
+
+from reflectory.evaluation.answers import possible
+from reflectory.evaluation.cases import Case, read_cases
+from reflectory.evaluation.tables import Source
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.learning.teaching import Example
+from reflectory.nodes.data.values import as_text
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.running import intake
+
+_GLIMPSE_CHARS = 300
+
+
+def teach(setup: Setup, examples: Source, *, scope: str | None, shared: bool, task: str, expected: str) -> Job[int]:
+    """Returns how many examples were new or changed."""
+
+    def store() -> int:
+        try:
+            cases, _ = read_cases(examples, task, expected)
+            ready = [_example(setup, case) for case in cases]
+        except UsageError as error:
+            raise UsageError(f"{str(error).rstrip('.')}. Nothing was taught.") from None
+        _warn_of_rivals(cases, ready)
+        return setup.ledger.add_examples(ready, name=setup.name, scope=scope, shared=shared, redact=setup.policy.redact)
+
+    count: int = yield Call(store)
+    return count
+
+
+def _example(setup: Setup, case: Case) -> Example:
+    for call in case.calls or ():
+        if setup.tools and call["tool"] not in setup.tools:
+            raise UsageError(f"{case.where}: the agent has no tool {call['tool']!r}. It has {', '.join(setup.tools)}.")
+    answer = None if case.expected is None else as_text(possible(setup, case.expected, case.where)).strip()
+    try:
+        context = "\n".join(intake.as_context(case.context))
+    except UsageError as error:
+        raise UsageError(f"{case.where}: {error}") from None
+    return Example(case.task, answer, setup.policy.excerpt(context, _GLIMPSE_CHARS), case.calls)
+
+
+def _warn_of_rivals(cases: list[Case], examples: list[Example]) -> None:
+    seen: dict[str, tuple[Case, Example]] = {}
+    rivals = []
+    for case, example in zip(cases, examples, strict=True):
+        first, earlier = seen.setdefault(example.question, (case, example))
+        if (earlier.answer, earlier.calls) != (example.answer, example.calls):
+            rivals.append(f"{first.where} and {case.where}")
+    if rivals:
+        more = f", as do {len(rivals) - 1} more pairs" if rivals[1:] else ""
+        warnings.warn(f"{rivals[0]} give one task different answers{more}. The last is taught.", stacklevel=1)

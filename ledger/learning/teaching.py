@@ -1,0 +1,53 @@
+"""Examples that people already have. Each is an R-entry that a person confirmed, and is no run."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from reflectory.ledger.entry import IMPORTED, Doc, blank_reflection, encode, stamp
+from reflectory.ledger.index import CONTEXT, EXAMPLE_ID, TAUGHT, with_context
+from reflectory.ledger.learning.feedback import moment_of, spread
+from reflectory.ledger.redaction import may_hold_secrets, scrub
+from reflectory.ledger.stores.base import Transaction
+
+
+class Example(NamedTuple):
+    """`context` is the excerpt that a run on the same data would store."""
+
+    task: str
+    answer: str | None = None
+    context: str = ""
+    calls: list[dict[str, Any]] | None = None
+
+    @property
+    def question(self) -> str:
+        """Two examples with the same one are about the same thing, and the later replaces the earlier."""
+        return " ".join(with_context(self.task, self.context).split())
+
+
+def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetime, *, redact: bool) -> int:
+    """One that is there already is left alone, with whatever a person has said of it since."""
+    told: dict[str, Doc] = {}
+    for example in examples:
+        fields: Doc = {"task": example.task, CONTEXT: example.context or None}
+        fields |= {"output": example.answer, "calls": example.calls}
+        if redact and may_hold_secrets(encode(fields)):
+            fields = scrub(fields)
+        question = Example(fields["task"], context=fields[CONTEXT] or "").question
+        told["example-" + hashlib.blake2b(encode([owner, question]).encode(), digest_size=12).hexdigest()] = fields
+    common = {**owner, TAUGHT: True, "updated_at": stamp(now), "feedback": {"correct": True, "at": moment_of(now)}}
+    changed = 0
+    for key, fields in told.items():
+        old, new = tx.run(key), {**fields, **common, EXAMPLE_ID: key}
+        if old is None:
+            tx.add("reflection", blank_reflection("Example", new) | new)
+        elif old.pop(IMPORTED, None):
+            tx.put(old | new)
+        elif any(old.get(name) != fields[name] for name in ("output", "calls")):
+            tx.put(old | new)
+            spread(tx, old["id"], suspend=True)  # As after a correction: the old answer may have misled them.
+        else:
+            continue
+        changed += 1
+    return changed
