@@ -10,20 +10,22 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.quality import banking, ifeval, mbpp, results
+from benchmarks.quality import banking, ifeval, mbpp, results, workbench
 from benchmarks.quality.arms import ARMS, learning_agent
 from benchmarks.quality.peers import PEERS
 from benchmarks.quality.relay import Line, relaying
 from benchmarks.quality.replies import Replies
 from benchmarks.quality.results import Outcome
 from benchmarks.quality.running import OutageError, outcomes
+from reflectory.local import DEFAULT_REPOSITORY
 
 _REPLY_CAP = 384
-_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150}
+_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 84}
 _ARMS = {
     "mbpp": (*ARMS, "reflectory-learned", *PEERS),
     "ifeval": (*ARMS, "reflectory-learned", *PEERS),
     "banking77": (*banking.ARMS, *banking.CURVE_ARMS),
+    "workbench": workbench.ARMS,
 }
 
 
@@ -48,7 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(options: argparse.Namespace, folder: Path) -> None:
     key = os.environ.get("REFLECTORY_API_KEY") or os.environ.get("OPENAI_API_KEY") or "no-key"
-    replies = Replies(options.base_url, key, folder / "replies", options.pause_file)
+    if not (url := options.base_url):
+        from reflectory.local import server, weights
+
+        endpoint = server.serve(weights.prepare(options.model))
+        url, key = endpoint.base_url, endpoint.api_key
+    replies = Replies(url, key, folder / "replies", options.pause_file)
     count = options.n or _SIZES[options.suite]
     with relaying(replies, options.model, options.as_local) as relay:
         for arm in options.arms or _ARMS[options.suite]:
@@ -78,6 +85,10 @@ def _outcomes(
         return banking.stream(
             arm, messages, output, count=count, done=done, new_line=new_line, jobs=options.jobs, embeddings=embeddings
         )
+    if options.suite == "workbench":
+        parts = workbench.split(folder := options.data / "workbench")
+        rows = [row for row in (parts.tuning if options.tuning else parts.reported)[:count] if row["id"] not in done]
+        return workbench.outcomes(arm, folder, rows, parts.examples, new_line)
     problems = {"mbpp": mbpp, "ifeval": ifeval}[options.suite].problems(options.data, tuning=options.tuning)[:count]
     if arm == "reflectory-learned":  # Each choice depends on all the runs before it, so it always starts from the top.
         return (each for each in outcomes(learning_agent(), problems, new_line, jobs=1) if each.id not in done)
@@ -95,8 +106,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a suite, carrying on from where it stopped")
     run.add_argument("suite", choices=_SIZES)
-    run.add_argument("--data", type=Path, required=True, help="a folder with mbpp.jsonl, ifeval.jsonl, banking77.csv")
-    run.add_argument("--base-url", required=True, help="the server; its key comes from REFLECTORY_API_KEY")
+    run.add_argument("--data", type=Path, required=True, help="the folder with the data sets")
+    run.add_argument("--base-url", help="a server, with its key in REFLECTORY_API_KEY; else the local model runs")
     run.add_argument("--as-local", action="store_true", help="mark it as a small model on llama.cpp")
     run.add_argument("--arms", nargs="+", default=[], help="all of them unless given")
     run.add_argument("--n", type=_positive, help="how many problems")
@@ -107,7 +118,7 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser("report", help="print the tables")
     report.add_argument("--images", type=Path, help="a folder for the plots")
     for command in (run, report):
-        command.add_argument("--model", required=True, help="the model's name on the server")
+        command.add_argument("--model", default=DEFAULT_REPOSITORY, help="its name on the server, or its repository")
         command.add_argument("--cache", type=Path, default=Path("~/.cache/reflectory/benchmarks"))
     return parser
 

@@ -21,6 +21,8 @@ class Meter:
     reply_cap: int
     calls: int = 0
     tokens: int = 0
+    uncached: int = 0
+    """The tokens but for the prefixes that the server had cached when it first answered."""
     outage: str = ""
     asked: Counter[str] = field(default_factory=Counter)
 
@@ -48,6 +50,8 @@ class Replies:
         reply = self._cached(key, request)
         meter.calls += 1
         meter.tokens += reply["usage"]["total_tokens"]
+        cached = (reply["usage"].get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        meter.uncached += reply["usage"]["total_tokens"] - cached
         return reply
 
     def _cached(self, key: str, request: Json) -> Json:

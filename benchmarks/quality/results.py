@@ -1,7 +1,7 @@
 """One line of JSON for each problem that an arm has finished, so that a run can stop and carry on."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 
@@ -13,6 +13,9 @@ class Outcome:
     calls: int
     answer: str = ""
     error: str = ""
+    uncached: int = 0
+    marks: dict[str, bool] = field(default_factory=dict)
+    """What else a suite notes about the problem or the run."""
 
 
 Suite = dict[str, dict[str, Outcome]]
