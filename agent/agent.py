@@ -14,6 +14,8 @@ from reflectory.adapters.as_tool import as_tool
 from reflectory.adapters.chat import chat_graph
 from reflectory.checkpoints.savers import open_saver
 from reflectory.display.progress import shown
+from reflectory.evaluation import teaching
+from reflectory.evaluation.tables import Source
 from reflectory.ledger import Entry, Ledger
 from reflectory.levels.methods import Reflecting
 from reflectory.nodes.data.events import Event
@@ -241,6 +243,23 @@ class Agent(Reflecting[T], Generic[T]):
     async def awork_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:
         """`work_on`, without blocking the event loop."""
         return await adrive(goals.work_on(self._launcher, goal_id, max_tasks, options))
+
+    def teach(
+        self,
+        examples: Source,
+        scope: str | None = None,
+        *,
+        shared: bool = False,
+        task: str = "task",
+        expected: str = "expected",
+    ) -> int:
+        """Add examples to the ledger, all or none, and return how many were new or changed. No model is called.
+
+        They are mappings, a DataFrame, or a CSV or JSONL file, with `task`, `expected` and perhaps `context`. One with
+        `calls` teaches a procedure, and needs no `expected`. `task=` and `expected=` name other columns.
+        `shared=True` teaches every scope.
+        """
+        return drive(teaching.teach(self._setup, examples, scope=scope, shared=shared, task=task, expected=expected))
 
     def feedback(
         self,

@@ -17,6 +17,7 @@ def recall(run: Run) -> Job[Update]:
         return update
     cap = min(RECALL_TOKENS, run.limits.tokens // 10)
     about: dict[str, Any] = {"name": setup.name, "scope": request.scope, "context": run.glimpse, "max_tokens": cap}
+    about["held_out"] = setup.evaluating
     try:
         found = yield run.on_ledger(setup.ledger.recall, run.state.task, seconds=run.time_for("recall"), **about)
     except Exception as error:

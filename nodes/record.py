@@ -31,6 +31,8 @@ def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str
 def record(run: Run) -> Job[Update]:
     state, setup, request, entry = run.state, run.setup, run.named_request, None
     assert state.reflection
+    if setup.evaluating:
+        return {}
     try:
         entry = yield run.on_ledger(
             setup.ledger.record_run,

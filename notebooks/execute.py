@@ -68,7 +68,7 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
 def objection(notebook: nbformat.NotebookNode, *, saving: bool) -> str | None:
     shown = "\n".join(text for cell in notebook.cells for output in cell.get("outputs", ()) for text in _texts(output))
     # A run reports a dead server in its result and does not raise, so the cells would all pass.
-    if not _TOKENS_SPENT.search(shown):
+    if any("REFLECTORY_MODEL" in cell.source for cell in notebook.cells) and not _TOKENS_SPENT.search(shown):
         return "no model call was answered. Check REFLECTORY_MODEL and its server."
     if saving and (found := _OF_THIS_MACHINE.search(shown)):
         return f"an output shows {found[0]!r}, which belongs to this machine. Change that cell."

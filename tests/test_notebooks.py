@@ -23,7 +23,8 @@ def code_cells(path):
 def test_a_saved_notebook_ran_from_top_to_bottom_and_tells_nothing_of_its_machine(path):
     cells, text = code_cells(path), path.read_text("utf-8")
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
-    assert sum(MODEL_LINE in "".join(cell["source"]) for cell in cells) == 1
+    sources = ["".join(cell["source"]) for cell in cells]
+    assert sum(MODEL_LINE in source for source in sources) == any("MODEL" in source for source in sources)
     assert not any(cell["metadata"] for cell in cells)
     assert not re.search(r'"(error|stderr)"|127\.0\.0\.1|site-packages|\d%\|', text)
     assert all((FOLDER / link).exists() for link in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb))\)", text))

@@ -134,7 +134,9 @@ def _reflectory(row: Row, office: Office, line: Line, examples: list[Row]) -> tu
         judge=False,
         limits=limits(),
     )
-    if cases := [{"task": each["task"], "calls": each["calls"]} for each in examples if each["domain"] == row["domain"]]:
+    if cases := [
+        {"task": each["task"], "calls": each["calls"]} for each in examples if each["domain"] == row["domain"]
+    ]:
         agent.teach(cases)
     result = agent.run(row["task"])
     return result.ok, result.text or ""

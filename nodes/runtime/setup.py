@@ -60,6 +60,8 @@ class Setup:
     limits: Limits = field(default_factory=Limits)
     policy: Policy = field(default_factory=Policy)
     learn: bool = True
+    evaluating: bool = False
+    """Its runs are cases of an evaluation: they recall nothing of their own task, and are not recorded."""
     reflection: bool = True
     on_give_up: Literal["best", "raise", "ask"] = "best"
     has_checkpointer: bool = False
