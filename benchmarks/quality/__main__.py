@@ -20,7 +20,7 @@ from benchmarks.quality.running import OutageError, outcomes
 from reflectory.local import DEFAULT_REPOSITORY
 
 _REPLY_CAP = 384
-_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 84}
+_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 70}
 _ARMS = {
     "mbpp": (*ARMS, "reflectory-learned", *PEERS),
     "ifeval": (*ARMS, "reflectory-learned", *PEERS),
@@ -88,7 +88,7 @@ def _outcomes(
     if options.suite == "workbench":
         parts = workbench.split(folder := options.data / "workbench")
         rows = [row for row in (parts.tuning if options.tuning else parts.reported)[:count] if row["id"] not in done]
-        return workbench.outcomes(arm, folder, rows, parts.examples, new_line)
+        return workbench.outcomes(arm, folder, rows, parts.examples, new_line, options.jobs)
     problems = {"mbpp": mbpp, "ifeval": ifeval}[options.suite].problems(options.data, tuning=options.tuning)[:count]
     if arm == "reflectory-learned":  # Each choice depends on all the runs before it, so it always starts from the top.
         return (each for each in outcomes(learning_agent(), problems, new_line, jobs=1) if each.id not in done)

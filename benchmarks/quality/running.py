@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 
 from benchmarks.quality.arms import Arm
 from benchmarks.quality.problem import Problem
@@ -25,9 +26,13 @@ def attempt(arm: Arm, problem: Problem, line: Line) -> Outcome:
 
 
 def outcomes(arm: Arm, problems: Sequence[Problem], new_line: Callable[[], Line], jobs: int) -> Iterator[Outcome]:
+    return as_they_end([partial(attempt, arm, problem, new_line()) for problem in problems], jobs)
+
+
+def as_they_end(work: Sequence[Callable[[], Outcome]], jobs: int) -> Iterator[Outcome]:
     pool = ThreadPoolExecutor(jobs)
     try:
-        for finished in as_completed([pool.submit(attempt, arm, problem, new_line()) for problem in problems]):
+        for finished in as_completed([pool.submit(each) for each in work]):
             yield finished.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -5,6 +5,7 @@ import random
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from benchmarks.quality.office import Office
 from benchmarks.quality.problem import shuffled_rows
 from benchmarks.quality.relay import Line
 from benchmarks.quality.results import Outcome
-from benchmarks.quality.running import OutageError
+from benchmarks.quality.running import OutageError, as_they_end
 
 Row = dict[str, Any]
 ARMS = ("create-agent", "empty-ledger", "taught")
@@ -93,26 +94,26 @@ def _wanted(folder: Path, row: Row) -> Any:
 
 
 def outcomes(
-    arm: str, folder: Path, rows: list[Row], examples: list[Row], new_line: Callable[[], Line]
+    arm: str, folder: Path, rows: list[Row], examples: list[Row], new_line: Callable[[], Line], jobs: int
 ) -> Iterator[Outcome]:
-    """Each task starts from the same tables and the same ledger. One domain follows another, for the prefix cache."""
-    for row in sorted(rows, key=lambda row: (row["domain"], row["template"])):
-        office, line = Office(folder), new_line()
-        if arm == "create-agent":
-            ok, answer = _create_agent(row, office, line)
-        else:
-            ok, answer = _reflectory(row, office, line, examples if arm == "taught" else [])
-        if line.meter.outage:
-            raise OutageError(line.meter.outage)
-        right = office.contents() == _wanted(folder, row)
-        marks = {
-            "ok": ok,
-            "harm": not right and office.contents() != Office(folder).contents(),
-            "taught": row["taught"],
-            "idle": not row["expected"],
-        }
-        meter = line.meter
-        yield Outcome(row["id"], right, meter.tokens, meter.calls, answer, uncached=meter.uncached, marks=marks)
+    """One domain follows another, so that the server finds their tools in its cache."""
+    rows = sorted(rows, key=lambda row: row["domain"])
+    return as_they_end([partial(_outcome, arm, folder, row, examples, new_line()) for row in rows], jobs)
+
+
+def _outcome(arm: str, folder: Path, row: Row, examples: list[Row], line: Line) -> Outcome:
+    """Each task starts from the same tables and the same ledger."""
+    office, meter = Office(folder), line.meter
+    if arm == "create-agent":
+        ok, answer = _create_agent(row, office, line)
+    else:
+        ok, answer = _reflectory(row, office, line, examples if arm == "taught" else [])
+    if meter.outage:
+        raise OutageError(meter.outage)
+    right = office.contents() == _wanted(folder, row)
+    harm = not right and office.contents() != Office(folder).contents()
+    marks = {"ok": ok, "harm": harm, "taught": row["taught"], "idle": not row["expected"]}
+    return Outcome(row["id"], right, meter.tokens, meter.calls, answer, uncached=meter.uncached, marks=marks)
 
 
 def _create_agent(row: Row, office: Office, line: Line) -> tuple[bool, str]:
