@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reflectory import checks, events
     from reflectory.agent import Agent
+    from reflectory.evaluation.report import Report
     from reflectory.ledger import Ledger, ReflectoryError, UsageError
     from reflectory.nodes.data.attempts import Status, StopReason, Strategy
     from reflectory.nodes.data.checks import Verdict
@@ -25,6 +26,7 @@ __all__ = [
     "Policy",
     "ReflectionNode",
     "ReflectoryError",
+    "Report",
     "Result",
     "RunFailedError",
     "Status",
@@ -43,6 +45,7 @@ __all__ = [
 # Names load on first use, so that the ledger and the command start without LangGraph.
 _HOMES = {
     "agent": ("Agent",),
+    "evaluation.report": ("Report",),
     "ledger": ("Ledger", "ReflectoryError", "UsageError"),
     "nodes.data.checks": ("Verdict",),
     "nodes.data.limits": ("Limits",),

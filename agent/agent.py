@@ -14,9 +14,11 @@ from reflectory.adapters.as_tool import as_tool
 from reflectory.adapters.chat import chat_graph
 from reflectory.checkpoints.savers import open_saver
 from reflectory.display.progress import shown
-from reflectory.evaluation import teaching
-from reflectory.evaluation.tables import Source
+from reflectory.evaluation import evaluating, review, teaching
+from reflectory.evaluation.report import Report
 from reflectory.ledger import Entry, Ledger
+from reflectory.ledger.learning.review import Review
+from reflectory.ledger.transfer.tables import Source
 from reflectory.levels.methods import Reflecting
 from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.limits import Limits
@@ -27,8 +29,8 @@ from reflectory.nodes.runtime.run import Live
 from reflectory.options.building import build
 from reflectory.options.model import Options
 from reflectory.result import Result, Results, T
-from reflectory.running import batching, goals, streaming
-from reflectory.running.batching import Task
+from reflectory.running import goals, streaming
+from reflectory.running.batching import Batch, Task
 from reflectory.running.goals import GoalResult
 from reflectory.running.intake import RunOptions, TaskOptions
 from reflectory.running.launcher import Launcher
@@ -54,7 +56,8 @@ class Agent(Reflecting[T], Generic[T]):
         checks: Functions of the output that must all pass. See `reflectory.checks`.
         criteria: Sentences that a judge grades once the checks pass.
         output: A pydantic type that the answer is parsed into.
-        limits: Attempts, tokens and seconds (3, 100,000 and 600).
+        limits: Attempts, tokens, seconds and dollars (3, 100,000, 600 and no limit).
+        prices: Dollars for a million tokens by model, in place of list prices: {"NAME": {"input": 2, "output": 8}}.
         ledger: A `*.db` file, a folder, a postgresql:// URL or a `Ledger` (in memory).
         name: Agents of one name share what they learn ("agent").
         instructions: The system prompt.
@@ -110,6 +113,7 @@ class Agent(Reflecting[T], Generic[T]):
         good_endings: Sequence[str] | None = None,
         metrics: Any = None,
         seed: int | None = None,
+        prices: Mapping[str, Mapping[str, float] | Sequence[float]] | None = None,
         settings: Location | None = None,
     ) -> None:
         given = {key: value for key, value in locals().items() if key != "self"}
@@ -172,14 +176,27 @@ class Agent(Reflecting[T], Generic[T]):
         *,
         concurrency: int = 4,
         progress: bool | None = None,
+        job: str | None = None,
+        retry_failed: bool = False,
+        dollars: float | None = None,
+        task: str = "task",
         **options: Unpack[TaskOptions],
     ) -> Results[T]:
         """Run many tasks and return their results in order. A task that cannot run gets a failed result.
 
-        A task is text, or a mapping of "task" and options of its own. The progress bar shows in a terminal or a
-        notebook unless `progress` says otherwise.
+        A task is text, or a mapping of "task" and options of its own. A pandas Series or DataFrame works too, and
+        `to_dataframe()` keeps its index. An error that would fail every task stops the batch early.
+
+        Args:
+            progress: Whether to show a progress bar. By default a terminal or a notebook does.
+            job: A name under which the ledger keeps the batch. Give it again to go on without paying twice.
+            retry_failed: Whether a job runs again all that failed, and not only what an outage or the cap cut off.
+            dollars: The most to spend on the whole batch or job.
+            task: A DataFrame's column of tasks.
         """
-        return drive(batching.batch(self._launcher, tasks, options, concurrency, progress))
+        own: dict[str, Any] = {"job": job, "retry_failed": retry_failed, "dollars": dollars, "task": task}
+        batch = Batch(tasks, options, concurrency=concurrency, progress=progress, **own)
+        return batch.run(self._launcher)
 
     async def abatch(
         self,
@@ -187,10 +204,34 @@ class Agent(Reflecting[T], Generic[T]):
         *,
         concurrency: int = 4,
         progress: bool | None = None,
+        job: str | None = None,
+        retry_failed: bool = False,
+        dollars: float | None = None,
+        task: str = "task",
         **options: Unpack[TaskOptions],
     ) -> Results[T]:
         """`batch`, without blocking the event loop."""
-        return await adrive(batching.batch(self._launcher, tasks, options, concurrency, progress))
+        own: dict[str, Any] = {"job": job, "retry_failed": retry_failed, "dollars": dollars, "task": task}
+        batch = Batch(tasks, options, concurrency=concurrency, progress=progress, **own)
+        return await adrive(batch.work(self._launcher))
+
+    def evaluate(self, cases: Source, **options: Unpack[evaluating.EvaluationOptions]) -> Report:
+        """Measure how often the agent is right. It recalls, but learns and records nothing. Its tools really run.
+
+        Cases are mappings with `task`, `expected` and perhaps `context`; a DataFrame; or a CSV or JSONL file.
+        It takes the options of a run, `concurrency` and `dollars` as in `batch`, and these:
+
+        Args:
+            score: A function of the output and the expected answer, in place of equality. It returns what a check
+                does, and may take the run's `result` by name.
+            task, expected: Other names for those columns.
+            name: What to call the report (the agent's name).
+        """
+        return drive(evaluating.evaluate(self._launcher, cases, **options))
+
+    async def aevaluate(self, cases: Source, **options: Unpack[evaluating.EvaluationOptions]) -> Report:
+        """`evaluate`, without blocking the event loop."""
+        return await adrive(evaluating.evaluate(self._launcher, cases, **options))
 
     def resume(
         self,
@@ -270,9 +311,19 @@ class Agent(Reflecting[T], Generic[T]):
         note: str | None = None,
         scope: str | None = None,
     ) -> Entry:
-        """Confirm or correct a run. A confirmed or corrected `answer` becomes an example, and a `note` a lesson."""
-        redact = self._setup.policy.redact
-        return self.ledger.feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope, redact=redact)
+        """Confirm or correct a run. A confirmed or corrected `answer` becomes an example, and a `note` a lesson.
+
+        An answer outside the output type or the labels of `one_of` is refused. One that fails another check warns.
+        """
+        return review.feedback(self._setup, entry_id, correct=correct, answer=answer, note=note, scope=scope)
+
+    def review(self, scope: str | None = None, *, everything: bool = False, sheet: Source | None = None) -> Review:
+        """The runs that wait for a person's verdict, oldest first: paused ones, and those that did not succeed.
+
+        `feedback` settles one. For many, `export` a sheet from the result, have it filled in, and pass it as `sheet`:
+        its verdicts are taken first, all or none. `everything` adds the successes that nobody has judged.
+        """
+        return review.review(self._setup, scope=scope, everything=everything, sheet=sheet)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
         """Erase what a run taught, and suspend the unconfirmed runs that drew on it."""

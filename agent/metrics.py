@@ -1,16 +1,19 @@
 """Prometheus metrics. No label holds a task, an answer, a scope or an error's text."""
 
+import functools
+import math
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
-from reflectory.ledger.errors import UsageError
+from reflectory.ledger import Ledger
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason, Strategy, best_attempt
 from reflectory.nodes.state import WorkflowState
 
 try:
-    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
+    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
 except ImportError:
     raise UsageError("metrics= needs prometheus-client. Run: pip install 'reflectory[metrics]'") from None
 
@@ -21,6 +24,27 @@ _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
 def observer(metrics: object, name: str) -> Callable[[WorkflowState], None]:
     """A function that counts a run of the agent `name`, in the given registry or, for True, the default one."""
+    instruments, agent = _instruments(metrics, name)
+    return lambda state: instruments.count(agent, state)
+
+
+def watch_verdicts(metrics: object, name: str, ledger: Ledger) -> None:
+    """People's verdicts are read from the ledger at each scrape, since most are given in another process."""
+    instruments, agent = _instruments(metrics, name)
+    if agent == name:
+        for place, verdict in enumerate(("right", "wrong")):
+            read = functools.partial(_verdicts, weakref.ref(ledger), name, place)
+            instruments.verdicts.labels(agent, verdict).set_function(read)
+
+
+def _verdicts(reference: "weakref.ref[Ledger]", name: str, place: int) -> float:
+    try:
+        return ledger.verdict_record(name=name)[place] if (ledger := reference()) else math.nan
+    except LedgerError:  # The other metrics are needed most when the database is down.
+        return math.nan
+
+
+def _instruments(metrics: object, name: str) -> "tuple[_Instruments, str]":
     registry = REGISTRY if metrics is True else metrics
     if not isinstance(registry, CollectorRegistry):
         raise UsageError(f"metrics= takes True or a prometheus_client CollectorRegistry, not {metrics!r:.80}.")
@@ -28,8 +52,7 @@ def observer(metrics: object, name: str) -> Callable[[WorkflowState], None]:
         if registry not in _BY_REGISTRY:
             _BY_REGISTRY[registry] = _Instruments(registry)
         instruments = _BY_REGISTRY[registry]
-        agent = instruments.label_for(str(name))
-    return lambda state: instruments.count(agent, state)
+        return instruments, instruments.label_for(str(name))
 
 
 def improvement(attempts: Sequence[Attempt]) -> Attempt | None:
@@ -50,6 +73,14 @@ class _Instruments:
             return Counter(f"reflectory_{name}", meaning, ("agent", *labels), registry=registry)
 
         self._runs = counter("runs", "Runs that ended.", "status", "stop_reason")
+        self._passes = counter("passed_checks", "Runs that passed their checks, which is not the same as being right.")
+        self.verdicts = Gauge(
+            "reflectory_verdicts",
+            "Runs in the ledger that are right, or wrong, by people's verdicts.",
+            ("agent", "verdict"),
+            registry=registry,
+        )
+        self._dollars = counter("dollars", "What model calls cost, where their price is known.")
         self._pauses = counter("pauses", "Times that a run paused to ask a person.")
         self._attempts = counter("attempts", "Attempts, by how they came about and ended.", "strategy", "status")
         self._tokens = counter("tokens", "Tokens read and written by model calls.", "phase")
@@ -69,7 +100,7 @@ class _Instruments:
         if len(self._agents) < MAX_AGENTS:
             self._agents.add(name)
         label = name if name in self._agents else "other"
-        for metric in (self._pauses, self._seconds):  # A rate needs a zero to start from.
+        for metric in (self._passes, self._pauses, self._seconds):  # A rate needs a zero to start from.
             metric.labels(label)
         return label
 
@@ -82,12 +113,16 @@ class _Instruments:
             self._attempts.labels(agent, attempt.strategy.value, attempt.status.value).inc()
             for phase, tokens in attempt.usage.by_phase.items():
                 self._tokens.labels(agent, phase).inc(tokens)
+            if attempt.usage.dollars:
+                self._dollars.labels(agent).inc(max(attempt.usage.dollars, 0))
             if loop := attempt.issue(IssueKind.LOOP):
                 self._loops.labels(agent, loop.evidence).inc()
         if reflection.question:
             self._pauses.labels(agent).inc()
             return
         self._runs.labels(agent, reflection.status.value, reflection.stop_reason.value).inc()
+        if reflection.stop_reason is StopReason.ACCEPTED and state.attempts[-1].strategy is not Strategy.PERSON:
+            self._passes.labels(agent).inc()
         self._seconds.labels(agent).observe(state.spent.seconds)
         if better := improvement(state.attempts):
             self._improvements.labels(agent, better.strategy.value).inc()

@@ -12,8 +12,9 @@ from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.run import log
 from reflectory.result import Result, Results, T, failed
+from reflectory.running.batch_queue import Breaker, not_run
 from reflectory.running.batch_worker import BatchWorker, Order, orders_of
-from reflectory.running.batching import Task, progress_bar, shared_options
+from reflectory.running.batching import Task, listed_tasks, progress_bar, shared_options, with_index
 from reflectory.running.intake import TaskOptions
 
 try:
@@ -62,7 +63,8 @@ def batch(
         raise UsageError('batch_id= names the batch so that it can be started again, as in batch_id="march-invoices".')
     if workers is not None and (type(workers) is not int or workers < 1):
         raise UsageError(f"workers= takes a whole number from 1, not {workers!r}.")
-    shared = shared_options(tasks, options, concurrency)
+    shared = shared_options(options, concurrency)
+    tasks, index = listed_tasks(tasks)
     orders = orders_of(tasks, shared)
     try:
         recipe = cloudpickle.dumps((factory, shared))
@@ -80,7 +82,7 @@ def batch(
     with progress_bar(len(orders), progress) as advance:
         crew = _Crew(lambda: actor.remote(recipe, batch_id, retry_failed), concurrency, advance)
         with contextlib.closing(crew):
-            return Results(crew.work_through(orders, size))
+            return with_index(crew.work_through(orders, size), index)
 
 
 class _Worker:
@@ -120,12 +122,16 @@ class _Crew:
         self._results: dict[int, Result[Any]] = {}
         self._deaths: Counter[int] = Counter()
         self._failed_starts = 0
+        self._breaker = Breaker()
 
     def work_through(self, orders: list[Order], size: int) -> Iterator[Result[Any]]:
         self._waiting.extend(orders)
         for _ in range(size):
             self._add(replacement=False)
         while True:
+            if self._breaker.cause and self._waiting:
+                self._results |= not_run({order.index: order.text for order in self._waiting}, self._breaker.cause)
+                self._waiting.clear()
             for member in self._members:
                 self._fill(member)
             if len(self._results) == len(orders):
@@ -192,6 +198,7 @@ class _Crew:
 
     def _finish(self, order: Order, result: Result[Any]) -> None:
         self._results[order.index] = result
+        self._breaker.note(result, self._waiting)
         self._advance(result)
 
 

@@ -153,6 +153,8 @@ class Result(Generic[T]):
 class Results(list[Result[T]], Generic[T]):
     """The results of a batch, in the order of its tasks."""
 
+    _origin: Any = None  # The results as they came, and the index of the pandas object that held their tasks.
+
     def to_dataframe(self, rows: Literal["runs", "attempts"] = "runs") -> "DataFrame":
         """A row for each run, or for each attempt of every run. It needs pandas."""
         from reflectory.display.frames import results_frame

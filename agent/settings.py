@@ -16,7 +16,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
 from reflectory.nodes.data import kinds
 from reflectory.nodes.data.kinds import Criteria, Fraction, OnGiveUp, Style, Switch, Text, Texts, takes
-from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.limits import Limits, read_prices
 from reflectory.nodes.data.policy import Policy
 
 __all__ = ["Settings", "load_settings"]
@@ -37,6 +37,14 @@ _Prompts = Annotated[
     takes(
         "a folder, or a mapping of prompt names to templates",
         read=lambda value: json.loads(value) if isinstance(value, str) and value.startswith("{") else value,
+    ),
+]
+_Prices = Annotated[
+    dict[str, Any],
+    AfterValidator(lambda given: read_prices(given, written=True)),
+    takes(
+        "a mapping of models' names to their prices",
+        read=lambda value: json.loads(value) if isinstance(value, str) else value,
     ),
 ]
 _Retries = Annotated[
@@ -81,6 +89,7 @@ class Settings:
     limits: dict[str, Any] | None = None
     policy: dict[str, Any] | None = None
     prompts: _Prompts | None = None
+    prices: _Prices | None = None
 
     def __repr__(self) -> str:
         shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}

@@ -1,17 +1,24 @@
 """Reading a ledger. Planning, learning and transfer all stand on this."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from reflectory.ledger.entry import KINDS, Doc, Entry, as_kind, read_time, standard_status, system_clock
+from reflectory.ledger.entry import KINDS, OPTIONAL, Doc, Entry, as_kind, read_time, standard_status, system_clock
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.reflection import RunFields
 from reflectory.ledger.stores.base import Store
 
 _AGO = re.compile(r"(\d{1,5})\s*([hdw])")
 _HOURS = {"h": 1, "d": 24, "w": 168}
+_ARGUMENTS = ("kind", "since", "until", "limit", "newest_first")
+_FIELDS = {
+    *("id", "title", "action", "tags", "related_entries", "source_id", "feedback", "suspended_by", "forgotten"),
+    *("taught", "shared", "example_id", *OPTIONAL, *RunFields.model_fields),
+}
 
 
 class LedgerBase:
@@ -44,8 +51,16 @@ class LedgerBase:
         """
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise UsageError(f"limit is {limit!r}. Give a whole number from 0 up, or None for all entries.")
+        for name in fields.keys() - _FIELDS:
+            self._refuse_a_slip(name)
         docs = self._select(kind, since, until, fields, newest_first=newest_first)
         return map(Entry.model_validate, islice(docs, limit))
+
+    def _refuse_a_slip(self, name: str) -> None:
+        """A name near a known one is taken for a field of the user's own only if some entry has it."""
+        meant = difflib.get_close_matches(name.lower(), [*_FIELDS, *_ARGUMENTS], n=1, cutoff=0.75)
+        if meant and not any(name in doc for doc in self._select(None, None, None, {})):
+            raise UsageError(f"No entry has a field {name!r}. Did you mean {meant[0]!r}?")
 
     def _select(
         self, kind: str | None, since: object, until: object, fields: Doc, *, newest_first: bool = False

@@ -26,7 +26,7 @@ _ID = re.compile(r"[A-Za-z]-([0-9]{1,18})")
 _STATUSES = {"open", "scheduled", "in_progress", "done", "deferred", "canceled"}
 _SPELLINGS = {"cancelled": "canceled", "inprogress": "in_progress", "completed": "done", "complete": "done"}
 _LISTS = ("tags", "related_entries")
-_OPTIONAL = {
+OPTIONAL = {
     *("status", "created_at", "updated_at", "goal_id", "start", "due", "duration", "notes", "dispatch_to"),
     *("energy_zone", "energy_match", "outcome", "score", "run_id", "name", "scope", "task", "output"),
     *("models", "agent_version"),
@@ -56,7 +56,7 @@ class Entry(BaseModel):
             return fields.get("action")
         if name in _LISTS:
             return []
-        if name in _OPTIONAL:
+        if name in OPTIONAL:
             return None
         raise AttributeError(f"{self.id} has no field {name!r}. It has: id, {', '.join(fields)}.")
 

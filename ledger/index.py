@@ -26,6 +26,9 @@ CONTEXT = "context_excerpt"
 TAUGHT, EXAMPLE_ID = "taught", "example_id"
 """An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
 
+VERDICTS = "verdicts"
+"""An agent's tally, over all scopes, of the runs that people judged and of those that they found right."""
+
 FOLLOWED, PARDONED = "followed", "pardoned"
 """A lesson's tallies: the runs that recalled it, and the failures that a person chose not to hold against it."""
 
@@ -54,6 +57,12 @@ class Facts(NamedTuple):
 
 
 NO_FACTS = Facts()
+
+
+def reposted(was: Card | None, now: Card | None) -> tuple[frozenset[str], frozenset[str]]:
+    """The terms that a topic loses, and those that it gains, when another card comes to stand for it."""
+    old, new = (card.terms | {TOTAL} if card else frozenset[str]() for card in (was, now))
+    return old - new, new - old
 
 
 def digest(*parts: object) -> int:
@@ -104,6 +113,12 @@ def feedback_of(doc: Doc) -> Doc:
     return {} if doc.get(IMPORTED) else part_of(doc, "feedback")
 
 
+def verdict_of(doc: Doc) -> bool | None:
+    """Whether a person found the run's own answer right. A taught example is no run, and has no verdict."""
+    correct = feedback_of(doc).get("correct")
+    return correct if isinstance(correct, bool) and doc.get("run_id") else None
+
+
 def is_withdrawn(doc: Doc) -> bool:
     """Whether the run was forgotten or called wrong."""
     return bool(doc.get("forgotten")) or part_of(doc, "feedback").get("correct") is False
@@ -126,12 +141,15 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     rank = when if confirmed or feedback.get("answer") else ""
     if isinstance(answer, str) and answer.strip():
         cards.append(_shown(doc, "example", answer, rank))
-    if (confirmed or proved) and isinstance(doc.get("calls"), list):
+    if (confirmed or (proved and not feedback.get("answer"))) and isinstance(doc.get("calls"), list):
         cards.append(_shown(doc, "procedure", answer if isinstance(answer, str) else "", rank))
     if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
         space = space_of(*owner_of(doc), "lesson")
-        topic = digest(space, plain(task), lesson_key(lesson))
-        cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, when if feedback.get("note") else ""))
+        if feedback.get("note"):  # A task has one note at a time: the newest.
+            topic, rank = digest(space, plain(with_context(task, doc.get(CONTEXT)))), when
+        else:
+            topic, rank = digest(space, plain(task), lesson_key(lesson)), ""
+        cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, rank))
     return tuple(cards)
 
 
@@ -164,6 +182,8 @@ def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:
             if isinstance(strategy, str):
                 tally = (1, int(attempt.get("success") is True), int(amount(attempt.get("tokens"))))
                 tallies.append((space_of(name, scope, "strategy"), strategy, tally))
+    if (verdict := verdict_of(doc)) is not None:
+        tallies.append((space_of(name, None, VERDICTS), VERDICTS, (1, int(verdict), 0)))
     went_well = _went_well(doc)
     if went_well is not None:
         for key in strings(doc.get("lessons_followed")):

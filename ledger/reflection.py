@@ -40,7 +40,7 @@ class RunFields(_Fields):
     improvements: list[str]
     attempts: list[AttemptFields]
     best_attempt: int
-    usage: dict[str, bool | int | dict[str, int]]
+    usage: dict[str, bool | int | float | dict[str, int] | None]
     seconds: float
     recalled: list[str]
     recalled_lessons: list[str]
@@ -48,3 +48,5 @@ class RunFields(_Fields):
     thread_id: str | None
     calls: list[dict[str, Any]] | None = None
     """Its tool calls, each with `tool`, `args` and perhaps `result`. None for an agent without tools."""
+    answered_by_person: bool = False
+    """`output` is what a person gave to `resume`, and it is to be learned."""

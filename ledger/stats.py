@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
-from reflectory.ledger.index import TAUGHT, is_withdrawn
+from reflectory.ledger.index import TAUGHT, is_withdrawn, verdict_of
 
 
 class _Figures(BaseModel):
@@ -35,11 +35,19 @@ class EnergyStats(_Figures):
 
 
 class Stats(_Figures):
-    """Rates are shares of `tasks`, from 0 to 1. A figure with nothing to measure is None."""
+    """Rates are shares of `tasks` unless they say otherwise, from 0 to 1. A figure with nothing to measure is None."""
 
     tasks: int
     withdrawn: int
-    """Runs that were called wrong or forgotten. They are in no other figure."""
+    """Runs that were called wrong or forgotten. Those called wrong count in the next four figures, and in no other."""
+    checked: int = 0
+    """Runs that a check or a judge had to pass."""
+    passed_rate: float | None = None
+    """The share of `checked` that passed its checks. That is not the same as being right."""
+    verdicts: int = 0
+    """Runs that a person confirmed, corrected or called wrong."""
+    right_rate: float | None = None
+    """The share of `verdicts` that found the run right."""
     retried: int
     success_rate: float | None
     first_try_rate: float | None
@@ -90,6 +98,7 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     for doc in docs:
         if doc.get(TAUGHT):
             continue
+        _add_judgements(runs, doc)
         if is_withdrawn(doc):
             runs.add(withdrawn=1)
             continue
@@ -112,6 +121,10 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     return Stats(
         tasks=int(runs["tasks"]),
         withdrawn=int(runs["withdrawn"]),
+        checked=int(runs["checked"]),
+        passed_rate=runs.ratio("passed", "checked"),
+        verdicts=int(runs["verdicts"]),
+        right_rate=runs.ratio("right", "verdicts"),
         retried=int(runs["retried"]),
         success_rate=runs.ratio("succeeded", "tasks"),
         first_try_rate=runs.ratio("first", "tasks"),
@@ -143,6 +156,16 @@ def ending_of(doc: Doc) -> Literal["withdrawn", "unsuccessful", "first", "rescue
         return "unsuccessful"
     attempts = objects(doc.get("attempts"))
     return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
+
+
+def _add_judgements(runs: _Sums, doc: Doc) -> None:
+    if doc.get("run_id") and doc.get("outcome") and doc.get("stop_reason") != "unchecked":
+        by_person = doc.get("stop_reason") == "accepted_by_person" or any(
+            each.get("strategy") == "person" for each in objects(doc.get("attempts"))[-1:]
+        )
+        runs.add(checked=1, passed=doc["outcome"] == "success" and not by_person)
+    if (verdict := verdict_of(doc)) is not None:
+        runs.add(verdicts=1, right=verdict)
 
 
 def _add_run(runs: _Sums, doc: Doc, attempts: list[Doc]) -> None:

@@ -39,9 +39,11 @@ def _terms(text: str) -> frozenset[str]:
     return frozenset(found)
 
 
-def terms(text: str) -> frozenset[str]:
-    """The distinct terms of a text. Of a long one, those of its start and its end."""
+def terms(text: str, *, whole: bool = False) -> frozenset[str]:
+    """The distinct terms of a text. Of a long one, those of its start and its end, unless the `whole` is asked for."""
     text = plain(text)
+    if whole:
+        return frozenset(map(_stem, _words(text)))
     if len(text) > 2 * _HEAD_AND_TAIL:
         text = f"{text[:_HEAD_AND_TAIL]} {text[-_HEAD_AND_TAIL:]}"
     return _terms(text)

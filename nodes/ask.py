@@ -59,7 +59,8 @@ def ask(run: Run) -> Job[Update]:
         attempts = [accepted if attempt is best else attempt for attempt in state.attempts]
         ended = state.reflection.model_copy(update={"stop_reason": StopReason.ACCEPTED_BY_PERSON, "question": None})
         return update | {"attempts": attempts, "reflection": ended}
-    update["grant"] = Grant(attempts=len(state.attempts), tokens=state.usage.total_tokens, seconds=run.seconds)
+    spent = {"tokens": state.usage.total_tokens, "seconds": run.seconds, "dollars": state.usage.dollars or 0.0}
+    update["grant"] = Grant.model_validate(spent | {"attempts": len(state.attempts)})
     strategy = Strategy.WAIT
     if reply.get("answer") is not None:
         strategy, update["request"] = Strategy.PERSON, state.request.model_copy(update={"draft": reply["answer"]})

@@ -1,31 +1,19 @@
 """The record node: one R-entry a run, whatever its outcome."""
 
 import functools
-from collections.abc import Sequence
 
 from reflectory.ledger.reflection import AttemptFields, RunFields
-from reflectory.nodes.data.attempts import Attempt, reported, says_what_to_change
+from reflectory.nodes.data.attempts import Attempt, Strategy, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.reflection.lesson import lesson_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import is_verified
 
-_LESSON_CHARS = 300
 _ATTEMPT_CHARS = 4000
-
-
-def lesson_of(attempts: Sequence[Attempt], best: Attempt, policy: Policy) -> str | None:
-    """What a check said before it passed. A judge's opinion is no lesson, nor is a bare "wrong"."""
-    passed = {verdict.name for verdict in best.verdicts if verdict.passed} - {"judge"}
-    for attempt in reversed(attempts[: best.number - 1]):
-        mended = [verdict for verdict in attempt.verdicts if not verdict.passed and verdict.name in passed]
-        if says_what_to_change(attempt.model_copy(update={"verdicts": mended})):
-            said = " ".join(verdict.feedback for verdict in mended)
-            return f"An earlier answer was rejected: {policy.excerpt(' '.join(said.split()), _LESSON_CHARS)}"
-    return None
 
 
 def record(run: Run) -> Job[Update]:
@@ -82,7 +70,8 @@ def _fields(run: Run) -> RunFields:
         seconds=round(run.seconds, 3),
         recalled=[memory.id for memory in state.recalled],
         recalled_lessons=[memory.id for memory in state.recalled if memory.kind == "lesson"],
-        lesson=lesson_of(state.attempts, best, run.setup.policy) if teaches else None,
+        lesson=lesson_of(run, best) if teaches else None,
+        answered_by_person=run.setup.learn and best.ok and best.strategy is Strategy.PERSON,
         thread_id=state.request.thread_id,
     )
 

@@ -68,6 +68,7 @@ class Grant(Frozen):
     attempts: int
     tokens: int
     seconds: float
+    dollars: float = 0.0
 
 
 class Pending(Frozen):

@@ -15,16 +15,16 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reflectory.cli import learning, reading, report, running, schedule, stats, transfer
+from reflectory.cli import evaluating, learning, reading, report, running, schedule, stats, transfer
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 # In the order of the help page.
 COMMANDS: tuple[Callable[..., None], ...] = (
-    *(running.run, running.resume, reading.log, reading.show, learning.lessons, learning.feedback, learning.forget),
-    *(stats.stats, report.report, schedule.goal, schedule.task, schedule.schedule, schedule.agenda, schedule.start),
-    *(schedule.done, schedule.regoal, schedule.defer, schedule.cancel, schedule.reopen, schedule.dispatch),
-    *(schedule.profile, transfer.verify, transfer.export, transfer.import_),
+    *(running.run, running.resume, reading.log, reading.show, evaluating.eval_, evaluating.teach, evaluating.review),
+    *(learning.lessons, learning.feedback, learning.forget, stats.stats, report.report),
+    *schedule.COMMANDS,
+    *(transfer.verify, transfer.export, transfer.import_),
 )
 
 

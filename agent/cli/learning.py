@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from reflectory.cli.options import JsonOption, LedgerOption, NameFilter, ScopeFilter, filters, open_ledger
+from reflectory.cli.loading import own_agent
+from reflectory.cli.options import JsonOption, LedgerOption, NameFilter, OwnAgent, ScopeFilter, filters, open_ledger
 from reflectory.display.terminal import one_line, print_json, say
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such as R-007.")]
@@ -43,10 +44,12 @@ def feedback(
     scope: Scope = None,
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
+    agent: OwnAgent = None,
 ) -> None:
-    """Confirm or correct a run."""
-    with open_ledger(ledger) as book:
-        entry = book.feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope or None)
+    """Confirm or correct a run. With --agent, the answer is held to its output type, labels and checks."""
+    own = None if agent is None else own_agent(agent, {"ledger": ledger})
+    with own.ledger if own else open_ledger(ledger) as book:
+        entry = (own or book).feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope or None)
     if as_json:
         print_json(entry)
         return
@@ -55,7 +58,7 @@ def feedback(
     elif correct:
         say(f"{entry.id} is confirmed, and will be recalled for similar tasks.")
     elif correct is False:
-        say(f"{entry.id} is marked wrong: its answer is out of recall and statistics.")
+        say(f"{entry.id} is marked wrong: its answer will not be recalled.")
     if note is not None:
         say(f"Your note on {entry.id} is now a lesson.")
 

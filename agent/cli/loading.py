@@ -1,13 +1,17 @@
-"""What `run` and `resume` read: the user's own Python objects, and text from files."""
+"""What commands read: the user's own Python objects, and text from files."""
 
 import importlib
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
+
+if TYPE_CHECKING:
+    from reflectory.agent import Agent
 
 _LARGEST_FILE = 40_000_000
 
@@ -23,6 +27,17 @@ def python_object(spec: str, option: str) -> Any:
         return getattr(importlib.import_module(module), name)
     except Exception as error:
         raise UsageError(f"{option} {spec} cannot be loaded: {type(error).__name__}: {error}") from None
+
+
+def own_agent(spec: str, beside: Mapping[str, object]) -> "Agent[Any]":
+    """The agent that --agent names. `beside` holds the options that would set up an agent, which it cannot heed."""
+    from reflectory.agent import Agent
+
+    if clash := next((name for name, value in beside.items() if value is not None), None):
+        raise UsageError(f"--agent brings its own set-up. Leave out --{clash.replace('_', '-')}, or set it there.")
+    if not isinstance(own := python_object(spec, "--agent"), Agent):
+        raise UsageError(f"--agent {spec} is a {type(own).__name__}, not an Agent.")
+    return own
 
 
 def text_of(name: str) -> str:

@@ -22,6 +22,7 @@ LedgerOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
 NameFilter = Annotated[str | None, typer.Option("--name", help="Only the runs of this agent.")]
 ScopeFilter = Annotated[str | None, typer.Option("--scope", help="Only this scope; '' for the runs that have none.")]
 SinceFilter = Annotated[str | None, typer.Option("--since", help="From this date or time, or an age such as 7d.")]

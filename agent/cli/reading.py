@@ -22,7 +22,10 @@ _OUTCOMES = ("success", "partial_success", "failure", "need_more_info")
 _LATEST = 20
 _HEADING = ("id", "title")
 # Of a run: shown in a form of their own, or of use only to programs. `--json` has them all.
-_NOT_LISTED = ("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status")
+_NOT_LISTED = (
+    *("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status"),
+    "answered_by_person",
+)
 
 
 def log(
@@ -60,11 +63,12 @@ _HEADERS = ("ID", "WHEN", "RESULT", "SCORE", "ATTEMPTS", "TOKENS", "AGENT", "SCO
 def _row(entry: Entry) -> list[object]:
     created, fields = read_time(entry.created_at), entry.model_extra or {}
     correct = part_of(fields, "feedback").get("correct")
-    mark = " (confirmed)" if correct is True else " (wrong)" if correct is False else ""
+    state = "taught" if entry.get("taught") else entry.outcome or entry.status or ""
+    mark = " (confirmed)" if correct is True and state != "taught" else " (wrong)" if correct is False else ""
     return [
         entry.id,
         created and f"{created:%Y-%m-%d %H:%M}",
-        "forgotten" if entry.get("forgotten") else f"{entry.outcome or entry.status or ''}{mark}",
+        "forgotten" if entry.get("forgotten") else f"{state}{mark}",
         _score(entry.score),
         len(objects(entry.get("attempts"))) or None,
         part_of(fields, "usage").get("total_tokens"),
@@ -109,7 +113,8 @@ def show(
 
 def _usage(usage: dict[str, Any]) -> str:
     estimated = " (estimated)" if usage.get("estimated") else ""
-    return f"{usage.get('total_tokens', 0)} tokens{estimated}, {usage.get('calls', 0)} model call(s)"
+    dollars = f", ${amount(usage['dollars']):.4g}" if usage.get("dollars") else ""
+    return f"{usage.get('total_tokens', 0)} tokens{estimated}, {usage.get('calls', 0)} model call(s){dollars}"
 
 
 def _print_fields(fields: dict[str, Any], indent: str = "") -> None:

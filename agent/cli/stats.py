@@ -28,18 +28,24 @@ def stats(
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Success rates, what retries rescued, costs, and the strategies compared."""
+    """How many runs passed and were right, what retries rescued, and what it cost."""
     with open_ledger(ledger) as book:
         figures = book.stats(**filters(name=name, scope=scope, since=since, until=until))
     if as_json:
         print_json(figures)
         return
-    if figures.tasks:
-        _print_runs(figures)
+    if figures.tasks or figures.verdicts:
+        print_table(
+            ("Passed its checks", _shown(figures.passed_rate, ".0%"), f"of {figures.checked} checked"),
+            [("Right, by people's verdicts", _shown(figures.right_rate, ".0%"), f"of {figures.verdicts} judged")],
+        )
     else:
         say(f"No agent runs to count in {book.location}.")
     if figures.withdrawn:
-        say(f"\nNot counted: {figures.withdrawn} run(s) marked wrong or forgotten.")
+        say(f"\nNot counted below: {figures.withdrawn} run(s) marked wrong or forgotten.")
+    if figures.tasks:
+        say()
+        _print_runs(figures)
     if figures.energy:
         say()
         rows = ((zone, each.count, each.match, f"{each.accuracy:.0%}") for zone, each in figures.energy.items())
@@ -50,8 +56,7 @@ def _print_runs(figures: "Stats") -> None:
     print_table(
         ("Tasks", str(figures.tasks)),
         [
-            ("Succeeded", _shown(figures.success_rate, ".0%")),
-            ("At the first try", _shown(figures.first_try_rate, ".0%")),
+            ("Done at the first try", _shown(figures.first_try_rate, ".0%")),
             ("Rescued by a retry", _shown(figures.rescued_rate, ".0%")),
             ("Last try worse than first", _shown(figures.worsened_rate, ".0%")),
             ("Score gained when retried", _shown(figures.mean_gain, "+.2f")),

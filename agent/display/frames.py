@@ -19,7 +19,12 @@ def results_frame(results: Sequence[Any], rows: Rows) -> "DataFrame":
         return frame(
             (_run(result) | row for result in results for row in _attempts(result.attempts)), OF_A_RUN | ATTEMPT
         )
-    return frame(map(_run, results), RUN)
+    table = frame(map(_run, results), RUN)
+    if origin := getattr(results, "_origin", None):  # The list may have been sorted or cut since the batch.
+        places = {id(result): place for place, result in enumerate(origin[0])}
+        if all(id(result) in places for result in results):
+            table.index = origin[1].take([places[id(result)] for result in results])
+    return table
 
 
 def _run(result: Any) -> dict[str, Any]:
@@ -30,6 +35,7 @@ def _run(result: Any) -> dict[str, Any]:
         "attempts": len(result.attempts),
         "first_score": result.attempts[0].score if result.attempts else None,
         "tokens": result.usage.total_tokens,
+        "dollars": result.usage.dollars,
         "entry": result.entry.id if result.entry else None,
     }
 

@@ -25,6 +25,7 @@ _STOPPED = {
     StopReason.ATTEMPTS: "Stopped with no attempts left",
     StopReason.TOKENS: "Stopped at the token limit",
     StopReason.SECONDS: "Stopped at the time limit",
+    StopReason.DOLLARS: "Stopped at the limit in dollars",
     StopReason.LOOP: "Stopped because the answers repeated",
     StopReason.ERROR: "Stopped by an error",
     StopReason.REFLECTION_ERROR: "Stopped because a check or the judge broke",

@@ -1,5 +1,8 @@
-"""A person's answer, held to what the agent itself could have answered."""
+"""A person's answer: held to what the agent itself could have answered, and compared with what it did answer."""
 
+import contextlib
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from reflectory.ledger.errors import UsageError
@@ -11,7 +14,17 @@ from reflectory.nodes.runtime.setup import Setup
 
 
 def label_checks(setup: Setup) -> list[Check]:
-    return [check for check in setup.checks if check.name == "one_of"]
+    """Those made by `one_of`, under whatever name."""
+    return [check for check in setup.checks if getattr(check.fn, "__qualname__", "").startswith("one_of.")]
+
+
+def is_labelled(setup: Setup) -> bool:
+    """Whether the agent's answers are a closed set."""
+    schema = setup.output_schema or {}
+    fields = list(schema.get("properties", {}).values())
+    inner = fields[0] if len(fields) == 1 else schema
+    inner = schema.get("$defs", {}).get(inner.get("$ref", "").rpartition("/")[2], inner)
+    return bool(label_checks(setup)) or "enum" in inner or inner.get("type") == "boolean"
 
 
 def possible(setup: Setup, answer: Any, where: str) -> Any:
@@ -27,3 +40,42 @@ def possible(setup: Setup, answer: Any, where: str) -> Any:
         if not (verdict := check.read(check(value if setup.output else as_text(value)), setup.threshold)):
             raise UsageError(f"{where}: {clip(verdict.feedback, 600)}")
     return value
+
+
+def differences(setup: Setup, output: Any, expected: Any) -> list[str]:
+    """The fields in which an output is not the expected answer, with "" for the whole. A right one has none."""
+    if setup.output:
+        ours, theirs = (setup.output.dump_python(value, warnings=False) for value in (output, expected))
+        return list(_fields(ours, theirs, ""))
+    if isinstance(output, str) and isinstance(expected, str):
+        ours, theirs = output.strip(), expected.strip()
+        alike = ours == theirs or (ours.casefold() == theirs.casefold() and _ignores_case(setup, ours, theirs))
+        if alike or not theirs.startswith(("{", "[")):
+            return [] if alike else [""]
+    elif as_text(output).strip() == as_text(expected).strip():
+        return []
+    return list(_fields(plain(output), plain(expected), ""))
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON, whether it was given as such or written in a spreadsheet's cell."""
+    text = as_text(value).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if text[:1] in '{["-0123456789':
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(text, parse_float=lambda digits: int(n) if (n := float(digits)).is_integer() else n)
+    return text
+
+
+def _ignores_case(setup: Setup, one: str, other: str) -> bool:
+    checks = label_checks(setup)
+    return bool(checks) and all(check(text) for check in checks for text in (one, other, one.swapcase()))
+
+
+def _fields(ours: Any, theirs: Any, path: str) -> Iterator[str]:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in dict.fromkeys([*theirs, *ours]):
+            yield from _fields(ours.get(key, ...), theirs.get(key, ...), f"{path}.{key}" if path else str(key))
+    elif isinstance(ours, bool) != isinstance(theirs, bool) or ours != theirs:
+        yield path

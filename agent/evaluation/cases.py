@@ -1,13 +1,16 @@
 """Cases: tasks with their right answers, to evaluate an agent on or to teach it."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reflectory.evaluation.tables import Row, Source, read_table
+from reflectory.evaluation.answers import plain
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data.values import as_json, as_text
+from reflectory.ledger.transfer.tables import Row, Source, read_table
+from reflectory.nodes.data.kinds import listed
+from reflectory.nodes.data.values import as_json, as_text, fingerprint
 from reflectory.running import intake
 
 _CALLS = 'Give a list such as [{"tool": "refund", "args": {"order": "O-1"}}], or [] for none.'
@@ -15,9 +18,10 @@ _CALLS = 'Give a list such as [{"tool": "refund", "args": {"order": "O-1"}}], or
 
 @dataclass(frozen=True)
 class Case:
-    """`where` names its line or row. One with `calls` may have None as `expected`."""
+    """`where` names its line or row, and `key` its content. One with `calls` may have None as `expected`."""
 
     where: str
+    key: str
     task: str
     expected: Any
     context: Any = None
@@ -35,10 +39,11 @@ def read_cases(source: Source, task: str, expected: str) -> tuple[list[Case], An
     table.require(task, "Name the column of tasks with task= (--task).")
     if "calls" not in optional or all(row.cells.get("calls") is None for row in table.rows):
         table.require(expected, "Name the column of right answers with expected= (--expected).")
-    return [_case(row, task, expected, optional) for row in table.rows], table.index
+    seen = Counter[str]()
+    return [_case(row, task, expected, optional, seen) for row in table.rows], table.index
 
 
-def _case(row: Row, task: str, expected: str, optional: list[str]) -> Case:
+def _case(row: Row, task: str, expected: str, optional: list[str], seen: Counter[str]) -> Case:
     asked, answer = row.cells.get(task), row.cells.get(expected)
     extra = {column: row.cells.get(column) for column in optional}
     for column, value in ((task, asked), (expected, extra.get("calls") if answer is None else answer)):
@@ -46,9 +51,12 @@ def _case(row: Row, task: str, expected: str, optional: list[str]) -> Case:
             raise UsageError(f"{row.where} has nothing under {column!r}. Fill it in, or take the row out.")
     try:
         text = intake.as_task(as_text(asked) if isinstance(asked, int | float) else asked)
-        return Case(row.where, text, answer, extra.get("context"), _calls(extra.get("calls")))
+        context, calls = listed(extra.get("context")), _calls(extra.get("calls"))
     except UsageError as error:
         raise UsageError(f"{row.where}: {error}") from None
+    key = fingerprint(text.strip(), context, calls if answer is None else plain(answer))[:16]
+    seen[key] += 1
+    return Case(row.where, f"{key}#{seen[key]}", text, answer, context or None, calls)
 
 
 def _calls(given: Any) -> list[dict[str, Any]] | None:

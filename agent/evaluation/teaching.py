@@ -4,9 +4,9 @@ import warnings
 
 from reflectory.evaluation.answers import possible
 from reflectory.evaluation.cases import Case, read_cases
-from reflectory.evaluation.tables import Source
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.teaching import Example
+from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.setup import Setup

@@ -12,6 +12,7 @@ from reflectory.models import provider_of, resolve_model
 from reflectory.nodes.data.model import Model
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.abilities import describe_model, is_chat_model
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.workers.executor import Executor
@@ -39,6 +40,7 @@ def build(options: Options) -> Setup:
     built = {
         "model": model,
         "workers": workers,
+        "prices": prices.table(options.prices, [*(worker.model for worker in workers), judge, critic]),
         "ledger": options.ledger if isinstance(options.ledger, Ledger) else Ledger(options.ledger),
         "prompts": prompts,
         "checks": checks,
@@ -54,7 +56,14 @@ def build(options: Options) -> Setup:
         "has_checkpointer": options.checkpointer is not None,
         "observers": observers,
     }
-    return Setup(**{name: value for name, value in options if name in Setup.__annotations__} | built)
+    setup = Setup(**{name: value for name, value in options if name in Setup.__annotations__} | built)
+    if setup.limits.dollars:
+        prices.require(setup)
+    if observers:
+        from reflectory.metrics import watch_verdicts
+
+        watch_verdicts(options.metrics, setup.name, setup.ledger)
+    return setup
 
 
 def _loader(addresses: Mapping[str, Any]) -> Callable[[Any], Model]:

@@ -77,6 +77,7 @@ class Options(BaseModel, frozen=True):
     seed: Annotated[InstanceOf[int], takes("a whole number")] | None = None
     output: Any = None
     prompts: Any = None
+    prices: Any = None
     ledger: Any = None
     checkpointer: Any = None
     metrics: Any = None

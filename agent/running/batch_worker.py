@@ -1,7 +1,9 @@
-"""One process's part in a batch that may be started again: each task has a run id, and is done only once."""
+"""One task of a batch. In a batch that may be started again, it has a run id and is done only once."""
 
 import dataclasses
+import functools
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -16,12 +18,13 @@ from reflectory.nodes.data.kinds import as_label, listed
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.checking import as_typed
-from reflectory.nodes.runtime.jobs import drive
+from reflectory.nodes.runtime.jobs import Call, Job, drive
+from reflectory.nodes.runtime.place import apart
 from reflectory.result import Result, RunFailedError, failed, from_dict
 from reflectory.running import intake
-from reflectory.running.batching import Task, one_of_many
 from reflectory.running.launcher import Launcher
 
+Task = str | Mapping[str, Any]
 PATIENCE_SECONDS = 30
 
 
@@ -47,8 +50,9 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
         task |= {name: listed(task[name]) for name in ("context", "criteria") if name in task}  # They are read twice.
         options = {**shared, **task}
         if options.get("thread_id") is not None:
-            raise UsageError("On a cluster, a task's thread is named by its run id. Give run_id in place of thread_id.")
+            raise UsageError("In a named batch, a task's thread is its run id. Give run_id in place of thread_id.")
         named = [options.get(name) for name in ("task", "scope", "source_id", "criteria")]
+        named += [options["history"]] if options.get("history") else []
         own = as_label("run_id=", task.get("run_id"))
         key = own or fingerprint(named, _context_key(task["context"]) if "context" in task else context)
         seen[key] += 1
@@ -65,8 +69,116 @@ def _context_key(context: list[Any]) -> str:
         return str(error)
 
 
+def one_of_many(launcher: Launcher, index: int, task: Task, shared: Mapping[str, Any]) -> Job[Result[Any]]:
+    """A task's result, whatever goes wrong. A mapping holds the task and options of its own."""
+    options = {**shared, "progress": False, **(task if isinstance(task, Mapping) else {"task": task})}
+    text = options.pop("task", "")
+    try:
+        if shared.get("thread_id") and options["thread_id"] == shared["thread_id"]:
+            options["thread_id"] = f"{shared['thread_id']}-{index}"
+        if isinstance(task, Mapping):
+            for name in {"checks", "criteria"} & task.keys() & shared.keys():
+                options[name] = [*listed(shared[name]), *listed(task[name])]
+        options["config"] = parted(options)
+        return (yield from launcher.run(text, options))
+    except RunFailedError as error:
+        return error.result
+    except Exception as error:
+        return dataclasses.replace(failed(text, describe(error)), thread_id=options.get("thread_id"))
+
+
+def parted(options: Mapping[str, Any]) -> RunnableConfig:
+    """A thread of its own parts a run from a parent's checkpoints, whose places depend on the order of calls."""
+    values = apart(intake.surroundings(options.get("config"))["configurable"])
+    config: RunnableConfig = options.get("config") or RunnableConfig()
+    return {**config, "configurable": values | {"thread_id": uuid.uuid4().hex}}
+
+
+class NamedBatch:
+    """A batch that the ledger remembers. `again` says which R-entries do not settle their task."""
+
+    def __init__(
+        self, launcher: Launcher, shared: Mapping[str, Any], name: str, again: Callable[[Entry], bool]
+    ) -> None:
+        self._launcher, self._shared, self._name, self._again = launcher, shared, name, again
+
+    def do(self, order: Order) -> Job[Result[Any]]:
+        """The task's result. It raises only if the database stays down, when no later task could be recorded."""
+        try:
+            if (result := (yield from self.settled(order, (yield from self.entry(order))))) is not None:
+                return result
+            run_id = self._run_id(order)
+            if (yield from self._launcher.is_open(run_id)):
+                return (yield from self._resume(order))
+            names = {"run_id": run_id, "thread_id": run_id if self._launcher.saver else None}
+            return (yield from one_of_many(self._launcher, order.index, order.task | names, self._shared))
+        except RunFailedError as error:
+            return error.result
+        except Exception as error:
+            if isinstance(error, LedgerError) and not isinstance(error, NotFoundError):
+                raise
+            return failed(order.text, describe(error))
+
+    def entry(self, order: Order) -> Job[Entry | None]:
+        find = functools.partial(self._launcher.setup.ledger.find_run, self._run_id(order), scope=self._scope(order))
+        entry: Entry | None = yield Call(find)
+        return entry
+
+    def settled(self, order: Order, entry: Entry | None) -> Job[Result[Any] | None]:
+        """The result that costs nothing more, if there is one. A paused run stays paused."""
+        if entry is None:
+            return None
+        if entry.get("forgotten"):
+            cause = f"The task was run before, but {entry.id} has been forgotten. Give it a new run_id to run it again."
+            return dataclasses.replace(failed(order.text, cause), entry=entry, run_id=entry.run_id)
+        if entry.stop_reason == StopReason.NEEDS_INPUT:
+            is_open = yield from self._launcher.is_open(entry.run_id)
+            return (yield from self._resume(order)) if is_open else self._recorded(entry, order)
+        return None if entry.outcome != Status.SUCCESS and self._again(entry) else self._recorded(entry, order)
+
+    def _run_id(self, order: Order) -> str:
+        return order.task.get("run_id") or f"{self._name}-{fingerprint(self._launcher.setup.name, order.key)}"
+
+    def _scope(self, order: Order) -> str | None:
+        options = {**self._shared, **order.task}
+        return options.get("scope") or intake.scope_in(intake.surroundings(options.get("config")))
+
+    def _resume(self, order: Order) -> Job[Result[Any]]:
+        """Go on from the last finished step, so that a `once` call is not made twice."""
+        options = {**self._shared, **order.task, "scope": self._scope(order)}
+        options["checks"] = [*listed(self._shared.get("checks")), *listed(order.task.get("checks"))]
+        try:
+            return (yield from self._launcher.resume(self._run_id(order), {}, options))
+        except RunFailedError as error:
+            return error.result
+        except (UsageError, NotFoundError) as error:
+            return failed(order.text, describe(error))
+
+    def _recorded(self, entry: Entry, order: Order) -> Result[Any]:
+        ending = {"status": entry.outcome, "stop_reason": entry.stop_reason, "score": entry.score}
+        ending["summary"] = entry.notes
+        kept = {name: entry[name] for name in ("verified", "usage", "seconds", "run_id", "thread_id") if name in entry}
+        reflection = ending | {"issues": entry.get("issues", []), "improvements": entry.get("improvements", [])}
+        fields = {"task": order.text, "output": entry.output, "text": entry.output, "reflection": reflection}
+        return self.typed(dataclasses.replace(from_dict(ending | kept | fields), entry=entry))
+
+    def typed(self, result: Result[Any]) -> Result[Any]:
+        adapter = self._launcher.setup.output
+        if adapter is None or result.text is None:
+            return result
+        try:
+            return dataclasses.replace(result, output=as_typed(result.text, adapter))
+        except ValueError as error:
+            if not result.ok:
+                return dataclasses.replace(result, output=None)
+            cause = (
+                f"The recorded answer no longer fits the output type; a new name for the batch runs it again. {error}"
+            )
+            return dataclasses.replace(failed(result.task, cause), entry=result.entry, run_id=result.run_id)
+
+
 class BatchWorker:
-    """Threads may share one. A `patient` one waits for a database that is restarting."""
+    """A process of a cluster. Threads may share one. A `patient` one waits for a database that is restarting."""
 
     def __init__(
         self,
@@ -87,68 +199,14 @@ class BatchWorker:
             )
         agent.batch([], **{**shared, "progress": False})  # It refuses options that no task could run with.
         self.ledger_location: str = agent.ledger.location
-        self._agent = agent
-        self._launcher: Launcher = agent._launcher
-        self._shared, self._batch_id, self._retry_failed = shared, batch_id, retry_failed
+        self._batch = NamedBatch(agent._launcher, shared, batch_id, lambda entry: retry_failed)
 
     def do(self, order: Order) -> Result[Any]:
-        """The task's result. It raises only if the database stays down, when no later task could be recorded."""
-        try:
-            return self._do(order)
-        except RunFailedError as error:
-            return error.result
-        except Exception as error:
-            if isinstance(error, LedgerError) and not isinstance(error, NotFoundError):
-                raise
-            return failed(order.text, describe(error))
-
-    def _do(self, order: Order) -> Result[Any]:
-        run_id = order.task.get("run_id") or f"{self._batch_id}-{fingerprint(self._agent.name, order.key)}"
-        options = {**self._shared, **order.task}
-        scope = options.get("scope") or intake.scope_in(options.get("config") or RunnableConfig())
-        entry = self._agent.ledger.find_run(run_id, scope=scope)
-        if entry is not None and entry.get("forgotten"):
-            cause = f"The task was run before, but {entry.id} has been forgotten. Give it a new run_id to run it again."
-            return dataclasses.replace(failed(order.text, cause), entry=entry, run_id=run_id)
-        paused = entry is not None and entry.stop_reason == StopReason.NEEDS_INPUT
-        again = entry is None or (self._retry_failed and not paused and entry.outcome != Status.SUCCESS)
-        if (again or paused) and drive(self._launcher.is_open(run_id)):
-            return self._resume(run_id, order, scope)
-        if entry is not None and not again:
-            return self._recorded(entry, order)
-        names = {"run_id": run_id, "thread_id": run_id if self._launcher.saver else None}
-        return drive(one_of_many(self._launcher, order.index, order.task | names, self._shared))
+        return drive(self._batch.do(order))
 
     def as_plain(self, result: Result[Any]) -> Result[Any]:
         """The result with JSON values in place of the objects that tools and executors returned."""
-        return self._typed(from_dict(result.to_dict()))
-
-    def _resume(self, thread_id: str, order: Order, scope: str | None) -> Result[Any]:
-        """Go on from the last finished step, so that a `once` call is not made twice. A paused run stays paused."""
-        options = {**self._shared, **order.task}
-        checks = [*listed(self._shared.get("checks")), *listed(order.task.get("checks"))]
-        passed: dict[str, Any] = {name: options.get(name) for name in ("on_event", "config")}
-        return drive(self._launcher.resume(thread_id, {}, {"scope": scope, "checks": checks, **passed}))
-
-    def _recorded(self, entry: Entry, order: Order) -> Result[Any]:
-        ending = {"status": entry.outcome, "stop_reason": entry.stop_reason, "score": entry.score}
-        ending["summary"] = entry.notes
-        kept = {name: entry[name] for name in ("verified", "usage", "seconds", "run_id", "thread_id") if name in entry}
-        reflection = ending | {"issues": entry.get("issues", []), "improvements": entry.get("improvements", [])}
-        fields = {"task": order.text, "output": entry.output, "text": entry.output, "reflection": reflection}
-        return self._typed(dataclasses.replace(from_dict(ending | kept | fields), entry=entry))
-
-    def _typed(self, result: Result[Any]) -> Result[Any]:
-        adapter = self._launcher.setup.output
-        if adapter is None or result.text is None:
-            return result
-        try:
-            return dataclasses.replace(result, output=as_typed(result.text, adapter))
-        except ValueError as error:
-            if not result.ok:
-                return dataclasses.replace(result, output=None)
-            cause = f"The recorded answer no longer fits the output type; a new batch_id runs it again. {error}"
-            return dataclasses.replace(failed(result.task, cause), entry=result.entry, run_id=result.run_id)
+        return self._batch.typed(from_dict(result.to_dict()))
 
 
 def _made(factory: Callable[[], Any], seconds: float) -> Any:

@@ -20,6 +20,7 @@ from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.kinds import Criteria, Fraction, Label, as_label, listed, refuse
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
 from reflectory.nodes.data.values import as_text, well_formed
+from reflectory.nodes.llm import prices
 from reflectory.nodes.runtime.jobs import is_async
 from reflectory.nodes.runtime.place import apart, values_in
 from reflectory.nodes.runtime.run import Live
@@ -92,6 +93,8 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
         "limits": setup.limits.overridden_by(options.get("limits")),
         "check_names": check_names(setup, live.checks),
     }
+    if fields["limits"].dollars:
+        prices.require(setup)
     state = WorkflowState(
         task=as_task(task), context=as_context(options.get("context")), request=Request(**fields | request)
     )

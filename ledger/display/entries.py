@@ -6,7 +6,7 @@ from itertools import islice
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.markup import counted, figure, render
 from reflectory.ledger.entry import KINDS, Doc, kind_of, objects, read_time
-from reflectory.ledger.index import feedback_of, is_withdrawn
+from reflectory.ledger.index import TAUGHT, feedback_of, is_withdrawn
 from reflectory.ledger.stores.memory import MemoryStore
 
 LATEST = 10
@@ -42,7 +42,7 @@ def about(doc: Doc) -> object:
 def state(doc: Doc) -> object:
     if is_withdrawn(doc):
         return "forgotten" if doc.get("forgotten") else "marked wrong"
-    return doc.get("outcome") or doc.get("status")
+    return TAUGHT if doc.get(TAUGHT) else doc.get("outcome") or doc.get("status")
 
 
 def _detail(doc: Doc) -> str:

@@ -23,6 +23,7 @@ RUN = {
     "attempts": "int64",
     "first_score": "float64",
     "tokens": "int64",
+    "dollars": "float64",
     "seconds": "float64",
     "entry": "object",
 }
@@ -76,6 +77,7 @@ def run_row(doc: Doc) -> Doc:
         "attempts": len(attempts),
         "first_score": attempts[0].get("score") if attempts else None,
         "tokens": part_of(doc, "usage").get("total_tokens"),
+        "dollars": part_of(doc, "usage").get("dollars"),
     }
 
 

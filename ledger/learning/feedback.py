@@ -15,6 +15,8 @@ from reflectory.ledger.stores.base import Transaction
 def take_feedback(tx: Transaction, doc: Doc, said: Doc, now: datetime) -> None:
     """Store the feedback on a run, and suspend or release the runs that drew on it."""
     was_withdrawn = is_withdrawn(doc)
+    if "answer" in said and "correct" not in said:  # A person who gives the run's own answer finds it right.
+        said = said | {"correct": _value(said["answer"]) == _value(doc.get("output"))}
     before = {card.kind: card.text for card in cards_of(doc)}
     doc["feedback"] = _merge(doc, said) | {"at": moment_of(now)}
     doc["updated_at"] = stamp(now)
@@ -48,11 +50,20 @@ def read_feedback(correct: object, answer: object, note: object) -> Doc:
     for option, value in (("answer", answer), ("note", note)):
         if value is not None and not (isinstance(value, str) and value.strip()):
             raise UsageError(f"{option} is {value!r}. Give some text, or leave it out.")
-    verdict = bool(correct) if correct is not None or answer is not None else None
+    verdict = None if correct is None else bool(correct)
     said = {"correct": verdict, "answer": answer, "note": note}
     if not (said := {key: value for key, value in said.items() if value is not None}):
         raise UsageError("This feedback says nothing. Say whether the answer was correct, or give an answer or a note.")
     return said
+
+
+def _value(answer: object) -> object:
+    """An answer without the differences of spacing and order that JSON allows."""
+    text = answer.strip() if isinstance(answer, str) else ""
+    try:
+        return json.loads(text) if text.startswith(("{", "[", '"')) else text
+    except (ValueError, RecursionError):
+        return text
 
 
 def _merge(doc: Doc, said: Doc) -> Doc:

@@ -11,6 +11,7 @@ from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageErro
 from reflectory.ledger.index import (
     CONTEXT,
     TAUGHT,
+    VERDICTS,
     Tally,
     cards_of,
     feedback_of,
@@ -20,9 +21,10 @@ from reflectory.ledger.index import (
     owner_of,
     space_of,
 )
-from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
+from reflectory.ledger.learning.feedback import moment_of, read_feedback, spread, take_feedback
 from reflectory.ledger.learning.lessons import Lesson, collect, track_record
 from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
+from reflectory.ledger.learning.review import Review, waits
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.learning.vectors import Embedder
@@ -84,6 +86,8 @@ class Learning(LedgerBase):
             if old and owner_of(old)[1] != scope:
                 raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
             doc = _updated(old, told) if old else blank_reflection("Reflection", told) | told
+            if told.get("answered_by_person") and not doc.get("forgotten"):
+                doc["feedback"] = feedback_of(doc) | {"answer": doc.get("output"), "at": moment_of(now)}
             _note_what_it_drew_on(tx, doc)
             if old is None:
                 doc = tx.add("reflection", doc)
@@ -154,7 +158,9 @@ class Learning(LedgerBase):
         if shared and scope is not None:
             raise UsageError(f"Shared examples are for every scope, so they cannot have the scope {scope!r} as well.")
         with self.store.transaction() as tx:
-            return teach(tx, examples, {"name": name, "scope": scope, "shared": shared}, self.clock(), redact=redact)
+            count = teach(tx, examples, {"name": name, "scope": scope, "shared": shared}, self.clock(), redact=redact)
+            self.store.require_room()
+        return count
 
     @_again_if_cut
     def strategy_record(self, *, name: str | None, scope: str | None) -> dict[str, Tally]:
@@ -166,6 +172,30 @@ class Learning(LedgerBase):
     def lessons(self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ...) -> list[Lesson]:
         """What was learned, with each lesson's state and record: of every agent and scope unless one is given."""
         return collect(self.store, self._select("reflection", None, None, given(name=name, scope=scope)))
+
+    def review(
+        self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ..., everything: bool = False
+    ) -> Review:
+        """The runs that wait for a verdict, oldest first: those that are paused or did not succeed.
+
+        `everything` adds the successes that nobody has judged. It is of every agent and scope unless one is given.
+        """
+        _check_owner(*(None if each is ... else each for each in (name, scope)))
+        docs = self._select("reflection", None, None, given(name=name, scope=scope))
+        return Review(Entry.model_validate(doc) for doc in docs if waits(doc, everything=everything))
+
+    @_again_if_cut
+    def verdict_record(self, *, name: str | None) -> tuple[int, int]:
+        """How many of this agent's runs people found right, and how many wrong. It is cheap at any size."""
+        with self.store.read() as tx:
+            judged, right, _ = tx.tallies(space_of(name, None, VERDICTS)).get(VERDICTS, (0, 0, 0))
+        return right, judged - right
+
+    @_again_if_cut
+    def require_run(self, entry_id: str, *, scope: str | EllipsisType | None = ...) -> Entry:
+        """The entry that `feedback` would change, or the error that it would raise for this id."""
+        with self.store.read() as tx:
+            return Entry.model_validate(_own_run(tx, entry_id, scope))
 
     def feedback(
         self,
@@ -179,7 +209,7 @@ class Learning(LedgerBase):
     ) -> Entry:
         """Tell the ledger what a person thinks of a run.
 
-        `correct=True` makes its answer an example. `correct=False` takes the run out of recall and statistics, and
+        `correct=True` makes its answer an example. `correct=False` takes the run out of recall, and
         suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
         `note` becomes a lesson.
         """
@@ -266,10 +296,10 @@ def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
         doc["suspended_by"] = list(dict.fromkeys(causes))
 
 
-def _own_run(tx: Transaction, entry_id: str, scope: str | None) -> Doc:
-    _check_owner(None, scope)
+def _own_run(tx: Transaction, entry_id: str, scope: str | EllipsisType | None) -> Doc:
+    _check_owner(None, None if scope is ... else scope)
     doc = tx.require(entry_id)
-    if owner_of(doc)[1] != scope:
+    if scope not in (..., owner_of(doc)[1]):
         raise not_found(entry_id)
     if not isinstance(doc.get("run_id"), str) and not doc.get(TAUGHT):
         raise UsageError(f"{doc['id']} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")

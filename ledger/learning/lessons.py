@@ -1,16 +1,22 @@
 """A lesson's record: how the runs that recalled it ended, and whether it is retired."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.ledger.entry import IMPORTED, Doc, part_of
+from reflectory.ledger.entry import IMPORTED, Doc, number_of, part_of
 from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, lesson_key, lesson_of, owner_of, space_of
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.terms import FILLERS, terms
 
 FAILURES_TO_RETIRE = 3
 FAILURES_TO_RETIRE_A_NOTE = 5
+_COMPLAINTS = """again allowed among assert bad cannot check choice choose correct else error exactly expected fail
+field fit found got incorrect input instead invalid json label match missing must no none not nothing one only option
+output pick permitted rejected required respond response return right schema try type unexpected unknown use valid
+value wrong"""
 
 
 class Lesson(BaseModel):
@@ -25,7 +31,7 @@ class Lesson(BaseModel):
     name: str | None
     scope: str | None
     source: Literal["person", "check"]
-    state: Literal["active", "retired", "suspended", "unconfirmed"]
+    state: Literal["active", "retired", "replaced", "suspended", "unconfirmed"]
     successes: int
     failures: int
 
@@ -41,6 +47,12 @@ class TrackRecord(NamedTuple):
         return held >= (FAILURES_TO_RETIRE_A_NOTE if by_person else FAILURES_TO_RETIRE) and held > 2 * self.successes
 
 
+def adds_to(message: str, prompt: str) -> bool:
+    """Whether a check's message says something that the prompt did not, beyond that the answer was rejected."""
+    said = re.sub(r"\w*…", "", message)  # The last word of a quotation that was cut short is no new word.
+    return not terms(said) <= terms(prompt, whole=True) | FILLERS | terms(_COMPLAINTS)
+
+
 def track_record(tx: Transaction, name: str | None, scope: str | None, text: str) -> TrackRecord:
     tallies = tx.tallies(space_of(name, scope, lesson_key(text)))
     tries, wins, _ = tallies.get(FOLLOWED, (0, 0, 0))
@@ -50,14 +62,22 @@ def track_record(tx: Transaction, name: str | None, scope: str | None, text: str
 def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
     """The lessons of these entries, with duplicates merged, oldest first."""
     groups: dict[tuple[str | None, str | None, str], list[Doc]] = {}
+    newest: dict[int, tuple[str, int, Doc]] = {}
     for doc in docs:
         text = lesson_of(doc) or (doc.get(IMPORTED) and lesson_of({**doc, IMPORTED: False}))
-        offered = any(card.kind == "lesson" for card in cards_of(doc))
+        offered = next((card for card in cards_of(doc) if card.kind == "lesson"), None)
         if text and (offered or doc.get(IMPORTED) or doc.get("suspended_by")):
             state = "active" if offered else "unconfirmed" if doc.get(IMPORTED) else "suspended"
             teacher = {"id": doc["id"], "text": text, "task": str(doc.get("task")), "state": state}
             teacher["source"] = "person" if part_of(doc, "feedback").get("note") else "check"
             groups.setdefault((*owner_of(doc), lesson_key(text)), []).append(teacher)
+            if offered and offered.rank:  # Of the notes on one task, only the newest is recalled.
+                this = (offered.rank, number_of(doc["id"]), teacher)
+                *older, newest[offered.topic] = sorted(
+                    [this, newest[offered.topic]] if offered.topic in newest else [this], key=lambda each: each[:2]
+                )
+                for _, _, replaced in older:
+                    replaced["state"] = "replaced"
     lessons = []
     with store.read() as tx:
         for (name, scope, _), teachers in groups.items():

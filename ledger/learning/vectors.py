@@ -47,19 +47,22 @@ class Embedder:
         return best_first(matches, task)
 
     def _vectors_of(self, cards: list[Card]) -> "list[array[float]]":
+        texts = [
+            (f"{card.text}\n{card.task}" if card.kind == "lesson" else card.task)[:_MAX_CHARACTERS] for card in cards
+        ]
+        keys = list(map(hash, texts))
         with self._lock:
-            found = {card.topic: self._vectors[card.topic] for card in cards if card.topic in self._vectors}
-        if missing := [card for card in cards if card.topic not in found]:
-            texts = [f"{card.text}\n{card.task}" if card.kind == "lesson" else card.task for card in missing]
-            vectors = self._embeddings.embed_documents([text[:_MAX_CHARACTERS] for text in texts])
-            found.update((card.topic, _unit(vector)) for card, vector in zip(missing, vectors, strict=True))
+            found = {key: self._vectors[key] for key in keys if key in self._vectors}
+        if missing := {key: text for key, text in zip(keys, texts, strict=True) if key not in found}:
+            vectors = self._embeddings.embed_documents(list(missing.values()))
+            found.update(zip(missing, map(_unit, vectors), strict=True))
         with self._lock:
-            for topic, vector in found.items():
-                self._vectors[topic] = vector
-                self._vectors.move_to_end(topic)
+            for key, vector in found.items():
+                self._vectors[key] = vector
+                self._vectors.move_to_end(key)
             while len(self._vectors) > _CACHED:
                 self._vectors.popitem(last=False)
-        return [found[card.topic] for card in cards]
+        return [found[key] for key in keys]
 
 
 def _unit(vector: Sequence[float]) -> "array[float]":

@@ -145,6 +145,9 @@ class Store(ABC):
     @abstractmethod
     def _begin(self, write: bool) -> AbstractContextManager[Transaction]: ...
 
+    def require_room(self) -> None:  # noqa: B027
+        """Raise if keeping what people gave in the open change would push out what they gave before."""
+
     def inspect(self) -> tuple[list[str], list[str]]:
         """The errors and the warnings that only this kind of store can find in itself."""
         return [], []

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reflectory.ledger.errors import UsageError
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.table import Row, Table
 
@@ -30,6 +31,17 @@ class MemoryStore(Store):
             with self._table.change():
                 yield self._table
             self._evict()
+
+    def require_room(self) -> None:
+        sizes = {**self._queues["confirmed"]}
+        for entry_id in self._table.before:
+            if _class_of(row := self._table.rows[entry_id]) == "confirmed":
+                sizes[entry_id] = len(row.text)
+        if len(sizes) > LIMITS["confirmed"] or sum(sizes.values()) > MAX_CHARACTERS:
+            raise UsageError(
+                f"A ledger in memory holds {LIMITS['confirmed']:,} examples of {MAX_CHARACTERS:,} characters in all. "
+                'Nothing was taught; give the agent ledger="runs.db".'
+            )
 
     def _evict(self) -> None:
         for entry_id, old in self._table.before.items():

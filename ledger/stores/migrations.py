@@ -29,4 +29,5 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
         "CREATE TABLE reflectory_postings (term BIGINT, topic BIGINT, PRIMARY KEY (term, topic)) {keyed}",
         REINDEX,
     ),
+    "0003_verdicts": (REINDEX,),
 }

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Any, Protocol
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
-from reflectory.ledger.index import TOTAL, Card, Facts, Tally, digest, facts_of, key_of
+from reflectory.ledger.index import Card, Facts, Tally, digest, facts_of, key_of, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.migrations import INDEX_TABLES
 
@@ -176,33 +176,38 @@ class SqlTransaction(Transaction):
             for card in now.cards:
                 self._add_card(seq, card)
 
-    def _topic(self, card: Card) -> Any:
-        return self._value("SELECT topic FROM reflectory_topics WHERE digest = ?", card.topic)
+    def _topic(self, card: Card) -> tuple[Any, Card | None]:
+        """The number of a card's topic, and the card that stands for it."""
+        topic = self._value("SELECT topic FROM reflectory_topics WHERE digest = ?", card.topic)
+        return topic, None if topic is None else self._best(topic)
+
+    def _best(self, topic: int) -> Card | None:
+        query = "SELECT body FROM reflectory_cards WHERE topic = ? ORDER BY standing DESC, seq DESC LIMIT 1"
+        return None if (text := self._value(query, topic)) is None else Card(*json.loads(text))
 
     def _add_card(self, seq: int, card: Card) -> None:
-        topic = self._topic(card)
+        topic, was = self._topic(card)
         if topic is None:
             topic = self._value("INSERT INTO reflectory_topics (digest) VALUES (?) RETURNING topic", card.topic)
-            keys = [(_term_key(card.space, term),) for term in (TOTAL, *card.terms)]
-            self._each(
-                "INSERT INTO reflectory_postings VALUES (?, ?) ON CONFLICT DO NOTHING", [(*k, topic) for k in keys]
-            )
-            self._each(
-                "INSERT INTO reflectory_terms AS t VALUES (?, 1) "
-                "ON CONFLICT (term) DO UPDATE SET topics = t.topics + 1",
-                keys,
-            )
         self.do("INSERT INTO reflectory_cards VALUES (?, ?, ?, ?)", topic, _column(card.rank), seq, encode(card))
+        self._repost(card.space, topic, was, self._best(topic) if was else card)
 
     def _drop_card(self, seq: int, card: Card) -> None:
-        topic = self._topic(card)
+        topic, was = self._topic(card)
         self.do(
             "DELETE FROM reflectory_cards WHERE topic = ? AND standing = ? AND seq = ?", topic, _column(card.rank), seq
         )
-        if self._value("SELECT 1 FROM reflectory_cards WHERE topic = ? LIMIT 1", topic):
-            return
-        keys = [(_term_key(card.space, term),) for term in (TOTAL, *card.terms)]
-        self.do("DELETE FROM reflectory_topics WHERE topic = ?", topic)
-        self._each("DELETE FROM reflectory_postings WHERE term = ? AND topic = ?", [(*key, topic) for key in keys])
-        self._each("UPDATE reflectory_terms SET topics = topics - 1 WHERE term = ?", keys)
-        self._each("DELETE FROM reflectory_terms WHERE term = ? AND topics <= 0", keys)
+        if (now := self._best(topic)) is None:
+            self.do("DELETE FROM reflectory_topics WHERE topic = ?", topic)
+        self._repost(card.space, topic, was, now)
+
+    def _repost(self, space: int, topic: int, was: Card | None, now: Card | None) -> None:
+        gone, new = ([(_term_key(space, term),) for term in terms] for terms in reposted(was, now))
+        self._each("INSERT INTO reflectory_postings VALUES (?, ?) ON CONFLICT DO NOTHING", [(*k, topic) for k in new])
+        self._each(
+            "INSERT INTO reflectory_terms AS t VALUES (?, 1) ON CONFLICT (term) DO UPDATE SET topics = t.topics + 1",
+            new,
+        )
+        self._each("DELETE FROM reflectory_postings WHERE term = ? AND topic = ?", [(*key, topic) for key in gone])
+        self._each("UPDATE reflectory_terms SET topics = topics - 1 WHERE term = ?", gone)
+        self._each("DELETE FROM reflectory_terms WHERE term = ? AND topics <= 0", gone)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of
-from reflectory.ledger.index import NO_FACTS, TOTAL, Card, Facts, Tally, facts_of
+from reflectory.ledger.index import NO_FACTS, Card, Facts, Tally, facts_of, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
 
 
@@ -135,29 +135,32 @@ class Table(Transaction):
 
     def _add_card(self, card: Card) -> None:
         best = self._best.get(card.topic)
-        if best is None:
-            postings = self._postings.setdefault(card.space, {})
-            for term in (TOTAL, *card.terms):
-                postings.setdefault(term, {})[card.topic] = None
         self._cards.setdefault(card.topic, {})[card.id] = card
         if best is None or _standing(card) > _standing(best):
-            self._best[card.topic] = card
+            self._crown(card, card)
 
     def _drop_card(self, card: Card) -> None:
         rivals = self._cards[card.topic]
         del rivals[card.id]
-        if rivals:
-            if self._best[card.topic].id == card.id:
-                self._best[card.topic] = max(rivals.values(), key=_standing)
-            return
-        del self._cards[card.topic], self._best[card.topic]
-        postings = self._postings[card.space]
-        for term in (TOTAL, *card.terms):
-            del postings[term][card.topic]
+        if self._best[card.topic].id == card.id:
+            self._crown(card, max(rivals.values(), key=_standing, default=None))
+
+    def _crown(self, of: Card, best: Card | None) -> None:
+        """Have `best` stand for the topic of a card, which is then found by the terms of `best`."""
+        gone, new = reposted(self._best.get(of.topic), best)
+        postings = self._postings.setdefault(of.space, {})
+        for term in new:
+            postings.setdefault(term, {})[of.topic] = None
+        for term in gone:
+            del postings[term][of.topic]
             if not postings[term]:
                 del postings[term]
+        if best:
+            self._best[of.topic] = best
+            return
+        del self._cards[of.topic], self._best[of.topic]
         if not postings:
-            del self._postings[card.space]
+            del self._postings[of.space]
 
 
 def _standing(card: Card) -> tuple[str, int]:

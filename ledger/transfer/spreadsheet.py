@@ -1,7 +1,7 @@
 """Export entries as a CSV file that a spreadsheet opens as text, whatever a user or a model wrote."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from reflectory.ledger.entry import Doc, encode, objects, part_of
@@ -20,6 +20,10 @@ _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next rows.
 def export_csv(docs: Iterable[Doc], path: Path, *, overwrite: bool) -> int:
     if not overwrite:
         refuse_foreign(path, ",".join(f'"{column}"' for column in _COLUMNS[:6]).encode())
+    return write_csv(_COLUMNS, map(_flat, docs), path)
+
+
+def write_csv(columns: Sequence[str], rows: Iterable[Doc], path: Path) -> int:
     count = 0
     # Excel needs the byte-order mark to read UTF-8. Quotes keep a `;` or a tab from starting a new cell.
     with (
@@ -28,11 +32,16 @@ def export_csv(docs: Iterable[Doc], path: Path, *, overwrite: bool) -> int:
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(_COLUMNS)
-        for row in map(_flat, docs):
-            writer.writerow(_cell(row.get(column)) for column in _COLUMNS)
+        writer.writerow(columns)
+        for row in rows:
+            writer.writerow(_cell(row.get(column)) for column in columns)
             count += 1
     return count
+
+
+def as_typed_in(text: str) -> str:
+    """A cell without the apostrophe that keeps it from being a formula."""
+    return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(_FORMULA_SIGNS) else text
 
 
 def _flat(doc: Doc) -> Doc:

@@ -29,6 +29,7 @@ class StopReason(StrEnum):
     ATTEMPTS = "attempts"
     TOKENS = "tokens"
     SECONDS = "seconds"
+    DOLLARS = "dollars"
     LOOP = "loop"
     ERROR = "error"
     REFLECTION_ERROR = "reflection_error"
@@ -80,6 +81,8 @@ class Usage(Frozen):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    dollars: float | None = Field(default_factory=lambda known: None if known.get("calls") else 0.0)
+    """None if the price of some call is unknown."""
     estimated: bool = False
     by_phase: dict[str, int] = Field(default_factory=dict)
 
@@ -101,6 +104,7 @@ class Usage(Frozen):
             calls=self.calls + sign * other.calls,
             input_tokens=self.input_tokens + sign * other.input_tokens,
             output_tokens=self.output_tokens + sign * other.output_tokens,
+            dollars=None if self.dollars is None or other.dollars is None else self.dollars + sign * other.dollars,
             estimated=self.estimated or other.estimated,
             by_phase={phase: tokens for phase, tokens in phases.items() if tokens},
         )

@@ -1,12 +1,13 @@
 """What a run may spend, and the sizes beyond which input is refused."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data.kinds import Count, Seconds, refuse, takes
+from reflectory.nodes.data.kinds import REAL, Count, Seconds, checked, read_number, refuse, takes
 from reflectory.nodes.data.values import Frozen
 
 MAX_TASK_CHARS = 2_000_000
@@ -18,13 +19,43 @@ MAX_PLAN_ROUNDS = 8
 RESERVE = 0.05
 ACTION_SHARE = 0.6
 
+Dollars = Annotated[float, Field(gt=0, lt=1e18), REAL, takes("a finite number of dollars above 0", read=read_number)]
+_Rate = Annotated[float, Field(ge=0, lt=1e18), REAL, takes("a number of dollars from 0 up", read=read_number)]
+
+
+class Price(NamedTuple):
+    """Dollars for a million tokens. `cached` is for input that the provider had cached."""
+
+    input: float
+    output: float
+    cached: float
+
+
+def read_prices(given: Any, *, written: bool = False) -> dict[str, Price]:
+    """`prices=`, checked. A setting is `written`, and may hold its numbers as text."""
+    shape = 'Write {"gpt-4.1": {"input": 2.0, "output": 8.0}}, in dollars for a million tokens; "cached" may be added.'
+    if not isinstance(given, Mapping):
+        raise UsageError(f"prices= takes a mapping of models' names, not a {type(given).__name__}. {shape}")
+    prices = {}
+    for name, rates in given.items():
+        if isinstance(rates, list | tuple) and len(rates) <= len(Price._fields):
+            rates = dict(zip(Price._fields, rates, strict=False))
+        if not (isinstance(name, str) and isinstance(rates, Mapping) and {"input", "output"} <= rates.keys()):
+            raise UsageError(f"prices= has no input and output price for {name!r}. {shape}")
+        if unknown := [key for key in rates if key not in Price._fields]:
+            raise UsageError(f"The price of {name!r} has {unknown[0]!r}. {shape}")
+        rates = {"cached": rates["input"], **rates}
+        numbers = (checked(_Rate, rates[key], f"The {key} price of {name!r}", written=written) for key in Price._fields)
+        prices[name] = Price(*numbers)
+    return prices
+
 
 class Limits(Frozen):
     """The budget of one run.
 
-    `attempts` counts the first. `tokens` and `seconds` cover every inner call. `call_seconds` bounds one model or tool
-    call, and `reflection_seconds` one check, or one call of the judge or critic. Limits given to `run` replace only
-    the fields that they name.
+    `attempts` counts the first. `tokens`, `seconds` and `dollars` cover every inner call. `call_seconds` bounds one
+    model or tool call, and `reflection_seconds` one check, or one call of the judge or critic. Limits given to `run`
+    replace only the fields that they name. `dollars` needs the price of every model that the agent has.
     """
 
     attempts: Annotated[Count, takes("a whole number from 1 up", "It counts the first: use 1 for no retry.")] = 3
@@ -32,6 +63,7 @@ class Limits(Frozen):
     seconds: Seconds = 600.0
     call_seconds: Seconds = 300.0
     reflection_seconds: Seconds = 180.0
+    dollars: Dollars | None = None
 
     def __init__(self, **given: Any) -> None:
         if unknown := [name for name in given if name not in Limits.model_fields]:

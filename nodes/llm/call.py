@@ -148,7 +148,11 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
     """The run's own limits come back as a reply's `error`, so that no wrapper tries again."""
     provider = "" if getattr(model.bare, "require_finish_signal", None) is False else model.client.provider
     sent = Sent(request.run, request.phase, request.messages, model.name, provider)
-    offered = abilities.features(model, **request.wanted)
+    try:
+        paid_for = {"reply_tokens": min(request.wanted["reply_tokens"], sent.affordable())}
+    except BudgetError as error:
+        return Reply("", error=error)
+    offered = abilities.features(model, **request.wanted | paid_for)
     used = dict(offered)
     while True:
         try:

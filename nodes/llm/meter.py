@@ -12,6 +12,7 @@ from reflectory.ledger.text import estimate
 from reflectory.nodes.data.attempts import Exchange
 from reflectory.nodes.data.errors import OverflowedError
 from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.runtime.run import Run, role_of
 
@@ -34,9 +35,9 @@ class Sent:
         run, size, raw = self.run, size_of(self.messages), well_formed(str(message.text))
         usage = getattr(message, "usage_metadata", None) or {}
         if usage.get("input_tokens") or usage.get("output_tokens"):
-            run.charge(self.phase, self.model, usage["input_tokens"], usage["output_tokens"])
+            self._charge(usage["input_tokens"], usage["output_tokens"], usage.get("input_token_details"))
         else:
-            run.charge(self.phase, self.model, size, estimate(raw), estimated=True)
+            self._charge(size, estimate(raw), estimated=True)
         if role_of(self.phase) == "worker":
             run.models["served"] = str(message.response_metadata.get("model_name") or self.model)
         said = [(each.type, str(each.text)) for each in self.messages]
@@ -52,7 +53,18 @@ class Sent:
 
     def failed(self, error: BaseException) -> None:
         paid = isinstance(error, IncompleteStreamError)
-        self.run.charge(self.phase, self.model, size_of(self.messages) * paid, 0, estimated=paid)
+        self._charge(size_of(self.messages) * paid, 0, estimated=paid)
+
+    def affordable(self) -> int:
+        """The longest reply that the run can pay for. `BudgetError` if it cannot pay for this request."""
+        if self.run.limits.dollars is None:
+            return prices.ANY_LENGTH
+        run, size = self.run, size_of(self.messages)
+        return prices.affordable(run.setup.prices, self.model, self.provider, size, run.dollars_left)
+
+    def _charge(self, read: int, written: int, details: Any = None, *, estimated: bool = False) -> None:
+        dollars = prices.cost(self.run.setup.prices, self.model, self.provider, read, written, details)
+        self.run.charge(self.phase, self.model, read, written, estimated=estimated, dollars=dollars)
 
     def _was_cut_to(self, read: int, message: Any) -> bool:
         """Ollama says nothing when it drops old turns, or cuts a prompt to its window or to half of that.

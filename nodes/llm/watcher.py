@@ -61,7 +61,9 @@ class Watcher(BaseCallbackHandler):
         made = serialized or {}
         name = about.get("ls_model_name") or (made.get("id") or ["model"])[-1]
         endless = made.get("kwargs", {}).get("require_finish_signal") is False
-        self._sent[run_id] = Sent(self.run, self._phase, prompt, name, "" if endless else about.get("ls_provider", ""))
+        sent = Sent(self.run, self._phase, prompt, name, "" if endless else about.get("ls_provider", ""))
+        sent.affordable()
+        self._sent[run_id] = sent
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **more: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **more)

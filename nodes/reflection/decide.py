@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy
 from reflectory.nodes.data.events import Retrying
 from reflectory.nodes.data.strategies import RETRIES
-from reflectory.nodes.llm import briefing
+from reflectory.nodes.llm import briefing, prices
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import ladder, loops
 from reflectory.nodes.reflection.evaluate import SUCCESS_RATE, reflection_of
@@ -150,6 +150,8 @@ def _used_up(run: Run, last: Attempt) -> StopReason | None:
     """A retry costs at least what this answer and its verdict did, so none is begun that cannot be finished."""
     if run.seconds_left <= 0:
         return StopReason.SECONDS
+    if run.dollars_left <= 0 or any(prices.LIMIT in issue.message for issue in blocking_errors(last)):
+        return StopReason.DOLLARS
     spent = last.usage.by_phase
     needed = run.state.pending.retry_tokens or spent.get("answer", 0) + spent.get("executor", 0)
     needed += spent.get("check", 0) + spent.get("judge", 0)

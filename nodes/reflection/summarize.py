@@ -18,7 +18,10 @@ LABELS = {
     Status.NEED_MORE_INFO: "ℹ️ Needs more information",
 }
 HIGHLIGHTS = {"document": "📄", "summary": "📝", "analysis": "📊"}
-_GAVE_UP = (StopReason.ATTEMPTS, StopReason.TOKENS, StopReason.SECONDS, StopReason.LOOP, StopReason.NEEDS_INPUT)
+_GAVE_UP = (
+    *(StopReason.ATTEMPTS, StopReason.TOKENS, StopReason.SECONDS, StopReason.DOLLARS),
+    *(StopReason.LOOP, StopReason.NEEDS_INPUT),
+)
 _ABOUT_THE_RUN = (IssueKind.LOOP, IssueKind.REFLECTION_ERROR, IssueKind.BUDGET, IssueKind.UNKNOWN_OUTCOME)
 _SUMMARY_CHARS = 600
 

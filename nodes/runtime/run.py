@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -130,6 +131,12 @@ class Run:
     def seconds_left(self) -> float:
         return self.limits.seconds + (self.state.grant.seconds if self.state.grant else 0) - self.seconds
 
+    @property
+    def dollars_left(self) -> float:
+        if self.limits.dollars is None:
+            return math.inf
+        return self.limits.dollars + (self.state.grant.dollars if self.state.grant else 0) - (self.usage.dollars or 0)
+
     def usage_since(self, attempts: int) -> Usage:
         """What was spent after the first `attempts` attempts."""
         usage = self.usage
@@ -159,10 +166,12 @@ class Run:
             raise BudgetError(f"the run's {self.limits.seconds:g} s are used up. Raise Limits(seconds=...).")
         return min(left, self.limits.reflection_seconds if phase in REFLECTION_PHASES else self.limits.call_seconds)
 
-    def charge(self, phase: str, model: str, input_tokens: int, output_tokens: int, *, estimated: bool = False) -> None:
+    def charge(
+        self, phase: str, model: str, read: int, written: int, *, estimated: bool = False, dollars: float | None = None
+    ) -> None:
         self.models[role_of(phase)] = model
-        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
-        self._charges.append(Usage(calls=1, estimated=estimated, by_phase={phase: sum(tokens.values())}, **tokens))
+        spent: dict[str, Any] = {"input_tokens": read, "output_tokens": written, "dollars": dollars}
+        self._charges.append(Usage(calls=1, estimated=estimated, by_phase={phase: read + written}, **spent))
 
     def error(self, message: str) -> None:
         """Put a cause in the result's `errors`."""

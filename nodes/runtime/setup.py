@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from reflectory.ledger import Ledger
 from reflectory.nodes.data.checks import Check
-from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.limits import Limits, Price
 from reflectory.nodes.data.model import Model
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.policy import Policy
@@ -58,6 +58,7 @@ class Setup:
     threshold: float = 0.8
     strategy: str | None = None
     limits: Limits = field(default_factory=Limits)
+    prices: Mapping[str, Price | None] = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
     learn: bool = True
     evaluating: bool = False

@@ -48,7 +48,8 @@ def report(tmp_path):
 
 def test_the_report_has_the_figures_and_the_runs(book, report):
     page = report()
-    assert "4 tasks 75% succeeded 25% rescued by a retry 25% worse after retrying" in page.text
+    assert "75% passed its checks, of 4 runs" in page.text
+    assert "4 tasks 50% done at the first try 25% rescued by a retry 25% worse after retrying" in page.text
     assert "50% succeeded at the first try 25% rescued 25% did not succeed" in page.text
     assert [run["data-ending"] for run in page.of_class("run")] == ["first", "unsuccessful", "rescued", "first"]
     assert [named["title"] for _, named in page.elements if named.get("title", "").startswith("2025")] == [
@@ -65,7 +66,7 @@ def test_the_page_has_one_script_fetches_nothing_and_names_no_path(book, report,
 
 def test_filters_hold_for_the_figures_and_the_list_but_the_limit_only_for_the_list(book, report):
     page = report("--name", "sums")
-    assert "name: sums" in page.text and "1 task 100% succeeded" in page.text and len(page.of_class("run")) == 1
+    assert "name: sums" in page.text and "1 task 100% done" in page.text and len(page.of_class("run")) == 1
     assert len(report("--since", "2025-11-04", "--scope", "").of_class("run")) == 1
     page = report("--runs", "1")
     assert "4 tasks" in page.text and "The latest 1 of 4 runs" in page.text and "Sum the invoice" not in page.text
@@ -75,7 +76,7 @@ def test_filters_hold_for_the_figures_and_the_list_but_the_limit_only_for_the_li
 def test_a_forgotten_run_is_in_no_figure_and_its_text_is_gone(book, report):
     book.forget("R-002")
     text = report().text
-    assert "3 tasks" in text and "Not counted: 1 run" in text and "Übersetze" not in text
+    assert "3 tasks" in text and "Not counted below: 1 run" in text and "Übersetze" not in text
 
 
 @pytest.mark.parametrize(("days", "period"), [(200, "week"), (1000, "month"), (700_000, "year")])

@@ -189,7 +189,7 @@ def test_a_batch_in_a_parent_cannot_borrow_its_checkpointer_to_ask():
     ("tasks", "options", "named"),
     [
         ("Add", {}, "use run"),
-        (pd.DataFrame({"task": ["Add"]}), {}, "one column"),
+        (pd.DataFrame({"text": ["Add"], "n": [1]}), {}, "'text', 'n'"),
         (["Add"], {"concurrency": 0}, "from 1"),
         (["Add"], {"run_id": "r"}, "its own"),
         (["Add"], {"threshold": 5}, "0 to 1"),

@@ -190,3 +190,32 @@ def test_the_memory_ledger_drops_old_plain_runs_and_keeps_what_was_learned():
         last = record(ledger)
     assert (last.id, sum(1 for _ in ledger.entries())) == ("R-1051", 1_002)
     assert recalled(ledger, "refund policy") == ["30 days"]
+
+
+def test_of_two_notes_on_one_task_only_the_newer_is_recalled_by_any_of_its_words(ledger):
+    for number, note in enumerate(["Wallets belong under theft", "Purses belong under loss"], 1):
+        record(ledger, "Label: my card is gone")
+        ledger.feedback(f"R-00{number}", correct=False, note=note)
+    newer = ["Purses belong under loss"]
+    assert [recalled(ledger, task) for task in ("my card is gone", "purses", "wallets theft")] == [newer, newer, []]
+    assert [lesson.state for lesson in ledger.lessons()] == ["replaced", "active"]
+    ledger.forget("R-002")
+    assert [recalled(ledger, task) for task in ("purses", "wallets theft")] == [[], ["Wallets belong under theft"]]
+
+
+def test_notes_on_one_task_with_other_data_both_stay(ledger):
+    for number, note in enumerate(["Totals include tax", "Totals exclude tips"], 1):
+        record(ledger, "Find the totals", context_excerpt=f"Invoice {number}")
+        ledger.feedback(f"R-00{number}", note=note)
+    assert len(recalled(ledger, "Find the totals")) == 2
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("stop_reasn", "stop_reason"), ("Scope", "scope"), ("limt", "limit")])
+def test_a_near_miss_of_a_field_is_an_error_unless_an_entry_has_it(typed, meant):
+    ledger = Ledger()
+    record(ledger)
+    with pytest.raises(UsageError, match=f"Did you mean '{meant}'"):
+        ledger.entries(**{typed: "x"})
+    assert list(ledger.entries(customer="x")) == []
+    record(ledger, **{typed: "x"})
+    assert [entry.id for entry in ledger.entries(**{typed: "x"})] == ["R-002"]

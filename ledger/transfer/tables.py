@@ -40,20 +40,20 @@ class Table(NamedTuple):
     """A data frame's own."""
 
     def require(self, column: str, remedy: str) -> None:
-        if not any(column in row.cells for row in self.rows):
+        if _folded(column) not in map(_folded, self.columns):
             found = ", ".join(map(repr, self.columns[:40])) or "none"
             raise UsageError(f"There is no column {column!r} in {self.name}. Columns found: {found}. {remedy}")
 
 
 def read_table(source: Source, wanted: Sequence[str]) -> Table:
     """A column's name may differ from the wanted one in case and spacing."""
-    name, index = "the rows given", None
+    name, index, columns = "the rows given", None, list[str]()
     records: Iterable[tuple[str, Any]]
     if isinstance(source, str | os.PathLike):
-        name, records = str(source), _file(Path(source).expanduser(), wanted)
+        name, (columns, records) = str(source), _file(Path(source).expanduser(), wanted)
     elif is_frame(source):
         frame: Any = source
-        name, index = "the data frame", frame.index
+        name, index, columns = "the data frame", frame.index, list(map(str, frame.columns))
         if twice := [column for column in frame.columns[frame.columns.duplicated()] if column in wanted]:
             raise UsageError(f"The data frame has two columns named {twice[0]!r}. Drop or rename one.")
         values = frame.itertuples(index=False, name=None)
@@ -74,7 +74,7 @@ def read_table(source: Source, wanted: Sequence[str]) -> Table:
         if (keys := tuple(record)) not in layouts:
             layouts[keys] = _matched(keys, wanted, where)
         rows.append(Row(where, {column: _cell(record[key]) for column, key in layouts[keys].items()}))
-    return Table(name, list(dict.fromkeys(str(key) for keys in layouts for key in keys)), rows, index)
+    return Table(name, columns or list(dict.fromkeys(str(key) for keys in layouts for key in keys)), rows, index)
 
 
 def is_frame(value: object) -> bool:
@@ -116,7 +116,7 @@ def _cell(value: Any) -> Any:
     return None if missing else value
 
 
-def _file(path: Path, wanted: Sequence[str]) -> Iterable[tuple[str, Any]]:
+def _file(path: Path, wanted: Sequence[str]) -> tuple[list[str], Iterable[tuple[str, Any]]]:
     if path.suffix.lower() in _NOT_TEXT:
         raise UsageError(f"{path} is not a text file. Save it as CSV, or read it into a DataFrame and pass that.")
     try:
@@ -129,10 +129,11 @@ def _file(path: Path, wanted: Sequence[str]) -> Iterable[tuple[str, Any]]:
         raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
     text, suffix = decoded(data, path), path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix not in (".csv", ".tsv") and text.lstrip()[:1] in "{["):
-        return _json_rows(text, path)
+        return [], _json_rows(text, path)
     limit = csv.field_size_limit(MAX_FILE_BYTES)  # The module has one limit for the whole process.
     try:
-        return list(_csv_rows(text, path, wanted))
+        delimiter, start, header = _header(text, wanted)
+        return header, list(_csv_rows(text, path, wanted, delimiter, start, header))
     finally:
         csv.field_size_limit(limit)
 
@@ -154,8 +155,9 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             yield f"{path} line {number}", value
 
 
-def _csv_rows(text: str, path: Path, wanted: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    delimiter, start, header = _header(text, wanted)
+def _csv_rows(
+    text: str, path: Path, wanted: Sequence[str], delimiter: str, start: int, header: list[str]
+) -> Iterator[tuple[str, Any]]:
     names = [_folded(name) for name in header]
     if twice := [column for column in wanted if names.count(_folded(column)) > 1]:
         raise UsageError(f"{path} line {start} has two columns named {twice[0]!r}. Rename one.")

@@ -1,0 +1,247 @@
+"""`eval`, `teach` and `review`: whether an agent is right, and people's part in that."""
+
+import functools
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reflectory.cli.loading import own_agent, python_object
+from reflectory.cli.options import (
+    JsonOption,
+    LedgerOption,
+    NameFilter,
+    OwnAgent,
+    ScopeFilter,
+    filters,
+    ledger_location,
+    open_ledger,
+)
+from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
+from reflectory.ledger.errors import UsageError
+
+if TYPE_CHECKING:
+    from reflectory.agent import Agent
+    from reflectory.evaluation.comparison import Comparison
+    from reflectory.evaluation.report import Report
+
+GATE_FAILED = 1
+_SHOWN = 10
+
+Cases = Annotated[str, typer.Argument(metavar="FILE", help="A CSV or JSONL file.")]
+TaskColumn = Annotated[str, typer.Option("--task", metavar="COLUMN", help="The column of tasks.")]
+ExpectedColumn = Annotated[str, typer.Option("--expected", metavar="COLUMN", help="The column of right answers.")]
+Name = Annotated[str | None, typer.Option(help="The agent's name. Agents of one name share what they learn.")]
+SettingsFile = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML or YAML settings file.")]
+
+
+def eval_(
+    cases: Cases,
+    agent: OwnAgent = None,
+    task: TaskColumn = "task",
+    expected: ExpectedColumn = "expected",
+    score: Annotated[str | None, typer.Option(metavar="FILE.py:NAME", help="A function in place of equality.")] = None,
+    min_accuracy: Annotated[float | None, typer.Option(help="Exit with 1 below this share, from 0 to 1.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A saved report. Exit with 1 if the verdict is worse.")
+    ] = None,
+    save: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Write the report as .json or .html.")] = None,
+    model: Annotated[str | None, typer.Option("--model", "-m", help="PROVIDER:NAME or local. Default: local.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The address of the model's server.")] = None,
+    instructions: Annotated[str | None, typer.Option(help="The system prompt.")] = None,
+    check: Annotated[list[str] | None, typer.Option(metavar="FILE.py:NAME", help="A check. May be repeated.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Cases at a time.")] = 4,
+    dollars: Annotated[float | None, typer.Option(help="The most to spend on all the cases.")] = None,
+    name: Name = None,
+    scope: Annotated[str | None, typer.Option(help="The scope to recall from.")] = None,
+    ledger: LedgerOption = None,
+    settings: SettingsFile = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure how often an agent is right on cases. Its tools really run. Exits with 1 if a gate fails."""
+    from reflectory.evaluation.cases import read_cases
+    from reflectory.evaluation.comparison import require_same_cases
+    from reflectory.evaluation.report import Report, place_for
+    from reflectory.nodes.data.kinds import Fraction, checked
+
+    # All that can be refused is read before a model is loaded.
+    checked(Fraction | None, min_accuracy, "--min-accuracy")
+    read, _ = read_cases(cases, task, expected)
+    before = None if baseline is None else Report.load(baseline)
+    if before:
+        require_same_cases(cases, read, str(baseline), before.rows)
+    targets = [place_for(target) for target in save or ()]
+    options: dict[str, Any] = {"score": score and python_object(score, "--score"), "scope": scope, "dollars": dollars}
+    options["checks"] = [python_object(spec, "--check") for spec in check or ()]
+    given = {"model": model, "base_url": base_url, "instructions": instructions}
+    worker = _agent(agent, name=name, ledger=ledger, settings=settings, **given)
+    report = worker.evaluate(cases, task=task, expected=expected, concurrency=concurrency, **options)
+    change = report.compare(before) if before else None
+    if as_json:
+        figures = change and {name: getattr(change, name) for name in ("difference", "interval", "p_value", "verdict")}
+        print_json(report.to_dict() | {"comparison": figures})
+    else:
+        _print_report(report, change)
+    failures = _failures(report, change, min_accuracy)
+    for target in targets:
+        if failures and baseline and target.resolve() == place_for(baseline).resolve():
+            say(f"{baseline} is left as it was, since this report failed.", err=True)
+        else:
+            report.save(target)
+    for failure in failures:
+        say(f"Failed: {failure}", err=True)
+    if failures:
+        raise typer.Exit(GATE_FAILED)
+
+
+def _failures(report: "Report", change: "Comparison | None", least: float | None) -> list[str]:
+    failures = []
+    if least is not None and report.accuracy < least:
+        failures.append(f"the accuracy of {report.accuracy:.1%} is below {least:.1%}.")
+    if change and change.verdict == "worse":
+        failures.append("it is worse than the baseline.")
+    # Too few cases could make an outage look like no change. `least` is itself a bound on the cases without an answer.
+    allowed = change.before.errors if change else len(report.rows) - 1
+    if report.errors > allowed:
+        failures.append(f"{report.errors} of {len(report.rows)} cases could not be judged.")
+    return failures
+
+
+def _print_report(report: "Report", change: "Comparison | None") -> None:
+    from reflectory.display.reports import mix_ups, money
+    from reflectory.nodes.data.values import as_text
+
+    count, (low, high), usage = len(report.rows), report.interval, report.usage
+    print_table(
+        (
+            "Accuracy",
+            f"{report.accuracy:.1%}",
+            f"{count - len(report.wrong)} of {count}; 95% interval {low:.1%} to {high:.1%}",
+        ),
+        [
+            ("False successes", report.false_successes, "ok, and wrong"),
+            *([("Not judged", report.errors, "counted as wrong")] if report.errors else []),
+            ("Tokens", f"{usage.total_tokens:,}", f"{usage.total_tokens / count:,.0f} a case"),
+            (
+                "Dollars",
+                money(usage.dollars),
+                "" if usage.dollars is None else f"{money(usage.dollars / count)} a case",
+            ),
+        ],
+    )
+
+    def answer(row: Any) -> str:
+        return one_line(row.error or row.why if row.output is None else as_text(row.output), 40)
+
+    def table(headers: tuple[str, ...], rows: list[Any]) -> None:
+        if rows:
+            say()
+            print_table(headers, rows[:_SHOWN])
+        if rows[_SHOWN:]:
+            say(f"And {len(rows) - _SHOWN} more.")
+
+    table(("CASES", "EXPECTED", "ANSWERED"), mix_ups(report))
+    table(("WRONG FIELD", "CASES"), [] if report.confusion else list(report.field_errors.items()))
+    wrong = [(one_line(row.task, 60), one_line(as_text(row.expected), 40), answer(row)) for row in report.wrong]
+    table(("WRONG CASE", "EXPECTED", "ANSWERED"), wrong)
+    if change:
+        say(f"\nAgainst the baseline: {change!r}")
+        changed = [*change.lost, *change.gained]
+        rows = [
+            ("gained" if new.right else "lost", one_line(new.task, 60), answer(old), answer(new))
+            for old, new in changed
+        ]
+        table(("CHANGE", "CASE", "BEFORE", "AFTER"), rows)
+
+
+def teach(
+    examples: Cases,
+    agent: OwnAgent = None,
+    task: TaskColumn = "task",
+    expected: ExpectedColumn = "expected",
+    name: Name = None,
+    scope: Annotated[str | None, typer.Option(help="The tenant or user that the examples are for.")] = None,
+    shared: Annotated[bool, typer.Option("--shared", help="Teach every scope.")] = False,
+    ledger: LedgerOption = None,
+    settings: SettingsFile = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add examples to the ledger, all or none. With --agent, each is held to its output type and labels."""
+    from reflectory.agent import Agent
+    from reflectory.evaluation.cases import read_cases
+    from reflectory.settings import load_settings
+
+    count = len(read_cases(examples, task, expected)[0])
+    if agent is None:  # Teaching calls no model, so none is loaded.
+        stored = load_settings(settings)
+        place = ledger or stored.ledger or ledger_location(None)
+        learner: Agent[Any] = Agent(executor=str, judge=False, name=name or stored.name, ledger=place)
+    else:
+        learner = _agent(agent, name=name, ledger=ledger, settings=settings)
+    if learner.ledger.in_memory:
+        raise UsageError('This agent has its ledger in memory, so nothing would be kept. Give it ledger="runs.db".')
+    new = learner.teach(examples, scope=scope or None, shared=shared, task=task, expected=expected)
+    if as_json:
+        print_json({"examples": count, "taught": new})
+    else:
+        rest = f" The other {count - new:,} were known." if new < count else ""
+        say(f"Taught {new:,} example(s) to {learner.name!r} in {learner.ledger.location}.{rest}")
+
+
+def review(
+    export: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Write a sheet to fill in.")] = None,
+    sheet: Annotated[str | None, typer.Option("--import", metavar="FILE", help="Take a sheet's verdicts.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also the successes that nobody has judged.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a blank sheet.")] = False,
+    agent: OwnAgent = None,
+    name: NameFilter = None,
+    scope: ScopeFilter = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the runs that wait for a verdict. With --agent, answers are held to its output type and labels."""
+    from reflectory.ledger.transfer.sheet import read_sheet, row_of
+
+    own = None if agent is None else _agent(agent, name=name, ledger=ledger)
+    chosen = filters(name=own.name if own else name, scope=scope)
+    with own.ledger if own else open_ledger(ledger) as book:
+        if sheet is not None:
+            taken = read_sheet(book, sheet, scope=chosen.get("scope", ...), **_vetting(own))
+            say(f"Took {taken} new verdict(s) from {sheet}.", err=as_json)
+        waiting = book.review(**chosen, everything=everything)
+    if export is not None:
+        say(f"Wrote {waiting.export(export, overwrite=overwrite)} run(s) to {export}.", err=as_json)
+        say(
+            "Under `correct` write yes or no, or give the right `answer`. Then run `reflectory review --import`.",
+            err=True,
+        )
+    if as_json:
+        print_json_list(waiting)
+    elif sheet is not None or not waiting:
+        say(f"{len(waiting) or 'No'} run(s) wait for a verdict.")
+    elif export is None:
+        rows = [
+            (each.id, each.scope, one_line(each.task, 50), one_line(each.output, 40), row_of(each)["why"])
+            for each in waiting
+        ]
+        print_table(("ID", "SCOPE", "TASK", "ANSWER", "WHY"), rows)
+        say("Settle one with `reflectory feedback ID`, or many on a sheet with --export.", err=True)
+
+
+def _vetting(agent: "Agent[Any] | None") -> dict[str, Any]:
+    if agent is None:
+        return {}
+    from reflectory.evaluation.review import vetted
+
+    return {"vet": functools.partial(vetted, agent._setup), "redact": agent._setup.policy.redact}
+
+
+def _agent(spec: str | None, **options: Any) -> "Agent[Any]":
+    from reflectory.agent import Agent
+    from reflectory.settings import load_settings
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if spec is not None:
+        return own_agent(spec, given)
+    stored = load_settings(given.get("settings"))
+    given["ledger"] = open_ledger(given.get("ledger", stored.ledger))
+    return Agent(given.pop("model", None if stored.model else "local"), **given)

@@ -1,0 +1,37 @@
+"""What an evaluation keeps of one case. Saved reports hold these, so fields may be added but never renamed."""
+
+from pydantic import Field
+
+from reflectory.nodes.data.attempts import Usage
+from reflectory.nodes.data.values import Frozen, Value
+
+
+class Try(Frozen):
+    """One attempt: how it came about, its answer, and what was wrong with that."""
+
+    strategy: str
+    text: str | None
+    feedback: str
+
+
+class Row(Frozen):
+    """One case. `ok` is what the run said of itself, and `right` is what the expected answer says of it.
+
+    `key` is the same for the same case in any report. `why` says what kept the run from success, and `error` is set
+    where there was nothing to judge: no answer came, or `score=` broke.
+    """
+
+    key: str
+    task: str
+    expected: Value = None
+    output: Value = None
+    right: bool
+    score: float | None = None
+    ok: bool = False
+    stop_reason: str = ""
+    why: str = ""
+    error: str = ""
+    wrong_fields: list[str] = Field(default_factory=list)
+    attempts: list[Try] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    seconds: float = 0.0

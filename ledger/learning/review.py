@@ -1,0 +1,44 @@
+"""The runs that wait for a person's verdict."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reflectory.ledger.entry import IMPORTED, Doc, Entry
+from reflectory.ledger.index import feedback_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def waits(doc: Doc, *, everything: bool) -> bool:
+    """A run without a verdict waits if it is paused or did not succeed. With `everything`, a success does too."""
+    if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED):
+        return False
+    said = feedback_of(doc)
+    if said.get("correct") is not None or said.get("answer") or doc.get("stop_reason") == "accepted_by_person":
+        return False
+    return everything or doc.get("outcome") != "success"
+
+
+class Review(list[Entry]):
+    """The R-entries that wait for a verdict, oldest first. `feedback` settles one."""
+
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
+        """Write a CSV sheet to fill in, which `review(sheet=path)` reads back. Returns how many rows."""
+        from reflectory.ledger.transfer.sheet import write_sheet
+
+        return write_sheet(self, Path(path).expanduser(), overwrite=overwrite)
+
+    def to_dataframe(self) -> "DataFrame":
+        """The sheet as a data frame, which `review(sheet=...)` reads too. It needs pandas."""
+        from reflectory.ledger.display.frames import frame
+        from reflectory.ledger.transfer.sheet import COLUMNS, row_of
+
+        return frame(map(row_of, self), dict.fromkeys(COLUMNS, "object"))
+
+    def _repr_html_(self) -> str:
+        from reflectory.ledger.display.markup import render
+        from reflectory.ledger.transfer.sheet import row_of
+
+        return render("review", total=len(self), rows=[row_of(entry) for entry in self[:20]])
