@@ -1,6 +1,6 @@
 """How the ledger's costs grow with its size. It needs no model.
 
-    python benchmarks/ledger_scale.py [append recall stream folder start] [--keep FOLDER]
+    python benchmarks/ledger_scale.py [append recall teach stream folder start] [--keep FOLDER]
 
 Times are this process's CPU time, so they leave out the wait for the disk. The two sides of a ratio are measured
 in alternating rounds, and the median round is shown. The large ledgers take about 1.5 GB; `--keep` saves them
@@ -8,6 +8,7 @@ for the next run.
 """
 
 import argparse
+import functools
 import itertools
 import os
 import random
@@ -23,6 +24,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from reflectory import Agent
 from reflectory.ledger import Ledger
 
 ROUNDS = 7
@@ -131,6 +133,21 @@ class _Searches:
         self.found.append(planted in [memory.task for memory in memories])
 
 
+def teach(home: Path) -> None:
+    language = Language(2_000)
+    examples = [{"task": " ".join(language.draw(15)), "expected": f"label {n % 77}"} for n in range(10_000)]
+
+    def teaching(size: int, suffix: str | None) -> None:
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            agent = Agent(executor=str, judge=False, ledger=None if suffix is None else Path(scratch, f"runs{suffix}"))
+            assert agent.teach(examples[:size]) == size
+            agent.ledger.close()
+
+    for store, suffix in (("SQLite", ".db"), ("a folder", ""), ("memory", None)):
+        sides = [functools.partial(teaching, size, suffix) for size in (1_000, 10_000)]
+        row(f"`teach` into {store}, 1,000 and 10,000 examples", *(ms / 1000 for ms in milliseconds(1, *sides)), "s", 10)
+
+
 def peak_megabytes(code: str, *arguments: object) -> float:
     """Of a new process. Linux's VmHWM starts afresh there, while getrusage inherits the parent's peak."""
     report = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
@@ -184,7 +201,7 @@ def _measure_folder(location: str, size: int, advice: list[warnings.WarningMessa
     print(f"| {size:,} | {megabytes:.1f} MB | {times} | {'yes' if advice else 'no'} |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (append, recall, stream, start, folder)}
+PARTS = {part.__name__: part for part in (append, recall, teach, stream, start, folder)}
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benchmarks.quality import banking
-from benchmarks.quality.intervals import wilson
+from benchmarks.quality.evaluations import report_of
 from benchmarks.quality.results import Outcome, Suite
 
 _OURS, _THEIRS = "#0b62a4", "#6b6b6b"
@@ -48,11 +48,10 @@ def _learning_curve(axes: Any, suite: Suite) -> None:
 
 
 def _point(axes: Any, x: float, outcomes: list[Outcome], colour: str, marker: str, label: str = "") -> float:
-    right, count = sum(each.right for each in outcomes), len(outcomes)
-    low, high = wilson(right, count)
-    axes.vlines(x, 100 * low, 100 * high, color=colour, alpha=0.35)
-    axes.plot(x, 100 * right / count, marker, color=colour, label=label)
-    return 100 * right / count
+    report = report_of(label, outcomes)
+    axes.vlines(x, *(100 * end for end in report.interval), color=colour, alpha=0.35)
+    axes.plot(x, 100 * report.accuracy, marker, color=colour, label=label)
+    return 100 * report.accuracy
 
 
 def _label(axes: Any, title: str, across: str) -> None:

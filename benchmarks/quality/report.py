@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from benchmarks.quality import results
-from benchmarks.quality.intervals import paired
-from benchmarks.quality.results import Outcome, Suite
+from benchmarks.quality.evaluations import report_of
+from benchmarks.quality.results import Suite
 
 _PRODUCT = {"mbpp": "reflectory", "ifeval": "reflectory", "banking77": "recall"}
 
@@ -28,20 +28,20 @@ def table(suite: Suite, product: str) -> str:
         "|---|--:|--:|--:|--:|--:|--:|",
     ]
     for arm, outcomes in suite.items():
-        count, every = len(outcomes), outcomes.values()
-        right, tokens, calls = (sum(getattr(each, name) for each in every) for name in ("right", "tokens", "calls"))
-        pairs = [(suite[product][id], each) for id, each in outcomes.items() if id in suite.get(product, ())]
-        versus = _versus(pairs) if pairs and arm != product else " | "
-        rows.append(
-            f"| `{arm}` | {count} | {right / count:.0%} | {tokens / count:,.0f} | {calls / count:.2f} | {versus} |"
-        )
+        report, count = report_of(arm, outcomes.values()), len(outcomes)
+        costs = f"{report.usage.total_tokens / count:,.0f} | {report.usage.calls / count:.2f}"
+        rows.append(f"| `{arm}` | {count} | {report.accuracy:.0%} | {costs} | {_versus(suite, product, arm)} |")
     return "\n".join(rows)
 
 
-def _versus(pairs: list[tuple[Outcome, Outcome]]) -> str:
-    gain, low, high = (100 * value for value in paired([(ours.right, theirs.right) for ours, theirs in pairs]))
-    our_tokens, their_tokens = (sum(each.tokens for each in side) for side in zip(*pairs, strict=True))
-    return f"{gain:+.0f} ({low:+.0f} to {high:+.0f}) | " + (f"{our_tokens / their_tokens:.2f}" if their_tokens else "")
+def _versus(suite: Suite, product: str, arm: str) -> str:
+    if arm == product or not (shared := suite[arm].keys() & suite.get(product, {}).keys()):
+        return " | "
+    ours, theirs = (report_of(name, (suite[name][id] for id in shared)) for name in (product, arm))
+    change = ours.compare(theirs)
+    gain, low, high = (100 * value for value in (change.difference, *change.interval))
+    ratio = f"{ours.usage.total_tokens / theirs.usage.total_tokens:.2f}" if theirs.usage.total_tokens else ""
+    return f"{gain:+.0f} ({low:+.0f} to {high:+.0f}) | {ratio}"
 
 
 def _scored(folder: Path) -> Suite:

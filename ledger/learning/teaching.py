@@ -37,11 +37,11 @@ def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetim
         question = Example(fields["task"], context=fields[CONTEXT] or "").question
         told["example-" + hashlib.blake2b(encode([owner, question]).encode(), digest_size=12).hexdigest()] = fields
     common = {**owner, TAUGHT: True, "updated_at": stamp(now), "feedback": {"correct": True, "at": moment_of(now)}}
-    changed = 0
+    changed, unknown = 0, []
     for key, fields in told.items():
         old, new = tx.run(key), {**fields, **common, EXAMPLE_ID: key}
         if old is None:
-            tx.add("reflection", blank_reflection("Example", new) | new)
+            unknown.append(new)
         elif old.pop(IMPORTED, None):
             tx.put(old | new)
         elif any(old.get(name) != fields[name] for name in ("output", "calls")):
@@ -50,4 +50,5 @@ def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetim
         else:
             continue
         changed += 1
+    tx.add_all("reflection", (blank_reflection("Example", new) | new for new in unknown))
     return changed

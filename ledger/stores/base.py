@@ -10,7 +10,7 @@ Entries travel as plain dicts, and each one handed out is the caller's own copy.
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
 from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, read_doc, standard_id
@@ -47,6 +47,11 @@ class Transaction(ABC):
         doc["id"] = entry_id
         self.write(kind, doc)
         return doc
+
+    def add_all(self, kind: Kind, entries: Iterable[Mapping[str, object]]) -> None:
+        """`add` for many, which a store may index together."""
+        for fields in entries:
+            self.add(kind, fields)
 
     def put(self, doc: Doc) -> None:
         """Replace the entry with this id, or store it as a new one."""

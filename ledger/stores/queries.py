@@ -1,7 +1,8 @@
 """The queries that SQLite and Postgres share."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
@@ -43,6 +44,8 @@ def paged(page: Callable[[int | None], list[tuple[int, str]]]) -> Iterator[tuple
 class SqlTransaction(Transaction):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._unposted: dict[tuple[int, str], list[int]] = defaultdict(list)
+        self._in_bulk = False
 
     def rows(self, statement: str, *values: object) -> list[Any]:
         return list(self._connection.execute(statement, values).fetchall())
@@ -87,6 +90,14 @@ class SqlTransaction(Transaction):
         insert = "INSERT INTO reflectory_entries (id, kind, run, body) VALUES (?, ?, ?, ?) RETURNING seq"
         self._index(self._value(insert, key, kind, run, text), Facts(), facts)
         self.reserve(kind, number_of(doc["id"]))
+
+    def add_all(self, kind: Kind, entries: Iterable[Mapping[str, object]]) -> None:
+        self._in_bulk = True
+        try:
+            super().add_all(kind, entries)
+        finally:
+            self._in_bulk = False
+        self._post()
 
     def last_number(self, kind: Kind) -> int:
         return int(self._value("SELECT highest FROM reflectory_numbers WHERE kind = ?", kind) or 0)
@@ -202,12 +213,24 @@ class SqlTransaction(Transaction):
         self._repost(card.space, topic, was, now)
 
     def _repost(self, space: int, topic: int, was: Card | None, now: Card | None) -> None:
-        gone, new = ([(_term_key(space, term),) for term in terms] for terms in reposted(was, now))
-        self._each("INSERT INTO reflectory_postings VALUES (?, ?) ON CONFLICT DO NOTHING", [(*k, topic) for k in new])
+        gone, new = reposted(was, now)
+        for term in new:
+            self._unposted[space, term].append(topic)
+        if gone or not self._in_bulk:
+            self._post()
+        keys = [(_term_key(space, term),) for term in gone]
+        self._each("DELETE FROM reflectory_postings WHERE term = ? AND topic = ?", [(*key, topic) for key in keys])
+        self._each("UPDATE reflectory_terms SET topics = topics - 1 WHERE term = ?", keys)
+        self._each("DELETE FROM reflectory_terms WHERE term = ? AND topics <= 0", keys)
+
+    def _post(self) -> None:
+        """In the order of the index, so that a large change writes each of its pages once."""
+        terms = sorted((_term_key(*term), topics) for term, topics in self._unposted.items())
+        self._unposted.clear()
+        postings = [(key, topic) for key, topics in terms for topic in topics]
+        self._each("INSERT INTO reflectory_postings VALUES (?, ?) ON CONFLICT DO NOTHING", postings)
         self._each(
-            "INSERT INTO reflectory_terms AS t VALUES (?, 1) ON CONFLICT (term) DO UPDATE SET topics = t.topics + 1",
-            new,
+            "INSERT INTO reflectory_terms AS t VALUES (?, ?) "
+            "ON CONFLICT (term) DO UPDATE SET topics = t.topics + excluded.topics",
+            [(key, len(topics)) for key, topics in terms],
         )
-        self._each("DELETE FROM reflectory_postings WHERE term = ? AND topic = ?", [(*key, topic) for key in gone])
-        self._each("UPDATE reflectory_terms SET topics = topics - 1 WHERE term = ?", gone)
-        self._each("DELETE FROM reflectory_terms WHERE term = ? AND topics <= 0", gone)

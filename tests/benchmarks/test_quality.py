@@ -6,7 +6,6 @@ from mock_server import MockServer, error
 
 from benchmarks.quality import banking, results
 from benchmarks.quality.__main__ import main
-from benchmarks.quality.intervals import paired, wilson
 from benchmarks.quality.replies import Meter, Replies
 
 QUIET = {"key": 1, "prompt": "Greet me.", "instruction_id_list": ["change_case:english_lowercase"], "kwargs": [{}]}
@@ -93,9 +92,3 @@ def test_the_report_compares_arms_on_the_problems_that_both_ran(tmp_path, capsys
         file.write('\n{"id": "cut sho')
     main(["report", "--model", "m", "--cache", str(tmp_path)])
     assert "| `loop` | 2 | 50% | 400 | 3.00 | +50 (-40 to +90) | 0.25 |" in capsys.readouterr().out
-
-
-def test_intervals_have_their_worked_values():
-    assert wilson(50, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
-    pairs = [(True, False)] * 15 + [(False, True)] * 5 + [(True, True)] * 80
-    assert paired(pairs) == pytest.approx((0.1, 0.0121, 0.1840), abs=1e-4)
