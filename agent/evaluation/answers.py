@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,7 +49,7 @@ def differences(setup: Setup, output: Any, expected: Any) -> list[str]:
         ours, theirs = (setup.output.dump_python(value, warnings=False) for value in (output, expected))
         return list(_fields(ours, theirs, ""))
     if isinstance(output, str) and isinstance(expected, str):
-        ours, theirs = output.strip(), expected.strip()
+        ours, theirs = as_read(output), as_read(expected)
         alike = ours == theirs or (ours.casefold() == theirs.casefold() and _ignores_case(setup, ours, theirs))
         if alike or not theirs.startswith(("{", "[")):
             return [] if alike else [""]
@@ -59,13 +60,18 @@ def differences(setup: Setup, output: Any, expected: Any) -> list[str]:
 
 def plain(value: Any) -> Any:
     """A value as JSON, whether it was given as such or written in a spreadsheet's cell."""
-    text = as_text(value).strip()
+    text = as_read(as_text(value))
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if text[:1] in '{["-0123456789':
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(text, parse_float=lambda digits: int(n) if (n := float(digits)).is_integer() else n)
     return text
+
+
+def as_read(text: str) -> str:
+    """Without the differences that nobody can see, which text picks up on its way through editors and web pages."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
 
 
 def _ignores_case(setup: Setup, one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reflectory.evaluation.answers import plain
+from reflectory.evaluation.answers import as_read, plain
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.transfer.tables import Row, Source, read_table
 from reflectory.nodes.data.kinds import listed
@@ -54,7 +54,7 @@ def _case(row: Row, task: str, expected: str, optional: list[str], seen: Counter
         context, calls = listed(extra.get("context")), _calls(extra.get("calls"))
     except UsageError as error:
         raise UsageError(f"{row.where}: {error}") from None
-    key = fingerprint(text.strip(), context, calls if answer is None else plain(answer))[:16]
+    key = fingerprint(as_read(text), context, calls if answer is None else plain(answer))[:16]
     seen[key] += 1
     return Case(row.where, f"{key}#{seen[key]}", text, answer, context or None, calls)
 

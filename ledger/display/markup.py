@@ -17,9 +17,9 @@ LINE = 300
 _LOOKAHEAD = 4000  # A secret that straddles a cut must still be recognized.
 _TONES = {
     **dict.fromkeys(("success", "succeeded", "done"), "good"),
-    **dict.fromkeys(("partial_success", "deferred"), "warn"),
-    **dict.fromkeys(("failure", "failed", "marked wrong"), "bad"),
-    **dict.fromkeys(("need_more_info", "in_progress", "running", "scheduled"), "info"),
+    **dict.fromkeys(("partial_success", "deferred", "declined"), "warn"),
+    **dict.fromkeys(("failure", "failed", "marked wrong", "refused"), "bad"),
+    **dict.fromkeys(("need_more_info", "in_progress", "running", "scheduled", "waiting"), "info"),
 }
 
 

@@ -1,6 +1,6 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from reflectory.ledger.entry import objects
@@ -18,17 +18,13 @@ _CONTEXT = 40
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """An example (`text` is the answer to `task`) or a lesson. `similarity` runs from 0 to 1.
-
-    `has_calls` marks an example that is a procedure too: its answer reports on tool calls that a new run has not made.
-    """
+    """An example (`text` is the answer to `task`) or a lesson. `similarity` runs from 0 to 1."""
 
     id: str
     kind: MemoryKind
     task: str
     text: str
     similarity: float
-    has_calls: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +45,9 @@ def recall(
         return []
     with store.read() as tx:
         advice = _live_lessons(tx, matches, (query.name, query.scope), lessons)
-        answers = [match for match in matches if match.card.kind == "example"]
-        chosen, spent = _fit_lessons(advice, max_tokens // 2 if answers else max_tokens)
-        for memory in _fit_examples(answers, query.asked("example"), examples, max_tokens - spent):
-            cards = cards_of(tx.get(memory.id) or {})
-            chosen.append(replace(memory, has_calls=any(card.kind == "procedure" for card in cards)))
+    answers = [match for match in matches if match.card.kind == "example"]
+    chosen, spent = _fit_lessons(advice, max_tokens // 2 if answers else max_tokens)
+    chosen += _fit_examples(answers, query.asked("example"), examples, max_tokens - spent)
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 

@@ -1,6 +1,7 @@
 """Where to look for a task's neighbours: the scope's own cards and the shared ones, by words and by meaning."""
 
 import functools
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,9 +29,8 @@ class Query:
 
     @functools.cached_property
     def _wordings(self) -> set[str]:
-        return {_wording(text) for text in (self.task, self.asked("lesson"), self.asked("example"))} | {
-            _wording(with_context(self.task, self.context))
-        }
+        as_given = (self.task, with_context(self.task, self.context))
+        return set(map(_wording, (*as_given, self.asked("lesson"), self.asked("example"))))
 
     def asked(self, kind: CardKind) -> str:
         task, context = self._redacted
@@ -76,4 +76,4 @@ def _blend(embedder: Embedder, task: str, matches: list[Match], others: list[Car
 
 
 def _wording(task: str) -> str:
-    return plain(task).rstrip("?？ ")
+    return plain(unicodedata.normalize("NFKC", task)).rstrip("? ")

@@ -10,7 +10,7 @@ from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.index import CONTEXT, digest, owner_of
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
-from reflectory.ledger.transfer.tables import Row, Source, read_table
+from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
 
 COLUMNS = ("id", "task", "context", "output", "why", "correct", "answer", "note", "stamp")
 _SAID = ("correct", "answer", "note")
@@ -33,7 +33,7 @@ class Judged(Protocol):
 def row_of(entry: Entry) -> Doc:
     doc = entry.model_extra or {}
     issues = [str(issue.get("message")) for issue in objects(doc.get("issues"))]
-    why = "" if entry.outcome == "success" else ": ".join([str(doc.get("stop_reason")), *issues[-1:]])
+    why = "" if entry.outcome == "success" else " ".join([*issues[-1:], f"(stopped: {doc.get('stop_reason')})"])
     shown = {"id": entry.id, "task": entry.task, "context": doc.get(CONTEXT), "output": entry.output, "why": why}
     return shown | dict.fromkeys(_SAID) | {"stamp": _stamp(entry)}
 
@@ -54,7 +54,7 @@ def read_sheet(
 ) -> int:
     """Take the verdicts of a sheet, all or none. Returns how many were new. A row left empty says nothing."""
     table = read_table(source, ("id", *_SAID, "stamp"))
-    if table.columns:
+    if table.columns or table.name != GIVEN:
         given = next((column for column in _SAID for row in table.rows if column in row.cells), "correct")
         for column in ("id", given):
             table.require(column, "Give a sheet that `review` exported.")

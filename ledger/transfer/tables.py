@@ -19,6 +19,7 @@ from reflectory.ledger.text import decoded
 
 Source: TypeAlias = Iterable[Any] | str | os.PathLike[str]
 
+GIVEN = "the rows given"
 MAX_FILE_BYTES = 200_000_000
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
@@ -47,7 +48,7 @@ class Table(NamedTuple):
 
 def read_table(source: Source, wanted: Sequence[str]) -> Table:
     """A column's name may differ from the wanted one in case and spacing."""
-    name, index, columns = "the rows given", None, list[str]()
+    name, index, columns = GIVEN, None, list[str]()
     records: Iterable[tuple[str, Any]]
     if isinstance(source, str | os.PathLike):
         name, (columns, records) = str(source), _file(Path(source).expanduser(), wanted)

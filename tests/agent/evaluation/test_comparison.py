@@ -66,10 +66,8 @@ def share_called_different(count, lead):
     return called / 2000
 
 
-@pytest.mark.parametrize("count", [10, 30, 100, 300])
-def test_two_equal_agents_are_called_different_at_most_5_percent_of_the_time(count):
-    assert share_called_different(count, 0) <= 0.05
-
-
-def test_a_lead_of_20_points_is_mostly_found_on_100_cases():
-    assert share_called_different(100, 0.2) >= 0.75
+@pytest.mark.parametrize(("count", "found"), [(10, 0), (30, 0.2), (100, 0.75), (300, 0.99)])
+def test_two_equal_agents_are_called_different_at_most_5_percent_of_the_time(count, found):
+    equal, unequal = share_called_different(count, 0), share_called_different(count, 0.2)
+    print(f"\n| {count} | {equal:.1%} | {unequal:.0%} |")
+    assert equal <= 0.05 and unequal > found

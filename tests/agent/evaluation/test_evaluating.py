@@ -91,6 +91,7 @@ def test_typed_outputs_are_compared_field_by_field():
         ({}, " 42\n", 42, True),
         ({}, "42", 42.0, True),
         ({}, "7", "007", False),
+        ({}, "Café Uno", "Cafe\u0301\xa0Uno", True),
         ({}, "1", True, False),
         ({}, "paris", "Paris", False),
         ({}, '{"b": 1, "a": 2}', '{"a":2,"b":1}', True),

@@ -23,10 +23,9 @@ def test_a_run_teaches_its_calls_once_it_is_confirmed_and_until_it_is_corrected(
     ledger.feedback(run.id, correct=True)
     (procedure,) = ledger.procedures("Refund the late order O-2", **OWNER)
     assert (procedure.id, procedure.task, procedure.answer, procedure.calls) == (run.id, TASK, "Refunded.", CALLS)
-    assert [memory.has_calls for memory in ledger.recall(TASK, **OWNER)] == [True]
     ledger.feedback(run.id, answer="It was not late.")
     assert found(ledger) == []
-    assert [(memory.text, memory.has_calls) for memory in ledger.recall(TASK, **OWNER)] == [("It was not late.", False)]
+    assert [memory.text for memory in ledger.recall(TASK, **OWNER)] == ["It was not late."]
 
 
 def test_forgotten_and_suspended_runs_teach_no_calls(ledger):
