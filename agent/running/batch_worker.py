@@ -50,7 +50,7 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
         task |= {name: listed(task[name]) for name in ("context", "criteria") if name in task}  # They are read twice.
         options = {**shared, **task}
         if options.get("thread_id") is not None:
-            raise UsageError("In a named batch, a task's thread is its run id. Give run_id in place of thread_id.")
+            raise UsageError("In a job, a task's thread is named by its run id. Give run_id in place of thread_id.")
         named = [options.get(name) for name in ("task", "scope", "source_id", "criteria")]
         named += [options["history"]] if options.get("history") else []
         own = as_label("run_id=", task.get("run_id"))

@@ -3,6 +3,7 @@ import signal
 import sys
 import threading
 
+import pandas as pd
 import pytest
 from ledger_samples import postgres_url
 from local_ray import local_cluster
@@ -111,6 +112,20 @@ def test_a_batch_started_again_runs_only_what_is_new_wherever_it_stands(cluster,
 
     assert words(batch(factory, ["a"], batch_id="two")) == ["A"] and taken(calls) == ["a"]
     assert batch(factory, [], batch_id="two") == []
+
+
+@pytest.mark.slow
+def test_an_error_in_every_task_stops_the_batch_and_a_series_keeps_its_index(cluster, tmp_path):
+    tasks = pd.Series([f"Task {number}" for number in range(50)], index=range(100, 150))
+    with pytest.warns(UserWarning, match="not run.*division by zero"):
+        results = batch(
+            lambda: Agent(executor=lambda task: 1 / 0, checks=[bool], ledger=tmp_path / "runs.db"),
+            tasks,
+            batch_id="one",
+            workers=1,
+        )
+    assert results.to_dataframe()["task"].to_dict() == tasks.to_dict()
+    assert Ledger(tmp_path / "runs.db").stats().tasks <= 12
 
 
 @pytest.mark.slow
