@@ -5,6 +5,7 @@ import inspect
 import numbers
 import re
 import types
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.nodes.data.returns import none_passes
 from reflectory.nodes.data.values import fingerprint
 
 
@@ -81,16 +83,26 @@ class Check:
         """It changes with the check's name, requirement or code, and with the plain values that it was made with."""
         return fingerprint(self.name, self.requirement, _definition(self.fn))
 
+    @functools.cached_property
+    def _none_passes(self) -> bool:
+        fn = _function(self.fn if inspect.isfunction(self.fn) else inspect.unwrap(self.fn))
+        slip = f"Check {self.name} returned None. Return True or False, for example with bool(...)."
+        if not inspect.isfunction(fn) or fn.__name__ == "<lambda>":
+            raise CheckError(slip)
+        if inspect.signature(fn).return_annotation not in (inspect.Signature.empty, None, "None", type(None)):
+            raise CheckError(slip)
+        if (passes := "return" in fn.__annotations__ or none_passes(fn)) is None:
+            warnings.warn(f"{slip} It was taken for a pass; if that is right, annotate it `-> None`.", stacklevel=1)
+        return passes is not False
+
     def read(self, value: Any, threshold: float) -> Verdict:
         """Turn what the function returned into a verdict, or raise `CheckError` if it means nothing."""
         if isinstance(value, Verdict):
             return value.model_copy(update={"name": self.name})
-        if _is_bool(value):
-            return Verdict(value, name=self.name)
+        if _is_bool(value) or type(value).__name__ == "Match":
+            return Verdict(bool(value), name=self.name)
         if value is None:
-            if _must_return(self.fn):
-                raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
-            return Verdict(True, name=self.name)
+            return Verdict(self._none_passes, name=self.name)
         if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= float(value) <= 1:
             return Verdict(float(value) >= threshold, float(value), name=self.name)
         raise CheckError(
@@ -181,8 +193,8 @@ def _definition(value: Any, depth: int = 4) -> Any:
         parts = value.func, value.args, tuple(value.keywords.items())
     elif isinstance(value, types.CodeType):
         parts = value.co_code.hex(), value.co_names, value.co_consts
-    elif inspect.isfunction(value := getattr(value, "__func__", value)):
-        parts = value.__code__, value.__defaults__, *map(_content, value.__closure__ or ())
+    elif callable(value) and inspect.isfunction(fn := _function(value)):
+        parts = fn.__code__, fn.__defaults__, *map(_content, fn.__closure__ or ())
     else:
         return type(value).__qualname__
     return [_definition(part, depth - callable(value)) for part in parts] if depth else None
@@ -206,14 +218,8 @@ def _is_bool(value: Any) -> bool:
     return isinstance(value, bool) or (type(value).__module__ == "numpy" and type(value).__name__ in ("bool", "bool_"))
 
 
-def _must_return(fn: Callable[..., Any]) -> bool:
-    """Whether None from `fn` is a slip, as from `lambda o: re.search(...)`, rather than asserts that all held."""
+def _function(fn: Any) -> Any:
+    """The Python function behind a partial, a method or a callable object, if there is one."""
     while isinstance(fn, functools.partial):
         fn = fn.func
-    if getattr(fn, "__name__", "") == "<lambda>" or inspect.isbuiltin(fn):
-        return True
-    try:
-        annotation = inspect.signature(fn).return_annotation
-    except (TypeError, ValueError):
-        return True
-    return annotation not in (inspect.Signature.empty, None, "None", type(None))
+    return getattr(fn, "__func__", fn) if inspect.isroutine(fn) else type(fn).__call__

@@ -1,8 +1,13 @@
 """What a check is given, and what its return value means."""
 
 import functools
+import json
+import re
 
-from reflectory import checks
+import pytest
+
+from reflectory import Agent, Limits, Verdict, checks
+from reflectory.testing import ScriptedModel
 
 
 def test_a_check_is_given_the_steps_as_a_list_if_it_asks_for_them():
@@ -19,3 +24,122 @@ def test_a_steps_parameter_with_a_value_of_its_own_keeps_it():
 
     assert checks.check(counted)("text", task="t", steps=["lookup"]) == ("t", 3)
     assert checks.check(functools.partial(counted, steps=5))("text", steps=["lookup"]) == ("", 5)
+
+
+def searches(output):
+    return re.search(r"\d", output)
+
+
+def says_only_yes(output):
+    if "42" in output:
+        return True
+
+
+def keeps_the_match(output):
+    found = re.compile(r"\d+").fullmatch(output)
+    return output and found
+
+
+def asks_a_helper(output):
+    return searches(output)
+
+
+async def gives_a_verdict(output):
+    assert output
+    if "42" in output:
+        return Verdict(passed=True)
+    print("not found")
+
+
+def tries(output):
+    try:
+        return json.loads(output) and True
+    except ValueError:
+        return None
+
+
+class Finder:
+    def __call__(self, output):
+        return True if "42" in output else None
+
+
+def logged(fn):
+    @functools.wraps(fn)
+    def wrapper(output):
+        return fn(output)
+
+    return wrapper
+
+
+def typed_at_a_prompt(source):
+    exec(source, names := {"re": re})
+    return names["check"]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        *(searches, says_only_yes, keeps_the_match, asks_a_helper, gives_a_verdict, tries),
+        *(Finder(), Finder().__call__, logged(searches), functools.partial(says_only_yes)),
+        typed_at_a_prompt("def check(o): return re.search('4', o)"),
+        typed_at_a_prompt("def check(o):\n if '42' in o: return True"),
+    ],
+)
+def test_a_check_that_finds_no_reason_to_say_yes_fails_the_answer(check):
+    result = Agent(ScriptedModel(["no idea", "42"]), checks=[check]).run("What is 6 times 7?")
+    assert (result.output, result.verified, len(result.attempts)) == ("42", True, 2)
+
+
+def asserts(output):
+    assert re.search(r"\d", output)
+
+
+def says_only_no(output):
+    if not output.isdigit():
+        return Verdict(False, feedback="Give a number.")
+
+
+def hands_over(output):
+    return asserts(output)
+
+
+def lets_some_off(output):
+    if output == "n/a":
+        return True
+    assert output.isdigit()
+
+
+def parses(output):
+    json.loads(output)
+
+
+def looks_up(output):
+    return {"no idea": False}.get(output)
+
+
+def annotated(output) -> None:
+    return {"no idea": False}.get(output)
+
+
+def verified(check, reply):
+    return Agent(ScriptedModel([reply]), checks=[check], limits=Limits(attempts=1)).run("Count").verified
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        *(asserts, says_only_no, hands_over, lets_some_off, parses, annotated, logged(asserts)),
+        typed_at_a_prompt("def check(o): assert re.search('4', o)"),
+    ],
+)
+def test_a_check_that_only_finds_faults_passes_by_ending(check, recwarn):
+    assert (verified(check, "42"), verified(check, "no idea"), list(recwarn)) == (True, False, [])
+
+
+def test_where_none_could_mean_either_it_passes_with_a_warning():
+    with pytest.warns(UserWarning, match="looks_up returned None.*-> None"):
+        assert verified(looks_up, "42")
+
+
+def test_a_match_from_a_lambda_passes():
+    assert verified(lambda output: re.search("4", output), "42")
