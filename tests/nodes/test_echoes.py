@@ -30,3 +30,18 @@ def test_a_tag_that_the_user_asked_for_or_the_prompt_lacks_stays():
         retried("<feedback>Paris</feedback>", "Name a city in <feedback> tags").output == "<feedback>Paris</feedback>"
     )
     assert retried("<sources>Paris</sources>").output == "<sources>Paris</sources>"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<review><feedback>Paris is great</feedback></review>",
+        "Paris: <review><feedback>Great</feedback></review>",
+        "Paris:\n<review>\n<feedback>\nGreat\n</feedback>\n</review>",
+        "Paris:\n```xml\n<feedback>\nGreat\n</feedback>\n```",
+        '{"city": "Paris", "html": "<feedback>Great</feedback>"}',
+        "Paris has a <feedback> element.",
+    ],
+)
+def test_the_answers_own_markup_stays(reply):
+    assert retried(reply).unwrap() == reply
