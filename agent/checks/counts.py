@@ -114,14 +114,15 @@ def occurrences(
     """A text, or a compiled pattern, occurs this many times. `description` names it for the model."""
     wanted = _Range.of("occurrences", exactly, at_least, at_most)
     if isinstance(what, str):
-        pattern = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
+        find = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
         label = description or f'"{what}"'
     else:
-        pattern = compiled(what, "occurrences")
-        label = description or f"text matching {pattern.pattern}"
+        find = compiled(what, "occurrences").findall
+        label = description or f"text matching {what.pattern}"
 
     def counted(output: Any) -> Verdict:
-        found = sum(1 for _ in pattern.finditer(reading.as_wording(output)))
+        text = reading.as_wording(output)
+        found = max(len(find(view)) for view in (text, reading.rendered(text) if isinstance(what, str) else text))
         return wanted.judge(found, f"The answer uses {label} {plural(found, 'time')}, not {wanted.phrase('time')}.")
 
     return Check(counted, "occurrences", f"Use {label} {wanted.phrase('time')}.")

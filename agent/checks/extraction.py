@@ -1,5 +1,7 @@
 """Finding the Python or SQL in an answer, whether it is fenced or stands in prose."""
 
+import contextlib
+import itertools
 import re
 import textwrap
 from typing import Any
@@ -17,16 +19,19 @@ _PYTHON_PROSE = re.compile(
 )
 
 _VERBS = "select|with|values|insert|update|delete|replace|drop|create|alter|truncate|pragma|attach|vacuum|grant|commit"
-_CLAUSES = "from|where|group|order|having|limit|union|intersect|except|join|left|right|inner|and|or|on"
 _STATEMENT = re.compile(
     r"\b(?:select\s(?!(?:the|statement|query)\b)|with\s++(?:recursive\s++)?\w++\s*+(?:\([\w\s,]*+\)\s*+)?as\s*+\("
     r"|values\s*+\(|(?:insert|replace)\s++into\s|update\s++\S{1,200}+\s++set\s|delete\s++from\s|pragma\s|attach\s"
     r"|(?:drop|create|alter|truncate)\s++(?:table|view|index|trigger|database|schema)\b)",
     re.IGNORECASE,
 )
-_NEXT_STATEMENT = re.compile(r"\s*+" + _STATEMENT.pattern, re.IGNORECASE)
-_MORE_SQL = re.compile(f"\\s*+(?:[(),]|--|/\\*|(?:{_VERBS}|{_CLAUSES}|{_VERBS.upper()}|{_CLAUSES.upper()})\\b)")
-_SQL_TOKEN = re.compile(r"""'[^']*+'?|"[^"]*+"?|--[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|(;|\n(?=[^\S\n]*+\n|[A-Z][a-z]++ ))""")
+_KEYWORDS = f"{_VERBS}|from|where|group|order|having|limit|union|intersect|except|join|left|right|inner|and|or|on"
+# Where prose may resume, and its first line: after a semicolon or a blank line, or at a line that starts a sentence.
+_BREAK = re.compile(
+    f"(?:;|(?=\\n[^\\S\\n]*+\\n|\\n(?:[A-Z][a-z]|\\*\\*|[{UNSPACED}])))(?=\\s{{0,99}}+([^\\n]{{1,500}}))"
+)
+_MOST_BREAKS = 8
+LONGEST_QUERY = 100_000
 
 
 def _source(output: Any) -> str:
@@ -89,15 +94,30 @@ def extract_sql(output: Any) -> str:
 
 
 def _until_prose(text: str) -> str:
-    """Cut where prose resumes. A further statement is kept, so that it is refused and not overlooked."""
-    text = text.rstrip()
-    resumes = 0
-    for token in _SQL_TOKEN.finditer(text):
-        if token[1] and token.start() >= resumes:
-            more = _MORE_SQL.match(text, token.end())
-            if more is None and token[1] == ";":
-                more = _NEXT_STATEMENT.match(text, token.end())
-            if more is None:
-                return text[: token.end()].strip()
-            resumes = more.end()
-    return text.removesuffix(".")
+    """Cut only where a whole statement ends and prose begins. All else is kept, so that no half of a query runs."""
+    breaks = (found for found in _BREAK.finditer(text[:LONGEST_QUERY]) if _is_prose(found[1]))
+    for found in itertools.islice(breaks, _MOST_BREAKS):
+        if _is_sql(text[: found.end()]) and not _is_sql(text[: found.end(1)].rstrip(". ")):
+            rest = text[found.end(1) :].partition("\n\n")[0]
+            if found[0] or not re.search(f"\\n\\s?(?:{_KEYWORDS.upper()})\\b.*[^.\\n]$", rest[:2000], re.MULTILINE):
+                return text[: found.end()].strip()
+    return text.rstrip().removesuffix(".")
+
+
+def _is_prose(line: str) -> bool:
+    """One sign of SQL may be chance, as in "With this you get names." Two are not."""
+    if re.match(f"[(),]|--|/\\*|(?:{_KEYWORDS.upper()}|{_KEYWORDS})\\b(?![a-z ,]++\\.$)", line):
+        return False
+    signs = re.match(f"(?i:{_KEYWORDS})\\b", line), re.search("[=<>]", line), not re.search(r"[.!?:。：]\W*$", line)
+    return sum(map(bool, signs)) < 2
+
+
+def _is_sql(text: str) -> bool:
+    import sqlglot
+    from sqlglot import exp
+
+    for dialect in ("sqlite", "postgres"):
+        with contextlib.suppress(sqlglot.errors.SqlglotError, RecursionError):
+            kinds = (exp.Query, exp.Values, exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Semicolon)
+            return all(isinstance(each, kinds) for each in sqlglot.parse(text, dialect) if each)
+    return False

@@ -8,16 +8,20 @@ import contextlib
 import importlib
 import json
 import os
+import re
 import reprlib
 import sys
+import traceback
 import types
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 _SHORT = reprlib.Repr()
 _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 20
 _SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = 120
 _USUAL_MODULES = ("collections", "itertools", "functools", "math", "heapq", "bisect", "typing")
+_Step = tuple[str, bool, Callable[[], Any]]  # Its label, whether it tests, and how to run it.
 _SHAPES = (list, tuple, set, dict, str, int, float)
 
 
@@ -26,48 +30,61 @@ class _Watcher(ast.NodeTransformer):
 
     def __init__(self) -> None:
         self.seen: dict[str, Any] = {}
-        self.statement = ""
-        self.asserts = 0
+        self.unrun: dict[int, str] = {}  # The functions that hold an assert and have not been entered.
+        self.statement, self.asserts = "", 0
 
     def begin(self, statement: str) -> None:
-        self.seen, self.statement = {}, statement
-        self.asserts += 1
+        self.seen, self.statement, self.asserts = {}, statement, self.asserts + 1
 
     def note(self, label: str, value: Any) -> Any:
         self.seen[label] = value
         return value
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
-        begin = ast.Expr(self._call("begin", ast.Constant(ast.unparse(node))))
+        begin = ast.parse(f"__watcher__.begin({ast.unparse(node)!r})").body
         node.test = self._watched(node.test)
-        return [ast.copy_location(begin, node), node]
+        return [*begin, node]
+
+    def visit_FunctionDef(self, node: Any) -> ast.AST:
+        if (
+            re.search(r"(?m)^\s+(?:assert (?!False|0\b)|\w+\.assert)", text := ast.unparse(node))
+            and "skip" not in text.partition("def ")[0]
+        ):
+            self.unrun[node.lineno] = node.name
+            node.body[:0] = ast.parse(f"__watcher__.unrun.pop({node.lineno}, None)").body
+        return self.generic_visit(node)
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """A script's last line: a runner's `main` would find no test, and an exit with success would be a failure."""
+        if re.match(r"(?:[\w.]*exit\()?(?:unittest|pytest)\.main\(", text := ast.unparse(node)):
+            return ast.Pass()
+        return ast.parse(f"assert not {text.partition('exit')[2]}").body[0] if text.startswith("sys.exit(") else node
 
     def _watched(self, test: ast.expr) -> ast.expr:
-        if isinstance(test, ast.BoolOp):
-            test.values = [self._watched(value) for value in test.values]
-        elif isinstance(test, ast.UnaryOp):
-            test.operand = self._watched(test.operand)
-        elif isinstance(test, ast.Compare):
-            sides = [test.left, *test.comparators]
-            if len(sides) == 2 and isinstance(test.ops[0], ast.Eq | ast.Is):
-                labels = ["expected", "got"] if _is_literal(sides[0]) else ["got", "expected"]
-                sides = [self._call("note", ast.Constant(a), side) for a, side in zip(labels, sides, strict=True)]
-            else:
-                sides = [self._noted(side) for side in sides]
-            test.left, *test.comparators = sides
-        elif isinstance(test, ast.Call) and any(isinstance(argument, ast.Call) for argument in test.args):
-            test.args = [self._noted(argument) for argument in test.args]
-        else:
-            return self._noted(test)
+        match test:
+            case ast.BoolOp():
+                test.values = [self._watched(value) for value in test.values]
+            case ast.UnaryOp():
+                test.operand = self._watched(test.operand)
+            case ast.Compare(left, [ast.Eq() | ast.Is()], [right]):
+                first, second = ("expected", "got") if _is_literal(left) else ("got", "expected")
+                test.left, test.comparators = _noted(left, first), [_noted(right, second)]
+            case ast.Compare():
+                test.left, *test.comparators = map(_noted, [test.left, *test.comparators])
+            case ast.Call() if any(isinstance(argument, ast.Call) for argument in test.args):
+                test.args = [*map(_noted, test.args)]
+            case _:
+                return _noted(test)
         return test
 
-    def _noted(self, node: ast.expr) -> ast.expr:
-        if _is_literal(node) or isinstance(node, ast.Starred | ast.GeneratorExp):
-            return node
-        return self._call("note", ast.Constant(f"{ast.unparse(node)[:100]} is"), node)
 
-    def _call(self, method: str, *arguments: ast.expr) -> ast.expr:
-        return ast.Call(ast.Attribute(ast.Name("__watcher__", ast.Load()), method, ast.Load()), list(arguments), [])
+def _noted(node: ast.expr, label: str = "") -> ast.expr:
+    if not label and (_is_literal(node) or isinstance(node, ast.Starred | ast.GeneratorExp)):
+        return node
+    note = ast.parse("__watcher__.note", mode="eval").body
+    return ast.Call(note, [ast.Constant(label or f"{ast.unparse(node)[:100]} is"), node], [])
 
 
 def _is_literal(node: ast.expr) -> bool:
@@ -75,19 +92,16 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _shown(value: Any) -> str:
-    try:
+    with contextlib.suppress(Exception):
         return _SHORT.repr(value)[:300]
-    except Exception:
-        return f"a {type(value).__name__}"
+    return f"a {type(value).__name__}"
 
 
 def _described(error: BaseException, code: str) -> str:
     """The exception, and the last line of the model's code that it passed through."""
     number = error.lineno if isinstance(error, SyntaxError) and error.filename == "<answer>" else None
-    frame = error.__traceback__
-    while frame:
-        number = frame.tb_lineno if frame.tb_frame.f_code.co_filename == "<answer>" else number
-        frame = frame.tb_next
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        number = line if frame.f_code.co_filename == "<answer>" else number
     message = str(error.msg if isinstance(error, SyntaxError) else error)[:300]
     lines = code.split("\n")
     place = f" at line {number}, `{lines[number - 1].strip()[:150]}`" if number and number <= len(lines) else ""
@@ -112,23 +126,48 @@ def _wrong_type(seen: dict[str, Any]) -> str:
     return f" The result must be of type {expected.__name__}, not {got.__name__}."
 
 
-def _steps(tests: str, names: dict[str, Any], watcher: _Watcher) -> Iterator[tuple[str, bool, Callable[[], Any]]]:
-    """Each statement, then each test function and unittest case: its label, whether it tests, and how to run it."""
+def _steps(tests: str, names: dict[str, Any], watcher: _Watcher) -> Iterator[_Step]:
+    """Each statement, then each test between its hooks."""
     body = ast.parse(tests).body
     for node in body:
         label = ast.unparse(node).split("\n")[0]
         program = ast.fix_missing_locations(watcher.visit(ast.Module([node], [])))
         yield label, False, types.FunctionType(compile(program, "<tests>", "exec"), names)
-    for node in body:
-        found = names.get(getattr(node, "name", ""))
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test") and found:
-            if len(node.args.args) == len(node.args.defaults):
-                yield node.name, True, found
-        elif isinstance(node, ast.ClassDef) and isinstance(found, type):
-            is_case = hasattr(found, "debug") and hasattr(found, "assertEqual")
-            if is_case or node.name.startswith("Test"):
-                for name in (name for name in dir(found) if name.startswith("test")):
-                    yield name, True, found(name).debug if is_case else getattr(found(), name)
+    defined = dict.fromkeys(
+        getattr(inner, "name", None) for node in body for inner in ast.walk(node) if isinstance(inner, ast.stmt)
+    )
+    yield from _tests_of(types.SimpleNamespace(**names), [name for name in defined if name in names], "module")
+
+
+def _tests_of(owner: Any, members: list[Any], level: str) -> Iterator[_Step]:
+    def run(name: str) -> Any:
+        if hasattr(owner, "assertEqual") and level == "class":
+            return owner(name).debug()
+        case, unit = (owner(), "method") if level == "class" else (owner, "function")
+        _call(getattr(case, f"setup_{unit}", None), test := getattr(case, name))
+        try:
+            assert _call(test) is not False, "it returned False"
+        finally:
+            _call(getattr(case, f"teardown_{unit}", None), test)
+
+    for hook in (f"setup_{level}", f"setUp{level.title()}"):
+        yield hook, False, partial(_call, getattr(owner, hook, None), owner)
+    for name in members:
+        if isinstance(found := getattr(owner, name), type) and (name[:4] == "Test" or hasattr(found, "assertEqual")):
+            yield from _tests_of(found, [each for each in dir(found) if each[0] != "_"], "class")
+        elif name.startswith("test") and callable(found) and (level == "class" or not _takes_one(found)):
+            yield name, True, partial(run, name)
+    for hook in (f"teardown_{level}", f"tearDown{level.title()}"):
+        yield hook, False, partial(_call, getattr(owner, hook, None), owner)
+
+
+def _takes_one(fn: Any) -> bool:
+    return bool(fn.__code__.co_argcount > len(fn.__defaults__ or ()) + isinstance(fn, types.MethodType))
+
+
+def _call(fn: Any, *offered: Any) -> Any:
+    result = fn and fn(*offered[: _takes_one(fn)])
+    return importlib.import_module("asyncio").run(result) if isinstance(result, types.CoroutineType) else result
 
 
 def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[..., None]) -> None:
@@ -137,32 +176,21 @@ def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[...,
         report("running", label[:300])
         watcher.seen, watcher.statement, before = {}, "", watcher.asserts
         try:
-            if isinstance(result := step(), types.CoroutineType):
-                import asyncio
-
-                asyncio.run(result)
+            step()
         except BaseException as error:
             described = _described(error, job["code"])
-            if isinstance(error, AssertionError) and " at line " not in described and watcher.statement:
+            is_ours = " at line " not in described
+            if is_ours and isinstance(error, AssertionError) and watcher.statement:
                 values = ", ".join(f"{name} {_shown(value)}" for name, value in watcher.seen.items())
                 details = "; ".join(filter(None, [values, str(error)[:300]]))
                 failure = f"`{watcher.statement[:300]}` failed{': ' if details else ''}{details}."
                 report("failed", failure + _wrong_type(watcher.seen))
-            else:
+            elif not (is_ours and type(error).__name__ == "SkipTest"):
                 report("failed", f"`{label[:300]}` raised {described}.{_missing_import(error)}")
         else:
             if is_test or watcher.asserts > before:
                 report("passed")
-
-
-def _limit(job: dict[str, Any]) -> None:
-    with contextlib.suppress(ImportError):
-        import resource
-
-        for name, value in job["limits"].items():
-            # macOS refuses some limits, and a limit that is already lower stays.
-            with contextlib.suppress(ValueError, OSError):
-                resource.setrlimit(getattr(resource, name), (value, value))
+    report("unrun", ", ".join(watcher.unrun.values()))
 
 
 def main() -> None:
@@ -175,7 +203,10 @@ def main() -> None:
         if os.getpid() == pid:
             print(f"\n{job['marker']}{dumps([event, text])}", file=channel, flush=True)
 
-    _limit(job)
+    for name, value in job["limits"].items():
+        with contextlib.suppress(ImportError, ValueError, OSError):  # Not every system has it, or it is lower already.
+            resource = importlib.import_module("resource")
+            resource.setrlimit(getattr(resource, name), (value, value))
     report("started")
     module = sys.modules["solution"] = types.ModuleType("solution")
     try:
@@ -190,7 +221,7 @@ def main() -> None:
         report("failed", f"Before any test ran, the code raised {described}.{_missing_import(error)}")
     else:
         # A copy, so that the tests' own imports cannot stand in for one that the code forgot.
-        _run_tests(job, dict(vars(module)), report)
+        _run_tests(job, vars(module) | {"__name__": "__main__"}, report)
     report("finished")
     leave(0)
 

@@ -16,6 +16,11 @@ PASS = Verdict(True)
 # Below the 0.5 of a partial success: closeness ranks failed attempts, but a broken rule is still a failure.
 _NEAR_MISS = 0.4
 _SPACED_LETTER = f"[^\\W_{UNSPACED}\uac00-\ud7a3\u0e00-\u0eff]"
+# A number with its sign, groups and decimals. Those of "5,6,7" stand apart, and $100.00 may end before its zeros.
+_NUMBER = re.compile(
+    r"(?:(?<![^\s(:=])[-−]?\.?|(?<!\d))(?:\d{1,3}(?:,\d{3}(?!\d))++|(?<![,\[])\d++,\d++(?!,\d)|\d++)"
+    r"(?:(\.0++(?!\.?\d))|(?:\.\d++)*+)"
+)
 _NO_OUTPUT: Any = object()
 
 
@@ -66,14 +71,24 @@ def texts(given: Sequence[str | Iterable[str]], where: str) -> list[str]:
     return list(dict.fromkeys(normalized(text) for text in flat))
 
 
-def finder(text: str, *, ignore_case: bool, whole_words: bool) -> re.Pattern[str]:
-    """A pattern for `text` across any spacing. Scripts that join words together have no word edges to respect."""
-    pattern = r"\s++".join(re.escape(word) for word in text.split())
+def finder(text: str, *, ignore_case: bool, whole_words: bool, at: str = "{}") -> Callable[[str], list[re.Match[str]]]:
+    """Finds `text` across any spacing. Scripts that join words together have no word edges to respect.
+
+    `at` anchors it, and then the spacing counts. Among whole words, "6" is not in "6.5".
+    """
+    pattern = r"\s++".join(map(re.escape, text.split())) if at == "{}" else re.escape(text)
     if whole_words and re.match(_SPACED_LETTER, text.strip()[0]):
         pattern = f"(?<!{_SPACED_LETTER}){pattern}"
     if whole_words and re.match(_SPACED_LETTER, text.strip()[-1]):
-        pattern = f"{pattern}(?!{_SPACED_LETTER})"
-    return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+        pattern = f"{pattern}(?!{_SPACED_LETTER}|'t\\b)"
+    regex = re.compile(at.format(pattern), re.IGNORECASE if ignore_case else 0)
+
+    def find(answer: str) -> list[re.Match[str]]:
+        numbers = _NUMBER.finditer(answer) if whole_words and re.search(r"\d", text) else ()
+        inside = {i for each in numbers for i in range(each.start() + 1, each.end()) if i != each.start(1)}
+        return [match for match in regex.finditer(answer) if inside.isdisjoint(match.span())]
+
+    return find
 
 
 def compiled(pattern: str | re.Pattern[str], where: str) -> re.Pattern[str]:

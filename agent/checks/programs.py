@@ -91,8 +91,11 @@ def _verdict(ended: Ended, marker: str, seconds: float) -> Verdict:
         more = [f"{len(failures) - _MOST_FAILURES} more failed."] if len(failures) > _MOST_FAILURES else []
         feedback = "\n".join([*failures[:_MOST_FAILURES], *more, "Correct the code."])
         return Verdict(False, score=passed / (passed + len(failures)), feedback=feedback)
-    if not passed:
-        raise CheckError("No assert of python_tests ran. Put asserts at the top level, or in test_* functions.")
+    if (unrun := events["unrun"][0]) or not passed:
+        raise CheckError(
+            f"No assert of {unrun or 'python_tests'} ran, so nothing is proved. Put asserts at the top level, in "
+            "test_* functions or in Test* classes, each with a name of its own, and remove those that are not used."
+        )
     return PASS
 
 
@@ -118,6 +121,12 @@ def _parsed(source: str, what: str) -> ast.Module:
     for node in tree.body:
         if _is_test(node) and node.name not in used and len(node.args.args) > len(node.args.defaults):
             raise UsageError(f"{node.name} takes arguments, and python_tests has no fixtures. Use a loop instead.")
+    for inner in ast.walk(tree):
+        match inner:
+            case ast.Expr(
+                ast.Compare() | ast.UnaryOp() | ast.BoolOp(values=[*_, ast.Compare()]) | ast.Tuple([ast.Compare(), *_])
+            ) | ast.Assert(ast.Tuple()):
+                raise UsageError(f"`{ast.unparse(inner)[:80]}` in the {what} cannot fail. Write `assert CONDITION`.")
     return tree
 
 

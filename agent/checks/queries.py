@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reflectory.checks.extraction import extract_sql
+from reflectory.checks.extraction import LONGEST_QUERY, extract_sql
 from reflectory.checks.making import PASS, fail, time_limit
 from reflectory.checks.reading import excerpt
 from reflectory.ledger.errors import UsageError
@@ -23,7 +23,6 @@ _Tables = dict[str, list[str]]
 
 _READS = re.compile(r"(?:[\s(]|--[^\n]*+|/\*(?>(?s:.*?)\*/))*+(?:select|with|values)\b", re.IGNORECASE)
 _ONLY_READ = "Only one statement that reads is allowed. Reply with a single SELECT query."
-_LONGEST_QUERY = 100_000
 _LONGEST_VALUE = 64 * 2**20
 _SCHEMA_CHARS = 1200
 
@@ -73,7 +72,12 @@ class _SQLite:
                     raise TimeoutError from None
                 if code == sqlite3.SQLITE_READONLY or "one statement" in str(error):
                     raise _Rejected(_ONLY_READ) from None
-                if code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_MISMATCH):
+                if code in (
+                    sqlite3.SQLITE_ERROR,
+                    sqlite3.SQLITE_SCHEMA,
+                    sqlite3.SQLITE_TOOBIG,
+                    sqlite3.SQLITE_MISMATCH,
+                ):
                     raise _Rejected(str(error)) from None
                 raise
 
@@ -152,8 +156,8 @@ def sql(
         query = extract_sql(output)
         if not query:
             return fail(f"The answer has no SQL. {requirement}")
-        if len(query) > _LONGEST_QUERY or "\0" in query:
-            return fail(f"The query must be plain text of at most {_LONGEST_QUERY:,} characters. Write a shorter one.")
+        if len(query) > LONGEST_QUERY or "\0" in query:
+            return fail(f"The query must be plain text of at most {LONGEST_QUERY:,} characters. Write a shorter one.")
         if not _READS.match(query):
             return fail(_ONLY_READ)
         try:

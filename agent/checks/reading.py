@@ -3,29 +3,40 @@
 A model writes this text, so every pattern here must stay linear on any input.
 """
 
-import dataclasses
+import contextlib
+import functools
 import json
 import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from reflectory.nodes.data.values import well_formed
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 # Han and kana, which are written without spaces between words.
 UNSPACED = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
 
 _WORD = re.compile(f"[{UNSPACED}]|[^\\s—，。、；：！？{UNSPACED}]+")
 _ALPHANUMERIC = re.compile(r"[^\W_]")
-_FENCE = re.compile(r"(?<!`)`{3,}+(?=[^`]*+$)|^\s*+~{3,}+")
-_LANGUAGE = re.compile(r"\s*+([\w+#-]*+)(?:\s++\w++=\S++)*+\s*+")
-_RULE = re.compile(r"\s*+([-*_=])(?:\s*+\1){2,}+\s*+")
-_BULLET = re.compile(r"\s*+(?:[-*+–]\s|[•・●◦]|\d{1,3}(?:[.)]\s|[、）．](?!\d)))\s*+(?=\S)")
-_HEADING = re.compile(r"\s{0,3}#{1,6}\s++(\S.*)|\s*+\*\*([^*]{0,99}[^*.!。！])\*\*[:：]?\s*+")
-_STOP = re.compile(r"([.!?…。！？।؟۔]++)[\"'”’»」』)）*_]*+(?: ?[\[【][\d?,， –-]{1,40}+[\]】])*+")
-_ABBREVIATION = re.compile(r"(?<![\w'’])(?:(?i:mrs?|ms|dr|prof|st|jr|sr|vs|cf|fig|approx|[a-z]\.[a-z])|[A-HJ-Z])$")
-_AMBIGUOUS = re.compile(r"(?<!\w)(?i:etc|inc|ltd|co|corp|al|no|[ap]\.m)$")
+# What models write and CommonMark lacks: fences within a line, other bullets, and a bold line for a heading.
+_LOOSE_FENCE = re.compile(r"(?ms)(?:^```|(?<!`)```(?=[\w+#-]*+ *+\n|[^`\n]++```))(?!`)(.*?)(?:`{3,}|\Z)")
+_BULLET = re.compile(r"(?m)^([ \t]*+)(?:–[ \t]|[•・●◦]|\d{1,3}(?:[.)][ \t]|[、）．](?!\d)))[ \t]*+")
+_BOLD_LINE = re.compile(r"(?m)^[ \t]*+\*\*([^*\n]{0,99}[^*.!。！\n])\*\*[:：]?[ \t]*+$")
+# The splitter never divides a quotation or an aside, and takes every lone letter for an initial.
+_ASIDES = re.compile(
+    r"""[.!?…]["”'](?= [a-z])|。(?=」と)|["'“”‘«»()（）「」『』]|[\[【][\d?,， –-]{1,40}+[\]】]|[][]"""
+)
+_NO_INITIAL = re.compile(
+    r"\b((?:(?!(?:by|with|to|from|of|for|and|met|ask|asked|said|told|see|author) )[a-z]++"
+    r"|Vitamin|Plan|Option|Type|Grade|Appendix) [A-Za-z]|(?i:etc|inc|ltd|[ap]\.m))\.(?= [A-Z][^.])"
+)
 
 
 class Block(NamedTuple):
@@ -35,36 +46,35 @@ class Block(NamedTuple):
     text: str
 
 
+class Part(NamedTuple):
+    """A heading, a list item or a paragraph, without its marker. `depth` counts the lists around it."""
+
+    kind: str
+    text: str
+    depth: int = 0
+
+
 def as_text(output: Any) -> str:
     """Text as it is, a message's text, and records and containers as JSON."""
-    if isinstance(output, str):
-        return output
-    if output is None:
-        return ""
-    if isinstance(output, bytes):
-        return output.decode(errors="replace")
+    if isinstance(output, str | bytes | None):
+        return output.decode(errors="replace") if isinstance(output, bytes) else output or ""
     if hasattr(output, "content_blocks") and isinstance(getattr(output, "text", None), str):
         return str(output.text)
     if isinstance(output, BaseModel):
         return output.model_dump_json(by_alias=True)
-    if dataclasses.is_dataclass(output) and not isinstance(output, type):
-        output = dataclasses.asdict(output)
-    if isinstance(output, dict | list | tuple | bool):
-        try:
-            return json.dumps(output, ensure_ascii=False, default=str)
-        except (TypeError, ValueError):
-            pass
-    return str(output)
+    try:
+        value = to_jsonable_python(output, fallback=str)
+    except (TypeError, ValueError):
+        return str(output)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def as_wording(output: Any) -> str:
     """What a reader would read: of a record, its values without field names or JSON punctuation."""
     text = as_text(output)
     if not isinstance(output, str | bytes) and not hasattr(output, "content_blocks"):
-        try:
+        with contextlib.suppress(ValueError):
             text = "\n\n".join(_values(json.loads(text)))
-        except ValueError:
-            text = as_text(output)
     return normalized(text)
 
 
@@ -85,69 +95,65 @@ def _values(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def blocks(text: str) -> list[Block]:
-    """Split at code fences. A fence may open at the end of a sentence, and one left open runs to the end."""
-    found: list[Block] = []
-    lines: list[str] = []
-    fence, language = "", ""
-    for line in text.replace("\r\n", "\n").split("\n"):
-        if fence:
-            if not (line.rstrip().endswith(fence) or line.strip().startswith(fence + " ")):
-                lines.append(line)
-                continue
-            if not line.lstrip().startswith(fence):
-                lines.append(line.rstrip().rstrip(fence[0]))
-            found.append(Block(language, textwrap.dedent("\n".join(lines)).strip("\n")))
-            lines, fence = [], ""
-        elif line.count("```") == 2 and (inner := line.split("```"))[1].strip():
-            tag, _, rest = inner[1].strip().partition(" ")
-            code = Block(tag, rest) if tag in ("python", "sql", "json") else Block("", inner[1].strip())
-            found += [Block(None, "\n".join([*lines, inner[0]])), code]
-            lines = [inner[2]]
-        elif (opening := _FENCE.search(line)) and (info := _LANGUAGE.fullmatch(line, opening.end())):
-            found.append(Block(None, "\n".join([*lines, line[: opening.start()]])))
-            lines, fence, language = [], opening[0].strip(), info[1].lower()
-        else:
-            lines.append(line)
-    rest = "\n".join(lines)
-    found.append(Block(language, textwrap.dedent(rest).strip("\n")) if fence else Block(None, rest))
+@functools.cache
+def _markdown(*rules: str) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("zero", {"html": True, "maxNesting": 20 if "link" in rules else 200}).enable(rules)
+    return parser if "link" in rules else parser.disable("inline")
+
+
+def blocks(text: str, *, mend: bool = True) -> list[Block]:
+    """Split at code fences. One left open runs to the end. Only text that is not sound Markdown is mended first."""
+    text = re.sub(r"\r\n?", "\n", text)
+    found, lines, done, is_sound = [], text.split("\n"), 0, True
+    for fence in _markdown("fence").parse(text) if "```" in text or "~~~" in text else ():
+        if fence.type == "fence" and fence.map:
+            language, _, more = fence.info.strip().partition(" ")
+            if more and not re.fullmatch(r"\s*+(?:\w++=\S++\s*+)*+", more):  # The code starts on the fence's line.
+                language, more = (language, more) if language in ("python", "sql", "json") else ("", fence.info.strip())
+                fence.content = f"{more}\n{fence.content}"
+            found.append(Block(None, "\n".join(lines[done : fence.map[0]])))
+            found.append(Block(language.lower(), textwrap.dedent(fence.content).strip("\n")))
+            done, is_sound = fence.map[1], is_sound and not re.search(f"(?m){fence.markup}$|^``` ", fence.content)
+    found.append(Block(None, "\n".join(lines[done:])))
+    if mend and (not is_sound or any(block.language is None and "```" in block.text for block in found)):
+        return blocks(_LOOSE_FENCE.sub("\n```\\1\n```\n", text), mend=False)
     return [block for block in found if block.text.strip()]
 
 
 def prose(text: str) -> str:
-    """The text without its fenced code."""
-    return "\n\n".join(block.text for block in blocks(text) if block.language is None)
-
-
-class Part(NamedTuple):
-    """A heading, a list item or a paragraph, without its marker."""
-
-    kind: str
-    text: str
-    depth: int = 0
+    """The text without its fenced code. A fence around Markdown, a list or the whole answer holds no code."""
+    found = blocks(text)
+    return "\n\n".join(
+        inside
+        for language, inside in found
+        if language in (None, "markdown", "md", "text", "txt", "plaintext")
+        or (not language and (len(found) == 1 or re.match(r"[-*•] |1\. ", inside)))
+    )
 
 
 def parts(text: str) -> list[Part]:
-    """The headings, list items and paragraphs of the prose. `depth` is a heading's level or an item's indent."""
-    found: list[tuple[str, list[str], int]] = []
-    is_open = False
-    for line in prose(text).split("\n"):
-        if not line.strip() or _RULE.fullmatch(line):
-            if is_open and found[-1][0] == "paragraph" and len(found[-1][1]) == 1 and line.startswith("==="):
-                found[-1] = ("heading", found[-1][1], 1)
-            is_open = False
-        elif heading := _HEADING.fullmatch(line):
-            found.append(("heading", [(heading[1] or heading[2]).strip("#*:： ")], line.split()[0].count("#") or 7))
-            is_open = False
-        elif bullet := _BULLET.match(line):
-            found.append(("bullet", [line[bullet.end() :]], len(line) - len(line.lstrip())))
-            is_open = True
-        elif is_open:
-            found[-1][1].append(line.strip())
-        else:
-            found.append(("paragraph", [line.strip()], 0))
-            is_open = True
-    return [Part(kind, "\n".join(lines), depth) for kind, lines, depth in found]
+    """The headings, list items and paragraphs of the prose."""
+    marked = _BOLD_LINE.sub(r"###### \1", _BULLET.sub(r"\1- ", prose(text)))
+    tokens, found, depth = _markdown("list", "blockquote", "heading", "lheading", "hr").parse(marked), [], 0
+    for index, token in enumerate(tokens):
+        depth += token.nesting * (token.tag == "li")
+        if token.type == "inline" and token.content:
+            is_heading = tokens[index - 1].markup[:1] in ("#", "=")  # Above "---", a model's line is a paragraph.
+            kind = "bullet" if tokens[index - 2].type == "list_item_open" else "heading" if is_heading else "paragraph"
+            found.append(Part(kind, token.content.strip("*:： ") if kind == "heading" else token.content, depth))
+    return found
+
+
+def rendered(text: str) -> str:
+    """The text as a page shows it: without Markdown's marks, tags, entities and invisible characters."""
+    parser = _markdown("link", "image", "emphasis", "strikethrough", "backticks", "escape", "entity", "html_inline")
+    # In pieces, because the parser copies the rest of its input at some marks.
+    pieces = re.findall(r"(?s).{1,5000}(?:\n|\Z)|.{1,5000}\s|.{1,5000}", re.sub(r"(?m)^ ?>[> ]*+|```", "", text))
+    tokens = (token for piece in pieces for token in parser.parseInline(piece)[0].children or ())
+    shown = "".join(each.content if each.type != "html_inline" else " " * ("<br" in each.content) for each in tokens)
+    return normalized(re.sub("[\u00ad\u200b-\u200f\u2060\ufeff]", "", shown))
 
 
 def count_words(text: str) -> int:
@@ -158,44 +164,22 @@ def count_words(text: str) -> int:
 def count_bullets(text: str) -> int:
     """Bulleted or numbered items, without those nested in another."""
     depths = [part.depth for part in parts(text) if part.kind == "bullet"]
-    outermost = min(depths, default=0)
-    return sum(depth < outermost + 2 for depth in depths)
+    return depths.count(min(depths, default=0))
 
 
 def count_paragraphs(text: str) -> int:
     """Stretches of prose between blank lines, other than lone headings and rules."""
     stretches = re.split(r"\n[^\S\n]*+\n", prose(text))
-    return sum(
-        any(line.strip() and not _RULE.fullmatch(line) and not _HEADING.fullmatch(line) for line in stretch.split("\n"))
-        for stretch in stretches
-    )
+    return sum(any(part.kind != "heading" for part in parts(stretch)) for stretch in stretches)
 
 
 def count_sentences(text: str) -> int:
     """Sentences of paragraphs and list items. The last one of each needs no full stop."""
-    return sum(_sentences_in(part.text) for part in parts(text) if part.kind != "heading")
+    from sentencex import segment
 
-
-def _sentences_in(text: str) -> int:
-    count = start = 0
-    for stop in _STOP.finditer(text):
-        if _ends_sentence(text, stop):
-            count += bool(_ALPHANUMERIC.search(text, start, stop.start()))
-            start = stop.end()
-    return count + bool(_ALPHANUMERIC.search(text, start))
-
-
-def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
-    marks, after = stop[1], text[stop.end() : stop.end() + 2]
-    if marks[-1] not in ".!?…":
-        return not (stop[0].endswith("」") and after.startswith("と"))
-    if after[:1].strip():
-        return marks[-1] in "!?" and bool(re.match(f"[{UNSPACED}]", after))
-    before = text[max(0, stop.start() - 8) : stop.start()]
-    goes_on = after[1:].islower() or after[1:].isdigit()
-    if marks != ".":
-        return not (goes_on and (marks[-1] in ".…" or stop[0][-1] in "\"”'"))
-    return not goes_on if _AMBIGUOUS.search(before) else not _ABBREVIATION.search(before)
+    lines = (" ".join(_ASIDES.sub("", part.text).split()) for part in parts(text) if part.kind != "heading")
+    found = (each for line in lines for each in segment("en", well_formed(_NO_INITIAL.sub(r"\1!", line))))
+    return sum(1 for sentence in found if _ALPHANUMERIC.search(sentence))
 
 
 def excerpt(text: str, limit: int = 60) -> str:

@@ -69,7 +69,7 @@ def _filled_sections(text: str, wanted: set[str]) -> dict[str, bool]:
     filled: dict[str, bool] = {}
     current, level = None, 0
     for block in blocks(text):
-        for line in block.text.split("\n") if block.language is None else ["```code"]:
+        for line in block.text.split("\n") if block.language in (None, "markdown", "md") else ["```code"]:
             label, rest = (*re.split("[:：]", line, maxsplit=1), "")[:2]
             depth = len(marks[1]) if (marks := re.match(r"\s*+(#++)\s", line)) else 0
             if (whole := _title(line)) in wanted or _title(label) in wanted:

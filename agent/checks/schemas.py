@@ -1,22 +1,30 @@
 """Checks that an answer is JSON, and that it fits a JSON Schema."""
 
+import functools
 import json
-from collections.abc import Mapping
-from itertools import islice
-from typing import Any, NoReturn
+import math
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from fractions import Fraction
+from itertools import islice, product
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from reflectory.checks.making import PASS, fail, preset
 from reflectory.checks.reading import as_text, blocks, excerpt
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, CheckError, Verdict
+from reflectory.nodes.data.values import explain
 
 _MOST_ERRORS = 5
+_READ_BY_PYDANTIC = ("date-time", "time", "uri")
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON value; use a number or null")
+def _finite(written: str) -> float:
+    if not math.isfinite(number := float(written)):
+        raise ValueError(f"{written} is not a JSON value; use a number or null")
+    return number
 
 
 def _parsed(output: Any, allow_fence: bool) -> Any:
@@ -27,7 +35,7 @@ def _parsed(output: Any, allow_fence: bool) -> Any:
             return fail("Remove the ``` lines. Reply with the JSON alone.", 1)
         text = found[0].text
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:
         if error.pos == 0 or error.msg == "Extra data":
             return fail("Reply with one JSON value alone, with no text or ``` before or after it.")
@@ -52,39 +60,47 @@ def is_json(*, allow_fence: bool = False) -> Check:
     return Check(parses, "is_json", f"Reply with JSON only{'' if allow_fence else ', without a code fence'}.")
 
 
-def json_schema(schema: Mapping[str, Any] | type[BaseModel], *, allow_fence: bool = False) -> Check:
-    """The answer is JSON that fits this JSON Schema, or a pydantic type's. A remote `$ref` is never fetched."""
+def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fence: bool = False) -> Check:
+    """The answer is JSON that fits this JSON Schema, or a pydantic type. A remote `$ref` is never fetched."""
     import jsonschema
+    import regex
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    if isinstance(schema, type) and issubclass(schema, BaseModel):
-        schema = schema.model_json_schema()
-    if not isinstance(schema, Mapping):
+    model = schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
+    document: Any = model.model_json_schema() if model else dict(schema) if isinstance(schema, Mapping) else schema
+    if not isinstance(document, dict | bool):
         raise UsageError(f"json_schema takes a dict or a pydantic type, not {repr(schema)[:60]}. Load a file first.")
-    document = dict(schema)
-    kind = jsonschema.validators.validator_for(document, default=jsonschema.Draft202012Validator)
+    draft: Any = jsonschema.validators.validator_for(document, default=jsonschema.Draft202012Validator)
+    # A pydantic type reads its own times, which need no zone.
+    formats = jsonschema.FormatChecker(set(draft.FORMAT_CHECKER.checkers) - set(_READ_BY_PYDANTIC if model else ()))
+    formats.checks("regex", regex.error)(lambda value: not isinstance(value, str) or regex.compile(value) is not None)
+    formats.checks("duration", ValueError)(lambda value: not isinstance(value, str) or _is_duration(value))
     try:
-        kind.check_schema(document)
+        draft.check_schema(document, format_checker=formats)
         shown = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
     except jsonschema.SchemaError as error:
         raise UsageError(f"The JSON Schema is invalid at {error.json_path}: {error.message}. Mend it.") from None
     except TypeError as error:
         raise UsageError(f"The JSON Schema is not JSON ({error}). Use plain dicts, lists and values.") from None
+    if isinstance(document, dict):
+        document.pop("$schema", None)  # Or a $ref to the root would bring back the draft's own keywords.
 
     def fits(output: Any) -> Verdict:
         value = _parsed(output, allow_fence)
         if isinstance(value, Verdict):
             return value
-        validator = kind(document, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+        validator = _mended(draft)(document, registry=Registry(), format_checker=formats)
         try:
             errors = list(islice(validator.iter_errors(value), _MOST_ERRORS))
+            if model and not errors:
+                model.model_validate_json(json.dumps(value))
+        except ValidationError as error:
+            return fail(f"Correct the JSON. At {explain(error)}.", 1 / error.error_count())
         except Unresolvable as error:
             raise CheckError(f"The schema's $ref cannot be resolved ({error.ref}). Copy it into $defs.") from None
         except RecursionError:
             return fail("The JSON is nested too deeply. Flatten it.")
-        except OverflowError:
-            return fail("A number in the JSON is too large. Use a smaller one.")
         if not errors:
             return PASS
         nearest = [jsonschema.exceptions.best_match([error]) for error in errors]
@@ -94,6 +110,45 @@ def json_schema(schema: Mapping[str, Any] | type[BaseModel], *, allow_fence: boo
     return Check(
         fits, "json_schema", f"{is_json(allow_fence=allow_fence).requirement} It must fit this schema: {shown}"
     )
+
+
+def _is_duration(text: str) -> bool:
+    return text.startswith(("P", "-P")) and TypeAdapter(timedelta).validate_python(text) is not None
+
+
+@functools.cache
+def _mended(draft: Any) -> Any:
+    """The draft with decimal arithmetic, and with patterns that know classes such as \\p{Letter}."""
+    import jsonschema
+    import regex
+
+    def found(pattern: str, text: str) -> bool:
+        return bool(regex.search(regex.sub(r"(?<!\\)\$\Z", r"\\Z", pattern), text))  # `$` allows no last line break.
+
+    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Exception]:
+        if isinstance(value, str) and not found(wanted, value):
+            yield jsonschema.ValidationError(f"{value!r} does not match {wanted!r}")
+
+    def multiple(validator: Any, unit: float, value: Any, schema: Any) -> Iterator[Exception]:
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(unit)):
+            yield jsonschema.ValidationError(f"{value!r} is not a multiple of {unit}")
+
+    def by_name(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Exception]:
+        for key, each in product(value if isinstance(value, dict) else (), patterns):
+            yield from validator.descend(value[key], patterns[each], key, each) if found(each, key) else ()
+
+    def others(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+        pairs = product(value if isinstance(value, dict) else (), schema.get("patternProperties", ()))
+        named = {key: True for key, each in pairs if found(each, key)} | schema.get("properties", {})
+        return draft.VALIDATORS["additionalProperties"](validator, rule, value, {"properties": named})
+
+    keywords = {
+        "pattern": pattern,
+        "multipleOf": multiple,
+        "patternProperties": by_name,
+        "additionalProperties": others,
+    }
+    return jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
 
 
 def _shortened(message: str) -> str:

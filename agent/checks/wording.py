@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from reflectory.checks.making import PASS, compiled, fail, finder, preset, quoted, texts
-from reflectory.checks.reading import as_text, as_wording, excerpt
+from reflectory.checks.reading import as_text, as_wording, excerpt, rendered
 from reflectory.nodes.data.checks import Ban, Check, Verdict
 
 
@@ -17,7 +17,9 @@ def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_wor
 
     def has_all(output: Any) -> Verdict:
         answer = as_wording(output)
-        missing = [text for text, pattern in patterns.items() if not pattern.search(answer)]
+        missing = [text for text, find in patterns.items() if not find(answer)]
+        shown = rendered(answer) if missing else ""
+        missing = [text for text in missing if not patterns[text](shown)]
         if not missing:
             return PASS
         return fail(f"Add {quoted(missing, ' and ')}, written exactly so.", 1 - len(missing) / len(patterns))
@@ -30,11 +32,11 @@ def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_wo
     patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(forbidden, "excludes")}
 
     def has_none(output: Any) -> Verdict:
-        answer = as_wording(output)
-        found = {text: match for text, pattern in patterns.items() if (match := pattern.search(answer))}
+        views = (written := as_wording(output)), rendered(written)
+        found = {text: hits[0] for text, find in patterns.items() if (hits := find(views[0]) or find(views[1]))}
         if not found:
             return PASS
-        first = next(iter(found.values()))
+        answer = (first := next(iter(found.values()))).string
         before, after = answer[max(0, first.start() - 20) : first.start()], answer[first.end() : first.end() + 20]
         before = before.split(" ", 1)[-1] if first.start() > 20 else before  # No half words.
         after = after.rsplit(" ", 1)[0] if len(answer) > first.end() + 20 else after
@@ -77,28 +79,26 @@ def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
     return Check(is_label, "one_of", requirement)
 
 
-def starts_with(text: str, *, ignore_case: bool = False) -> Check:
-    """The answer begins with this text."""
+def starts_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
+    """The answer begins with this text. With `whole_words=True`, "Nothing" does not begin with "No"."""
     start = texts([text], "starts_with")[0].strip()
-    fold: Callable[[str], str] = str.casefold if ignore_case else str
+    find = finder(start, ignore_case=ignore_case, whole_words=whole_words, at=r"\A{}")
 
     def begins(output: Any) -> Verdict:
-        answer = as_wording(output).lstrip()
-        if fold(answer).startswith(fold(start)):
+        if find(answer := as_wording(output).lstrip()):
             return PASS
         return fail(f'The answer starts with "{excerpt(answer, 30)}". Put this first, with nothing before it: {start}')
 
     return Check(begins, "starts_with", f"Start your answer with: {start}")
 
 
-def ends_with(text: str, *, ignore_case: bool = False) -> Check:
-    """The answer ends with this text."""
+def ends_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
+    """The answer ends with this text. With `whole_words=True`, "142" does not end with "42"."""
     end = texts([text], "ends_with")[0].strip()
-    fold: Callable[[str], str] = str.casefold if ignore_case else str
+    find = finder(end, ignore_case=ignore_case, whole_words=whole_words, at=r"{}\Z")
 
     def ends(output: Any) -> Verdict:
-        answer = as_wording(output).rstrip()
-        if fold(answer).endswith(fold(end)):
+        if find(answer := as_wording(output).rstrip()):
             return PASS
         return fail(f'The answer ends with "{excerpt(answer[-30:])}". Put this last, with nothing after it: {end}')
 

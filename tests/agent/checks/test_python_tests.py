@@ -9,6 +9,8 @@ from reflectory.ledger.errors import ReflectoryError, UsageError
 ADD = "def add(a, b):\n    return a + b"
 WRONG = "def add(a, b):\n    return a * b"
 TESTS = ["assert add(2, 2) == 4", "assert add(1, 2) == 3"]
+MAIN = 'if __name__ == "__main__":\n    '
+CASE = "import unittest\nclass T(unittest.TestCase):\n  @classmethod\n"
 
 
 def plain(tests=TESTS, **options):
@@ -61,6 +63,23 @@ def test_a_forgotten_import_and_a_wrong_type_are_named(code, advice):
         ("async def test_it():\n    assert add(1, 2) == 3", "got 2, expected 3"),
         ("class TestAdd:\n    def test_it(self):\n        assert add(1, 2) == 3", "got 2, expected 3"),
         ("import unittest\nclass T(unittest.TestCase):\n  def test_it(s): s.assertEqual(add(1, 2), 3)", "2 != 3"),
+        (f"{MAIN}assert add(1, 2) == 3", "got 2, expected 3"),
+        (f"import sys\ndef main():\n    assert add(1, 2) == 3\n{MAIN}sys.exit(main())", "got 2, expected 3"),
+        (f"{MAIN}def test_it():\n        assert add(1, 2) == 3", "got 2, expected 3"),
+        ("def test_it():\n    return add(1, 2) == 3", "it returned False"),
+        (
+            f"{CASE}  def setUpClass(c): c.n = 3\n  def test_it(s): s.assertEqual(add(1, 2), s.n)\n"
+            f"{MAIN}unittest.main()",
+            "2 != 3",
+        ),
+        ("class TestA:\n  def setup_method(s, m): s.n = 3\n  def test_it(s): assert add(1, 2) == s.n", "got 2"),
+        ("class TestA:\n  def setup_class(c): c.n = 3\n  def test_it(s): assert add(1, 2) == s.n", "got 2"),
+        ("class TestA:\n  class TestB:\n    def test_it(s): assert add(1, 2) == 3", "got 2"),
+        ("def setup_module():\n  global n\n  n = 3\ndef test_it(): assert add(1, 2) == n", "got 2"),
+        (
+            f"{CASE}  def setUpClass(c): pass\n  @unittest.skip('')\n  def test_no(s): assert add(0, 0)\n{TESTS[1]}",
+            "got 2",
+        ),
     ],
 )
 def test_tests_in_every_usual_form_are_run(tests, advice):
@@ -134,6 +153,23 @@ def test_without_a_working_sandbox_the_check_cannot_be_made(tmp_path, monkeypatc
 def test_tests_that_could_prove_nothing_are_refused(tests):
     with pytest.raises(UsageError):
         plain(tests)
+
+
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        "add(0, 1) == 1",
+        "def test_it():\n    add(0, 1) == 1, 'sums'",
+        "assert (add(0, 1) == 1, 'sums')",
+        "def check(candidate):\n    assert candidate(0, 1) == 1",
+        "def test_it():\n    assert add(0, 1) == 1\ndef test_it():\n    pass",
+        "def test_it():\n    yield\n    assert add(0, 1) == 1",
+        "class Sums:\n    def test_it(self):\n        assert add(0, 1) == 1",
+    ],
+)
+def test_a_test_that_would_be_skipped_proves_nothing(skipped):
+    with pytest.raises(ReflectoryError, match=r"cannot fail|No assert of|generator"):
+        plain([TESTS[0], skipped])(WRONG)
 
 
 def test_faults_of_the_tests_are_not_blamed_on_the_answer():

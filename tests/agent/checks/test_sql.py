@@ -4,6 +4,8 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from reflectory import checks
 from reflectory.ledger.errors import ReflectoryError, UsageError
@@ -64,6 +66,12 @@ def test_a_statement_that_writes_fails_and_changes_nothing(database, statement):
     ("answer", "advice"),
     [
         ("SELECT total FROM city", "total is a column of sale. Use only these tables and columns: city(id, name)"),
+        ("SELECT nope", "no such column: nope"),
+        ("SELECT name FROM city\nWhere nope = 1", "no such column: nope"),
+        ("SELECT name FROM city\n\nOrder by nope.", "no such column: nope"),
+        ("SELECT name FROM city\nWher id = 1", "The query failed"),
+        ("SELECT name FROM city;\nWHERE id = 1", "single SELECT"),
+        ("```sql SELECT nope UNION\nSELECT 1\n```", "no such column: nope"),
         ("SELECT * FROM sales", "sale(city_id, total)"),
         ("SELECT name FROM city WHERE", "The database is SQLite"),
         ("SELECT name FROM city WHERE id = ?", "The query failed"),
@@ -76,6 +84,37 @@ def test_a_statement_that_writes_fails_and_changes_nothing(database, statement):
 def test_a_failing_query_is_told_what_to_change(database, answer, advice):
     verdict = checks.sql(database, seconds=0.1, require_rows=True)(answer)
     assert not verdict.passed and advice in verdict.feedback
+
+
+CLAUSES = [
+    "with a as (select 1 as n),",
+    "b as (select 'x; Then this.' as t)",
+    "select n,",
+    "t -- both; See above.\n",
+    "from a",
+    "cross join b",
+    "where n = 1",
+    "and t is not null",
+    "order by n",
+    "limit 5",
+]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from([" ", "\n", "\n\n", "\n  "]), min_size=10, max_size=10),
+    st.sampled_from([str.upper, str.capitalize, str]),
+    st.sampled_from(
+        ["{}", "Try:\n{}\n\nThat's all there is.", "```sql\n{}\n```\nDone.", "{};\nWith this you get one."]
+    ),
+)
+def test_a_planted_query_comes_back_whole(gaps, case, wrapping):
+    query = "".join(gap + case(clause) for gap, clause in zip(gaps, CLAUSES, strict=True)).strip()
+    assert checks.extract_sql(wrapping.format(query)).removesuffix(";") == query
+
+
+def test_a_blank_line_does_not_end_a_query(database):
+    assert checks.sql(database)("WITH a AS (SELECT 1),\n\nb AS (SELECT 2)\n\nSELECT * FROM a, b").passed
 
 
 def test_one_check_serves_many_threads(database):

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 from hypothesis import given, settings
@@ -15,6 +16,17 @@ from reflectory.ledger.errors import UsageError
 class Reply(BaseModel):
     subject: str
     body: str
+
+
+class Visit(BaseModel):
+    at: datetime
+
+
+NAMED = {
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "patternProperties": {r"^\p{L}+$": {"$ref": "#"}},
+    "additionalProperties": False,
+}
 
 
 @pytest.mark.parametrize(
@@ -41,6 +53,17 @@ class Reply(BaseModel):
         (checks.paragraphs, "# Title\n\nOne\nline.\r\n \r\nTwo.\n\n***\n\nThree.\n\n\n", 3),
         (checks.bullets, "Intro\n- a\n  - nested\n* b\n1. c\n---\n**bold** text\n-5 degrees\n* * *", 3),
         (checks.bullets, "・一\n・二\n1、三", 3),
+        (checks.sentences, "Take vitamin C. Choose plan B.", 2),
+        (checks.sentences, "Plan A. Costs fell by J. Smith's count, as John F. Kennedy said.", 2),
+        (checks.sentences, "We sell pens, ink, etc. Come at 5 p.m. Bring cash.", 3),
+        (checks.sentences, '"One thing. Two things. Why?" she asked.', 3),
+        (checks.sentences, "**Done.** Next one.\n---\nLast.", 3),
+        (checks.sentences, "```text\nOne. Two.\n```", 2),
+        (checks.paragraphs, "```markdown\n# Title\n\nOne.\n\nTwo.\n```", 2),
+        (checks.bullets, "Here:\n```markdown\n- a\n- b\n- c\n- d\n```", 4),
+        (checks.bullets, "Here:\n```\n- a\n- b\n```", 2),
+        (checks.bullets, "> - a\n> - b", 2),
+        (checks.bullets, "Then:\n3. a\n    - nested\n4. b", 2),
         (checks.bullets, "```yaml\n- a\n```", 0),
     ],
 )
@@ -66,6 +89,29 @@ def test_counts_are_what_a_reader_would_count(unit, text, count):
         (checks.contains("환불"), "환불을 원해요", "네", "환불"),
         (checks.contains("US", ignore_case=False), "the US", "join us", "US"),
         (checks.excludes("ass", ","), "a class act", "one, two", 'every ","'),
+        (checks.contains("6"), "5,6,7", "6.5, 0.6, -6, 6,000 or 1,6 m", 'Add "6"'),
+        (checks.contains("6"), "It is 6.", ".6 and 6.05", 'Add "6"'),
+        (checks.contains("$100"), "$100.00, paid", "$100,000 or $100.50", "$100"),
+        (checks.contains("3.11"), "3.10-3.11", "3.11.2", "3.11"),
+        (checks.contains("can"), "We can.", "We can't.", "can"),
+        (checks.contains("Project X"), "**Project** X", "Project Y", "Project X"),
+        (checks.occurrences("6", 1), "6 and 6.5", "6 and **6**", "2 times"),
+        (checks.excludes("Project X"), "Project Y", "**Project** X", "Project X"),
+        (checks.starts_with("No", whole_words=True), "No, never", "Nothing", "Put this first"),
+        (checks.ends_with("42", whole_words=True), "It is 42", "142", "Put this last"),
+        (checks.ends_with("42", whole_words=True), "42", "3.42", "Put this last"),
+        (checks.starts_with("http"), "https://a", "ftp://a", "Put this first"),
+        (checks.is_json, "[1e99]", "[1e999]", "not a JSON value"),
+        (checks.json_schema({"format": "date-time"}), '"2031-04-09T10:00:00Z"', '"next Tuesday"', "date-time"),
+        (checks.json_schema({"format": "uri"}), '"https://a.example/b"', '"next Tuesday"', "uri"),
+        (checks.json_schema({"format": "duration"}), '"PT5M"', '"Past noon"', "duration"),
+        (checks.json_schema({"format": "hostname"}), '"a.example"', '"next Tuesday"', "hostname"),
+        (checks.json_schema(Visit), '{"at": "2031-04-09T10:00:00"}', '{"at": "next Tuesday"}', "valid datetime"),
+        (checks.json_schema({"multipleOf": 0.01}), "19.99", "19.995", "not a multiple"),
+        (checks.json_schema(True), "7", "seven", "JSON value alone"),
+        (checks.json_schema({"items": False}), "[]", "[1]", "Correct the JSON"),
+        (checks.json_schema({"pattern": r"^\p{Letter}+$"}), '"été"', '"ete\\n"', r"p{Letter}"),
+        (checks.json_schema(NAMED), '{"é": {"ø": {}}}', '{"é": {"7": {}}}', "'7' was unexpected"),
         (checks.excludes("sorry"), "fine", "so _sorry_", "sorry"),
         (checks.excludes("subject"), Reply(subject="a", body="b"), {"x": "a subject"}, "subject"),
         (checks.matches(r"\d{4}", description="a year"), "in 1999", "then", "Include a year"),
@@ -98,6 +144,21 @@ def test_a_check_states_its_requirement_and_says_what_to_change(check, good, bad
     assert check(good).passed
     assert not verdict.passed and verdict.score < 0.5
     assert advice in verdict.feedback
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("*Project* `X`", "~~Project~~ __X__", "[Project](https://a.example) X", "Pro<b>ject</b> X", "Project&nbsp;X"),
+        *("Pro\u200bject X", "> Project\n> X", "```markdown\n**Project** X\n```", "Project<br>X"),
+    ],
+)
+def test_markup_hides_no_forbidden_word(text):
+    assert not checks.excludes("Project X")(f"About\n{text}\nnow").passed
+
+
+def test_no_answer_fits_the_schema_false():
+    assert not checks.json_schema(False)("7").passed
 
 
 def test_a_nearer_miss_scores_higher():
@@ -176,6 +237,48 @@ def test_any_text_gets_a_verdict(text):
     assert len(checks.extract_code(text)) <= len(text) and len(checks.extract_sql(text)) <= len(text)
 
 
+SEEDED = settings(derandomize=True, max_examples=60, deadline=None)
+SENTENCES = [
+    "Dr. Lee paid $3.50.",
+    "Take vitamin C.",
+    "Why not?",
+    'He said "Go."',
+    "Costs **fell** [1].",
+    "It's on a.com!",
+]
+WRAPPINGS = st.sampled_from(["{}", "# Title\n\n{}\n", "```markdown\n{}\n```", "{}\n\n```python\nx = 1. + y\n```"])
+
+
+@SEEDED
+@given(st.lists(st.sampled_from(SENTENCES), min_size=1, max_size=6), WRAPPINGS, st.sampled_from(["\n", "\r\n"]))
+def test_what_was_planted_is_what_is_counted(said, wrapping, end):
+    layouts = {checks.sentences: " ".join(said), checks.paragraphs: "\n\n".join(said)}
+    layouts[checks.bullets] = "\n".join(f"- {each}" for each in said)
+    for unit, text in layouts.items():
+        assert unit(len(said))(wrapping.format(text).replace("\n", end)).passed
+
+
+@SEEDED
+@given(st.integers(1, 999), st.integers(1, 2_000_000), st.sampled_from(["{}", "{:,}", "{}.5", "0.{}", "-{}"]))
+def test_a_number_is_found_only_where_it_is_the_number(wanted, other, form):
+    written = form.format(other)
+    for said in (written, form.format(wanted), f"{wanted},000"):
+        assert checks.contains(str(wanted))(f"It is {said}.").passed == (said == str(wanted))
+        assert checks.excludes(str(wanted))(f"It is {said}.").passed != (said == str(wanted))
+
+
+@SEEDED
+@given(
+    st.lists(st.sampled_from(['x = "```json"', "# Then.", "", "y = [\n    1,\n]", 's = """\nNote: a\n"""'])),
+    st.booleans(),
+)
+def test_planted_code_comes_back_as_it_was(lines, is_fenced):
+    code = "\n".join(["def f():\n    return 1", *lines, "f()"])
+    assert (
+        checks.extract_code(f"Here:\n```python\n{code}\n```\nDone." if is_fenced else f"Here:\n{code}\nDone.") == code
+    )
+
+
 @pytest.mark.parametrize("run", [" ", ".", "`", "[1"])
 def test_long_runs_that_make_patterns_backtrack_are_read(run):
     text = run * 200_000 + "x"
@@ -185,6 +288,6 @@ def test_long_runs_that_make_patterns_backtrack_are_read(run):
 
 
 def test_importing_checks_and_settings_loads_nothing_heavy():
-    heavy = "{'langchain_core', 'langgraph', 'jsonschema', 'sqlalchemy', 'yaml'}"
+    heavy = "{'langchain_core', 'langgraph', 'jsonschema', 'sqlglot', 'markdown_it', 'sentencex', 'regex', 'yaml'}"
     code = f"import sys, reflectory.checks, reflectory.settings; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
