@@ -4,10 +4,7 @@ import asyncio
 import copy
 import functools
 import os
-import sqlite3
 import sys
-import time
-import weakref
 from collections.abc import AsyncIterator
 from enum import Enum
 from pathlib import Path
@@ -18,11 +15,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from pydantic import BaseModel
 
-from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.stores.waiting import LOCK_SECONDS
 from reflectory.nodes import state
 from reflectory.nodes.data import attempts
 
-_BUSY_SECONDS = 60
 _CHOICES = 'Give a file such as "threads.db", a postgresql:// URL, ":memory:", or a LangGraph checkpointer.'
 
 # The modules that runs of state version 1 may name in their writes. A model that is not found there comes back as a
@@ -55,7 +52,8 @@ class _AsyncOnThreads:
             yield found
 
 
-def open_saver(given: Any) -> "BaseCheckpointSaver[Any] | None":
+def open_saver(given: Any, seconds: float = LOCK_SECONDS) -> "BaseCheckpointSaver[Any] | None":
+    """`seconds` is the agent's time limit, which bounds the wait for a locked file."""
     if given is None:
         return None
     if isinstance(given, BaseCheckpointSaver):
@@ -71,7 +69,9 @@ def open_saver(given: Any) -> "BaseCheckpointSaver[Any] | None":
         return serving_both(open_postgres(location.strip(), serializer()))
     if "://" in location or "password=" in location:
         raise UsageError(f"checkpointer= cannot be at this kind of address. {_CHOICES}")
-    return serving_both(_open_sqlite(Path(location).expanduser().absolute()))
+    from reflectory.checkpoints.sqlite import open_sqlite
+
+    return serving_both(open_sqlite(Path(location).expanduser().absolute(), serializer(), seconds))
 
 
 def serving_both(saver: "BaseCheckpointSaver[Any]") -> "BaseCheckpointSaver[Any]":
@@ -102,25 +102,9 @@ def serializer() -> JsonPlusSerializer:
 
 @functools.cache
 def _with_async(kind: type) -> type:
-    return type(kind.__name__, (kind,), {name: fn for name, fn in vars(_AsyncOnThreads).items() if name[0] == "a"})
+    methods = {name: fn for name, fn in vars(_AsyncOnThreads).items() if name[0] == "a"}
+    if (sqlite := sys.modules.get("langgraph.checkpoint.sqlite")) and issubclass(kind, sqlite.SqliteSaver):
+        from reflectory.checkpoints.sqlite import guarded
 
-
-def _open_sqlite(path: Path) -> "BaseCheckpointSaver[Any]":
-    from langgraph.checkpoint.sqlite import SqliteSaver
-
-    deadline = time.monotonic() + _BUSY_SECONDS
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        saver = SqliteSaver(sqlite3.connect(path, _BUSY_SECONDS, check_same_thread=False), serde=serializer())
-        weakref.finalize(saver, saver.conn.close)
-        while True:
-            try:
-                saver.setup()
-                return saver
-            except sqlite3.OperationalError as error:
-                # Processes that create the file at the same moment get in each other's way despite the time-out.
-                if not any(word in str(error) for word in ("locked", "duplicate")) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-    except (OSError, sqlite3.Error) as error:
-        raise LedgerError(f"The checkpointer at {path} cannot be opened: {error}. Check the path.") from None
+        methods |= guarded(kind)
+    return type(kind.__name__, (kind,), methods)

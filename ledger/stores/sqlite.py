@@ -10,10 +10,11 @@ from types import MappingProxyType
 from weakref import WeakValueDictionary
 
 from reflectory.ledger.errors import LedgerError
-from reflectory.ledger.stores.journal import LOCK_SECONDS, explained
+from reflectory.ledger.stores.journal import explained
 from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection
 from reflectory.ledger.stores.sql import POOL_SIZE, SqlStore
+from reflectory.ledger.stores.waiting import patience
 
 # The limit shrinks the write-ahead log again after a large import.
 _SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "journal_size_limit = 16000000")
@@ -43,9 +44,9 @@ def _code(error: Exception) -> int:
 
 
 def _connect(path: Path) -> Connection:
-    deadline = time.monotonic() + LOCK_SECONDS
+    deadline = time.monotonic() + (seconds := patience())
     while True:
-        connection = sqlite3.connect(path, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(path, timeout=seconds, isolation_level=None, check_same_thread=False)
         try:
             for setting in _SETTINGS:
                 connection.execute(f"PRAGMA {setting}")
@@ -71,8 +72,12 @@ class SqliteStore(SqlStore):
         _STORES[id(self)] = self
 
     def _start(self, write: bool) -> Connection:
-        # A plain BEGIN that later writes fails at once if another process has written, without waiting.
-        return self._pool.take(lambda connection: connection.execute("BEGIN IMMEDIATE" if write else "BEGIN"))[0]
+        def begin(connection: Connection) -> None:
+            connection.execute(f"PRAGMA busy_timeout = {patience() * 1000:.0f}")
+            # A plain BEGIN that later writes fails at once if another process has written, without waiting.
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+
+        return self._pool.take(begin)[0]
 
     def _explain(self, error: Exception) -> LedgerError:
         remedy = _REMEDIES.get(_code(error), "Nothing was changed; check the path, its permissions and the free space")
@@ -85,5 +90,5 @@ class SqliteStore(SqlStore):
 
     def purge(self) -> None:
         # The write-ahead log holds old pages. If a reader is in the way, a later checkpoint overwrites them.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, 0.2)) as connection:
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, timeout=0.2)) as connection:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
