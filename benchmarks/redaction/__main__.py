@@ -7,7 +7,6 @@ import argparse
 from collections.abc import Callable
 
 from benchmarks.redaction.samples import Sample, samples
-
 from reflectory.ledger.redaction import redact
 
 _PIECE = 6

@@ -1,16 +1,18 @@
 """Which tools may run, and what model-written feedback may say."""
 
+import inspect
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StrictInt, ValidateAs
 
 from reflectory.ledger import redaction
+from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import clip
-from reflectory.nodes.data.kinds import Switch, Texts, checked, only, read_number, takes
+from reflectory.nodes.data.kinds import Switch, Texts, checked, only, read_number, read_switch, takes
 
 _ACTIVE_MARKUP = re.compile(
     r"</?(?:script|iframe|object|embed|style|link|meta|img|svg|form|base|a)\b[^<>]{0,2000}>"
@@ -36,6 +38,8 @@ _NOT_NAMES = {
     *("a", "an", "the", "another", "this", "that", "same", "other", "one", "each", "any", "no", "your"),
     *("right", "correct", "appropriate", "proper", "relevant", "available", "provided", "given", "allowed"),
 }
+_REDACT = BeforeValidator(only(lambda value: isinstance(value, bool) or callable(value)))
+_MARGIN = 10_000
 _GIVEN = BeforeValidator(only(lambda words: words is not None))
 _Words = Annotated[Collection[str], ValidateAs(Texts, list), _GIVEN, takes("a list of names or words")]
 
@@ -47,26 +51,40 @@ class Policy:
     `allowed_tools` names the tools that may run (None: all that the agent has). `max_feedback_chars` caps each piece
     of feedback in a prompt. Feedback that a model wrote is withheld if it holds one of `forbidden_keywords`, names a
     tool outside the list, or asks to run commands without `allow_commands`. `redact` removes secrets from the ledger.
+    Give it a function from text to text to remove more, such as personal data.
     """
 
     allowed_tools: _Words | None = None
     max_feedback_chars: Annotated[StrictInt, Field(ge=1), takes("a whole number from 1 up", read=read_number)] = 2000
     forbidden_keywords: _Words = ()
     allow_commands: Switch = False
-    redact: Switch = True
+    redact: Annotated[Any, _REDACT, takes("true, false or a function", read=read_switch)] = True
 
     def __post_init__(self) -> None:
         for name in ("allowed_tools", "max_feedback_chars", "forbidden_keywords"):
             kind, given = Policy.__annotations__[name], getattr(self, name)
             value = checked(kind, list(given) if isinstance(given, Mapping) else given, f"Policy({name}=...)")
             object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
+        if inspect.iscoroutinefunction(self.redact):
+            raise UsageError("Policy(redact=...) is not awaited, so it cannot be async. Give a plain function.")
 
     def allows(self, tool: str) -> bool:
         return self.allowed_tools is None or tool in self.allowed_tools
 
+    def cleaned(self, text: str) -> str:
+        """A text for the log, a trace or recall: without secrets whatever `redact` says, and through its function."""
+        try:
+            return str(redaction.scrub(text, secrets=self.redact or True))
+        except UsageError:  # The run reports it when its entry is written.
+            return redaction.MARK
+
     def excerpt(self, text: str, chars: int) -> str:
         """A long text cut for the ledger. Secrets go first: half of one would match no pattern."""
-        return clip(redaction.redact(text) if self.redact and len(text) > chars else text, chars)
+        if not self.redact or len(text) <= chars:
+            return clip(text, chars)
+        if len(text) <= 2 * (edge := chars + _MARGIN):
+            return clip(self.cleaned(text), chars)
+        return clip(self.cleaned(text[:edge]) + text[edge:-edge] + self.cleaned(text[-edge:]), chars)
 
     def screen(self, text: str, known_tools: Iterable[str] = ()) -> tuple[str, str | None]:
         """Model-written feedback as it may be used, and the reason if it is withheld."""

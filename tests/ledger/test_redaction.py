@@ -3,6 +3,8 @@ import json
 import pytest
 from ledger_samples import record
 
+from benchmarks.redaction.__main__ import leaks
+from benchmarks.redaction.samples import samples
 from reflectory.ledger import Ledger
 from reflectory.ledger.redaction import redact
 
@@ -19,6 +21,13 @@ SECRETS = [
     ("curl -H 'Bearer {}'", BODY),
     ("postgresql://me:{}@db/app", "p@ss"),
     ("DB_PASSWORD={}\nnext", "swordfish"),
+    ("**Password:** {}", "hunter22"),
+    ("os.environ['API_KEY'] = '{}'", "hunter22"),
+    ("tool --password {} --verbose", "swordfish"),
+    ("Uid=sa;Pwd={};Encrypt=yes", "hunter22"),
+    ("DB_PASS={}", "my_dog_rex"),
+    ("Password: {} (until May)", "Xk9#m(P2$vL,q"),
+    ("mail through {}", f"SG.{BODY[:22]}.{BODY}abc"),
     ("password: {}", "hunter22"),
     ("my password is {}", "hunter22"),
     ('{{"api_key": "{}", "n": 1}}', "two words"),
@@ -29,6 +38,8 @@ HARMLESS = [
     "Ask ana@example.com about order 4111-1111 on 2025-11-03",
     "def login(password: str, api_key=None):",
     "password = input()",
+    "SELECT * FROM account WHERE AccountKey = 1042",
+    "connect(password=args.password, secret=False)",
     "The password is required.",
     "risk-assessment-for-the-quarter-2025",
     "max_tokens=1000, total_tokens: 123456",
@@ -45,6 +56,20 @@ def test_a_secret_goes_and_the_text_around_it_stays(form, secret):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_code_prose_and_names_stay(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nine_in_ten_secrets_go_and_few_look_alikes_change(seed):
+    secrets, harmless = samples("secrets", seed), samples("harmless", seed)
+    assert sum(map(leaks, secrets)) <= 0.1 * len(secrets)
+    assert sum(redact(each.text) != each.text for each in harmless) <= 0.03 * len(harmless)
+
+
+def test_an_entry_loses_what_its_texts_lose_and_a_second_pass_changes_nothing():
+    ledger = Ledger()
+    for number, sample in enumerate(samples("secrets")):
+        stored = ledger.record_run(str(number), task=sample.text, name=None, scope=None, summary="", fields={}).task
+        assert stored == redact(sample.text) == redact(stored)
 
 
 def test_no_part_of_a_run_or_of_feedback_carries_a_secret_to_the_files(tmp_path):
