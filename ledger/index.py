@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, objects, part_of, strings
+from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
 MemoryKind: TypeAlias = Literal["example", "lesson"]
@@ -138,10 +139,13 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     confirmed, when = feedback.get("correct") is True, f"by a person {feedback.get('at')}"
     cards = []
     answer = feedback.get("answer") or (doc.get("output") if confirmed or proved else None)
+    if isinstance(answer, str) and is_mangled(answer, doc, feedback):
+        answer = None
     rank = when if confirmed or feedback.get("answer") else ""
     if isinstance(answer, str) and answer.strip():
         cards.append(_shown(doc, "example", answer, rank))
-    if (confirmed or (proved and not feedback.get("answer"))) and isinstance(doc.get("calls"), list):
+    acted_right = confirmed or (proved and not feedback.get("answer"))
+    if acted_right and isinstance(doc.get("calls"), list) and not has_redacted_calls(doc):
         cards.append(_shown(doc, "procedure", answer if isinstance(answer, str) else "", rank))
     if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
         space = space_of(*owner_of(doc), "lesson")
@@ -151,6 +155,11 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
             topic, rank = digest(space, plain(task), lesson_key(lesson)), ""
         cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, rank))
     return tuple(cards)
+
+
+def has_redacted_calls(doc: Doc) -> bool:
+    """A call whose arguments were redacted would teach the model to pass the mark."""
+    return any(MARK in encode(call.get("args")) for call in objects(doc.get("calls")))
 
 
 def _shown(doc: Doc, kind: CardKind, answer: str, rank: str) -> Card:

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from reflectory.evaluation.comparison import Comparison, compare
 from reflectory.evaluation.rows import Row
 from reflectory.ledger.display.frames import frame
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.redaction import scrub
+from reflectory.ledger.redaction import Redact
 from reflectory.ledger.text import decoded
 from reflectory.ledger.transfer.files import refuse_foreign, replacing
 from reflectory.nodes.data.attempts import Usage
@@ -49,7 +49,7 @@ class Report:
     rows: list[Row]
     tools: list[str] = field(default_factory=list)
     labelled: bool = False
-    _redact: bool = field(default=True, compare=False)
+    _redact: Redact = field(default=True, compare=False)
     _index: Any = field(default=None, compare=False)
 
     @property
@@ -125,12 +125,13 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as JSON for `Report.load`, or as a page if the name ends in `.html`. Secrets are left out."""
         target = place_for(path)
+        cleaned = replace(self, rows=[row.scrubbed(self._redact) for row in self.rows])
         if _is_page(target):
             from reflectory.display.reports import report_page
 
-            text = report_page(self, FORMAT)
+            text = report_page(cleaned, FORMAT)
         else:
-            text = json.dumps(scrub(self.to_dict(), secrets=self._redact), ensure_ascii=False, indent=1)
+            text = json.dumps(cleaned.to_dict(), ensure_ascii=False, indent=1)
         try:
             with replacing(target) as draft:
                 draft.write_text(text + "\n", encoding="utf-8")

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from reflectory.ledger.redaction import Redact, scrub
 from reflectory.nodes.data.attempts import Usage
 from reflectory.nodes.data.values import Frozen, Value
 
@@ -35,3 +36,9 @@ class Row(Frozen):
     attempts: list[Try] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0
+
+    def scrubbed(self, redact: Redact) -> "Row":
+        """A copy as JSON values, without secrets in what people and models wrote."""
+        fields = self.model_dump()
+        written = {name: fields[name] for name in ("task", "expected", "output", "why", "error", "attempts")}
+        return Row.model_validate(fields | scrub(written, secrets=redact))

@@ -1,12 +1,13 @@
 """What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from types import EllipsisType
 from typing import Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.entry import Doc, Entry, blank_reflection, encode, stamp, strings
+from reflectory.ledger.entry import Doc, Entry, blank_reflection, stamp, strings
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
     CONTEXT,
@@ -28,7 +29,7 @@ from reflectory.ledger.learning.review import Review, waits
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.learning.vectors import Embedder
-from reflectory.ledger.redaction import may_hold_secrets, scrub
+from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
 
@@ -65,7 +66,7 @@ class Learning(LedgerBase):
         summary: str,
         fields: Mapping[str, Any],
         source_id: str | None = None,
-        redact: bool = True,
+        redact: Redact = True,
     ) -> Entry:
         """Write a run's R-entry, or update the one that it has. `fields` is JSON, and `summary` becomes the notes.
 
@@ -74,10 +75,7 @@ class Learning(LedgerBase):
         if not isinstance(run_id, str) or not run_id:
             raise UsageError(f"A run's id is text that is not empty, not {run_id!r}.")
         _check_owner(name, scope)
-        told = {"notes": summary, "task": task, **fields}
-        text = encode(told)
-        if (redact and may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
-            told = scrub(told, secrets=redact)
+        told = for_storing({"notes": summary, "task": task, **fields}, redact)
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
@@ -149,7 +147,7 @@ class Learning(LedgerBase):
         name: str | None,
         scope: str | None,
         shared: bool = False,
-        redact: bool = True,
+        redact: Redact = True,
     ) -> int:
         """Store examples as `Agent.teach` has checked them, all or none. Returns how many were new or changed."""
         _check_owner(name, scope)
@@ -205,7 +203,7 @@ class Learning(LedgerBase):
         answer: object = None,
         note: str | None = None,
         scope: str | None = None,
-        redact: bool = True,
+        redact: Redact = True,
     ) -> Entry:
         """Tell the ledger what a person thinks of a run.
 
@@ -213,12 +211,15 @@ class Learning(LedgerBase):
         suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
         `note` becomes a lesson.
         """
-        said = scrub(read_feedback(correct, answer, note), secrets=redact)
+        said = for_storing(read_feedback(correct, answer, note), redact, "answer")
         with self.store.transaction() as tx:
             doc = _own_run(tx, entry_id, scope)
             if doc.get("forgotten"):
                 raise LedgerError(f"{doc['id']} was forgotten, so it has no task to learn from. Run the task again.")
             take_feedback(tx, doc, said, self.clock())
+        taught = said.get("answer") or (correct and doc.get("output"))
+        if isinstance(taught, str) and is_mangled(taught, doc, doc["feedback"]):
+            warnings.warn(f"Redaction changed the answer of {doc['id']}, so it will not be recalled.", stacklevel=2)
         return Entry.model_validate(doc)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:

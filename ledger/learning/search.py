@@ -29,19 +29,18 @@ class Query:
 
     @functools.cached_property
     def _wordings(self) -> set[str]:
-        as_given = (self.task, with_context(self.task, self.context))
-        return set(map(_wording, (*as_given, self.asked("lesson"), self.asked("example"))))
+        return {_wording(self.asked("lesson")), _wording(self.asked("example"))}
 
     def asked(self, kind: CardKind) -> str:
         task, context = self._redacted
         return task if kind == "lesson" else with_context(task, context)
 
     def allows(self, tx: Transaction, card: Card) -> bool:
-        if not self.held_out or _wording(card.task) not in self._wordings:
+        if not self.held_out or _wording(redact(card.task)) not in self._wordings:
             return True
         # A lesson's card has the task alone. One that was learned on other data is no part of this case.
         context = (tx.get(card.id) or {}).get(CONTEXT) if card.kind == "lesson" else None
-        return _wording(with_context(card.task, context)) not in self._wordings
+        return _wording(redact(with_context(card.task, context))) not in self._wordings
 
 
 def search(store: Store, embedder: Embedder | None, query: Query, wanted: Mapping[CardKind, int]) -> list[Match]:

@@ -1,15 +1,17 @@
 """Examples that people already have. Each is an R-entry that a person confirmed, and is no run."""
 
 import hashlib
+import warnings
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from reflectory.ledger.entry import IMPORTED, Doc, blank_reflection, encode, stamp
-from reflectory.ledger.index import CONTEXT, EXAMPLE_ID, TAUGHT, with_context
+from reflectory.ledger.index import CONTEXT, EXAMPLE_ID, TAUGHT, has_redacted_calls, with_context
 from reflectory.ledger.learning.feedback import moment_of, spread
-from reflectory.ledger.redaction import may_hold_secrets, scrub
+from reflectory.ledger.redaction import Redact, for_storing
 from reflectory.ledger.stores.base import Transaction
+from reflectory.ledger.text import clip
 
 
 class Example(NamedTuple):
@@ -26,16 +28,24 @@ class Example(NamedTuple):
         return " ".join(with_context(self.task, self.context).split())
 
 
-def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetime, *, redact: bool) -> int:
+def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetime, *, redact: Redact) -> int:
     """One that is there already is left alone, with whatever a person has said of it since."""
     told: dict[str, Doc] = {}
+    mangled: list[str] = []
     for example in examples:
         fields: Doc = {"task": example.task, CONTEXT: example.context or None}
         fields |= {"output": example.answer, "calls": example.calls}
-        if redact and may_hold_secrets(encode(fields)):
-            fields = scrub(fields)
+        fields = for_storing(fields, redact)
+        if fields["output"] != example.answer or has_redacted_calls(fields):
+            mangled.append(fields["task"])
         question = Example(fields["task"], context=fields[CONTEXT] or "").question
         told["example-" + hashlib.blake2b(encode([owner, question]).encode(), digest_size=12).hexdigest()] = fields
+    if mangled:
+        warnings.warn(
+            f"Redaction changed the answer or the calls of {len(mangled):,} example(s), which is then not recalled. "
+            f"The first: {clip(mangled[0], 100)!r}.",
+            stacklevel=1,
+        )
     common = {**owner, TAUGHT: True, "updated_at": stamp(now), "feedback": {"correct": True, "at": moment_of(now)}}
     changed, unknown = 0, []
     for key, fields in told.items():

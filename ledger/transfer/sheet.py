@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from reflectory.ledger.entry import Doc, Entry, objects, part_of
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.index import CONTEXT, digest, owner_of
+from reflectory.ledger.redaction import Redact
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
 from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
@@ -26,7 +27,14 @@ class Judged(Protocol):
 
     def require_run(self, entry_id: str, *, scope: str | EllipsisType | None) -> Entry: ...
     def feedback(
-        self, entry_id: str, *, correct: bool | None, answer: object, note: str | None, scope: str | None, redact: bool
+        self,
+        entry_id: str,
+        *,
+        correct: bool | None,
+        answer: object,
+        note: str | None,
+        scope: str | None,
+        redact: Redact,
     ) -> Entry: ...
 
 
@@ -50,7 +58,7 @@ def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int
 
 
 def read_sheet(
-    ledger: Judged, source: Source, *, scope: str | EllipsisType | None, vet: Vet | None = None, redact: bool = True
+    ledger: Judged, source: Source, *, scope: str | EllipsisType | None, vet: Vet | None = None, redact: Redact = True
 ) -> int:
     """Take the verdicts of a sheet, all or none. Returns how many were new. A row left empty says nothing."""
     table = read_table(source, ("id", *_SAID, "stamp"))

@@ -10,7 +10,7 @@ from langgraph.types import interrupt
 from pages import Page
 from pydantic import BaseModel
 
-from reflectory import Agent, Limits, Plan, Report, Step, UsageError, Verdict, checks
+from reflectory import Agent, Limits, Plan, Policy, Report, Step, UsageError, Verdict, checks
 from reflectory.testing import ScriptedModel
 
 CASES = [
@@ -207,6 +207,17 @@ def test_a_saved_report_reads_back_without_its_secrets_and_replaces_no_other_fil
         with pytest.raises(UsageError, match=r"mine\.json"):
             call(tmp_path / "mine.json")
     assert (tmp_path / "mine.json").read_text() == "[1]"
+
+
+@pytest.mark.parametrize("redact", [True, False])
+def test_redaction_neither_lets_a_case_recall_itself_nor_spoils_a_saved_report(redact, tmp_path):
+    agent, model = scripted("lost", policy=Policy(redact=redact))
+    cases = [{"task": "Card 4242 and password=hunter2-x9 are gone", "expected": "lost"}]
+    agent.teach(cases)
+    (report := agent.evaluate(cases)).save(tmp_path / "report.json")
+    assert model.prompts[0].count("are gone") == 1
+    loaded = Report.load(tmp_path / "report.json")
+    assert report.compare(loaded).changed == [] and ("4242" in loaded.rows[0].task) != callable(redact)
 
 
 def test_users_text_stays_text_in_every_display(tmp_path):

@@ -75,10 +75,19 @@ def test_teaching_again_adds_nothing_and_a_new_answer_replaces_the_old(ledger):
     assert (ledger.stats().tasks, ledger.stats().withdrawn, ledger.recall(TASK, **OWNER)) == (0, 0, [])
 
 
-def test_secrets_in_calls_are_redacted_and_imported_examples_wait_for_trust(tmp_path):
+def test_an_answer_that_redaction_changed_is_not_taught_and_the_person_is_told():
+    ledger = Ledger()
+    with pytest.warns(UserWarning, match="R-001, so it will not be recalled"):
+        ledger.feedback(record(ledger).id, answer="Log in with password=hunter2-x9")
+    assert ledger.recall(TASK, **OWNER) == []
+
+
+def test_redacted_calls_are_no_procedure_and_imported_examples_wait_for_trust(tmp_path):
     calls = [{"tool": "log_in", "args": {"password": "hunter2-x9"}}]
     with Ledger(tmp_path / "theirs") as theirs:
-        theirs.add_examples([Example(TASK, "ok", calls=calls)], **OWNER)
+        with pytest.warns(UserWarning, match="Redaction changed"):
+            theirs.add_examples([Example(TASK, "ok", calls=calls)], **OWNER)
+        assert (found(theirs), len(theirs.recall(TASK, **OWNER))) == ([], 1)
         assert "hunter2" not in str(theirs.get("R-001").to_dict())
     ours = Ledger()
     ours.load(tmp_path / "theirs")
