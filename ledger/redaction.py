@@ -76,17 +76,15 @@ def redact(text: str) -> str:
 
 def may_hold_secrets(text: str) -> bool:
     """A quick look, also at a whole entry's JSON, which spares most runs the walk through their fields."""
-    return any(map(text.replace('tokens":', "").lower().__contains__, _HINTED)) or bool(
-        re.search(r"(?a)[\w-]{20}", text)
-    )
+    lowered = text.replace('tokens":', "").lower()
+    return any(map(lowered.__contains__, _HINTED)) or bool(re.search(r"(?a)[\w-]{20}", text))
 
 
 def _cover_key(match: re.Match[str]) -> str:
     word = match[0].rstrip(".")
-    is_known = (
-        _is_random(word) and word.strip("0123456789abcdef-") and any(rule.match(word[:300]) for rule in _shapes())
-    )
-    return MARK + match[0][len(word) :] if is_known or re.search(_KEY, word[:5000]) else match[0]
+    may_be_key = len(word) > 19 and word.strip("0123456789abcdef-") and _is_random(word)  # No hash or UUID loads rules.
+    is_key = re.search(_KEY, word[:5000]) or (may_be_key and any(rule.match(word[:300]) for rule in _shapes()))
+    return MARK + match[0][len(word) :] if is_key else match[0]
 
 
 @functools.cache
@@ -125,23 +123,23 @@ def _is_secret(match: re.Match[str]) -> bool:
     if said.get("weak"):
         return _is_random(value) and (len(value) > 19 or value.isalnum()) and not re.search(_OTHER_KEY, before)
     has_signs, is_password = re.search(r"\d|\w[!@#$%*]", value), bool(said.get("password"))
-    if said.get("call") or (
-        said.get("prose") and not (said["prose"] == " " and re.search(r"(?:--|\bENV )[\w-]*$", before))
-    ):
+    is_flag = said.get("prose") == " " and re.search(r"(?:--|\bENV )[\w-]*$", before)
+    if said.get("call") or (said.get("prose") and not is_flag):
         is_told = is_password and said.get("verb") and (said["quoted"] or value.isdigit())
         return bool(is_told or (has_signs and len(value) >= (6 if is_password else 10) and not re.match(_COUNT, value)))
     if said["quoted"] or has_signs or not said.get("sign"):
         return is_password or not value.isdigit() or len(value) >= 6
-    after = text[match.end() : match.end() + 20]  # A plain word may be a variable, or the start of a sentence.
-    return (
-        after[:1] not in (",", ")") if f"={value}" in match[0] else bool(re.match(r"[* \t]*(?:$|[\r\n#]|\\n)", after))
-    )
+    ending = r"(?![,)])" if f"={value}" in match[0] else r"[* \t]*(?:$|[\r\n#]|\\n)"
+    return bool(re.match(ending, text[match.end() : match.end() + 20]))  # Else it is a variable, or starts a sentence.
 
 
 def scrub(value: Any, *, secrets: Redact = True, ours: str = _OURS) -> Any:
     """A copy of a JSON value without secrets, and with None for the numbers that JSON lacks (NaN, infinity)."""
     if isinstance(value, str):
-        return _through(secrets, redact(value)) if callable(secrets) else redact(value) if secrets else value
+        try:
+            return str.__str__(secrets(redact(value))) if callable(secrets) else redact(value) if secrets else value
+        except Exception as error:  # Its message may quote the text.
+            raise UsageError(f"Policy(redact=...) must return text, and ended in {type(error).__name__}.") from error
     if isinstance(value, list | tuple):
         return [scrub(item, secrets=secrets, ours=ours) for item in value]
     if not isinstance(value, dict):
@@ -150,17 +148,9 @@ def scrub(value: Any, *, secrets: Redact = True, ours: str = _OURS) -> Any:
     for key, item in value.items():
         how, inner = bool(secrets) if key in ours.split() else secrets, "" if key in ("args", "result") else ours
         is_named = secrets and isinstance(item, str) and re.search(f"(?ix){_NAME}$", str(key)[-30:])
-        is_login = is_named and MARK in redact(f'{key}="{item[:99]}"')
-        name = scrub(key, secrets=bool(secrets) if ours else secrets)
-        copy[name] = MARK if is_login else scrub(item, secrets=how, ours=inner)
+        told = MARK if is_named and MARK in redact(f'{key}="{item[:99]}"') else scrub(item, secrets=how, ours=inner)
+        copy[scrub(key, secrets=bool(secrets) if ours else secrets)] = told
     return copy
-
-
-def _through(fn: Callable[[str], str], text: str) -> str:
-    try:
-        return str.__str__(fn(text))
-    except Exception as error:  # Its message may quote the text.
-        raise UsageError(f"Policy(redact=...) must return text, and ended in {type(error).__name__}.") from error
 
 
 def for_storing(fields: dict[str, Any], secrets: Redact, answer: str = "output") -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 from reflectory.checks import reading
 from reflectory.checks.making import PASS, compiled, fail, finder, plural, texts, whole_number
@@ -11,22 +11,15 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, Verdict
 
 
-@dataclass(frozen=True)
 class _Range:
-    low: int
-    high: int | None
-
-    @classmethod
-    def of(cls, name: str, exactly: int | None, at_least: int | None, at_most: int | None) -> Self:
+    def __init__(self, name: str, exactly: int | None, at_least: int | None, at_most: int | None) -> None:
         if (exactly is None) == (at_least is None and at_most is None):
             raise UsageError(f"{name} takes either an exact number, or at_least= and at_most= (one or both).")
-        if exactly is not None:
-            at_least = at_most = exactly
-        low = 0 if at_least is None else whole_number(at_least, name)
-        high = None if at_most is None else whole_number(at_most, name)
-        if high is not None and low > high:
+        low, high = (at_least, at_most) if exactly is None else (exactly, exactly)
+        self.name, self.low = name, 0 if low is None else whole_number(low, name)
+        self.high = None if high is None else whole_number(high, name)
+        if self.high is not None and self.low > self.high:
             raise UsageError(f"No answer can pass {name}(at_least={low}, at_most={high}). Swap the two.")
-        return cls(low, high)
 
     def phrase(self, unit: str) -> str:
         if self.high is None:
@@ -42,19 +35,17 @@ class _Range:
             return fail(f"{fact} Remove {loose}{count - self.high}.", self.high / count)
         return PASS
 
+    def of(self, unit: str, count: Callable[[str], int], how: str = "") -> Check:
+        def counted(output: Any) -> Verdict:
+            found = count(reading.as_wording(output))
+            return self.judge(found, f"The answer has {plural(found, unit)} but must have {self.phrase(unit)}{how}.")
 
-def _counting(name: str, unit: str, count: Callable[[str], int], wanted: _Range, how: str = "") -> Check:
-    def counted(output: Any) -> Verdict:
-        found = count(reading.as_wording(output))
-        fact = f"The answer has {plural(found, unit)} but must have {wanted.phrase(unit)}{how}."
-        return wanted.judge(found, fact)
-
-    return Check(counted, name, f"Write {wanted.phrase(unit)}{how}.")
+        return Check(counted, self.name, f"Write {self.phrase(unit)}{how}.")
 
 
 def words(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many words. Each Chinese or Japanese character counts as one."""
-    return _counting("words", "word", reading.count_words, _Range.of("words", exactly, at_least, at_most))
+    return _Range("words", exactly, at_least, at_most).of("word", reading.count_words)
 
 
 def max_words(limit: int) -> Check:
@@ -69,36 +60,31 @@ def min_words(limit: int) -> Check:
 
 def characters(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many characters, spaces included."""
-    return _counting("characters", "character", len, _Range.of("characters", exactly, at_least, at_most))
+    return _Range("characters", exactly, at_least, at_most).of("character", len)
 
 
 def sentences(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many sentences. Headings and fenced code are not counted."""
-    wanted = _Range.of("sentences", exactly, at_least, at_most)
-    return _counting("sentences", "sentence", reading.count_sentences, wanted)
+    return _Range("sentences", exactly, at_least, at_most).of("sentence", reading.count_sentences)
 
 
 def paragraphs(
     exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None, separator: str | None = None
 ) -> Check:
     """The answer has this many paragraphs, divided by blank lines or by `separator`."""
-    wanted = _Range.of("paragraphs", exactly, at_least, at_most)
+    wanted = _Range("paragraphs", exactly, at_least, at_most)
     if separator is None:
-        how = "" if wanted.high == 1 else ", separated by blank lines"
-        return _counting("paragraphs", "paragraph", reading.count_paragraphs, wanted, how)
-    (divider,) = texts([separator], "paragraphs(separator=...)")
-
-    def count(text: str) -> int:
-        return sum(1 for piece in text.split(divider) if piece.strip())
-
-    return _counting("paragraphs", "paragraph", count, wanted, f", separated by {divider}")
+        return wanted.of("paragraph", reading.count_paragraphs, ", separated by blank lines" * (wanted.high != 1))
+    (mark,) = texts([separator], "paragraphs(separator=...)")
+    how = f", separated by {mark}"
+    return wanted.of("paragraph", lambda text: sum(1 for piece in text.split(mark) if piece.strip()), how)
 
 
 def bullets(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many bulleted or numbered items. Nested items are not counted."""
-    wanted = _Range.of("bullets", exactly, at_least, at_most)
+    wanted = _Range("bullets", exactly, at_least, at_most)
     how = "" if wanted.high == 0 else ', each on its own line starting with "- "'
-    return _counting("bullets", "bullet point", reading.count_bullets, wanted, how)
+    return wanted.of("bullet point", reading.count_bullets, how)
 
 
 def occurrences(
@@ -112,7 +98,7 @@ def occurrences(
     description: str | None = None,
 ) -> Check:
     """A text, or a compiled pattern, occurs this many times. `description` names it for the model."""
-    wanted = _Range.of("occurrences", exactly, at_least, at_most)
+    wanted = _Range("occurrences", exactly, at_least, at_most)
     if isinstance(what, str):
         find = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
         label = description or f'"{what}"'

@@ -8,32 +8,19 @@ from typing import Any
 from pydantic import BaseModel
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data.checks import Check, CheckError, Verdict
-
-
-def _parameters(fn: Any) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(fn).parameters
-    except (TypeError, ValueError):
-        return {}
+from reflectory.nodes.data.checks import Check, CheckError, Verdict, parameters_of
+from reflectory.nodes.data.kinds import Fraction, checked
 
 
 def is_evaluator(fn: Any) -> bool:
     """Whether `fn` has an evaluator's signature: `outputs` by keyword only, or beside `inputs` or a reference."""
-    parameters = {} if isinstance(fn, Check) else _parameters(fn)
-    if "outputs" not in parameters:
-        return False
-    by_keyword = parameters["outputs"].kind is inspect.Parameter.KEYWORD_ONLY
-    return by_keyword or "inputs" in parameters or "reference_outputs" in parameters
+    parameters = {} if isinstance(fn, Check) else parameters_of(fn)
+    by_keyword = "outputs" in parameters and parameters["outputs"].kind is inspect.Parameter.KEYWORD_ONLY
+    return by_keyword or ("outputs" in parameters and ("inputs" in parameters or "reference_outputs" in parameters))
 
 
 def evaluator(
-    fn: Callable[..., Any],
-    *,
-    threshold: float = 0.8,
-    name: str | None = None,
-    requirement: str = "",
-    **arguments: Any,
+    fn: Callable[..., Any], *, threshold: float = 0.8, name: str | None = None, requirement: str = "", **arguments: Any
 ) -> Check:
     """Use a sync or async evaluator that returns `{"key", "score", "comment"}`, or a list of those, as a check.
 
@@ -42,10 +29,9 @@ def evaluator(
     """
     if not callable(fn):
         raise UsageError(f"evaluator takes a function with an `outputs` argument, not {fn!r}.")
-    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
-        raise UsageError(f"evaluator(threshold=...) takes a number from 0 to 1, not {threshold!r}.")
+    threshold = checked(Fraction, threshold, "evaluator(threshold=...)")
     label = name or str(getattr(fn, "__name__", type(fn).__name__)).strip("_")
-    parameters = _parameters(fn)
+    parameters = parameters_of(fn)
     is_open = any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in parameters.values())
 
     def keywords(output: Any, task: str, context: Sequence[str]) -> dict[str, Any]:
@@ -61,10 +47,8 @@ def evaluator(
         if parameters:
             inspect.signature(fn).bind(**keywords("", "", ()))
     except TypeError as error:
-        raise UsageError(
-            f"Evaluator {label} cannot be called ({error}). "
-            "Give what it needs by name, as in checks.evaluator(fn, reference_outputs=...)."
-        ) from None
+        remedy = "Give what it needs by name, as in checks.evaluator(fn, reference_outputs=...)."
+        raise UsageError(f"Evaluator {label} cannot be called ({error}). {remedy}") from None
 
     # An evaluator reports a bad answer by its score. What it raises, even a ValueError, is its own fault.
     def evaluate(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:

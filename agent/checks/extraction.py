@@ -14,9 +14,7 @@ _PYTHON_START = re.compile(
     r"(?:async )?def \w|class \w++[(:]|import \w|from [\w.]++ import |@\w|#|(?:try|if|for|while|with)\b.*:$"
     r"|[\w.,\[\] ]++(?::[^=]++)?=|[\w.]++\("
 )
-_PYTHON_PROSE = re.compile(
-    f"[A-Z][\\w']*+(?:,? [A-Za-z`]|[:.!]$|: [^=]*+$)|\\*\\*|[-*] |\\d++\\. |[{UNSPACED}][^=(]*+$"
-)
+_PYTHON_PROSE = re.compile(rf"[A-Z][\w']*+(?:,? [A-Za-z`]|[:.!]$|: [^=]*+$)|\*\*|[-*] |\d++\. |```|[{UNSPACED}][^=(]*$")
 
 _VERBS = "select|with|values|insert|update|delete|replace|drop|create|alter|truncate|pragma|attach|vacuum|grant|commit"
 _STATEMENT = re.compile(
@@ -27,22 +25,17 @@ _STATEMENT = re.compile(
 )
 _KEYWORDS = f"{_VERBS}|from|where|group|order|having|limit|union|intersect|except|join|left|right|inner|and|or|on"
 # Where prose may resume, and its first line: after a semicolon or a blank line, or at a line that starts a sentence.
-_BREAK = re.compile(
-    f"(?:;|(?=\\n[^\\S\\n]*+\\n|\\n(?:[A-Z][a-z]|\\*\\*|[{UNSPACED}])))(?=\\s{{0,99}}+([^\\n]{{1,500}}))"
-)
+_BREAK = re.compile(rf"(?:;|(?=\n[^\S\n]*+\n|\n(?:[A-Z][a-z]|\*\*|[{UNSPACED}])))(?=\s{{0,99}}+([^\n]{{1,500}}))")
 _MOST_BREAKS = 8
 LONGEST_QUERY = 100_000
 
 
 def _source(output: Any) -> str:
-    return output if isinstance(output, str) else "\n\n".join(_strings(output)) or as_wording(output)
-
-
-def _strings(output: Any) -> list[str]:
-    """The text fields of a record, untouched: code must not be normalized as wording is."""
-    fields = output if isinstance(output, dict) else getattr(output, "__dict__", {})
-    named = [fields[key] for key in ("code", "sql", "query", "content") if isinstance(fields.get(key), str)]
-    return named[:1] or [value for value in fields.values() if isinstance(value, str)]
+    """Text, or the text fields of a record, untouched: code must not be normalized as wording is."""
+    fields = {"code": output} if isinstance(output, str) else output if isinstance(output, dict) else None
+    texts = {k: v for k, v in (fields or getattr(output, "__dict__", {})).items() if isinstance(v, str)}
+    named = [texts[key] for key in ("code", "sql", "query", "content") if key in texts]
+    return "\n\n".join(named[:1] or texts.values()) or as_wording(output)
 
 
 def extract_code(output: Any) -> str:
@@ -51,35 +44,26 @@ def extract_code(output: Any) -> str:
     fenced = [block for block in blocks(text) if block.language in ("python", "python3", "py", "")]
     if not fenced or _DEFINITION.match(text):
         return _unfenced_code(text)
-    if not any(_DEFINITION.search(block.text) for block in fenced):
+    if not (defining := [index for index, block in enumerate(fenced) if _DEFINITION.search(block.text)]):
         return next((block for block in fenced if block.language), fenced[0]).text
-    last = max(index for index, block in enumerate(fenced) if _DEFINITION.search(block.text))
-    return "\n\n".join(
-        block.text
-        for block in fenced[: last + 1]
-        if _DEFINITION.search(block.text) or all(map(_PREAMBLE.match, block.text.split("\n")))
-    )
+    codes = [block.text for block in fenced[: defining[-1] + 1]]
+    return "\n\n".join(c for c in codes if _DEFINITION.search(c) or all(map(_PREAMBLE.match, c.split("\n"))))
 
 
 def _unfenced_code(text: str) -> str:
-    kept: list[str] = []
-    in_string = False
-    for line in textwrap.dedent(text.replace("\r\n", "\n")).split("\n"):
-        if not kept:
-            if _PYTHON_START.match(line.lstrip()):
-                kept.append(line)
-        elif in_string or not (_PYTHON_PROSE.match(line) or line.startswith("```")):
-            kept.append(line)
-        else:
+    lines = textwrap.dedent(text.replace("\r\n", "\n")).split("\n")
+    kept, in_string = list[str](), False
+    for line in itertools.dropwhile(lambda line: not _PYTHON_START.match(line.lstrip()), lines):
+        if kept and not in_string and _PYTHON_PROSE.match(line):
             break
-        in_string ^= bool(kept) and (line.count('"""') + line.count("'''")) % 2 == 1
+        kept.append(line)
+        in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1
     return textwrap.dedent("\n".join(kept)).rstrip()
 
 
 def extract_sql(output: Any) -> str:
     """The SQL in an answer, exactly as `sql` runs it. Of several fenced queries it is the last."""
-    text = _source(output)
-    found = blocks(text)
+    found = blocks(text := _source(output))
     fenced = [block.text for block in found if block.language is not None and _STATEMENT.search(block.text)]
     tagged = [block.text for block in found if block.language in ("sql", "sqlite", "postgresql")]
     if fenced or tagged:
@@ -97,19 +81,21 @@ def _until_prose(text: str) -> str:
     """Cut only where a whole statement ends and prose begins. All else is kept, so that no half of a query runs."""
     breaks = (found for found in _BREAK.finditer(text[:LONGEST_QUERY]) if _is_prose(found[1]))
     for found in itertools.islice(breaks, _MOST_BREAKS):
-        if _is_sql(text[: found.end()]) and not _is_sql(text[: found.end(1)].rstrip(". ")):
-            rest = text[found.end(1) :].partition("\n\n")[0]
-            if found[0] or not re.search(f"\\n\\s?(?:{_KEYWORDS.upper()})\\b.*[^.\\n]$", rest[:2000], re.MULTILINE):
-                return text[: found.end()].strip()
+        query, rest = text[: found.end()], text[found.end(1) : found.end(1) + 2000].partition("\n\n")[0]
+        longer = query + ")" if found[0] else text[: found.end(1)].rstrip(". ")  # After a semicolon: is it a comment's?
+        goes_on = not found[0] and re.search(rf"(?m)\n\s?(?:{_KEYWORDS.upper()})\b.*[^.\n]$", rest)
+        if not goes_on and _is_sql(query) and not _is_sql(longer):
+            return query.strip()
     return text.rstrip().removesuffix(".")
 
 
 def _is_prose(line: str) -> bool:
-    """One sign of SQL may be chance, as in "With this you get names." Two are not."""
-    if re.match(f"[(),]|--|/\\*|(?:{_KEYWORDS.upper()}|{_KEYWORDS})\\b(?![a-z ,]++\\.$)", line):
-        return False
-    signs = re.match(f"(?i:{_KEYWORDS})\\b", line), re.search("[=<>]", line), not re.search(r"[.!?:。：]\W*$", line)
-    return sum(map(bool, signs)) < 2
+    """A line that starts as SQL does must be plainly a sentence, as "With this you get names." is."""
+    ends, has_signs = re.search(r"[.!?:。：]\W*$", line), re.search("[=<>]", line)
+    is_english = re.search(r"\b(?:this|that|these|the|it|you|we|I)\b", line) and not has_signs
+    if re.match(rf"[(),]|--|/\*|(?i:{_KEYWORDS}|offset|fetch|cross|natural|full|window)\b", line):
+        return bool(ends and is_english and not _STATEMENT.match(line))
+    return bool(ends or is_english or line.startswith(("*", "#")))
 
 
 def _is_sql(text: str) -> bool:

@@ -22,7 +22,6 @@ _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 20
 _SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = 120
 _USUAL_MODULES = ("collections", "itertools", "functools", "math", "heapq", "bisect", "typing")
 _Step = tuple[str, bool, Callable[[], Any]]  # Its label, whether it tests, and how to run it.
-_SHAPES = (list, tuple, set, dict, str, int, float)
 
 
 class _Watcher(ast.NodeTransformer):
@@ -41,15 +40,12 @@ class _Watcher(ast.NodeTransformer):
         return value
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
-        begin = ast.parse(f"__watcher__.begin({ast.unparse(node)!r})").body
-        node.test = self._watched(node.test)
+        begin, node.test = ast.parse(f"__watcher__.begin({ast.unparse(node)!r})").body, self._watched(node.test)
         return [*begin, node]
 
     def visit_FunctionDef(self, node: Any) -> ast.AST:
-        if (
-            re.search(r"(?m)^\s+(?:assert (?!False|0\b)|\w+\.assert)", text := ast.unparse(node))
-            and "skip" not in text.partition("def ")[0]
-        ):
+        decorators, _, text = ast.unparse(node).partition("def ")
+        if "skip" not in decorators and re.search(r"\n\s+(?:assert (?!False|0\b)|\w+\.assert)", text):
             self.unrun[node.lineno] = node.name
             node.body[:0] = ast.parse(f"__watcher__.unrun.pop({node.lineno}, None)").body
         return self.generic_visit(node)
@@ -110,20 +106,17 @@ def _described(error: BaseException, code: str) -> str:
 
 def _missing_import(error: BaseException) -> str:
     """The line to add. Told only of a NameError, a small model forgets the import again."""
-    name = error.name if isinstance(error, NameError) else None
-    if not name:
-        return ""
+    name = (isinstance(error, NameError) and error.name) or ""
     if name in sys.stdlib_module_names:
         return f" If that is the module, start with `import {name}`."
-    homes = (module for module in _USUAL_MODULES if hasattr(importlib.import_module(module), name))
+    homes = (module for module in _USUAL_MODULES if name and hasattr(importlib.import_module(module), name))
     return next((f" If it is the one in {module}, start with `from {module} import {name}`." for module in homes), "")
 
 
 def _wrong_type(seen: dict[str, Any]) -> str:
     got, expected = (type(seen.get(side)) for side in ("got", "expected"))
-    if got is expected or got not in _SHAPES or expected not in _SHAPES or {got, expected} == {int, float}:
-        return ""
-    return f" The result must be of type {expected.__name__}, not {got.__name__}."
+    differ = len({got, expected} & {list, tuple, set, dict, str, int, float}) == 2 and {got, expected} != {int, float}
+    return f" The result must be of type {expected.__name__}, not {got.__name__}." if differ else ""
 
 
 def _steps(tests: str, names: dict[str, Any], watcher: _Watcher) -> Iterator[_Step]:
@@ -133,10 +126,8 @@ def _steps(tests: str, names: dict[str, Any], watcher: _Watcher) -> Iterator[_St
         label = ast.unparse(node).split("\n")[0]
         program = ast.fix_missing_locations(watcher.visit(ast.Module([node], [])))
         yield label, False, types.FunctionType(compile(program, "<tests>", "exec"), names)
-    defined = dict.fromkeys(
-        getattr(inner, "name", None) for node in body for inner in ast.walk(node) if isinstance(inner, ast.stmt)
-    )
-    yield from _tests_of(types.SimpleNamespace(**names), [name for name in defined if name in names], "module")
+    defined = (getattr(inner, "name", 0) for node in body for inner in ast.walk(node) if isinstance(inner, ast.stmt))
+    yield from _tests_of(types.SimpleNamespace(**names), [n for n in dict.fromkeys(defined) if n in names], "module")
 
 
 def _tests_of(owner: Any, members: list[Any], level: str) -> Iterator[_Step]:
@@ -178,8 +169,7 @@ def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[...,
         try:
             step()
         except BaseException as error:
-            described = _described(error, job["code"])
-            is_ours = " at line " not in described
+            is_ours = " at line " not in (described := _described(error, job["code"]))
             if is_ours and isinstance(error, AssertionError) and watcher.statement:
                 values = ", ".join(f"{name} {_shown(value)}" for name, value in watcher.seen.items())
                 details = "; ".join(filter(None, [values, str(error)[:300]]))
@@ -206,19 +196,15 @@ def main() -> None:
     for name, value in job["limits"].items():
         with contextlib.suppress(ImportError, ValueError, OSError):  # Not every system has it, or it is lower already.
             resource = importlib.import_module("resource")
-            resource.setrlimit(getattr(resource, name), (value, value))
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
     report("started")
     module = sys.modules["solution"] = types.ModuleType("solution")
     try:
-        exec(compile(job["setup"], "<setup>", "exec"), vars(module))
+        exec(compile(job[part := "setup"], "<setup>", "exec"), vars(module))
+        exec(compile(job[part := "code"], "<answer>", "exec"), vars(module))
     except BaseException as error:
-        report("broken", _described(error, ""))
-        leave(0)
-    try:
-        exec(compile(job["code"], "<answer>", "exec"), vars(module))
-    except BaseException as error:
-        described = _described(error, job["code"])
-        report("failed", f"Before any test ran, the code raised {described}.{_missing_import(error)}")
+        fault = f"Before any test ran, the code raised {_described(error, job['code'])}.{_missing_import(error)}"
+        report(*(("broken", _described(error, "")) if part == "setup" else ("failed", fault)))
     else:
         # A copy, so that the tests' own imports cannot stand in for one that the code forgot.
         _run_tests(job, vars(module) | {"__name__": "__main__"}, report)

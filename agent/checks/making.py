@@ -1,15 +1,16 @@
 """What the built-in checks share: reading their arguments and wording their verdicts."""
 
-import math
-import numbers
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from reflectory.checks.reading import UNSPACED, normalized
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, Verdict
+from reflectory.nodes.data.kinds import REAL, checked, takes
 
 PASS = Verdict(True)
 
@@ -21,7 +22,7 @@ _NUMBER = re.compile(
     r"(?:(?<![^\s(:=])[-−]?\.?|(?<!\d))(?:\d{1,3}(?:,\d{3}(?!\d))++|(?<![,\[])\d++,\d++(?!,\d)|\d++)"
     r"(?:(\.0++(?!\.?\d))|(?:\.\d++)*+)"
 )
-_NO_OUTPUT: Any = object()
+_Whole = Annotated[int, Field(ge=0), REAL, takes("a whole number from 0 up")]
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,13 @@ class Preset(Check):
 
     make: Callable[..., Check] | None = None
 
-    def __call__(self, output: Any = _NO_OUTPUT, **options: Any) -> Any:
-        if output is _NO_OUTPUT and self.make:
-            return self.make(**options)
-        return super().__call__(output, **options)
+    def __call__(self, output: Any = ..., **options: Any) -> Any:
+        return self.make(**options) if output is ... and self.make else super().__call__(output, **options)
 
 
 def preset(make: Callable[[], Check]) -> Preset:
     """Let `checks.is_json` and `checks.is_json()` both be checks."""
-    default = make()
-    made = Preset(default.fn, default.name, default.requirement, make=make, _bans=default._bans)
-    object.__setattr__(made, "__doc__", make.__doc__)
+    object.__setattr__(made := Preset(**vars(make()), make=make), "__doc__", make.__doc__)
     return made
 
 
@@ -50,17 +47,7 @@ def fail(feedback: str, closeness: float = 0.0) -> Verdict:
 
 
 def whole_number(value: Any, where: str) -> int:
-    """`value` as a count."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
-        raise UsageError(f"{where} takes a whole number from 0 up, not {repr(value)[:60]}.")
-    return int(value)
-
-
-def time_limit(value: Any, where: str) -> float:
-    """`value` as seconds."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise UsageError(f"{where} takes seconds above 0, such as seconds=10, not {value!r}.")
-    return float(value)
+    return int(checked(_Whole, value, where))
 
 
 def texts(given: Sequence[str | Iterable[str]], where: str) -> list[str]:
@@ -77,11 +64,9 @@ def finder(text: str, *, ignore_case: bool, whole_words: bool, at: str = "{}") -
     `at` anchors it, and then the spacing counts. Among whole words, "6" is not in "6.5".
     """
     pattern = r"\s++".join(map(re.escape, text.split())) if at == "{}" else re.escape(text)
-    if whole_words and re.match(_SPACED_LETTER, text.strip()[0]):
-        pattern = f"(?<!{_SPACED_LETTER}){pattern}"
-    if whole_words and re.match(_SPACED_LETTER, text.strip()[-1]):
-        pattern = f"{pattern}(?!{_SPACED_LETTER}|'t\\b)"
-    regex = re.compile(at.format(pattern), re.IGNORECASE if ignore_case else 0)
+    before = f"(?<!{_SPACED_LETTER})" if whole_words and re.match(_SPACED_LETTER, text.strip()[0]) else ""
+    after = f"(?!{_SPACED_LETTER}|'t\\b)" if whole_words and re.match(_SPACED_LETTER, text.strip()[-1]) else ""
+    regex = re.compile(at.format(before + pattern + after), re.IGNORECASE if ignore_case else 0)
 
     def find(answer: str) -> list[re.Match[str]]:
         numbers = _NUMBER.finditer(answer) if whole_words and re.search(r"\d", text) else ()
@@ -92,15 +77,12 @@ def finder(text: str, *, ignore_case: bool, whole_words: bool, at: str = "{}") -
 
 
 def compiled(pattern: str | re.Pattern[str], where: str) -> re.Pattern[str]:
-    """`pattern` as a regular expression."""
-    if not isinstance(getattr(pattern, "pattern", pattern), str):
-        raise UsageError(f"{where} takes a regular expression as text, not {pattern!r}.")
+    """`pattern` as a regular expression for text."""
     try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise UsageError(
-            f"{where} cannot read the pattern {pattern!r} ({error}). For plain text use contains."
-        ) from None
+        (regex := re.compile(pattern)).search("")
+    except (re.error, TypeError) as error:
+        raise UsageError(f"{where} cannot read the pattern {pattern!r} ({error}). For text use contains.") from None
+    return regex
 
 
 def quoted(items: Iterable[str], joint: str = ", ") -> str:

@@ -5,11 +5,11 @@ import functools
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import Popen, TimeoutExpired
 from typing import NamedTuple
 
 from reflectory.ledger.errors import UsageError
@@ -42,20 +42,15 @@ def run_python(source: str, stdin: str, *, wrapper: Sequence[str], seconds: floa
         given.write(stdin.encode())
         given.seek(0)
         inherited = {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
-        process = subprocess.Popen(
-            [*wrapper, sys.executable, "-s", "-P", "-B", "-c", source],
-            stdin=given,
-            stdout=out,
-            stderr=err,
-            cwd=folder,
-            env=_ENVIRONMENT | inherited,
-            start_new_session=True,
-        )
-        timed_out = False
+        command, env = [*wrapper, sys.executable, "-s", "-P", "-B", "-c", source], _ENVIRONMENT | inherited
         try:
-            process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            timed_out = True
+            process = Popen(command, stdin=given, stdout=out, stderr=err, cwd=folder, env=env, start_new_session=True)
+        except OSError as error:
+            return Ended("", str(error), False)
+        try:
+            with contextlib.suppress(TimeoutExpired):
+                process.wait(seconds)
+            timed_out = process.returncode is None
         finally:
             if sys.platform != "win32":
                 with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -69,12 +64,9 @@ def run_python(source: str, stdin: str, *, wrapper: Sequence[str], seconds: floa
 
 def bubblewrap() -> tuple[str, ...]:
     """The command that wraps Python in a sandbox, once a probe has shown that it works here."""
-    program = shutil.which("bwrap")
-    if program is None:
-        raise UsageError(
-            "python_tests runs model-written code in bubblewrap, and bwrap is not on PATH. "
-            f"Install it (Linux: apt install bubblewrap), {_OPT_OUT}"
-        )
+    if (program := shutil.which("bwrap")) is None:
+        cause = "python_tests runs model-written code in bubblewrap, and bwrap is not on PATH."
+        raise UsageError(f"{cause} Install it (Linux: apt install bubblewrap), {_OPT_OUT}")
     return _probed(program)
 
 
@@ -85,10 +77,7 @@ def _probed(program: str) -> tuple[str, ...]:
         probe = f"import os; print('visible' if os.path.exists({outside.name!r}) else 'hidden')"
         for sized, proc in ((True, True), (True, False), (False, True), (False, False)):
             wrapper = _command(program, sized=sized, proc=proc)
-            try:
-                ended = run_python(probe, "", wrapper=wrapper, seconds=_PROBE_SECONDS)
-            except OSError as error:
-                ended = Ended("", str(error), False)
+            ended = run_python(probe, "", wrapper=wrapper, seconds=_PROBE_SECONDS)
             if ended.stdout.strip() == "hidden":
                 return wrapper
             if ended.timed_out:

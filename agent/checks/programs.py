@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from reflectory.checks.extraction import extract_code
-from reflectory.checks.making import PASS, fail, time_limit, whole_number
+from reflectory.checks.making import PASS, fail, whole_number
 from reflectory.checks.processes import FILE_BYTES, Ended, bubblewrap, run_python
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, CheckError, Verdict
+from reflectory.nodes.data.kinds import Seconds, Switch, checked
 
 _MOST_FAILURES = 3
 _MOST_PROCESSES = 256
@@ -38,34 +39,24 @@ def python_tests(
     source, prelude = _source(tests, "tests"), _source(setup, "setup")
     tree = _parsed(source, "tests")
     if not any(isinstance(node, ast.Assert) or _is_test(node) for node in ast.walk(tree)):
-        raise UsageError(
-            f'The tests assert nothing: {source[:60]!r}. Write them as "assert add(1, 2) == 3", or pass a pathlib.Path.'
-        )
+        raise UsageError(f'The tests assert nothing: {source[:60]!r}. Write "assert add(1, 2) == 3", or pass a Path.')
     needed = _undefined_calls(ast.Module([*_parsed(prelude, "setup").body, *tree.body], []))
-    seconds = time_limit(seconds, "python_tests")
+    seconds = checked(Seconds, seconds, "python_tests(seconds=...)")
     if whole_number(memory_mb, "python_tests(memory_mb=...)") < 64:
         raise UsageError(f"Python cannot work in memory_mb={memory_mb}. Allow 64 or more.")
-    if not isinstance(sandbox, bool):
-        raise UsageError(f"python_tests(sandbox=...) takes True or False, not {sandbox!r}.")
-    wrapper = bubblewrap() if sandbox else ()
+    wrapper = bubblewrap() if checked(Switch, sandbox, "python_tests(sandbox=...)") else ()
     harness = Path(__file__).with_name("harness.py").read_text(encoding="utf-8")
-    limits = {"RLIMIT_AS": memory_mb * 2**20, "RLIMIT_FSIZE": FILE_BYTES, "RLIMIT_CORE": 0}
-    limits["RLIMIT_CPU"] = math.ceil(seconds) + 1
+    limits = {"AS": memory_mb * 2**20, "FSIZE": FILE_BYTES, "CORE": 0, "CPU": math.ceil(seconds) + 1}
     if sandbox:  # Outside one, the limit would count all of the user's processes.
-        limits["RLIMIT_NPROC"] = _MOST_PROCESSES
+        limits["NPROC"] = _MOST_PROCESSES
     requirement = f"Reply with Python code{' that defines ' + ', '.join(needed) if needed else ''}."
 
     def passes_tests(output: Any) -> Verdict:
-        code = extract_code(output)
-        if not code:
+        if not (code := extract_code(output)):
             return fail(f"The answer has no code. {requirement} Put it in a ```python block.")
         marker = os.urandom(16).hex()
         job = json.dumps({"code": code, "setup": prelude, "tests": source, "limits": limits, "marker": marker})
-        try:
-            ended = run_python(harness, job, wrapper=wrapper, seconds=seconds)
-        except OSError as error:
-            raise CheckError(f"python_tests could not start Python: {error}") from error
-        return _verdict(ended, marker, seconds)
+        return _verdict(run_python(harness, job, wrapper=wrapper, seconds=seconds), marker, seconds)
 
     return Check(passes_tests, "python_tests", requirement, proves=True)
 
@@ -92,10 +83,8 @@ def _verdict(ended: Ended, marker: str, seconds: float) -> Verdict:
         feedback = "\n".join([*failures[:_MOST_FAILURES], *more, "Correct the code."])
         return Verdict(False, score=passed / (passed + len(failures)), feedback=feedback)
     if (unrun := events["unrun"][0]) or not passed:
-        raise CheckError(
-            f"No assert of {unrun or 'python_tests'} ran, so nothing is proved. Put asserts at the top level, in "
-            "test_* functions or in Test* classes, each with a name of its own, and remove those that are not used."
-        )
+        remedy = "Put each at the top level, or in a test_* function with a name of its own, or remove it."
+        raise CheckError(f"No assert of {unrun or 'python_tests'} ran, so nothing is proved. {remedy}")
     return PASS
 
 
@@ -118,16 +107,19 @@ def _parsed(source: str, what: str) -> ast.Module:
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"python_tests cannot read its {what} as Python: {error}. Mend that line.") from None
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for node in tree.body:
-        if _is_test(node) and node.name not in used and len(node.args.args) > len(node.args.defaults):
+    for node in filter(_is_test, tree.body):
+        if node.name not in used and len(node.args.args) > len(node.args.defaults):
             raise UsageError(f"{node.name} takes arguments, and python_tests has no fixtures. Use a loop instead.")
-    for inner in ast.walk(tree):
-        match inner:
-            case ast.Expr(
-                ast.Compare() | ast.UnaryOp() | ast.BoolOp(values=[*_, ast.Compare()]) | ast.Tuple([ast.Compare(), *_])
-            ) | ast.Assert(ast.Tuple()):
-                raise UsageError(f"`{ast.unparse(inner)[:80]}` in the {what} cannot fail. Write `assert CONDITION`.")
+    if idle := next(filter(_cannot_fail, ast.walk(tree)), None):
+        raise UsageError(f"`{ast.unparse(idle)[:80]}` in the {what} cannot fail. Write `assert CONDITION`.")
     return tree
+
+
+def _cannot_fail(node: ast.AST) -> bool:
+    """A comparison without its assert, or an assert of a tuple."""
+    if isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call | ast.Await | ast.ListComp):
+        return any(isinstance(inner, ast.Compare | ast.Not) for inner in ast.walk(node))
+    return isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple)
 
 
 def _is_test(node: ast.AST) -> TypeGuard[ast.FunctionDef | ast.AsyncFunctionDef]:
@@ -136,17 +128,8 @@ def _is_test(node: ast.AST) -> TypeGuard[ast.FunctionDef | ast.AsyncFunctionDef]
 
 def _undefined_calls(tree: ast.Module) -> list[str]:
     """The names that the tests call and that only the answer can define."""
-    defined, called = set(vars(builtins)), []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(func=ast.Name(id=name)):
-                called.append(name)
-            case ast.alias(name="*"):
-                return []
-            case ast.alias():
-                defined.add(node.asname or node.name)
-            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
-                defined.add(name)
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-                defined.add(name)
-    return [name for name in dict.fromkeys(called) if name not in defined]
+    nodes = [node for node in ast.walk(tree) if not isinstance(node, ast.keyword)]
+    defined = {getattr(node, key, None) for node in nodes for key in ("name", "asname", "arg")} | set(vars(builtins))
+    defined |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    called = [node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
+    return [] if "*" in defined else [name for name in dict.fromkeys(called) if name not in defined]

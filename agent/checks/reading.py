@@ -9,16 +9,11 @@ import json
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
-from reflectory.nodes.data.values import well_formed
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
+from reflectory.nodes.data.values import as_json, well_formed
 
 # Han and kana, which are written without spaces between words.
 UNSPACED = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
@@ -30,9 +25,8 @@ _LOOSE_FENCE = re.compile(r"(?ms)(?:^```|(?<!`)```(?=[\w+#-]*+ *+\n|[^`\n]++```)
 _BULLET = re.compile(r"(?m)^([ \t]*+)(?:–[ \t]|[•・●◦]|\d{1,3}(?:[.)][ \t]|[、）．](?!\d)))[ \t]*+")
 _BOLD_LINE = re.compile(r"(?m)^[ \t]*+\*\*([^*\n]{0,99}[^*.!。！\n])\*\*[:：]?[ \t]*+$")
 # The splitter never divides a quotation or an aside, and takes every lone letter for an initial.
-_ASIDES = re.compile(
-    r"""[.!?…]["”'](?= [a-z])|。(?=」と)|["'“”‘«»()（）「」『』]|[\[【][\d?,， –-]{1,40}+[\]】]|[][]"""
-)
+_ASIDES = re.compile(r"""[.!?…]["”'](?= [a-z])|。(?=」と)|\[[\d?, -]{1,40}+\]|【\d++】|[]["'“”‘«»()（）「」『』*]""")
+_PIECE = re.compile(r".{999}.*?(?:[。！？।؟]|[a-z]{7}[.!?] |$)|.+")  # It slows down on a long paragraph.
 _NO_INITIAL = re.compile(
     r"\b((?:(?!(?:by|with|to|from|of|for|and|met|ask|asked|said|told|see|author) )[a-z]++"
     r"|Vitamin|Plan|Option|Type|Grade|Appendix) [A-Za-z]|(?i:etc|inc|ltd|[ap]\.m))\.(?= [A-Z][^.])"
@@ -62,41 +56,33 @@ def as_text(output: Any) -> str:
         return str(output.text)
     if isinstance(output, BaseModel):
         return output.model_dump_json(by_alias=True)
-    try:
-        value = to_jsonable_python(output, fallback=str)
-    except (TypeError, ValueError):
-        return str(output)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    with contextlib.suppress(TypeError, ValueError):
+        value = output if isinstance(output, dict | list | tuple | int) else as_json(output)
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=as_json)
+    return str(output)
 
 
 def as_wording(output: Any) -> str:
     """What a reader would read: of a record, its values without field names or JSON punctuation."""
-    text = as_text(output)
-    if not isinstance(output, str | bytes) and not hasattr(output, "content_blocks"):
-        with contextlib.suppress(ValueError):
-            text = "\n\n".join(_values(json.loads(text)))
-    return normalized(text)
+    is_text = isinstance(output, str | bytes) or hasattr(output, "content_blocks")
+    return normalized(as_text(output) if is_text else _values(as_json(output)))
+
+
+def _values(value: Any) -> str:
+    if not isinstance(value, dict | list):
+        return "" if value is None else str(value)
+    return "\n\n".join(filter(None, map(_values, value.values() if isinstance(value, dict) else value)))
 
 
 def normalized(text: str) -> str:
     """One spelling for line ends, accents and apostrophes."""
     text = text.replace("\r\n", "\n").replace("’", "'").removeprefix("\ufeff")
     # In slices, because normalizing one long run of combining marks takes quadratic time.
-    return "".join(
-        unicodedata.normalize("NFC", piece) for piece in re.findall(r"(?s).{1,400}[\u0300-\u036f]{0,9}", text)
-    )
-
-
-def _values(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif value is not None:
-        yield str(value)
+    return re.sub(r"(?s).{1,400}[\u0300-\u036f]{0,9}", lambda piece: unicodedata.normalize("NFC", piece[0]), text)
 
 
 @functools.cache
-def _markdown(*rules: str) -> "MarkdownIt":
+def _markdown(*rules: str) -> Any:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("zero", {"html": True, "maxNesting": 20 if "link" in rules else 200}).enable(rules)
@@ -124,13 +110,9 @@ def blocks(text: str, *, mend: bool = True) -> list[Block]:
 
 def prose(text: str) -> str:
     """The text without its fenced code. A fence around Markdown, a list or the whole answer holds no code."""
-    found = blocks(text)
-    return "\n\n".join(
-        inside
-        for language, inside in found
-        if language in (None, "markdown", "md", "text", "txt", "plaintext")
-        or (not language and (len(found) == 1 or re.match(r"[-*•] |1\. ", inside)))
-    )
+    found, plain = blocks(text), (None, "markdown", "md", "text", "txt", "plaintext")
+    unnamed = {each for each in found if not each.language and (len(found) == 1 or re.match(r"[-*•] |1\. ", each.text))}
+    return "\n\n".join(each.text for each in found if each.language in plain or each in unnamed)
 
 
 def parts(text: str) -> list[Part]:
@@ -178,7 +160,8 @@ def count_sentences(text: str) -> int:
     from sentencex import segment
 
     lines = (" ".join(_ASIDES.sub("", part.text).split()) for part in parts(text) if part.kind != "heading")
-    found = (each for line in lines for each in segment("en", well_formed(_NO_INITIAL.sub(r"\1!", line))))
+    pieces = (piece for line in lines for piece in _PIECE.findall(well_formed(_NO_INITIAL.sub(r"\1!", line))))
+    found = (sentence for piece in pieces for sentence in segment("en", piece))
     return sum(1 for sentence in found if _ALPHANUMERIC.search(sentence))
 
 

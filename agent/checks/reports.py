@@ -49,11 +49,8 @@ def citations(*, at_least: int = 1) -> Check:
         if unknown := [link for link in _links(prose(answer)) if link not in known]:
             return fail(f"The link {excerpt(unknown[0], 200)} is in none of the sources. Remove it.")
         if len(numbers) < (needed := min(wanted, count)):
-            return fail(
-                f"The answer cites {plural(len(numbers), 'source')} but must cite at least {needed} of {available}. "
-                "After each claim put the number of its source, like [1].",
-                len(numbers) / needed,
-            )
+            fact = f"The answer cites {plural(len(numbers), 'source')} but must cite at least {needed} of {available}."
+            return fail(f"{fact} After each claim put the number of its source, like [1].", len(numbers) / needed)
         return PASS
 
     how_many = f"at least {wanted} of " if wanted > 1 else "only "
@@ -91,9 +88,8 @@ def sections(*titles: str | Iterable[str], ordered: bool = False) -> Check:
 
     def has_sections(output: Any) -> Verdict:
         filled = _filled_sections(as_wording(output), set(wanted))
-        changes = []
-        if missing := [headings[key] for key in wanted if key not in filled]:
-            changes.append(f"Add {quoted(missing, ' and ')} on a line of its own, with text under it.")
+        missing = quoted((headings[key] for key in wanted if key not in filled), " and ")
+        changes = [f"Add {missing} on a line of its own, with text under it."] if missing else []
         if empty := [headings[key] for key, has_text in filled.items() if not has_text]:
             changes.append(f"Write something under {quoted(empty, ' and ')}.")
         if ordered and list(filled) != [key for key in wanted if key in filled]:

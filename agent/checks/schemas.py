@@ -4,20 +4,22 @@ import functools
 import json
 import math
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
 from fractions import Fraction
 from itertools import islice, product
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from reflectory.checks.making import PASS, fail, preset
 from reflectory.checks.reading import as_text, blocks, excerpt
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.text import clip
 from reflectory.nodes.data.checks import Check, CheckError, Verdict
 from reflectory.nodes.data.values import explain
 
 _MOST_ERRORS = 5
+_TOO_DEEP = "The JSON is nested too deeply. Flatten it."
+_DURATION = r"-?P(?=.)(?:\d+[YMWD])*(?:T(?:\d+(?:\.\d+)?[HMS])+)?"
 _READ_BY_PYDANTIC = ("date-time", "time", "uri")
 
 
@@ -43,10 +45,8 @@ def _parsed(output: Any, allow_fence: bool) -> Any:
             return fail("The JSON stops before it is complete. Close every { and [.")
         near = excerpt(text[max(0, error.pos - 25) : error.pos + 25])
         return fail(f"The JSON is invalid at line {error.lineno}, near `{near}`: {error.msg}. Correct it.")
-    except ValueError as error:
-        return fail(f"The JSON is invalid: {excerpt(str(error), 100)}.")
-    except RecursionError:
-        return fail("The JSON is nested too deeply. Flatten it.")
+    except (ValueError, RecursionError) as error:
+        return fail(f"The JSON is invalid: {excerpt(str(error), 100)}." if isinstance(error, ValueError) else _TOO_DEEP)
 
 
 @preset
@@ -54,8 +54,7 @@ def is_json(*, allow_fence: bool = False) -> Check:
     """The answer is JSON that `json.loads` reads as it stands, or with `allow_fence=True` inside one code fence."""
 
     def parses(output: Any) -> Verdict:
-        value = _parsed(output, allow_fence)
-        return value if isinstance(value, Verdict) else PASS
+        return value if isinstance(value := _parsed(output, allow_fence), Verdict) else PASS
 
     return Check(parses, "is_json", f"Reply with JSON only{'' if allow_fence else ', without a code fence'}.")
 
@@ -74,8 +73,8 @@ def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fen
     draft: Any = jsonschema.validators.validator_for(document, default=jsonschema.Draft202012Validator)
     # A pydantic type reads its own times, which need no zone.
     formats = jsonschema.FormatChecker(set(draft.FORMAT_CHECKER.checkers) - set(_READ_BY_PYDANTIC if model else ()))
-    formats.checks("regex", regex.error)(lambda value: not isinstance(value, str) or regex.compile(value) is not None)
-    formats.checks("duration", ValueError)(lambda value: not isinstance(value, str) or _is_duration(value))
+    formats.checks("regex", regex.error)(lambda text: not isinstance(text, str) or bool(regex.compile(text)))
+    formats.checks("duration")(lambda text: not isinstance(text, str) or bool(regex.fullmatch(_DURATION, text)))
     try:
         draft.check_schema(document, format_checker=formats)
         shown = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
@@ -87,8 +86,7 @@ def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fen
         document.pop("$schema", None)  # Or a $ref to the root would bring back the draft's own keywords.
 
     def fits(output: Any) -> Verdict:
-        value = _parsed(output, allow_fence)
-        if isinstance(value, Verdict):
+        if isinstance(value := _parsed(output, allow_fence), Verdict):
             return value
         validator = _mended(draft)(document, registry=Registry(), format_checker=formats)
         try:
@@ -100,20 +98,13 @@ def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fen
         except Unresolvable as error:
             raise CheckError(f"The schema's $ref cannot be resolved ({error.ref}). Copy it into $defs.") from None
         except RecursionError:
-            return fail("The JSON is nested too deeply. Flatten it.")
-        if not errors:
-            return PASS
+            return fail(_TOO_DEEP)
         nearest = [jsonschema.exceptions.best_match([error]) for error in errors]
-        problems = [f"At {excerpt(error.json_path, 100)}: {_shortened(error.message)}." for error in nearest]
-        return fail(f"Correct the JSON. {' '.join(problems)}", 1 / len(errors))
+        problems = [f"At {excerpt(error.json_path, 100)}: {clip(error.message, 300)}." for error in nearest]
+        return fail(f"Correct the JSON. {' '.join(problems)}", 1 / len(errors)) if errors else PASS
 
-    return Check(
-        fits, "json_schema", f"{is_json(allow_fence=allow_fence).requirement} It must fit this schema: {shown}"
-    )
-
-
-def _is_duration(text: str) -> bool:
-    return text.startswith(("P", "-P")) and TypeAdapter(timedelta).validate_python(text) is not None
+    requirement = f"{is_json(allow_fence=allow_fence).requirement} It must fit this schema: {shown}"
+    return Check(fits, "json_schema", requirement)
 
 
 @functools.cache
@@ -142,15 +133,5 @@ def _mended(draft: Any) -> Any:
         named = {key: True for key, each in pairs if found(each, key)} | schema.get("properties", {})
         return draft.VALIDATORS["additionalProperties"](validator, rule, value, {"properties": named})
 
-    keywords = {
-        "pattern": pattern,
-        "multipleOf": multiple,
-        "patternProperties": by_name,
-        "additionalProperties": others,
-    }
-    return jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
-
-
-def _shortened(message: str) -> str:
-    """A message quotes the whole value first, and ends with the rule."""
-    return message if len(message) <= 300 else f"{message[:80]} … {message[-200:]}"
+    mended = {"pattern": pattern, "multipleOf": multiple, "patternProperties": by_name, "additionalProperties": others}
+    return jsonschema.validators.extend(draft, mended)  # type: ignore[no-untyped-call]

@@ -7,8 +7,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from reflectory.checks.making import PASS, fail, plural
 from reflectory.checks.reading import UNSPACED, Part, as_wording, count_sentences, count_words, excerpt, parts, prose
@@ -26,25 +26,20 @@ _SCRIPT_FAMILIES = {"HIRAGANA": "CJK", "KATAKANA": "CJK", "KATAKANA-HIRAGANA": "
 _LETTERS_SAMPLED = 5000
 
 
-@dataclass(frozen=True)
-class Style:
+class Style(NamedTuple):
     """A way to write an answer. `template` names its prompt, and `checks` enforce it."""
 
-    name: str
     template: str
     checks: tuple[Check, ...]
 
 
 def style(name: str) -> Style:
-    """The style "concise" or "comprehensive"."""
-    # No check states a requirement: the template says it all, once.
-    if name == "concise":
-        structure, sources = Check(_concise, "concise"), citations()
-    elif name == "comprehensive":
-        structure, sources = Check(_comprehensive, "comprehensive"), citations(at_least=_SOURCES_COVERED)
-    else:
+    """The style "concise" or "comprehensive". No check states a requirement: the template says it all, once."""
+    if name not in ("concise", "comprehensive"):
         raise UsageError(f'There is no style {name!r}. Use "concise" or "comprehensive".')
-    return Style(name, f"style_{name}", (structure, Check(sources.fn, sources.name), Check(_language, "language")))
+    structure, covered = (_concise, 1) if name == "concise" else (_comprehensive, _SOURCES_COVERED)
+    made = {name: structure, "citations": citations(at_least=covered).fn, "language": _language}
+    return Style(f"style_{name}", tuple(map(Check, made.values(), made)))
 
 
 def _length(text: str) -> int:
@@ -63,9 +58,10 @@ def _verdict(changes: list[str]) -> Verdict:
 def _concise(output: Any) -> Verdict:
     body = [part for part in parts(as_wording(output)) if part.kind != "heading"]
     findings = [part.text for part in body if part.kind == "bullet"]
-    opening = body[: next((index for index, part in enumerate(body) if part.kind == "bullet"), len(body))]
+    opening = list(takewhile(lambda part: part.kind != "bullet", body))
+    summary = re.sub(r"(?m)^.*[:：][* ]*+$", "", "\n\n".join(part.text for part in opening))  # Without "Findings:".
     changes = []
-    if not 2 <= (count := _summary_sentences(opening)) <= 3:
+    if not 2 <= (count := count_sentences(summary)) <= 3:
         changes.append(f"Start with a summary of two or three sentences; it has {count} now.")
     if not findings:
         changes.append(f'After the summary, list findings on lines that start with "- ". End each with {_SUPPORT}.')
@@ -79,12 +75,6 @@ def _concise(output: Any) -> Verdict:
         if not _is_marked(finding):
             changes.append(f'End "{excerpt(finding, 40)}" with {_SUPPORT}.')
     return _verdict(changes)
-
-
-def _summary_sentences(opening: Sequence[Part]) -> int:
-    """Sentences, apart from a label such as "Findings:" that leads into the list."""
-    lines = "\n\n".join(part.text for part in opening).split("\n")
-    return count_sentences("\n".join(line for line in lines if not line.rstrip("* ").endswith((":", "："))))
 
 
 def _comprehensive(output: Any, context: Sequence[str] = ()) -> Verdict:
@@ -106,10 +96,8 @@ def _comprehensive(output: Any, context: Sequence[str] = ()) -> Verdict:
     # A last section that cites nothing is taken for the limitations, which need no source.
     areas = sections[:-1] if len(sections) > needed and not cited(sections[-1][1]) else sections
     if len(areas) < needed:
-        changes.append(
-            f"After the summary, write at least {plural(needed, 'section')}, one for each area, "
-            'each under a heading that starts with "## ".'
-        )
+        how = 'one for each area, each under a heading that starts with "## "'
+        changes.append(f"After the summary, write at least {plural(needed, 'section')}, {how}.")
     for title, text in areas[:50]:
         if _length(text) < _THINNEST_SECTION and not _UNSUPPORTED.search(text):
             changes.append(f'The section "{excerpt(title, 40)}" is thin. Add details from the sources.')

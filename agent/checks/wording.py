@@ -1,5 +1,6 @@
 """Checks on what an answer says: required and forbidden words, patterns, case, and its start and end."""
 
+import functools
 import re
 import string
 from collections.abc import Callable, Iterable
@@ -16,13 +17,9 @@ def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_wor
     patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(required, "contains")}
 
     def has_all(output: Any) -> Verdict:
-        answer = as_wording(output)
-        missing = [text for text, find in patterns.items() if not find(answer)]
-        shown = rendered(answer) if missing else ""
-        missing = [text for text in missing if not patterns[text](shown)]
-        if not missing:
-            return PASS
-        return fail(f"Add {quoted(missing, ' and ')}, written exactly so.", 1 - len(missing) / len(patterns))
+        found = _found(patterns, output)
+        missing = quoted((text for text in patterns if text not in found), " and ")
+        return fail(f"Add {missing}, written exactly so.", len(found) / len(patterns)) if missing else PASS
 
     return Check(has_all, "contains", f"Include {quoted(patterns)}.")
 
@@ -32,21 +29,24 @@ def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_wo
     patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(forbidden, "excludes")}
 
     def has_none(output: Any) -> Verdict:
-        views = (written := as_wording(output)), rendered(written)
-        found = {text: hits[0] for text, find in patterns.items() if (hits := find(views[0]) or find(views[1]))}
-        if not found:
+        if not (found := _found(patterns, output)):
             return PASS
-        answer = (first := next(iter(found.values()))).string
-        before, after = answer[max(0, first.start() - 20) : first.start()], answer[first.end() : first.end() + 20]
-        before = before.split(" ", 1)[-1] if first.start() > 20 else before  # No half words.
-        after = after.rsplit(" ", 1)[0] if len(answer) > first.end() + 20 else after
-        place = excerpt(before + first[0] + after, 100)
-        return fail(
-            f'Remove or replace every {quoted(found, " and ")}, as in "{place}".', 1 - len(found) / len(patterns)
-        )
+        first = next(iter(found.values()))
+        start, end = max(0, first.start() - 20), first.end() + 20
+        before, after = first.string[start : first.start()], first.string[first.end() : end]
+        before = before.split(" ", 1)[-1] if start else before  # No half words.
+        place = excerpt(before + first[0] + (after.rsplit(" ", 1)[0] if len(first.string) > end else after), 100)
+        closeness = 1 - len(found) / len(patterns)
+        return fail(f'Remove or replace every {quoted(found, " and ")}, as in "{place}".', closeness)
 
     bans = tuple(Ban(text, ignore_case, whole_words and text[0].isalnum()) for text in patterns)
     return Check(has_none, "excludes", f"Do not use {quoted(patterns, ' or ')}.", _bans=bans)
+
+
+def _found(patterns: dict[str, Callable[[str], list[re.Match[str]]]], output: Any) -> dict[str, re.Match[str]]:
+    """The first place of each text, in the answer as it is written or as a page shows it."""
+    written, shown = as_wording(output), functools.cache(rendered)
+    return {text: hits[0] for text, find in patterns.items() if (hits := find(written) or find(shown(written)))}
 
 
 def matches(pattern: str | re.Pattern[str], *, whole: bool = False, description: str | None = None) -> Check:
@@ -81,28 +81,25 @@ def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
 
 def starts_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
     """The answer begins with this text. With `whole_words=True`, "Nothing" does not begin with "No"."""
-    start = texts([text], "starts_with")[0].strip()
-    find = finder(start, ignore_case=ignore_case, whole_words=whole_words, at=r"\A{}")
-
-    def begins(output: Any) -> Verdict:
-        if find(answer := as_wording(output).lstrip()):
-            return PASS
-        return fail(f'The answer starts with "{excerpt(answer, 30)}". Put this first, with nothing before it: {start}')
-
-    return Check(begins, "starts_with", f"Start your answer with: {start}")
+    return _at_edge("start", text, ignore_case=ignore_case, whole_words=whole_words)
 
 
 def ends_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
     """The answer ends with this text. With `whole_words=True`, "142" does not end with "42"."""
-    end = texts([text], "ends_with")[0].strip()
-    find = finder(end, ignore_case=ignore_case, whole_words=whole_words, at=r"{}\Z")
+    return _at_edge("end", text, ignore_case=ignore_case, whole_words=whole_words)
 
-    def ends(output: Any) -> Verdict:
-        if find(answer := as_wording(output).rstrip()):
-            return PASS
-        return fail(f'The answer ends with "{excerpt(answer[-30:])}". Put this last, with nothing after it: {end}')
 
-    return Check(ends, "ends_with", f"End your answer with: {end}")
+def _at_edge(edge: str, text: str, **options: bool) -> Check:
+    wanted = texts([text], f"{edge}s_with")[0].strip()
+    at, place = (r"\A{}", "first, with nothing before") if edge == "start" else (r"{}\Z", "last, with nothing after")
+    find = finder(wanted, at=at, **options)
+
+    def is_there(output: Any) -> Verdict:
+        answer = as_wording(output).strip()
+        shown = excerpt(answer, 30) if edge == "start" else excerpt(answer[-30:])
+        return PASS if find(answer) else fail(f'The answer {edge}s with "{shown}". Put this {place} it: {wanted}')
+
+    return Check(is_there, f"{edge}s_with", f"{edge.title()} your answer with: {wanted}")
 
 
 def _cased(name: str, requirement: str, is_wrong: Callable[[str], bool], convert: Callable[[str], str]) -> Check:

@@ -145,20 +145,23 @@ def check(
     return replace(made, **changes) if changes else made
 
 
+def parameters_of(fn: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(fn).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
 def accepted_names(fn: Callable[..., Any], names: tuple[str, ...]) -> tuple[str, ...]:
     """Those of `names` that `fn` takes by name, after its first argument."""
-    try:
-        parameters = list(inspect.signature(fn).parameters)
-    except (TypeError, ValueError):
-        return ()
-    return tuple(name for name in names if name in parameters[1:])
+    later = list(parameters_of(fn))[1:]
+    return tuple(name for name in names if name in later)
 
 
 def _wanted(fn: Callable[..., Any]) -> tuple[str, ...]:
     """A `steps` parameter with a default is the function's own option, and is left alone."""
     names = accepted_names(fn, ("task", "context", "steps"))
-    own = "steps" in names and inspect.signature(fn).parameters["steps"].default is not inspect.Parameter.empty
-    return names[:-1] if own else names
+    return tuple(n for n in names if n != "steps" or parameters_of(fn)[n].default is inspect.Parameter.empty)
 
 
 def _validated_name(fn: Any) -> str:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, StrictInt, ValidateAs
 
@@ -58,7 +58,7 @@ class Policy:
     max_feedback_chars: Annotated[StrictInt, Field(ge=1), takes("a whole number from 1 up", read=read_number)] = 2000
     forbidden_keywords: _Words = ()
     allow_commands: Switch = False
-    redact: Annotated[Any, _REDACT, takes("true, false or a function", read=read_switch)] = True
+    redact: Annotated[redaction.Redact, _REDACT, takes("true, false or a function", read=read_switch)] = True
 
     def __post_init__(self) -> None:
         for name in ("allowed_tools", "max_feedback_chars", "forbidden_keywords"):

@@ -69,6 +69,8 @@ def test_a_statement_that_writes_fails_and_changes_nothing(database, statement):
         ("SELECT nope", "no such column: nope"),
         ("SELECT name FROM city\nWhere nope = 1", "no such column: nope"),
         ("SELECT name FROM city\n\nOrder by nope.", "no such column: nope"),
+        ("SELECT name FROM city\nWhere nope nope.", "The query failed"),
+        ("SELECT name FROM city\nCross joinn sale", "The query failed"),
         ("SELECT name FROM city\nWher id = 1", "The query failed"),
         ("SELECT name FROM city;\nWHERE id = 1", "single SELECT"),
         ("```sql SELECT nope UNION\nSELECT 1\n```", "no such column: nope"),
