@@ -72,6 +72,7 @@ def test_an_entry_loses_what_its_texts_lose_and_a_second_pass_changes_nothing():
         assert stored == redact(sample.text) == redact(stored)
 
 
+@pytest.mark.filterwarnings("ignore:Redaction changed")
 def test_no_part_of_a_run_or_of_feedback_carries_a_secret_to_the_files(tmp_path):
     ledger, key = Ledger(tmp_path), "sk-" + BODY
     record(ledger, f"{'x' * 60} {key}", key, attempts=[{"feedback": key}], login={"password": BODY}, seen={key: 1})

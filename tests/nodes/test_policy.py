@@ -1,11 +1,12 @@
 """What feedback may say, which tools may run, and what reaches a ledger or a log."""
 
 import logging
+import re
 
 import pytest
 from reflection_samples import anything, calls_of, critique, failing, grades, is_good, kinds, planned
 
-from reflectory import Agent, Limits, Policy, UsageError, Verdict
+from reflectory import Agent, Limits, Policy, UsageError, Verdict, checks
 from reflectory.testing import ScriptedModel
 
 KEY = "sk-proj-" + "Ab1" * 16
@@ -100,3 +101,45 @@ def test_secrets_reach_the_ledger_only_on_request_and_the_log_never(redact, capl
     assert (KEY[-12:] in result.entry.model_dump_json()) is not redact
     assert "bad [REDACTED]" in caplog.text
     assert KEY not in caplog.text
+
+
+def without_addresses(text):
+    return re.sub(r"\S+@\S+", "[EMAIL]", re.sub(r"\d", "#", text))
+
+
+def shown_next(answer, policy, *, corrected=False):
+    """What the next run's prompt holds after a person has confirmed or given this answer."""
+    model = ScriptedModel(["other" if corrected else answer, "x"])
+    agent = Agent(model, judge=False, policy=policy)
+    entry = agent.run("Write the line for the shop").entry
+    agent.feedback(entry.id, **({"answer": answer} if corrected else {"correct": True}))
+    agent.run("Write the line for the shop")
+    return model.prompts[1]
+
+
+@pytest.mark.filterwarnings("ignore:Redaction changed")
+@pytest.mark.parametrize("corrected", [False, True])
+def test_an_answer_is_taught_whole_or_not_at_all(corrected):
+    for answer in ("SELECT 1 WHERE AccountKey = 1042", "open(password=args.password, secret=False)", "Dear [REDACTED]"):
+        assert answer in shown_next(answer, Policy(), corrected=corrected)
+    assert "connect" not in shown_next("connect(password='hunter22')", Policy(), corrected=corrected)
+    assert "Write to" not in shown_next("Write to a@b.example", Policy(redact=without_addresses), corrected=corrected)
+
+
+def test_the_users_function_removes_more_and_secrets_still_go(tmp_path):
+    said = f"ana@shop.example has {KEY}"
+    model = ScriptedModel([said, f"good {said}", "good"])
+    agent = Agent(model, checks=[checks.contains("good")], ledger=tmp_path, policy=Policy(redact=without_addresses))
+    result = agent.run(said, context=[said])
+    agent.feedback(result.entry.id, answer="good", note=said)
+    agent.teach([{"task": f"Who is {said}", "expected": "good"}])
+    stored = (tmp_path / "reflection.json").read_text(encoding="utf-8")
+    assert "[EMAIL] has [REDACTED]" in stored and "ana@" not in stored
+    assert said in result.output and "R-001" in agent.run(said, context=[said]).entry.recalled
+
+
+@pytest.mark.parametrize("broken", [lambda text: 1 / 0, lambda text: None])
+def test_where_the_users_function_fails_nothing_is_stored_and_the_run_says_so(broken):
+    agent = Agent(ScriptedModel(["good"]), judge=False, policy=Policy(redact=broken))
+    result = agent.run("Write to ana@shop.example", context=["long " * 200])
+    assert (result.output, result.entry) == ("good", None) and "Policy(redact=...)" in result.errors[0]
