@@ -39,6 +39,7 @@ from reflectory.settings import load_settings
 Model = str | Runnable[Any, Any]
 Location = str | os.PathLike[str]
 Function = Callable[..., Any]
+Approval = bool | Mapping[str, bool | Mapping[str, Any]]
 
 
 class Agent(Reflecting[T], Generic[T]):
@@ -53,6 +54,8 @@ class Agent(Reflecting[T], Generic[T]):
     Args:
         model: A LangChain chat model, "PROVIDER:NAME" such as "openai:gpt-4.1", "local" or "local:REPO_OR_GGUF".
         tools: Functions or LangChain tools, for the planner. Wrap one with a side effect in `once`.
+        guards: Checks of each tool call, before it is made. The model hears why one was refused.
+        approve: The tools whose calls wait for a person, or a mapping of each to a function that says if a call does.
         checks: Functions of the output that must all pass. See `reflectory.checks`.
         criteria: Sentences that a judge grades once the checks pass.
         output: A pydantic type that the answer is parsed into.
@@ -62,7 +65,7 @@ class Agent(Reflecting[T], Generic[T]):
         name: Agents of one name share what they learn ("agent").
         instructions: The system prompt.
         executor: Your own function, Runnable or compiled graph, to do the work in place of the model.
-        plan: "auto" plans only with tools, True always does, and a `Plan` is followed as it is.
+        plan: With "auto" the model calls tools turn by turn. True plans it all first. A `Plan` is followed as it is.
         judge: A model to judge with, "always", or False. Left out, it runs with criteria or without checks.
         critic: A model that reviews rejected answers, "always", or False.
         threshold: The score that is accepted (0.8).
@@ -87,6 +90,8 @@ class Agent(Reflecting[T], Generic[T]):
         model: Model | None = None,
         *,
         tools: Sequence[Function | BaseTool] | None = None,
+        guards: Sequence[Function] | None = None,
+        approve: Sequence[str | Function | BaseTool] | Mapping[str, Function | bool] | None = None,
         checks: Sequence[Function] | None = None,
         criteria: Sequence[str] | None = None,
         output: type[T] | None = None,
@@ -142,7 +147,9 @@ class Agent(Reflecting[T], Generic[T]):
         """Do a task. A failure comes back as a result that is not `ok`; only misuse raises.
 
         Args:
-            context: Texts or Documents to work from.
+            context: Texts, Documents or images to work from.
+            history: The conversation so far, such as an earlier result's `messages`.
+            runtime_context: What tools get as `runtime.context`. No model sees it, and it is not stored.
             scope: A tenant or user. Nothing is recalled across scopes.
             source_id: The S- or T-entry that this run works on. A success completes it.
             thread_id: The name to `resume` this run by, given a checkpointer.
@@ -237,10 +244,12 @@ class Agent(Reflecting[T], Generic[T]):
         self,
         thread_id: str,
         *,
+        approve: Approval | None = None,
         hint: str | None = None,
         answer: Any = None,
         accept: bool = False,
         happened: bool | None = None,
+        runtime_context: Any = None,
         scope: str | None = None,
         checks: Sequence[Function] | None = None,
         on_event: Callable[[Event], None] | None = None,
@@ -248,30 +257,36 @@ class Agent(Reflecting[T], Generic[T]):
     ) -> Result[T]:
         """Go on with a paused run or, with no reply, with one that a crash cut short.
 
-        A `hint` grants one more attempt with fresh limits. An `answer` is checked like any other. `accept` takes the
-        best attempt as it is, unverified. `happened` says whether a `once` call of unknown outcome took effect.
-        Checks that were given to `run` must be given again.
+        `approve` decides on the calls in `result.waiting`: True, False, or a mapping of a call's id to True, False or
+        new arguments. Beside it, a `hint` says why. Alone, a `hint` grants one more attempt with fresh limits. An
+        `answer` is checked like any other. `accept` takes the best attempt as it is, unverified. `happened` says
+        whether a `once` call of unknown outcome took effect. Checks that were given to `run` must be given again, and
+        in another process so must `runtime_context`.
         """
-        reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        reply = {"approve": approve, "hint": hint, "answer": answer, "accept": accept, "happened": happened}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
+        options |= {"runtime_context": runtime_context}
         return drive(self._launcher.resume(thread_id, reply, options))
 
     async def aresume(
         self,
         thread_id: str,
         *,
+        approve: Approval | None = None,
         hint: str | None = None,
         answer: Any = None,
         accept: bool = False,
         happened: bool | None = None,
+        runtime_context: Any = None,
         scope: str | None = None,
         checks: Sequence[Function] | None = None,
         on_event: Callable[[Event], None] | None = None,
         config: RunnableConfig | None = None,
     ) -> Result[T]:
         """`resume`, without blocking the event loop."""
-        reply = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        reply = {"approve": approve, "hint": hint, "answer": answer, "accept": accept, "happened": happened}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
+        options |= {"runtime_context": runtime_context}
         return await adrive(self._launcher.resume(thread_id, reply, options))
 
     def work_on(self, goal_id: str, *, max_tasks: int = 5, **options: Unpack[RunOptions]) -> GoalResult[T]:

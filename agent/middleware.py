@@ -28,6 +28,7 @@ _THE_HOSTS = {
     "tools": "Give the tools to create_agent.",
     "checkpointer": "Give the checkpointer to create_agent.",
     "executor": "create_agent does the work here. For an executor, use Agent(executor=...).",
+    "approve": "Give create_agent LangChain's HumanInTheLoopMiddleware, after this one.",
     "plan": "create_agent makes no plan. For one, use Agent(plan=...).",
 }
 
@@ -54,8 +55,8 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
         agent = create_agent(model, tools, middleware=[ReflectionMiddleware(checks=[adds_up])])
         outcome(agent.invoke({"messages": [...]})["messages"][-1]).ok
 
-    It takes the keywords of `Agent`, such as `checks`, `criteria`, `judge`, `limits` and `ledger`, but for `model`,
-    `tools`, `checkpointer`, `executor` and `plan`. The judge is the agent's own model unless `judge=` names another.
+    It takes the keywords of `Agent`, such as `checks`, `guards`, `judge`, `limits` and `ledger`, but for `model`,
+    `tools`, `checkpointer`, `executor`, `approve` and `plan`. The judge is the agent's own model unless you name one.
     Rejected answers and their feedback stay out of the history. Put it first in the list of middleware.
     """
 
@@ -70,8 +71,8 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
             raise UsageError(
                 "A fallback of ReflectionMiddleware is a model. For an executor, use Agent(fallbacks=...)."
             )
-        self.feedback, self.forget = agent.feedback, agent.forget
-        self._blank = dataclasses.replace(agent._setup, has_checkpointer=False)
+        self.feedback, self.forget, self.teach = agent.feedback, agent.forget, agent.teach
+        self._blank = dataclasses.replace(agent._setup, has_checkpointer=False, hosted=True)
         self._latest: tuple[Any, Setup] = None, self._blank
 
     @property

@@ -39,6 +39,8 @@ class _Part(JobNode):
                 'The parts do not pause, so on_give_up="ask" would go unused. Use agent.graph, or call interrupt() '
                 'in a node of your own after the "done" branch.'
             )
+        if any(self._setup.approve.values()):
+            raise UsageError("The parts do not pause, so approve= could not hold a call back. Use agent.graph.")
         if self._setup.on_give_up == "raise":  # A run that would have paused has failed.
             self._setup = dataclasses.replace(self._setup, has_checkpointer=False)
 
@@ -91,6 +93,8 @@ class ReflectionNode(_Part):
     def _job(self, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         opened = self._opened(state, config)
         opened.pop("execution", None)
+        if self._setup.guards and state.stage != "execute":
+            raise UsageError("guards= stop only the calls that ExecutorNode makes, and another node did this work.")
         if (given := state.execution) and isinstance(given.output, BaseMessage):
             read = execution_of(Watcher(Run(self._setup, state, config, Live()), "answer"), given.output)
             stated = given.model_dump(include={"success", "flaw"}, exclude_defaults=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema
 from typing_extensions import TypeVar
@@ -13,7 +14,18 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.text import clip
-from reflectory.nodes.data.attempts import Attempt, Reflection, Status, StopReason, Usage, reported
+from reflectory.nodes.data.attempts import (
+    Attempt,
+    Reflection,
+    Status,
+    StepResult,
+    StopReason,
+    Usage,
+    all_steps,
+    reported,
+)
+from reflectory.nodes.data.calls import ToolCall
+from reflectory.nodes.data.messages import as_messages, content_of, restored, stored
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import as_json
 from reflectory.nodes.reflection.checking import as_typed
@@ -82,6 +94,12 @@ class Result(Generic[T]):
     memories: list[Recalled] = field(default_factory=list)
     run_id: str = ""
     thread_id: str | None = None
+    waiting: list[ToolCall] = field(default_factory=list)
+    """The calls that wait for `resume(thread_id, approve=...)`."""
+    interrupt: Any = None
+    """The value of the `interrupt` that paused the run, as your code gave it."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    attachments: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attempts", Attempts(self.attempts))
@@ -95,6 +113,20 @@ class Result(Generic[T]):
     def best(self) -> Attempt | None:
         """The attempt that `output`, `status` and `score` describe."""
         return reported(self.attempts) if self.attempts else None
+
+    @property
+    def steps(self) -> list[StepResult]:
+        """The tool calls of all its attempts, without the failed ones that a later call made good."""
+        return [
+            step for step in all_steps(self.attempts, self.attempts[-1].steps if self.attempts else ()) if step.tool
+        ]
+
+    @property
+    def messages(self) -> list[BaseMessage]:
+        """The conversation, for the next run's `history=`: up to this task, its tool calls and its answer."""
+        asked = HumanMessage(content_of(self.task, self.attachments))
+        answer = [AIMessage(self.text)] if self.text else []
+        return [*map(restored, self.history), asked, *as_messages(self.steps), *answer]
 
     @property
     def recalled(self) -> list[str]:
@@ -122,8 +154,13 @@ class Result(Generic[T]):
         return self.output
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as JSON values."""
-        fields = {each.name: as_json(getattr(self, each.name)) for each in dataclasses.fields(self)}
+        """The result as JSON values. Its "messages" can be given as `history=`."""
+        return self._as_json() | {"messages": list(map(stored, self.messages))}
+
+    def _as_json(self) -> dict[str, Any]:
+        """Without the conversation, which would otherwise be in each of its own messages again."""
+        names = [each.name for each in dataclasses.fields(self) if each.name not in ("history", "attachments")]
+        fields = {name: as_json(getattr(self, name)) for name in names}
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
 
@@ -176,19 +213,19 @@ class Results(list[Result[T]], Generic[T]):
 def outcome(message: Any) -> Result[Any]:
     """The result of the run that wrote this message, as `agent.graph` and `ReflectionMiddleware` add one."""
     metadata = message.get("response_metadata") if isinstance(message, Mapping) else None
-    stored = (metadata or getattr(message, "response_metadata", None) or {}).get(METADATA_KEY)
-    if not isinstance(stored, Mapping):
+    kept = (metadata or getattr(message, "response_metadata", None) or {}).get(METADATA_KEY)
+    if not isinstance(kept, Mapping):
         raise UsageError(
             f"This {type(message).__name__} holds no result. Give the message that the agent added, "
             'usually state["messages"][-1].'
         )
-    result = from_dict(stored)
-    return retyped(result, OUTPUT_TYPES.get(stored.get("output_type", "")))
+    result = from_dict(kept)
+    return retyped(result, OUTPUT_TYPES.get(kept.get("output_type", "")))
 
 
 def as_metadata(result: Result[Any], output_type: str) -> dict[str, Any]:
     """What `outcome` reads from a message's `response_metadata`."""
-    return {METADATA_KEY: result.to_dict() | {"output_type": output_type}}
+    return {METADATA_KEY: result._as_json() | {"output_type": output_type}}
 
 
 def from_dict(fields: Mapping[str, Any]) -> Result[Any]:

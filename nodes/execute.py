@@ -11,7 +11,7 @@ def execute(run: Run) -> Job[Update]:
     if state.request.draft is not None:  # A person's answer, or work done elsewhere.
         request = state.request.model_copy(update={"draft": None, "draft_flaw": ""})
         plan = state.plan and state.plan.model_copy(update={"missing": [], "more": False})
-        done = [step for step in earlier if step.ok]
+        done = [step for step in earlier if not step.failed]
         given = Execution(output=state.request.draft, flaw=state.request.draft_flaw, steps=done)
         return {"execution": given, "request": request, "plan": plan}
     if state.pending.planner_error:

@@ -2,26 +2,50 @@
 
 from typing import Any
 
+from reflectory.ledger.text import clip
+from reflectory.nodes.data import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.jobs import Job
-from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.runtime.run import ATTACHED, Run, Update, mark_of
 from reflectory.nodes.state import Recalled
 
 RECALL_TOKENS = 400
 
 
 def recall(run: Run) -> Job[Update]:
-    setup, request = run.setup, run.state.request
+    setup, request, task = run.setup, run.state.request, run.state.task
     update: Update = {} if request.run_id else {"request": run.named_request}
     if not (setup.learn and request.recall):
         return update
     cap = min(RECALL_TOKENS, run.limits.tokens // 10)
-    about: dict[str, Any] = {"name": setup.name, "scope": request.scope, "context": run.glimpse, "max_tokens": cap}
-    about["held_out"] = setup.evaluating
+    about: dict[str, Any] = {"name": setup.name, "scope": request.scope, "context": run.glimpse}
+    about |= {"held_out": setup.evaluating}
     try:
-        found = yield run.on_ledger(setup.ledger.recall, run.state.task, seconds=run.time_for("recall"), **about)
+        found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), max_tokens=cap, **about)
+        known = []
+        if setup.plan is True or setup.hosted:
+            known = yield run.on_ledger(setup.ledger.procedures, task, seconds=run.time_for("recall"), **about)
     except Exception as error:
         run.error(f"Recall failed, so the run went on without it: {describe(error)}")
         return update
-    fields = Recalled.model_fields
-    return update | {"recalled": [Recalled(**{name: getattr(memory, name) for name in fields}) for memory in found]}
+    usable = [each for each in known if setup.hosted or all(call["tool"] in setup.allowed_tools for call in each.calls)]
+    memories = []
+    if example := procedures.applicable(
+        task, usable, {*setup.tools, *(c["tool"] for each in usable for c in each.calls)}
+    ):
+        told = {"task": clip(example.task, 2000), "text": clip(example.answer, 2000), "calls": example.calls}
+        memories.append(Recalled(id=example.id, kind="example", similarity=example.similarity, **told))
+    # The answer of a procedure says that something was done. Shown without its calls, it teaches to say so untruly.
+    acted = {each.id for each in known if each.calls} | {memory.id for memory in memories}
+    memories += [
+        Recalled(id=each.id, kind=each.kind, task=each.task, text=each.text, similarity=each.similarity)
+        for each in found
+        if each.kind != "example" or (each.id not in acted and _has_same_attachments(run, each.task))
+    ]
+    return update | {"recalled": memories}
+
+
+def _has_same_attachments(run: Run, example: str) -> bool:
+    """The words of a task about an image say nothing about its answer."""
+    attachments = run.state.request.attachments
+    return mark_of(attachments) in example if attachments else ATTACHED not in example

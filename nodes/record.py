@@ -3,7 +3,8 @@
 import functools
 
 from reflectory.ledger.reflection import AttemptFields, RunFields
-from reflectory.nodes.data.attempts import Attempt, Strategy, reported
+from reflectory.nodes.data import procedures
+from reflectory.nodes.data.attempts import Attempt, Strategy, all_steps, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import fingerprint
@@ -50,6 +51,7 @@ def _fields(run: Run) -> RunFields:
     assert reflection and reflection.stop_reason
     verified = is_verified(state)
     teaches = verified and run.setup.learn
+    calls = procedures.taught_by(all_steps(state.attempts, state.attempts[-1].steps)) if run.setup.learn else None
     neighbours = zip(state.attempts, [None, *state.attempts], [*state.attempts[1:], None], strict=False)
     models = {role: name for each in (*state.attempts, best) for role, name in each.models.items() if role != "served"}
     return RunFields(
@@ -62,7 +64,8 @@ def _fields(run: Run) -> RunFields:
         agent_version=_version(run.setup.version, *(check.version for check in run.checks), *run.criteria),
         context_excerpt=run.glimpse or None,
         output=best.text,
-        issues=[issue.model_dump(mode="json", exclude={"retry_after"}) for issue in reflection.issues],
+        calls=calls if calls or (run.setup.tools and calls is not None) else None,
+        issues=[issue.model_dump(mode="json", include={"kind", "message", "evidence"}) for issue in reflection.issues],
         improvements=reflection.improvements,
         attempts=[_attempt(*each, run.setup.policy) for each in neighbours],
         best_attempt=best.number,

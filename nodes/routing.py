@@ -11,6 +11,8 @@ def after_execute(state: WorkflowState) -> str:
     """Back to the planner, within the same attempt, if it asked to see the results first."""
     if state.pending.again:
         return "execute"
+    if state.waiting:
+        return "approve"
     return "evaluate" if state.execution is None or not plans_again(state) else "plan"
 
 
@@ -20,11 +22,11 @@ def after_decide(state: WorkflowState) -> str:
         return "summarize"
     last = state.attempts[-1]
     retry = RETRIES[state.pending.strategy]
-    if state.plan is None or state.plan.missing or state.plan.more:
+    if state.plan is None or state.plan.missing or state.plan.more or state.turns is not None:
         return "plan"
     if retry.unchanged:
         return "execute"
-    broken = any(not step.ok and not step.optional for step in last.steps)
+    broken = any(step.failed and not step.optional for step in last.steps)
     return "plan" if broken or retry.replans else "execute"
 
 
@@ -42,7 +44,8 @@ def after_ask(state: WorkflowState) -> str:
 EDGES: dict[str, tuple[str, ...]] = {
     "recall": ("plan",),
     "plan": ("execute",),
-    "execute": ("evaluate", "plan", "execute"),
+    "execute": ("evaluate", "plan", "execute", "approve"),
+    "approve": ("execute",),
     "evaluate": ("analyze",),
     "analyze": ("improve",),
     "improve": ("decide",),

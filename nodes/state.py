@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from langgraph.channels import UntrackedValue
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import UsageError
@@ -13,11 +13,13 @@ from reflectory.nodes.data.attempts import (
     Execution,
     Issue,
     Reflection,
+    StepResult,
     StopReason,
     Strategy,
     Usage,
     reported,
 )
+from reflectory.nodes.data.calls import Decision, ToolCall, Turn
 from reflectory.nodes.data.channels import AnyText, AsJson
 from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.data.plans import Plan
@@ -37,11 +39,20 @@ class Request(Frozen):
     threshold: float | None = None
     limits: Limits | None = None
     check_names: list[str] = Field(default_factory=list)
-    conversation: list[tuple[str, str]] = Field(default_factory=list)
+    history: list[dict[str, Any]] = Field(default_factory=list)
     attachments: list[dict[str, Any]] = Field(default_factory=list)
     recall: bool = True
     draft: Value = None
     draft_flaw: str = ""
+    had_runtime_context: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_history(cls, fields: Any) -> Any:
+        """Version 0.1.0 stored the conversation as pairs of a role and a text."""
+        if isinstance(fields, dict) and fields.get("conversation"):
+            return fields | {"history": [{"type": role, "content": text} for role, text in fields["conversation"]]}
+        return fields
 
 
 class Recalled(Frozen):
@@ -50,6 +61,8 @@ class Recalled(Frozen):
     task: str
     text: str
     similarity: float = 0.0
+    calls: list[dict[str, Any]] | None = None
+    """How the example was done, if it is a procedure."""
 
 
 class Effect(Frozen):
@@ -59,6 +72,7 @@ class Effect(Frozen):
     args: Value = None
     state: Literal["begun", "done", "failed"]
     result: Value = None
+    step: StepResult | None = None
     serial: int = 0
 
 
@@ -79,6 +93,10 @@ class Pending(Frozen):
     rounds: int = 0
     again: bool = False
     """The execute node starts anew, so that the replies to its earlier questions are dropped."""
+    in_a_row: list[str] = Field(default_factory=list)
+    """Steps that asked a person at the same time, and now take turns."""
+    replayed: list[str] = Field(default_factory=list)
+    """The calls of earlier attempts that this one has asked for again."""
     retry_tokens: int | None = None
     """What another answer would cost, where that is less than this attempt did."""
     models: dict[str, str] = Field(default_factory=dict)
@@ -103,6 +121,10 @@ class WorkflowState(BaseModel):
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
     plan: Annotated[Plan | None, AsJson] = None
+    turns: Annotated[list[Turn] | None, AsJson] = None
+    """The replies of a model that calls tools itself. None if the plan comes another way."""
+    waiting: Annotated[list[ToolCall], AsJson] = Field(default_factory=list)
+    decisions: Annotated[list[Decision], AsJson] = Field(default_factory=list)
     pending: Annotated[Pending, AsJson] = Field(default_factory=Pending)
     execution: Annotated[Execution | None, AsJson] = None
     effects: Annotated[dict[str, Effect], AsJson] = Field(default_factory=dict)
@@ -125,6 +147,10 @@ class WorkflowState(BaseModel):
     @property
     def context_sufficient(self) -> bool:
         return not (self.plan and self.plan.missing)
+
+    @property
+    def procedure(self) -> Recalled | None:
+        return next((memory for memory in self.recalled if memory.calls is not None), None)
 
     @property
     def feedback(self) -> str | None:
@@ -152,16 +178,20 @@ def has_stopped(state: WorkflowState) -> bool:
 
 
 def is_verified(state: WorkflowState) -> bool:
-    """Successful, with at least one check, all of which ran and passed."""
+    """Successful, with at least one check, all of which ran and passed, and with no doubt about the work."""
     best = reported(state.attempts)
     by_person = state.reflection is not None and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON
-    return best.ok and best.checks_passed and len(best.verdicts) > bool(best.judgement) and not by_person
+    checked = best.checks_passed and len(best.verdicts) > bool(best.judgement)
+    return best.ok and checked and not by_person and not any(issue.casts_doubt for issue in best.issues)
 
 
 def plans_again(state: WorkflowState) -> bool:
     """Whether the planner asked to see these results before it goes on."""
     execution, pending = state.execution, state.pending
-    going = execution is None or (execution.error is None and all(s.ok or s.optional for s in execution.steps))
     unfinished = bool(state.plan and state.plan.more) and pending.strategy is not Strategy.PERSON
-    answered = execution is not None and execution.output is not None
-    return unfinished and going and not answered and pending.rounds < MAX_PLAN_ROUNDS
+    if execution is not None and (execution.error is not None or execution.output is not None):
+        return False
+    if state.turns is not None:
+        return unfinished
+    going = execution is None or not any(step.failed and not step.optional for step in execution.steps)
+    return unfinished and going and pending.rounds < MAX_PLAN_ROUNDS

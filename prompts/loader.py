@@ -42,6 +42,9 @@ class Prompts:
         sources = {**_read_all(), **(replacements or {})}
         self.version = hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()
 
+    def replaces(self, *names: str) -> bool:
+        return any(name in self._replaced for name in names)
+
     def render(self, name: str, /, **values: Any) -> str:
         try:
             return (self._replaced.get(name) or _built_in(name)).render(values).strip()

@@ -17,7 +17,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic can desc
 
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import Attempt, IssueKind
-from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.data.messages import as_messages, attachments_in, stored
 from reflectory.nodes.reflection.analyze import REPORTED_FAILURE
 from reflectory.nodes.reflection.checking import COMPLETE
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
@@ -26,7 +26,7 @@ from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 from reflectory.nodes.tools.journal import Journal
-from reflectory.result import Result, as_metadata
+from reflectory.result import METADATA_KEY, Result, as_metadata, from_dict
 from reflectory.running import intake
 from reflectory.running.ending import finish
 from reflectory.running.graph import Graph, compiled, most_steps
@@ -34,9 +34,10 @@ from reflectory.running.launcher import LIVE
 from reflectory.running.pauses import pausing_stage
 
 _NO_CHECKPOINTER = (
-    'on_give_up="ask" needs a checkpointer to keep the paused run, and the graph around it has none. '
+    "{} needs a checkpointer to keep the paused run, and the graph around it has none. "
     "Give that graph one, and call it with a thread_id."
 )
+_OUR_ID = "reflectory-"
 
 
 class Messages(TypedDict):
@@ -52,23 +53,30 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     last = max((index for index, message in enumerate(messages) if message.type == "human"), default=None)
     if last is None:
         raise UsageError('`messages` holds no message from the user. Add the task, as in ("user", "...").')
-    if setup.on_give_up == "ask" and saver_in(config) is None:
-        raise UsageError(_NO_CHECKPOINTER if nested else intake.NO_CHECKPOINTER)
+    if (problem := intake.no_checkpointer(setup)) and saver_in(config) is None:
+        raise UsageError(_NO_CHECKPOINTER.format(problem.split()[0]) if nested else problem)
     asked, scope = messages[last], intake.scope_in(config)
     thread = values_in(config).get("thread_id")
     later = [message for message in messages[last + 1 :] if message.text.strip()]
-    earlier = [m for m in messages[:last] if m.text.strip()] + [m for m in later if m.type == "system"]
-    attachments = [block for block in asked.content if isinstance(block, dict) and block.get("type") != "text"]
+    earlier = [each for message in messages[:last] for each in (*([] if setup.hosted else _calls_of(message)), message)]
+    earlier += [message for message in later if message.type == "system"]
+    attachments = attachments_in(asked.content)
     state, _ = intake.first_state(
         setup,
         str(asked.text) if asked.text.strip() or not attachments else f"[{attachments[0].get('type')}]",
         {"scope": scope, "context": [message for message in later if message.type != "system"]},
-        conversation=[(message.type, well_formed(str(message.text))) for message in earlier],
+        history=list(map(stored, earlier)),
         attachments=attachments,
         recall=scope is not None or not nested,
         thread_id=None if thread is None else str(thread),
     )
     return state
+
+
+def _calls_of(message: BaseMessage) -> list[BaseMessage]:
+    """The tool calls behind an answer of ours. The chat holds that one message, and they travel in its metadata."""
+    ours = str(message.id).startswith(_OUR_ID) and METADATA_KEY in message.response_metadata
+    return as_messages(from_dict(message.response_metadata[METADATA_KEY]).steps) if ours else []
 
 
 def has_answer(result: Result[Any]) -> bool:
@@ -90,7 +98,7 @@ def as_message(result: Result[Any], setup: Setup) -> AIMessage:
     usage = result.usage
     return AIMessage(
         text or "…",  # Providers refuse an empty message.
-        id=f"reflectory-{result.run_id}",
+        id=_OUR_ID + result.run_id,
         response_metadata=as_metadata(result, setup.output_type),
         usage_metadata={
             "input_tokens": usage.input_tokens,

@@ -22,7 +22,7 @@ def up_to(messages: Sequence[BaseMessage], message_id: str | None) -> int:
 
 
 def read_call(step: Step, message: ToolMessage) -> StepResult:
-    """Without a mark the call never ran: a person or another middleware refused it, and no retry helps."""
+    """Without a mark the call never ran: another middleware refused it, and no retry helps."""
     return read_result(step, marked(message, message.response_metadata.get(KIND, IssueKind.PERMANENT_ERROR)))
 
 
@@ -52,9 +52,9 @@ def briefed(
 
     The host's own messages are never cut or reordered. `rejected_at` is the message that the rejected answer followed.
     """
-    request = run.state.request.model_copy(update={"conversation": []})
+    request = run.state.request.model_copy(update={"history": []})
     alone = Run(run.setup, run.state.model_copy(update={"request": request, "context": []}), run.config, run.live)
-    failed = [step for attempt in run.state.attempts[-1:] for step in attempt.steps if not step.ok]
+    failed = [step for attempt in run.state.attempts[-1:] for step in attempt.steps if step.failed]
     ours = briefing.answer_prompt(alone, failed)(max(run.room("answer"), 0))
     if ours[0].type == "system":
         said, content = ours.pop(0).text, system.content if system else ""

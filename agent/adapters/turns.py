@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse, ToolCallRequest
@@ -11,18 +12,20 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
-from reflectory.nodes.data.attempts import Execution, StopReason, Strategy, Usage, reported
-from reflectory.nodes.data.errors import BudgetError, RefusedCallError, UnknownOutcomeError
+from reflectory.nodes.data.attempts import Execution, StepResult, StepStatus, StopReason, Strategy, Usage, reported
+from reflectory.nodes.data.errors import BudgetError, GuardError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.limits import Limits
+from reflectory.nodes.data.messages import stored
 from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
 from reflectory.nodes.reflection.evaluate import required_failed
-from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause
+from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause, wait_for
 from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
+from reflectory.nodes.tools import gate
 from reflectory.nodes.tools.call import StepWatcher, call_tool
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.once import settled
@@ -44,6 +47,8 @@ class Shared(dict[str, Any]):
     def __init__(self, journal: Journal) -> None:
         self.journal, self.spent = journal, list[tuple[Usage, float]]()
         self.model_calls: list[Reply | BaseException] = []
+        self.steps: list[StepResult] = []
+        self.queue: list[Future[None]] = []
 
 
 class Turn:
@@ -58,6 +63,8 @@ class Turn:
     def answer(self, request: ModelRequest[Any], handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
         journal = yield from self._opened(request.messages)
+        if self.setup.guards and request.system_message:
+            self.kept["system"] = str(request.system_message.text)
         while not has_stopped(self.state):
             reply = ModelResponse[Any]([])
             if (draft := self.state.request.draft) is not None:  # A person's answer.
@@ -76,21 +83,34 @@ class Turn:
         return self._extended((yield from self._closed()), journal)
 
     def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
-        """A call that the policy, `once` or a limit stops becomes a tool error. Any other exception is the host's."""
-        shared, run, name = (yield from self._shared()), self._run(), request.tool_call["name"]
+        """Calls that were asked for together take turns if a guard counts them."""
+        shared, mine = (yield from self._shared()), Future[None]()
+        shared.queue.append(mine)
+        try:
+            for other in shared.queue[: shared.queue.index(mine)] if gate.looks_at_steps(self._run()) else ():
+                yield wait_for(other)
+            return (yield from self._used(request, handler, shared, awaited))
+        finally:
+            mine.set_result(None)
+
+    def _used(self, request: ToolCallRequest, handler: Callable[..., Any], shared: Shared, awaited: bool) -> Job[Any]:
+        """A call that a guard, the policy, `once` or a limit stops is a tool error. Other exceptions are the host's."""
+        run, name = self._run(), request.tool_call["name"]
         watcher = StepWatcher(run, "tool")
         try:
+            yield from self._guard(request, run, shared)
             call = calling(functools.partial(handler, request), awaited=awaited)
             reply = yield or_pause(call_tool(watcher, name, call, shared.journal))
         except _OURS as error:
             refusal = ToolMessage(str(error), tool_call_id=request.tool_call["id"], name=name, status="error")
-            return marked(refusal, failures.kind_of(error))
+            return marked(refusal, StepStatus.REFUSED if isinstance(error, GuardError) else failures.kind_of(error))
         except Exception as error:
             yield from record_unfinished(run, failures.issue_from(error, name))
             raise
         finally:
             shared.spent.append((run.usage - self.state.usage, run.seconds - self.state.spent.seconds))
             shared.model_calls += watcher.calls
+            shared.steps += watcher.steps
         if isinstance(reply, GraphInterrupt):
             yield from record_unfinished(run)
         if isinstance(reply, GraphBubbleUp):
@@ -101,6 +121,15 @@ class Turn:
         if not (isinstance(reply, ToolMessage) and reply.status == "error"):
             return reply
         return marked(reply, NO_STEP if request.tool is None else error_kind(reply))
+
+    def _guard(self, request: ToolCallRequest, run: Run, shared: Shared) -> Job[None]:
+        if not self.setup.guards:
+            return
+        messages, made = self.host["messages"], request.tool_call
+        history = list(map(stored, messages[: transcript.up_to(messages, self.kept.get("task_id"))]))
+        run.state = run.state.model_copy(update={"request": run.state.request.model_copy(update={"history": history})})
+        call = gate.proposed(made["id"] or "", made["name"], request.tool, made["args"])
+        yield from gate.guard(run, call, request.tool, [*self._steps(), *shared.steps], self.kept.get("system", ""))
 
     def end(self) -> Job[Update | None]:
         """Check an ending that did not come from the model, or ask a person."""
@@ -142,7 +171,7 @@ class Turn:
         asked = transcript.up_to(messages, self.kept["task_id"])
         if first or asked:
             fresh = chat.state_from(self.setup, messages[:asked], self.config, nested=True)
-            told = fresh.request.model_dump(include={"conversation", "attachments"})
+            told = fresh.request.model_dump(include={"history", "attachments"})
             request = (fresh if first else self.state).request.model_copy(update=told | {"run_id": self.kept["run_id"]})
             self._apply({"task": fresh.task, "request": request})
         if first:
@@ -236,7 +265,7 @@ class Turn:
 
     def _stored(self) -> dict[str, Any]:
         return self.kept | {
-            "state": self.state.model_dump(mode="json", exclude={"request": {"attachments", "conversation"}})
+            "state": self.state.model_dump(mode="json", exclude={"request": {"attachments", "history"}})
         }
 
     def _steps(self) -> list[Any]:

@@ -5,6 +5,7 @@
 A check can also be called on its own: `checks.max_words(80)("some text")` gives a `Verdict`.
 """
 
+from reflectory.checks.calls import called, known_values
 from reflectory.checks.counts import (
     bullets,
     characters,
@@ -28,6 +29,7 @@ from reflectory.nodes.data.checks import Check, check
 __all__ = [
     "Check",
     "bullets",
+    "called",
     "characters",
     "check",
     "citations",
@@ -39,6 +41,7 @@ __all__ = [
     "extract_sql",
     "is_json",
     "json_schema",
+    "known_values",
     "lowercase",
     "matches",
     "max_words",

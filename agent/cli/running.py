@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from pydantic import TypeAdapter
 
 from reflectory.cli.loading import python_object, text_of
 from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption
@@ -88,7 +89,14 @@ def run(
 def resume(
     command: typer.Context,
     thread_id: Annotated[str, typer.Argument(metavar="THREAD", help="The thread of the paused or crashed run.")],
-    hint: Annotated[str | None, typer.Option(help="Help for one more attempt.")] = None,
+    approve: Annotated[
+        bool | None, typer.Option("--approve/--decline", help="Decide on the calls that wait for approval.")
+    ] = None,
+    call: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Decide only on this call. May be repeated.")
+    ] = None,
+    args: Annotated[str | None, typer.Option(metavar="JSON", help="New arguments for the one approved --call.")] = None,
+    hint: Annotated[str | None, typer.Option(help="Help for one more attempt, or why you decided so.")] = None,
     answer: Annotated[str | None, typer.Option(help="Your own answer. It is checked like any other.")] = None,
     accept: Annotated[bool, typer.Option("--accept", help="Take the best attempt as it is.")] = False,
     happened: Annotated[
@@ -112,10 +120,24 @@ def resume(
     from reflectory.display.narration import narrate
 
     reply: dict[str, Any] = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
+    reply["approve"] = _approval(approve, call or [], args)
     checks = [python_object(spec, "--check") for spec in check or ()]
     worker = _agent(command.params, asks=True, keeps_threads=True, resuming=True)
     shown = None if quiet else narrate
     _finish(lambda: worker.resume(thread_id, scope=scope, checks=checks, on_event=shown, **reply), command.params)
+
+
+def _approval(approve: bool | None, calls: list[str], args: str | None) -> Any:
+    if calls and approve is None:
+        raise UsageError("--call chooses the calls to decide on. Add --approve or --decline.")
+    if args is None:
+        return dict.fromkeys(calls, approve) or approve
+    if not approve or len(calls) != 1:
+        raise UsageError("--args edits one call. Give it with --approve and one --call.")
+    try:
+        return {calls[0]: TypeAdapter(dict[str, Any]).validate_json(args)}
+    except ValueError:
+        raise UsageError(f"""--args takes a JSON object, such as '{{"cents": 500}}', not {args[:80]!r}.""") from None
 
 
 def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: bool = False) -> "Agent[Any]":
@@ -155,7 +177,9 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
         for error_text in result.errors:
             say(f"Error: {error_text}", err=True)
         if result.question:
-            say(f"{result.question}\n  {_resume_command(str(result.thread_id), typed)}", err=True)
+            replies = [["--approve"], ["--decline"]] if result.waiting else [["--hint", "..."]]
+            commands = [f"  {_resume_command(str(result.thread_id), typed, reply)}" for reply in replies]
+            say("\n".join([result.question, *commands]), err=True)
         elif not result.ok:
             cause = "" if result.why in result.errors else result.why
             say(f"Not accepted (stop reason: {result.stop_reason}). {cause}".strip(), err=True)
@@ -165,7 +189,7 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
         raise typer.Exit(PAUSED if result.question else NOT_OK)
 
 
-def _resume_command(thread_id: str, typed: dict[str, Any]) -> str:
+def _resume_command(thread_id: str, typed: dict[str, Any], reply: list[str]) -> str:
     words = ["reflectory", "resume", thread_id]
     for name in (*_OF_THE_AGENT, "agent", "scope"):
         if (value := typed[name]) is not None:
@@ -173,4 +197,4 @@ def _resume_command(thread_id: str, typed: dict[str, Any]) -> str:
             words += [f"--{name.replace('_', '-')}", "URL" if secret else value]
     for spec in typed["check"] or ():
         words += ["--check", spec]
-    return shlex.join([*words, "--hint", "..."])
+    return shlex.join([*words, *reply])

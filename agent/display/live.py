@@ -52,8 +52,10 @@ class LiveView:
             case StageStarted():
                 self._stage = event
             case Planned():
-                self._plan = event.plan
-                self._states = {name: state for name, state in self._states.items() if state == "succeeded"}
+                self._plan, made = event.plan, {step.id for step in event.plan.steps if step.call_id}
+                self._states = {
+                    name: state for name, state in self._states.items() if state == "succeeded" or name in made
+                }
             case StepStarted():
                 self._states[event.step.id] = "running"
             case StepFinished():

@@ -8,6 +8,7 @@ from reflectory.nodes.data.events import Evaluated, Event, Planned, Retrying, St
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.data.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm.sources import label
 
 _WIDTH = 160
 
@@ -22,12 +23,17 @@ def lines(event: Event) -> Iterator[str]:
         if event.plan == DIRECT or not (event.plan.steps or event.plan.missing):
             yield "Plan: answer directly"
             return
+        if event.plan.steps and event.plan.steps[-1].call_id and not event.plan.missing:
+            return  # Each such call is told as it ends.
         yield "Plan:"
         yield from (f"  {one_line(step.id)}  {one_line(step, _WIDTH)}" for step in event.plan.steps)
         yield from (f"  missing: {one_line(item, _WIDTH)}" for item in event.plan.missing)
     elif isinstance(event, StepFinished):
         step = event.result
-        detail = step.error.message if step.error else as_text(step.output) if step.ok else ""
+        detail = step.error.message if step.error else as_text(step.output) if step.ok else step.note
+        if step.call_id:
+            yield f"Call: {one_line(label(step), _WIDTH)}"
+            detail = detail.removeprefix(f"Step {step.id} ({step.tool}): ")
         yield f"  {one_line(step.id)} {step.status}: {one_line(detail, _WIDTH)}".removesuffix(": ")
     elif isinstance(event, Evaluated):
         yield from _verdicts(event.attempt)

@@ -74,6 +74,8 @@ def agent_html(setup: Setup, graph: Graph) -> str:
         "Model" if setup.workers[0].model else "Executor": workers[0],
         "Fallbacks": ", ".join(workers[1:]),
         "Tools": ", ".join(setup.allowed_tools),
+        "Guards": ", ".join(guard.name for guard in setup.guards),
+        "Approval": ", ".join(name for name, rule in setup.approve.items() if rule),
         "Checks": ", ".join(check.name for check in setup.checks),
         "Criteria": "; ".join(setup.criteria),
         "Output": (setup.output_schema or {}).get("title", setup.output_type),

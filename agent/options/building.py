@@ -49,6 +49,7 @@ def build(options: Options) -> Setup:
         "output_schema": schema,
         "output_type": output_type,
         "plan": options.plan if isinstance(options.plan, Plan) else options.plan is True or bool(options.tools),
+        "plans_in_json": options.plan is True or prompts.replaces("planner", "plan"),
         "judge": judge,
         "judging": _mode(options.judge, "on_pass"),
         "critic": critic,

@@ -17,7 +17,7 @@ from reflectory.nodes.data.plans import Plan, validate
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.llm.abilities import is_chat_model
-from reflectory.options.tools import named_tools
+from reflectory.options.tools import approval_rules, as_guards, named_tools
 
 _NEEDS_MODEL = 'needs a model. Give one first, as in Agent("openai:NAME", ...) or Agent("local", ...).'
 _STRATEGIES = (*map(str, ANSWER_STRATEGIES), "learned")
@@ -61,6 +61,8 @@ class Options(BaseModel, frozen=True):
     critic: _Reviewer = "auto"
     good_endings: Annotated[kinds.Texts, AfterValidator(lambda names: [name.strip() for name in names])] = []
     tools: Annotated[Any, LISTED, AfterValidator(named_tools)] = {}
+    guards: Annotated[Any, AfterValidator(as_guards)] = []
+    approve: Annotated[Any, AfterValidator(approval_rules)] = {}
     plan: _Plan = "auto"
     checks: Annotated[Any, AfterValidator(as_checks)] = []
     criteria: kinds.Criteria = []
@@ -125,4 +127,21 @@ class Options(BaseModel, frozen=True):
             validate(self.plan, self.tools)
             if barred := [step.tool for step in self.plan.steps if step.tool and not self.policy.allows(step.tool)]:
                 raise UsageError(f"The plan uses the tool {barred[0]!r}, which the policy does not allow. Change one.")
+        return self
+
+    @model_validator(mode="after")
+    def _each_gate_can_hold(self) -> Self:
+        own_code = self.executor is not None or not all(map(is_chat_model, self.fallbacks))
+        if own_code and (gate := "guards" if self.guards else "approve" if self.approve else ""):
+            instead = "ReflectionMiddleware(guards=...)" if self.guards else "HumanInTheLoopMiddleware"
+            raise UsageError(
+                f"An executor makes its own calls, so {gate}= could not stop one. Give the tools to the Agent, "
+                f"or give create_agent a {instead}."
+            )
+        guarded = [name for guard in self.guards for name in getattr(guard.fn, "tools", ()) if self.tools]
+        for option, names in (("approve=", self.approve), ("A guard", guarded)):
+            if unknown := [name for name in names if name not in self.tools]:
+                raise UsageError(
+                    f"{option} names the unknown tool {unknown[0]!r}. Tools: {', '.join(self.tools) or 'none'}."
+                )
         return self

@@ -1,7 +1,7 @@
-"""From the user's functions and LangChain tools to the tools of a plan."""
+"""From the user's functions and LangChain tools to the tools of a plan, and to the rules about their calls."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -9,6 +9,8 @@ from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel, create_model
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data.checks import Check, check
+from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.runtime.jobs import is_async
 from reflectory.nodes.tools.signatures import inner_of, name_of, standing_for
 from reflectory.nodes.workers import plan_format
@@ -23,6 +25,27 @@ def named_tools(given: Iterable[Any]) -> dict[str, BaseTool]:
         if tools.setdefault(tool.name, tool) is not tool:
             raise UsageError(f"Two tools are named {tool.name!r}. Give each its own name.")
     return tools
+
+
+def as_guards(given: Any) -> list[Check]:
+    return [_of_a_call(fn, "A guard") for fn in listed(given)]
+
+
+def approval_rules(given: Any) -> dict[str, Check | bool]:
+    """By tool: True, False, or the check that says whether a call needs approval."""
+    rules: dict[str, Check | bool] = {}
+    for tool, rule in given.items() if isinstance(given, Mapping) else ((tool, True) for tool in listed(given)):
+        if not isinstance(tool, str | BaseTool) and not callable(tool):
+            raise UsageError(f'approve= takes the names of tools, as in approve=["refund"], not {tool!r}.')
+        name = tool if isinstance(tool, str) else tool.name if isinstance(tool, BaseTool) else name_of(tool)
+        rules[name] = rule if isinstance(rule, bool) else _of_a_call(rule, f"The rule for approving {name}")
+    return rules
+
+
+def _of_a_call(fn: Any, what: str) -> Check:
+    if not callable(fn):
+        raise UsageError(f'{what} is a function of a call, such as lambda call: call.args["cents"] > 5000, not {fn!r}.')
+    return check(fn)
 
 
 def _as_tool(given: Any) -> BaseTool:

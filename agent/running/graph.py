@@ -1,5 +1,6 @@
 """The nodes on their edges: as a LangGraph graph, or walked by a way in that has a graph of its own."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -13,8 +14,10 @@ from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import Command
 
 from reflectory.nodes import routing
+from reflectory.nodes.approve import approve
 from reflectory.nodes.ask import ask
-from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
+from reflectory.nodes.data.limits import MAX_PLAN_STEPS, Limits
+from reflectory.nodes.data.plans import MAX_TURNS
 from reflectory.nodes.execute import execute
 from reflectory.nodes.llm.watcher import quietly
 from reflectory.nodes.plan import plan
@@ -32,7 +35,8 @@ from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState
 
 BODIES: dict[str, Body] = {
-    body.__name__: body for body in (recall, plan, execute, evaluate, analyze, improve, decide, summarize, record, ask)
+    body.__name__: body
+    for body in (recall, plan, execute, approve, evaluate, analyze, improve, decide, summarize, record, ask)
 }
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
@@ -64,7 +68,7 @@ def unstored(job: StageJob, **options: Any) -> "Pregel[Any, Any, Any, Any]":
         writes = {ENDED if target == END else target: functools.partial(along, name, target) for target in targets}
         nodes[name] = NodeBuilder().subscribe_only(name).do(_Whole(name, job)).write_to(**writes)
     channels: Any = {name: _Inbox(WorkflowState) for name in (*nodes, ENDED)}
-    outputs = [ENDED, "execute", "evaluate"]
+    outputs = [ENDED, "execute", "approve", "evaluate"]
     options |= {"input_channels": "recall", "output_channels": outputs, "stream_channels": outputs}
     return Pregel(nodes=nodes, channels=channels, checkpointer=False, **options)
 
@@ -74,6 +78,7 @@ def walk(
 ) -> Job[Update]:
     """Run the node `name` and those that follow it, up to one of `until`. Their model calls stay out of streams."""
     update: Update = {}
+    live = dataclasses.replace(live, in_one_node=True)
     while True:
         update |= yield quietly(stage(name, BODIES[name], setup, state, config, live), config)
         state = state.model_copy(update=update)
@@ -83,7 +88,7 @@ def walk(
 
 def most_steps(limits: Limits) -> int:
     """A recursion limit that a run within its limits cannot reach. The budget bounds the run, not LangGraph."""
-    return (limits.attempts + 2) * (len(BODIES) + 2 * MAX_PLAN_ROUNDS)
+    return (limits.attempts + 2) * (len(BODIES) + 2 * MAX_TURNS + 2 * MAX_PLAN_STEPS)
 
 
 class _Node(JobNode):

@@ -1,7 +1,9 @@
 """From a task and its options to the first state of a run. What cannot work is refused before a token is spent."""
 
+import base64
 import difflib
 import functools
+import io
 import os
 import warnings
 from collections import Counter
@@ -9,17 +11,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.documents import Document
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from reflectory.ledger.errors import NotFoundError, UsageError
+from reflectory.nodes.data import messages
 from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.kinds import Criteria, Fraction, Label, as_label, listed, refuse
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
-from reflectory.nodes.data.values import as_text, well_formed
+from reflectory.nodes.data.values import as_json, as_text, well_formed
 from reflectory.nodes.llm import prices
 from reflectory.nodes.runtime.jobs import is_async
 from reflectory.nodes.runtime.place import apart, values_in
@@ -38,6 +41,8 @@ class TaskOptions(TypedDict, total=False):
     """The keyword arguments of a run or a batch. `Agent.run` describes them."""
 
     context: Iterable[Any] | None
+    history: Iterable[Any] | None
+    runtime_context: Any
     scope: str | None
     source_id: str | None
     thread_id: str | None
@@ -92,13 +97,14 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
         "criteria": criteria,
         "limits": setup.limits.overridden_by(options.get("limits")),
         "check_names": check_names(setup, live.checks),
+        "had_runtime_context": live.runtime_context is not None,
     }
     if fields["limits"].dollars:
         prices.require(setup)
-    state = WorkflowState(
-        task=as_task(task), context=as_context(options.get("context")), request=Request(**fields | request)
-    )
-    return state, live
+    context = listed(options.get("context"))
+    if context or options.get("history") is not None:
+        fields |= {"attachments": attachments_of(context), "history": as_history(options.get("history"))}
+    return WorkflowState(task=as_task(task), context=as_context(context), request=Request(**fields | request)), live
 
 
 def live_of(options: Mapping[str, Any]) -> Live:
@@ -109,7 +115,9 @@ def live_of(options: Mapping[str, Any]) -> Live:
             "on_event= is not awaited, so it cannot be async. Use `async for event in agent.astream(...)`."
         )
     return Live(
-        checks=as_checks(options.get("checks")), listeners=[functools.partial(_tell, listener)] if listener else []
+        checks=as_checks(options.get("checks")),
+        runtime_context=options.get("runtime_context"),
+        listeners=[functools.partial(_tell, listener)] if listener else [],
     )
 
 
@@ -122,7 +130,9 @@ def _tell(listener: Callable[[Event], None], event: Event) -> None:
 
 
 def check_names(setup: Setup, extra: Sequence[Check]) -> list[str]:
-    return [check.name for check in (*setup.checks, *extra)] + ["the output type"] * bool(setup.output)
+    gates = [f"the guard {guard.name}" for guard in setup.guards]
+    gates += [f"the approval of {name}" for name, rule in setup.approve.items() if rule]
+    return [check.name for check in (*setup.checks, *extra)] + ["the output type"] * bool(setup.output) + gates
 
 
 def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
@@ -159,7 +169,12 @@ def as_context(given: Any) -> list[str]:
     parts, size = [], 0
     for item in listed(given):
         if isinstance(item, bytes | os.PathLike):
-            raise UsageError(f"context= takes texts or Documents, not a {type(item).__name__}. Read it as text first.")
+            raise UsageError(
+                f"context= takes texts, Documents or content blocks, not a {type(item).__name__}. Read it as text "
+                'first, or give an image as {"type": "image", "base64": ..., "mime_type": "image/png"}.'
+            )
+        if _attached(item) and not (isinstance(item, BaseMessage) and item.text):
+            continue
         plain = (
             item.page_content if isinstance(item, Document) else item.text if isinstance(item, BaseMessage) else item
         )
@@ -167,6 +182,45 @@ def as_context(given: Any) -> list[str]:
         if (size := size + len(parts[-1])) > MAX_CONTEXT_CHARS:
             raise UsageError(f"The context is over the limit of {MAX_CONTEXT_CHARS:,} characters. Pass less of it.")
     return parts
+
+
+def attachments_of(context: Iterable[Any]) -> list[Any]:
+    """The images and files among the context."""
+    return list(as_json([block for item in context for block in _attached(item)]))
+
+
+def _attached(item: Any) -> list[Any]:
+    if isinstance(item, BaseMessage):
+        return messages.attachments_in(item.content) if item.type != "ai" else []
+    if isinstance(item, str):
+        return [{"type": "image_url", "image_url": {"url": item}}] if item.startswith("data:image/") else []
+    if hasattr(item, "getpixel") and hasattr(item, "save"):  # A picture of Pillow's.
+        item.convert("RGBA").save(file := io.BytesIO(), "PNG")
+        return [{"type": "image", "base64": base64.b64encode(file.getvalue()).decode(), "mime_type": "image/png"}]
+    return [item] if messages.is_attachment(item) else []
+
+
+def as_history(given: Any) -> list[dict[str, Any]]:
+    if given is not None and (isinstance(given, str | Mapping | BaseMessage) or not isinstance(given, Iterable)):
+        raise UsageError(f"history= takes a list of messages, such as result.messages, not a {type(given).__name__}.")
+    history, size = [], 0
+    for number, item in enumerate(listed(given), 1):
+        try:
+            history.append(messages.stored(message := convert_to_messages([item])[0]))
+        except (ValueError, TypeError, KeyError, NotImplementedError) as error:
+            cause = str(error).partition("\n")[0][:200]
+            raise UsageError(f'Item {number} of history= is no message, such as ("user", "..."): {cause}') from None
+        if (size := size + len(message.text)) > MAX_CONTEXT_CHARS:
+            raise UsageError(f"The history is over the limit of {MAX_CONTEXT_CHARS:,} characters. Pass its end.")
+    return history
+
+
+def no_checkpointer(setup: Setup) -> str:
+    """What to say if nothing keeps a run of this agent, or nothing if it cannot pause."""
+    if setup.on_give_up == "ask":
+        return NO_CHECKPOINTER
+    asks = any(setup.approve.values()) and not setup.evaluating
+    return NO_CHECKPOINTER.replace('on_give_up="ask"', "approve=") if asks else ""
 
 
 def surroundings(given: RunnableConfig | None) -> RunnableConfig:

@@ -1,6 +1,7 @@
 """Starting and resuming runs. Each is written once, as a job for the sync or the async driver."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 import uuid
@@ -12,25 +13,24 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import START, TAG_NOSTREAM
 from langgraph.graph import StateGraph
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command
 
 from reflectory.checkpoints.savers import is_async_only
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
-from reflectory.nodes.ask import KIND, objection
 from reflectory.nodes.data.kinds import as_label
-from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import apart, node_of, on_thread, saver_in, values_in
 from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import STATE_VERSION, WorkflowState
 from reflectory.result import Result
-from reflectory.running import intake
+from reflectory.running import intake, replies
 from reflectory.running.ending import delivered, result_of, unfinished
 from reflectory.running.graph import Graph, compiled, most_steps, unstored
 from reflectory.running.pauses import pausing_stage
 
 LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
+_MOST_CONTEXTS = 1000
 
 
 class Launcher:
@@ -41,6 +41,7 @@ class Launcher:
     ) -> None:
         self.setup, self.saver, self._chat = setup, saver, chat
         self._busy: set[str] = set()
+        self._contexts: dict[str, Any] = {}  # The `runtime_context` of the latest runs that are paused, by run id.
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -69,8 +70,8 @@ class Launcher:
         if self.saver and options.get("thread_id") is None and not saver_in(around):
             named = None if node_of(around) else around["configurable"].get("thread_id")
             request["thread_id"] = uuid.uuid4().hex if named is None else str(named)
-        if self.setup.on_give_up == "ask" and not self.saver and not saver_in(around):
-            raise UsageError(intake.NO_CHECKPOINTER)
+        if (problem := intake.no_checkpointer(self.setup)) and not self.saver and not saver_in(around):
+            raise UsageError(problem)
         return intake.first_state(self.setup, task, options, **request)
 
     def start(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> Job[Result[Any]]:
@@ -120,7 +121,11 @@ class Launcher:
                 remedy = "Resume it without a reply first." if cut_short else "Its run has ended; start a new one."
                 raise UsageError(f"The thread {thread_id!r} is not waiting for a reply. {remedy}")
             yield from self._notice_another_ledger(state)
-            given: Any = Command(resume=_answer(snapshot.interrupts[0], reply, state)) if reply else None
+            if live.runtime_context is None:
+                live = dataclasses.replace(live, runtime_context=self._contexts.get(state.request.run_id))
+            given: Any = None
+            for pause in snapshot.interrupts[:1]:
+                given = Command(resume={pause.id: replies.answer(self.setup, live, pause, reply, state)})
             return (yield from self._go(graph, given, state, self._config(state, live, options.get("config"))))
 
     def _go(self, graph: Any, given: Any, before: WorkflowState, config: RunnableConfig) -> Job[Result[Any]]:
@@ -136,18 +141,30 @@ class Launcher:
                     "Make its tasks, and their order, the same each time, or give each run its own node."
                 )
             return (yield from self._go(graph, given, before, config))
+        self._remember(state.request.run_id, config["configurable"][LIVE][1].runtime_context if pauses else None)
         restored = not isinstance(given, dict) or bool(saver_in(intake.surroundings(config)))
         return delivered(self.setup, (yield from self._result(state, pauses, restored=restored)))
 
+    def _remember(self, run_id: str, context: Any) -> None:
+        with self._lock:
+            self._contexts.pop(run_id, None)
+            if context is not None:
+                self._contexts[run_id] = context
+            if len(self._contexts) > _MOST_CONTEXTS:
+                del self._contexts[next(iter(self._contexts))]
+
     def _result(self, state: WorkflowState, pauses: Any, *, restored: bool = False) -> Job[Result[Any]]:
-        theirs = bool(pauses) and not _is_ours(pauses[0])
+        theirs = bool(pauses) and not replies.is_ours(pauses[0])
         if theirs:
-            state = unfinished(state, question=as_text(pauses[0].value))
+            state = unfinished(state, question=replies.question_in(pauses[0], state))
         if theirs or (state.entry_id and state.r_entry is None):  # It was written by an earlier call, or in a pause.
             with contextlib.suppress(LedgerError):  # As when the entry cannot be written: the result still comes back.
                 entry = yield Call(functools.partial(self.setup.ledger.find_run, state.request.run_id))
                 state = state.model_copy(update={"r_entry": entry})
-        return result_of(state, self.setup.output if restored else None, answered=not theirs)
+        result = result_of(state, self.setup.output if restored else None, answered=not theirs)
+        if theirs:
+            return dataclasses.replace(result, waiting=replies.waiting_in(pauses[0], state), interrupt=pauses[0].value)
+        return result
 
     def _notice_another_ledger(self, state: WorkflowState) -> Job[None]:
         """A ledger in memory is expected to be gone. Any other that lacks the run is most likely the wrong one."""
@@ -237,6 +254,8 @@ def _is_nested(given: RunnableConfig | None) -> bool:
 
 
 def _invocation(graph: Any, given: Any, config: RunnableConfig, **options: Any) -> Call:
+    if (context := config["configurable"][LIVE][1].runtime_context) is not None:
+        options["context"] = context
     invoke, ainvoke = (functools.partial(fn, given, config, **options) for fn in (graph.invoke, graph.ainvoke))
     return Call(invoke, ainvoke)
 
@@ -244,17 +263,3 @@ def _invocation(graph: Any, given: Any, config: RunnableConfig, **options: Any) 
 def _snapshot(graph: Graph, thread_id: str) -> Call:
     place = on_thread(thread_id)
     return Call(functools.partial(graph.get_state, place), functools.partial(graph.aget_state, place))
-
-
-def _is_ours(pause: Interrupt) -> bool:
-    return isinstance(pause.value, dict) and pause.value.get("kind") == KIND
-
-
-def _answer(pause: Interrupt, reply: Mapping[str, Any], state: WorkflowState) -> Any:
-    if not _is_ours(pause):  # The user's own `interrupt` gets the value itself.
-        if len(reply) > 1:
-            raise UsageError(f"This question is your own code's, and takes one reply, not {' and '.join(reply)}.")
-        return {pause.id: next(iter(reply.values()))}
-    if problem := objection(reply, state):
-        raise UsageError(problem)
-    return {pause.id: as_json(dict(reply))}

@@ -6,7 +6,6 @@ from langgraph.types import Command
 
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.events import Event, StepFinished, StepStarted
-from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.execute import execute
 from reflectory.nodes.llm.watcher import quietly
@@ -26,7 +25,7 @@ def pausing_stage(setup: Setup, name: str, state: WorkflowState, config: Runnabl
     """Run a node. If it calls the user's code, the run has its R-entry while it waits there."""
     body = _one_question_at_a_time if name == "execute" and setup.tools else BODIES[name]
     job = stage(name, body, setup, state, config, live)
-    if name not in ("execute", "evaluate", "ask"):
+    if name not in ("execute", "approve", "evaluate", "ask"):
         return (yield from job)
     intake.require_checks(setup, state, live)
     update: Update | GraphBubbleUp = yield or_pause(
@@ -75,20 +74,10 @@ def _one_question_at_a_time(run: Run) -> Job[Update]:
     run.live = run.live.heard_by(note)
     update: Update | GraphBubbleUp = yield or_pause(execute(run))
     if not isinstance(update, GraphBubbleUp):
-        return update | {"pending": state.pending.model_copy(update={"again": False})}
+        return update | {"pending": update.get("pending", state.pending).model_copy(update={"again": False})}
     if isinstance(update, GraphInterrupt):
         if (yield from stale()) or len(asking) > 1:
-            return again | {"plan": _in_a_row(state.plan, asking)}
+            row = [*state.pending.in_a_row, *asking]
+            return {"pending": again["pending"].model_copy(update={"in_a_row": row})}
         yield from journal.write(mark, Effect(tool="", state="done", result=finished()))
     raise update
-
-
-def _in_a_row(plan: Plan, ids: set[str]) -> Plan:
-    """These steps were under way together, so none needs another, and linking them makes no cycle."""
-    row = [name for name in plan.ids if name in ids]
-    before = dict(zip(row[1:], row, strict=False))
-    steps = [
-        step.model_copy(update={"depends_on": [*step.depends_on, before[step.id]]}) if step.id in before else step
-        for step in plan.steps
-    ]
-    return plan.model_copy(update={"steps": steps})

@@ -1,12 +1,13 @@
 """What a run keeps about itself. Paused runs store these records, so fields may be added but never renamed."""
 
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 
 from pydantic import Field
 
 from reflectory.nodes.data.checks import Verdict
-from reflectory.nodes.data.values import Frozen, Value
+from reflectory.nodes.data.values import Frozen, Value, as_text
 
 _SAYS_NOTHING = re.compile(
     r"(?:(?:that|this|it|the|answer|output|result|is|was|check|test|assertion|try|again|still|please|not|no|wrong"
@@ -61,6 +62,7 @@ class IssueKind(StrEnum):
     BUDGET = "budget"
     MISSING_CONTEXT = "missing_context"
     CONTEXT_CUT = "context_cut"
+    STOPPED_SHORT = "stopped_short"
     SLOW = "slow"
     FAILED_CHECK = "failed_check"
     QUALITY = "quality"
@@ -73,6 +75,11 @@ class StepStatus(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     SKIPPED = "skipped"
+    REFUSED = "refused"
+    """By a guard. The call was not made."""
+    DECLINED = "declined"
+    """By a person. The call was not made, and that is no failure."""
+    WAITING = "waiting"
 
 
 class Usage(Frozen):
@@ -111,12 +118,13 @@ class Usage(Frozen):
 
 
 class Issue(Frozen):
-    """Something that went wrong, and what shows it."""
+    """Something that went wrong, and what shows it. One that `casts_doubt` keeps a run from being verified."""
 
     kind: IssueKind
     message: str
     evidence: str = ""
     retry_after: float | None = None
+    casts_doubt: bool = False
 
 
 class StepResult(Frozen):
@@ -130,10 +138,22 @@ class StepResult(Frozen):
     error: Issue | None = None
     seconds: float = 0.0
     optional: bool = False
+    artifact: Value = None
+    """What the tool returned for the app alone. No model sees it."""
+    note: str = ""
+    """What a person decided about the call."""
+    replayed: bool = False
+    """An earlier attempt made this call, and this is its result."""
+    call_id: str = ""
+    turn: int = 0
 
     @property
     def ok(self) -> bool:
         return self.status is StepStatus.SUCCEEDED
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in (StepStatus.SUCCEEDED, StepStatus.DECLINED, StepStatus.WAITING)
 
 
 class Exchange(Frozen):
@@ -230,6 +250,20 @@ class Reflection(Frozen):
     stop_reason: StopReason | None = None
     question: str | None = None
     summary: str = ""
+
+
+def all_steps(attempts: Sequence[Attempt], latest: Sequence[StepResult] = ()) -> list[StepResult]:
+    """`latest`, after the calls that only earlier attempts list as made, as those of an executor do."""
+
+    def mark(step: StepResult) -> object:
+        return step.id, step.tool, step.seconds, step.seconds or as_text(step.args)
+
+    seen, earlier = set(map(mark, latest)), []
+    for step in (step for attempt in attempts for step in attempt.steps if step.tool and not step.failed):
+        if mark(step) not in seen:
+            seen.add(mark(step))
+            earlier.append(step)
+    return [step for step in (*earlier, *latest) if not step.replayed]
 
 
 def best_attempt(attempts: list[Attempt]) -> Attempt:

@@ -29,3 +29,19 @@ class UnknownOutcomeError(ReflectoryError):
 
 class RefusedCallError(ReflectoryError):
     """A tool call that the policy or `once` does not let through."""
+
+
+class GuardError(RefusedCallError):
+    """A guard refused a call. The model hears why, and may take another way."""
+
+
+class MisfitError(ReflectoryError, ValueError):
+    """A call's arguments do not fit its tool."""
+
+
+class CommandError(ReflectoryError):
+    """A tool needs more of a graph than a run has."""
+
+
+class NoToolsError(ReflectoryError):
+    """The model, or its server, takes no tools."""

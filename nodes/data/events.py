@@ -24,6 +24,8 @@ class StageStarted(Event):
 
 @dataclass(frozen=True)
 class Planned(Event):
+    """The plan so far. Tokens that came before it were the model's words beside its calls: clear the draft."""
+
     type = "plan"
     plan: Plan
 

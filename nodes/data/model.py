@@ -36,6 +36,8 @@ class Model:
     client: Client = field(default_factory=Client)
     small: bool = False
     """It copies an answer that it is shown, and heeds examples only after the task."""
+    calls_tools: bool = True
+    """Nothing says that it cannot. A server that then refuses tools is noted in `refused`."""
     llama_cpp: bool = False
     """Its server takes a grammar, and sampling options that make a fresh try differ without a nudge."""
     bound: Options = field(default_factory=dict)

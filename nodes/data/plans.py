@@ -1,18 +1,23 @@
 """Plans: steps, the references between them, and what makes a plan valid."""
 
+import contextlib
 import graphlib
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data import arguments
 from reflectory.nodes.data.limits import MAX_PLAN_STEPS
 from reflectory.nodes.data.values import Frozen, Value, as_text, explain
 
 ANSWER = "answer"
+MAX_TURNS = 200
+"""The replies with tool calls that one attempt may have."""
 _INDEX = r"""\[(?:-?\d+|"[^"]+"|'[^']+')\]"""
 _REFERENCE = re.compile(rf"\$\{{([\w-]+)((?:\.[\w-]+|{_INDEX})*)\}}|\$([A-Za-z_]\w*)((?:\.\w+|{_INDEX})*)")
 _KEY = re.compile(rf"\.[\w-]+|{_INDEX}")
@@ -37,7 +42,7 @@ class Step(_Strict):
 
     In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` or `"$s1[0]"` for a part of it. A step
     waits for the steps that it refers to and for those in `depends_on`. The run can succeed without an `optional`
-    step.
+    step. One with a `call_id` is a model's own tool call, whose arguments refer to nothing.
     """
 
     id: str
@@ -46,6 +51,7 @@ class Step(_Strict):
     instruction: str = ""
     depends_on: list[str] = Field(default_factory=list)
     optional: bool = False
+    call_id: str = ""
 
     def __str__(self) -> str:
         if self.tool:
@@ -53,7 +59,7 @@ class Step(_Strict):
         return self.instruction or "answer the task"
 
     def needs(self, ids: Sequence[str]) -> list[str]:
-        referred = [name for name in _named([self.args, self.instruction]) if name in ids]
+        referred = [name for name in _named([self.args, self.instruction]) if name in ids and not self.call_id]
         return list(dict.fromkeys([*self.depends_on, *referred]))
 
 
@@ -80,7 +86,7 @@ def validate(plan: Plan, tools: Mapping[str, BaseTool]) -> None:
     if len(plan.steps) > MAX_PLAN_STEPS:
         raise PlanError(f"The plan has {len(plan.steps)} steps and the limit is {MAX_PLAN_STEPS}. Split the task.")
     ids = plan.ids
-    for step in plan.steps:
+    for step in (step for step in plan.steps if not step.call_id):
         if ids.count(step.id) > 1:
             raise PlanError(f"Two steps have the id {step.id!r}. Give each its own.")
         if unknown := [name for name in step.depends_on if name not in ids] + _dangling(step, ids):
@@ -89,8 +95,9 @@ def validate(plan: Plan, tools: Mapping[str, BaseTool]) -> None:
             raise PlanError(f"Step {step.id} has neither a tool nor an instruction. Give it one.")
         if step.tool is not None and step.tool not in tools:
             raise PlanError(f"Step {step.id} uses the unknown tool {step.tool!r}. Tools: {', '.join(tools) or 'none'}.")
-        if step.tool is not None:
-            _validate_args(step, tools[step.tool], ids)
+        later = {name for name, value in step.args.items() if Step(id="", args={name: value}).needs(ids)}
+        if step.tool is not None and (problem := arguments.misfit(tools[step.tool], step.args, later)):
+            raise PlanError(f"Step {step.id}: {problem}")
     try:
         graphlib.TopologicalSorter({step.id: step.needs(ids) for step in plan.steps}).prepare()
     except graphlib.CycleError as error:
@@ -151,6 +158,9 @@ def _substitute(value: Any, fill: Callable[[re.Match[str], bool], Any]) -> Any:
 
 
 def _field(value: Any, key: str, reference: str) -> Any:
+    if isinstance(value, str):  # Many tools give JSON as text.
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(value)
     if isinstance(value, Mapping) and key in value:
         return value[key]
     if isinstance(value, list | tuple) and key.removeprefix("-").isdecimal() and -len(value) <= int(key) < len(value):
@@ -174,19 +184,3 @@ def _named(value: Any) -> list[str]:
 
     _substitute(value, note)
     return found
-
-
-def _validate_args(step: Step, tool: BaseTool, ids: Sequence[str]) -> None:
-    schema = tool.tool_call_schema
-    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
-        return
-    takes = list(tool.args)
-    if unknown := [name for name in step.args if name not in takes and "kwargs" not in takes]:
-        raise PlanError(f"Step {step.id}: {tool.name} has no argument {unknown[0]!r}. It takes: {', '.join(takes)}.")
-    later = {name for name, value in step.args.items() if Step(id="", args={name: value}).needs(ids)}
-    try:
-        schema.model_validate(step.args)
-    except ValidationError as error:
-        if wrong := [problem for problem in error.errors() if problem["loc"] and problem["loc"][0] not in later]:
-            where = ".".join(map(str, wrong[0]["loc"]))
-            raise PlanError(f"Step {step.id}: argument {where!r} of {tool.name}: {wrong[0]['msg']}.") from None

@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.language_models import BaseLanguageModel
+from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableWithFallbacks
 from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.retry import RunnableRetry
+from langchain_core.tools import BaseTool
 
+from reflectory.nodes.data.errors import NoToolsError
 from reflectory.nodes.data.model import Model, Options
 from reflectory.nodes.llm.clients import client_of
 
@@ -34,7 +36,9 @@ def describe_model(chat: Any) -> Model:
         first, quiet = parts[0], around(chat, [part.chat for part in parts])
         if isinstance(chat, RunnableBinding) and not (first.parts or first.configurable):
             return replace(first, chat=quiet, bound={**first.bound, **chat.kwargs})
-        return replace(first, chat=quiet, parts=parts, configurable=False)
+        return replace(
+            first, chat=quiet, parts=parts, configurable=False, calls_tools=all(p.calls_tools for p in parts)
+        )
     client = client_of(chat)
     if changes := client.quiet(chat):
         chat = chat.model_copy(update=changes)
@@ -48,6 +52,7 @@ def describe_model(chat: Any) -> Model:
         bare=chat,
         name=next((name for name in names if isinstance(name, str) and name), type(chat).__name__),
         client=client,
+        calls_tools=_calls_tools(chat) and not marks.get("reflectory_small"),
         small=bool(marks.get("reflectory_small")),
         llama_cpp=marks.get("reflectory_server") == "llama.cpp",
     )
@@ -63,6 +68,18 @@ def around(wrapper: Any, inner: Sequence[Any]) -> Any:
     if isinstance(wrapper, RunnableWithFallbacks):
         return wrapper.model_copy(update={"runnable": inner[0], "fallbacks": inner[1:]})
     return wrapper.model_copy(update={"bound": inner[0]})
+
+
+def with_tools(model: Model, tools: Sequence[BaseTool]) -> Model:
+    """One model, with these tools beside any that the user has bound to it."""
+    bound = dict(model.bound)
+    try:
+        chat = model.bare.bind_tools([*bound.pop("tools", ()), *tools])
+    except (NotImplementedError, AttributeError) as error:
+        raise NoToolsError(f"{model.name} cannot bind tools") from error
+    if isinstance(model.chat, RunnableBinding):
+        chat = chat.with_config(model.chat.config)
+    return replace(model, chat=chat, bound=bound)
 
 
 def features(
@@ -92,6 +109,11 @@ def options(model: Model, features: Collection[Options], *, streaming: bool) -> 
     if model.client.provider == "openai" and not streaming and not model.bare.streaming:
         merged["stream"] = False  # Or a parent that streams messages turns this call into a stream.
     return model.bound | model.client.packed(model.bare, model.bound, merged)
+
+
+def _calls_tools(chat: Any) -> bool:
+    binds = getattr(type(chat), "bind_tools", None) not in (None, BaseChatModel.bind_tools)
+    return binds and (getattr(chat, "profile", None) or {}).get("tool_calling") is not False
 
 
 def _inside(chat: Any) -> list[Any]:

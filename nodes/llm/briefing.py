@@ -4,14 +4,15 @@ from __future__ import annotations  # Or those of the inner functions are worked
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from reflectory.ledger.text import clip
+from reflectory.nodes.data import messages, procedures
 from reflectory.nodes.data.attempts import Attempt, IssueKind, StepResult, Strategy, says_what_to_change
 from reflectory.nodes.data.strategies import RETRIES
+from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import grammar, sources
 from reflectory.nodes.llm.call import Prompt
 from reflectory.nodes.llm.meter import size_of
@@ -23,40 +24,43 @@ _EARLIER_ANSWER_CHARS = 300
 
 
 def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
-    state = run.state
+    compose = opening(run, steps, with_tools=False)
 
-    def compose(history: list[BaseMessage], listed: str, retry: list[BaseMessage]) -> list[BaseMessage]:
+    def prompt(room: int) -> list[BaseMessage]:
+        retry = _retry(run, min(_LAST_ANSWER_CHARS, max(room, 200)))
+        bare = [*compose([], ""), *retry]
+        history, listed = sources.fitted(run, steps, room - size_of(bare))
+        return [*compose(history, listed), *retry] if history or listed else bare
+
+    return prompt
+
+
+def opening(run: Run, steps: Sequence[StepResult] = (), *, with_tools: bool = True) -> Callable[..., list[BaseMessage]]:
+    """Makes a prompt up to the task, from the turns before it, the sources, and the ids that later calls have."""
+    state, closing = run.state, _closing_examples(run)
+    said = [system_text(run), run.setup.prompts.render("tool_use") if with_tools else ""]
+    system = [SystemMessage("\n\n".join(filter(None, said)))] if any(said) else []
+
+    def compose(history: list[BaseMessage], listed: str, taken: Collection[str] = ()) -> list[BaseMessage]:
         text = run.setup.prompts.render(
             "answer",
             task=state.task,
-            examples="" if closing else recalled(run, "example"),
+            examples="" if closing else recalled(run, "example", procedure=not (with_tools or steps)),
             lessons=recalled(run, "lesson"),
             sources=listed,
             failures=sources.failures(run, steps),
             hints=state.hints,
             variation="\n\n".join(filter(None, [closing, _fresh_try(run)])),
         )
-        if history and history[-1].type == "human":  # Some providers refuse two turns of the user in a row.
-            history, text = history[:-1], f"{history[-1].text}\n\n{text}"
-        content: Any = (
-            [{"type": "text", "text": text}, *state.request.attachments] if state.request.attachments else text
-        )
-        return [*opening, *history, HumanMessage(content), *retry]
+        asked = HumanMessage(messages.content_of(text, sources.attachments(run, steps)))
+        return [*system, *(messages.well_paired([*history, asked], taken) if history else [asked])]
 
-    def prompt(room: int) -> list[BaseMessage]:
-        retry = _retry(run, min(_LAST_ANSWER_CHARS, max(room, 200)))
-        bare = compose([], "", retry)
-        history, listed = sources.fitted(run, steps, room - size_of(bare))
-        return compose(history, listed, retry) if history or listed else bare
-
-    closing = _closing_examples(run)
-    opening: list[BaseMessage] = [SystemMessage(text)] if (text := system_text(run)) else []
-    return prompt
+    return compose
 
 
 def instructions(run: Run) -> str:
     """The agent's instructions, then those that a parent's system messages hold."""
-    inherited = [text for role, text in run.state.request.conversation if role == "system"]
+    inherited = [messages.text_of(each["content"]) for each in run.state.request.history if each["type"] == "system"]
     return "\n\n".join(filter(None, [run.setup.instructions, *inherited]))
 
 
@@ -89,13 +93,24 @@ def _is_small(run: Run) -> bool:
     return run.worker.model is not None and run.worker.model.small
 
 
-def recalled(run: Run, kind: str, *, nearest_first: bool = False) -> str:
+def recalled(run: Run, kind: str, *, nearest_first: bool = False, procedure: bool = False) -> str:
     """Recalled entries of one kind. The nearest example comes last unless asked, to stand next to the task."""
-    found = [memory for memory in run.state.recalled if memory.kind == kind]
+    found = [memory for memory in run.state.recalled if memory.kind == kind and memory.calls is None]
     if kind == "example":
         ordered = found if nearest_first else reversed(found)
-        return "\n\n".join(f"Task: {memory.task}\nAnswer: {memory.text}" for memory in ordered)
+        told = [f"Task: {memory.task}\nAnswer: {memory.text}" for memory in ordered]
+        return "\n\n".join(filter(None, [*told, procedure_text(run) if procedure else ""]))
     return "\n".join(f"- {memory.text}" for memory in found)
+
+
+def procedure_text(run: Run) -> str:
+    """The recalled procedure, for a prompt that cannot hold tool calls."""
+    if (example := run.state.procedure) is None:
+        return ""
+    calls = procedures.shown(example.calls or ())
+    lines = [f"{call['tool']}({as_text(call['args'])}) returned: {call['result']}" for call in calls]
+    answer = [f"Answer: {example.text}"] if example.text else []
+    return "\n".join([f"Task: {example.task}", "Its tool calls:" if lines else "It needed no tool.", *lines, *answer])
 
 
 def variation(run: Run) -> int:

@@ -4,17 +4,19 @@ from __future__ import annotations  # Or those of the inner functions are worked
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.tools import BaseTool
 from langgraph.constants import TAG_NOSTREAM
 
-from reflectory.ledger.text import clip
+from reflectory.ledger.text import clip, estimate
+from reflectory.nodes.data import arguments
 from reflectory.nodes.data.attempts import IssueKind
-from reflectory.nodes.data.errors import BudgetError, ReplyError
+from reflectory.nodes.data.errors import BudgetError, NoToolsError, ReplyError
 from reflectory.nodes.data.model import Model, Options
 from reflectory.nodes.llm import abilities, failures
 from reflectory.nodes.llm.meter import Sent, size_of
@@ -29,6 +31,12 @@ Prompt = Callable[[int], list[BaseMessage]]  # Takes the tokens that it may fill
 REFITS = 3
 _SMALLEST_REPLY = 8
 _REPLY_SHARE = 0.2
+_NO_TOOLS = re.compile(
+    r"(?:not|n't) support (?:the )?(?:tool|function)|(?:tool|function)[\w ]{0,20} (?:is|are) (?:not |un)supported"
+    r"|support tool use|enable-auto-tool-choice|tools param requires|unsupported param(?:eter)?\W+tools"
+    r"|unrecognized request arguments? supplied: tools",
+    re.I,
+)
 _BLAME = {
     "schema": r"(?<![a-z])format|schema|grammar|output_?config|structured output",
     "grammar": r"grammar",
@@ -44,6 +52,7 @@ class _Request:
     messages: list[BaseMessage]
     wanted: Options
     on_token: Callable[[str], None] | None
+    tools: Sequence[BaseTool]
 
 
 def call_model(
@@ -52,6 +61,7 @@ def call_model(
     prompt: Prompt,
     *,
     phase: str,
+    tools: Sequence[BaseTool] = (),
     schema: dict[str, Any] | None = None,
     variation: int = 0,
     grammar: str = "",
@@ -59,16 +69,18 @@ def call_model(
     on_token: Callable[[str], None] | None = None,
 ) -> Job[Reply]:
     """One reply. A refused option or an overflow costs another request; any other error is raised."""
-    room, refits = int(run.room(phase) * share), 0
+    described = sum(estimate(str(arguments.described(tool))) for tool in tools)
+    room, refits = int(run.room(phase) * share) - described, 0
     messages = prompt(int(room * (1 - _REPLY_SHARE)))
     while True:
         if (size := size_of(messages)) + _SMALLEST_REPLY > room:
-            raise BudgetError(f"it needs about {size} tokens and may use {max(room, 0)}. Raise Limits(tokens=...).")
+            needed, left = size + described, max(room + described, 0)
+            raise BudgetError(f"it needs about {needed} tokens and may use {left}. Raise Limits(tokens=...).")
         wanted = {"schema": schema, "variation": variation, "grammar": grammar, "reply_tokens": room - size}
         try:
-            reply = yield from _asked(_Request(run, phase, messages, wanted, on_token), model, {})
+            reply = yield from _asked(_Request(run, phase, messages, wanted, on_token, tools), model, {})
         except Exception as error:
-            if refits == REFITS or not (shorter := refitted(prompt, messages, error)):
+            if refits == REFITS or not (shorter := refitted(prompt, messages, error, described)):
                 raise
             messages, refits = shorter, refits + 1
         else:
@@ -77,15 +89,15 @@ def call_model(
             return reply
 
 
-def refitted(prompt: Prompt, messages: list[BaseMessage], error: Exception) -> list[BaseMessage] | None:
+def refitted(prompt: Prompt, messages: list[BaseMessage], error: Exception, fixed: int = 0) -> list[BaseMessage] | None:
     """A shorter prompt, if the error says that this one was too long and there is something to leave out."""
     if not failures.is_overflow(error):
         return None
-    size, (counted, limit) = size_of(messages), failures.sizes_in(error)
+    size, (counted, limit) = size_of(messages) + fixed, failures.sizes_in(error)
     # The server's count of this prompt says how far off our estimate is. Without one, leave a wide margin.
     room = size * limit / counted * 0.85 if 0 < limit < counted else min(size / 2, (limit or size) * 0.6)
-    shorter = prompt(int(room))
-    return shorter if size_of(shorter) < size else None
+    shorter = prompt(int(room) - fixed)
+    return shorter if size_of(shorter) + fixed < size else None
 
 
 def call_for_json(
@@ -97,8 +109,9 @@ def call_for_json(
     phase: str,
     schema: dict[str, Any],
     variation: int = 0,
+    first: Reply | None = None,
 ) -> Job[T]:
-    """A structured reply in at most two calls. `read` raises `ValueError` for one that will not do."""
+    """A structured reply in at most two calls, of which `first` may be one. `read` raises `ValueError` to refuse it."""
     correction: list[BaseMessage] = []
 
     def corrected(room: int) -> list[BaseMessage]:
@@ -106,7 +119,8 @@ def call_for_json(
 
     for last in (False, True):
         try:
-            reply = yield from call_model(run, model, corrected, phase=phase, schema=schema, variation=variation)
+            asking = call_model(run, model, corrected, phase=phase, schema=schema, variation=variation)
+            reply = first if first and not last else (yield from asking)
         except Exception as error:
             issue = failures.model_issue(error, phase)
             pause = issue.retry_after or 0.2
@@ -154,12 +168,15 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
         return Reply("", error=error)
     offered = abilities.features(model, **request.wanted | paid_for)
     used = dict(offered)
+    model = abilities.with_tools(model, request.tools) if request.tools else model
     while True:
         try:
             message = yield _call(request, model, used)
         except BudgetError as error:
             return Reply("", error=error)
         except Exception as error:
+            if request.tools and _NO_TOOLS.search(failures.describe(error)):
+                raise NoToolsError(failures.describe(error)) from error
             if blamed := _blamed(error, set(used)):
                 used = {name: options for name, options in used.items() if name not in blamed}
                 continue

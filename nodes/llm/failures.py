@@ -13,6 +13,7 @@ from reflectory.ledger.errors import ReflectoryError
 from reflectory.nodes.data.attempts import Issue, IssueKind
 from reflectory.nodes.data.errors import (
     BudgetError,
+    CommandError,
     CutStreamError,
     OverflowedError,
     RefusedCallError,
@@ -48,6 +49,7 @@ _COUNT = re.compile(
     re.I,
 )
 _LOST_TYPE = re.compile(r"Timeout|Connection|TransportError|Disconnect|IncompleteRead|BadStatusLine|EOF|ProtocolError")
+_UNREADABLE = re.compile(r"Decod(?:e|ing)Error|Parser?Error|ExpatError|ResponseValidation|ContentTypeError|BadGzip")
 _LOST_TEXT = re.compile(
     r"time[d ]*out|deadline exceeded|connection (?:\w+ ){0,2}(?:lost|closed|reset|aborted|broken)|gone away"
     r"|(?:lost|closed) (?:the )?connection",
@@ -64,7 +66,7 @@ _BY_TYPE: tuple[tuple[IssueKind, tuple[type[BaseException], ...]], ...] = (
     (IssueKind.BUDGET, (BudgetError,)),
     (IssueKind.UNKNOWN_OUTCOME, (UnknownOutcomeError,)),
     (IssueKind.STEP_ERROR, (ReplyError, RefusedCallError, lc.ModelRefusalError)),
-    (IssueKind.PERMANENT_ERROR, (PermissionError, OverflowedError)),
+    (IssueKind.PERMANENT_ERROR, (PermissionError, OverflowedError, CommandError)),
     (IssueKind.TRANSIENT_ERROR, (TimeoutError, ConnectionError)),
     (IssueKind.PARAMETER_ERROR, (ValueError, TypeError, LookupError, FileNotFoundError)),
 )
@@ -148,13 +150,17 @@ def sizes_in(error: BaseException) -> tuple[int, int]:
     return int(counted[1] or counted[2]) if counted else 0, int(limit[1]) if limit else 0
 
 
-def may_have_happened(error: BaseException, depth: int = 5) -> bool:
-    """Whether a call that raised this may still have taken effect, as when its reply was lost on the way back."""
+def may_have_happened(error: BaseException, depth: int = 8) -> bool:
+    """Whether a call that raised this may still have taken effect: its reply was lost, or cannot be read."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(may_have_happened(each, depth - 1) for each in error.exceptions)
     if isinstance(error, ConnectionRefusedError) or type(error).__name__ in ("ConnectError", "ConnectTimeout"):
         return False
     if status := status_of(error):
         return status == 408 or (status >= 500 and status != 503)
     if _LOST_TYPE.search(_type_names(error)) or _LOST_TEXT.search(_message(error)):
+        return True
+    if _UNREADABLE.search(_type_names(error)) or "type=json_invalid" in _message(error):
         return True
     cause = error.__cause__ or error.__context__  # A client library often wraps what the socket raised.
     return cause is not None and depth > 0 and may_have_happened(cause, depth - 1)

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from reflectory.ledger.text import estimate
 from reflectory.nodes.data.attempts import Exchange
 from reflectory.nodes.data.errors import OverflowedError
-from reflectory.nodes.data.values import well_formed
+from reflectory.nodes.data.values import as_text, well_formed
 from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.runtime.run import Run, role_of
@@ -32,16 +32,16 @@ class Sent:
     def answered(self, message: Any) -> Reply:
         if not isinstance(message, BaseMessage):
             message = AIMessage(str(message))
-        run, size, raw = self.run, size_of(self.messages), well_formed(str(message.text))
+        run, size = self.run, size_of(self.messages)
         usage = getattr(message, "usage_metadata", None) or {}
         if usage.get("input_tokens") or usage.get("output_tokens"):
             self._charge(usage["input_tokens"], usage["output_tokens"], usage.get("input_token_details"))
         else:
-            self._charge(size, estimate(raw), estimated=True)
+            self._charge(size, estimate(written(message)), estimated=True)
         if role_of(self.phase) == "worker":
             run.models["served"] = str(message.response_metadata.get("model_name") or self.model)
-        said = [(each.type, str(each.text)) for each in self.messages]
-        run.exchanges.append(Exchange(phase=self.phase, messages=said, reply=raw))
+        said = [(each.type, written(each)) for each in self.messages]
+        run.exchanges.append(Exchange(phase=self.phase, messages=said, reply=written(message)))
         reply = read_reply(message, run.setup.good_endings, provider=self.provider)
         if 500 <= (read := usage.get("input_tokens", 0)) < size and self._was_cut_to(read, message):
             cut = OverflowedError(
@@ -85,4 +85,12 @@ class Sent:
 
 
 def size_of(messages: Sequence[BaseMessage]) -> int:
-    return sum(estimate(message.text) + 4 for message in messages)
+    return sum(estimate(written(message)) + 4 for message in messages)
+
+
+def written(message: BaseMessage) -> str:
+    """A message's text, and its tool calls."""
+    text = well_formed(str(message.text))
+    if not (isinstance(message, AIMessage) and message.tool_calls):
+        return text
+    return "\n".join([text, *(f"{call['name']}({as_text(call['args'])})" for call in message.tool_calls)]).lstrip()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -49,6 +49,7 @@ class Reply:
     flaw: str = ""
     error: Exception | None = None
     calls_tools: bool = False
+    message: BaseMessage | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_whole(self) -> bool:
@@ -89,7 +90,7 @@ def read_reply(message: BaseMessage, good_endings: Collection[str] = (), *, prov
         error = CutStreamError(f"the reply was truncated: it stopped without an ending. {remedy}")
     elif "broken" in found and "malformed" not in found:
         error = CutStreamError(f"the reply was truncated: it ended with {found['broken']!r}")
-    return Reply(without_reasoning(raw), flaw, error, bool(getattr(message, "tool_calls", None)))
+    return Reply(without_reasoning(raw), flaw, error, bool(getattr(message, "tool_calls", None)), message)
 
 
 def _endings(about: Mapping[str, Any], provider: str, declared: set[str]) -> list[str]:

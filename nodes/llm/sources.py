@@ -1,69 +1,88 @@
 """The evidence of a run: the context, then step results, numbered from [1], and the conversation."""
 
-import itertools
 from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from reflectory.ledger.text import clip, estimate
+from reflectory.nodes.data import messages
 from reflectory.nodes.data.attempts import StepResult
 from reflectory.nodes.data.plans import ANSWER
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import fitting
+from reflectory.nodes.llm.meter import written
 from reflectory.nodes.runtime.run import Run
 
 STEP_OUTPUT_TOKENS = 16_000
 _FENCE_TOKENS = 40
-_ROLES = {"ai": "ai", "AIMessageChunk": "ai", "tool": "tool", "function": "tool"}
-_NO_OPENING = "[What came before is not shown.]"
 
 
 def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
-    """What a check gets as `context`."""
-    said = [text for role, text in run.state.request.conversation if role != "system"]
-    return [*run.state.context, *(as_text(step.output) for step in _results(steps)), *said]
+    """What a check gets as `context`. A tool's error may only repeat what a model made up, so it is no source."""
+    said = [str(each.text) for each in _history(run) if getattr(each, "status", "") != "error" and each.text]
+    return [*run.state.context, *(messages.split_output(step.output)[0] for step in _results(steps)), *said]
 
 
-def fitted(run: Run, steps: Sequence[StepResult], tokens: int) -> tuple[list[BaseMessage], str]:
+def fitted(
+    run: Run, steps: Sequence[StepResult], tokens: int, *, with_calls: bool = False
+) -> tuple[list[BaseMessage], str]:
     """The conversation and the numbered sources within `tokens`. Any cut is reported.
 
-    The turns begin with the user's and alternate, as some providers demand. A tool's result is in the assistant's.
+    Earlier tool calls stay calls only `with_calls`, and if nothing was cut. Otherwise they are the assistant's text.
     """
-    said, listed = _fitted(run, steps, tokens)
-    if said and said[0][0] != "human":
-        said.insert(0, ("human", _NO_OPENING))
-    turns = itertools.groupby(said, lambda turn: HumanMessage if turn[0] == "human" else AIMessage)
-    return [kind("\n\n".join(text for _, text in group)) for kind, group in turns], listed
+    said, listed, whole = _fitted(run, steps, tokens, reviewing=False)
+    if with_calls and whole:
+        return _history(run), listed
+    return [each if each.type == "human" else AIMessage(each.text) for each in said], listed
 
 
-def as_one_text(run: Run, steps: Sequence[StepResult], tokens: int) -> str:
+def as_one_text(run: Run, steps: Sequence[StepResult], tokens: int, *, reviewing: bool = False) -> str:
     """The same for a prompt that only reads about the conversation."""
-    said, listed = _fitted(run, steps, tokens)
-    turns = [{"human": "User: ", "ai": "Assistant: "}.get(role, "") + text for role, text in said]
+    said, listed, _ = _fitted(run, steps, tokens, reviewing=reviewing)
+    turns = [{"human": "User: ", "ai": "Assistant: "}.get(each.type, "") + each.text for each in said]
     return "\n\n".join(filter(None, [*turns, listed]))
 
 
-def _fitted(run: Run, steps: Sequence[StepResult], tokens: int) -> tuple[list[tuple[str, str]], str]:
-    said = [(_ROLES.get(role, "human"), text) for role, text in run.state.request.conversation if role != "system"]
-    said = [(role, text) for role, text in said if text.strip()]
-    listed = [*run.state.context, *(_shown(run, step) for step in _results(steps))]
-    parts = [*(_returned(run, text) if role == "tool" else text for role, text in said), *listed]
+def showing(run: Run, text: str, steps: Sequence[StepResult]) -> HumanMessage:
+    """That prompt, with every image and file of the run."""
+    earlier = [block for message in _history(run) for block in messages.attachments_in(message.content)]
+    return HumanMessage(messages.content_of(text, [*earlier, *attachments(run, steps)]))
+
+
+def attachments(run: Run, steps: Sequence[StepResult]) -> list[messages.Block]:
+    returned = [block for step in _results(steps) for block in messages.split_output(step.output)[1]]
+    return [*run.state.request.attachments, *returned]
+
+
+def _history(run: Run) -> list[BaseMessage]:
+    return [messages.restored(each) for each in run.state.request.history if each["type"] != "system"]
+
+
+def _fitted(
+    run: Run, steps: Sequence[StepResult], tokens: int, *, reviewing: bool
+) -> tuple[list[BaseMessage], str, bool]:
+    said, results = [each for each in _history(run) if each.content or written(each)], _results(steps)
+    listed = [*run.state.context, *(f"{label(step)} returned: {_shown(run, step, reviewing)}" for step in results)]
+    parts = [*(_returned(run, each.text) if each.type == "tool" else written(each) for each in said), *listed]
     if not parts:
-        return [], ""
+        return [], "", True
     kept = fitting.fit(parts, tokens - _FENCE_TOKENS, run.state.task)
     if kept != parts:
         dropped = kept.count(None)
         shortened = sum(new != old for new, old in zip(kept, parts, strict=True)) - dropped
-        run.report_cut(f"of {len(parts)} parts, the oldest {dropped} were left out and {shortened} summarized, to fit")
-    turns = [
-        (role, _returned(run, new) if role == "tool" and new != old else new)
-        for (role, _), new, old in zip(said, kept, parts, strict=False)
-        if new
-    ]
+        unseen = not reviewing and bool(results) and kept[-len(results) :] != parts[-len(results) :]
+        what = f"of {len(parts)} parts, the oldest {dropped} were left out and {shortened} summarized, to fit"
+        run.report_cut(what, unseen=unseen)
+    turns = []
+    for message, new, old in zip(said, kept, parts, strict=False):
+        if new is not None:
+            text = _returned(run, new) if message.type == "tool" and new != old else new
+            content = messages.content_of(text, messages.attachments_in(message.content))
+            turns.append(message.model_copy(update={"content": content}))
     lines = [f"[{number}] {text}" for number, text in enumerate(kept[len(said) :], 1) if text is not None]
     if missing := len(listed) - len(lines):
         lines.insert(0, f"[{missing} earlier sources were cut]")
-    return turns, "\n\n".join(lines)
+    return turns, "\n\n".join(lines), kept == parts
 
 
 def _returned(run: Run, text: str) -> str:
@@ -71,7 +90,11 @@ def _returned(run: Run, text: str) -> str:
 
 
 def failures(run: Run, steps: Sequence[StepResult]) -> str:
-    lines = [step.error.message if step.error else f"{label(step)} was skipped" for step in steps if not step.ok]
+    lines = [
+        step.error.message if step.error else f"{label(step)} was {step.status}. {step.note}".removesuffix(". ")
+        for step in steps
+        if not step.ok
+    ]
     return clip("\n".join(lines), run.setup.policy.max_feedback_chars)
 
 
@@ -86,9 +109,10 @@ def _results(steps: Sequence[StepResult]) -> list[StepResult]:
     return [step for step in steps if step.ok and (step.id != ANSWER or step.output is not None)]
 
 
-def _shown(run: Run, step: StepResult) -> str:
-    text = as_text(step.output)
+def _shown(run: Run, step: StepResult, reviewing: bool) -> str:
+    text = messages.split_output(step.output)[0]
     if estimate(text) > STEP_OUTPUT_TOKENS:
-        run.report_cut(f"the result of step {step.id} was summarized to {STEP_OUTPUT_TOKENS:,} tokens")
+        what = f"the result of step {step.id} was summarized to {STEP_OUTPUT_TOKENS:,} tokens"
+        run.report_cut(what, unseen=not reviewing)
         text = fitting.summarized(text, STEP_OUTPUT_TOKENS, run.state.task)
-    return f"{label(step)} returned: {text}"
+    return "\n".join(filter(None, [text, step.note]))

@@ -1,24 +1,22 @@
 """Holding an answer to the output type and the checks."""
 
-import functools
-import sqlite3
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from reflectory.nodes.data.attempts import Execution, Issue, IssueKind
-from reflectory.nodes.data.checks import Check, CheckError, Verdict
+from reflectory.nodes.data.attempts import Execution, Issue, IssueKind, StepResult, all_steps
+from reflectory.nodes.data.checks import CheckError, Verdict
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
+from reflectory.nodes.data.plans import ANSWER
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.replies import EMPTY
-from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
-from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
+from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.verdicts import verdict_of
 
 COMPLETE = "complete"
 """Names the verdict on a reply that cannot pass, whatever the checks would say."""
@@ -59,10 +57,10 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
     checked = Checked(output, text)
     if adapter and not run.checks:  # Beside other checks, a pass here would only lift their mean score.
         checked.verdicts.append(Verdict(True, name="schema"))
-    context = sources.for_checks(run, execution.steps)
+    context, steps = sources.for_checks(run, execution.steps), done_by(run, execution)
     for check in run.checks:
         try:
-            verdict = yield from _verdict(run, check, output, context)
+            verdict = yield from verdict_of(run, check, output, context, steps)
         except CheckError as error:
             checked.broken.append(Issue(kind=IssueKind.REFLECTION_ERROR, message=as_text(str(error)[:2000])))
         except BudgetError as error:
@@ -72,6 +70,11 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
                 verdict.model_copy(update={"feedback": as_text(verdict.feedback[:_FEEDBACK_CHARS])})
             )
     return checked
+
+
+def done_by(run: Run, execution: Execution) -> list[StepResult]:
+    """The run's tool calls and model steps."""
+    return [step for step in all_steps(run.state.attempts, execution.steps) if step.tool or step.id != ANSWER]
 
 
 def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
@@ -87,24 +90,3 @@ def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
             return adapter.validate_python(output.strip() if isinstance(output, str) else output)
         except ValidationError:
             raise problem from None
-
-
-def _verdict(run: Run, check: Check, output: Any, context: Sequence[str]) -> Job[Verdict]:
-    fn = functools.partial(check, output, task=run.state.task, context=context)
-    seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
-    try:
-        try:
-            value = yield calling(fn, awaited=is_async(check.fn), seconds=seconds, scope=scope)
-        except (sqlite3.ProgrammingError, ValueError) as error:
-            if not any(words in describe(error) for words in ("same thread", "only works in main thread")):
-                raise
-            value = yield Call(fn, inline=True, scope=scope)  # It is tied to the caller's thread, so it goes untimed.
-    except TimeLimitError as error:
-        if run.seconds_left <= 0:
-            raise BudgetError(f"the run's {run.limits.seconds:g} s ran out during it.") from error
-        raise CheckError(f"Check {check.name} gave {error}. Raise Limits(reflection_seconds=...).") from error
-    except BudgetError:
-        raise
-    except Exception as error:
-        return check.read_error(error)
-    return check.read(value, run.threshold)

@@ -3,12 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.nodes.data.attempts import Attempt, Execution, Issue, IssueKind, Reflection, Status, StepResult
+from reflectory.nodes.data import procedures
+from reflectory.nodes.data.attempts import (
+    Attempt,
+    Execution,
+    Issue,
+    IssueKind,
+    Reflection,
+    Status,
+    StepResult,
+    Strategy,
+)
+from reflectory.nodes.data.checks import Verdict
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.data.events import Evaluated
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
-from reflectory.nodes.reflection.checking import check_answer
+from reflectory.nodes.reflection.checking import Checked, check_answer, done_by
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 
@@ -21,11 +32,11 @@ def success_rate(execution: Execution | None) -> float:
         return 0.0
     if not execution.steps:
         return float(execution.success and execution.output is not None)
-    return sum(step.ok for step in execution.steps) / len(execution.steps)
+    return sum(not step.failed for step in execution.steps) / len(execution.steps)
 
 
 def required_failed(steps: Sequence[StepResult]) -> bool:
-    return any(not step.ok and not step.optional for step in steps)
+    return any(step.failed and not step.optional for step in steps)
 
 
 def classify(rate: float, *, sufficient: bool, intact: bool, accepted: bool, score: float | None) -> Status:
@@ -43,7 +54,10 @@ def evaluate(run: Run) -> Job[Update]:
     state, execution = run.state, run.state.execution or Execution(success=False)
     checked = yield from check_answer(run, execution)
     verdicts, broken, judgement = list(checked.verdicts), list(checked.broken), None
-    wanted = run.judged if checked.passed else run.setup.judging == "always" and not broken
+    short = _stopped_short(run, execution, checked)
+    if short and not short.casts_doubt:
+        verdicts.append(Verdict(False, feedback=short.message, name=procedures.NAME))
+    wanted = run.judged if checked.passed and all(verdicts) else run.setup.judging == "always" and not broken
     if wanted and checked.text is not None:
         try:
             judgement = yield from reviewers.judge(run, checked.text, execution.steps, verdicts)
@@ -76,13 +90,38 @@ def evaluate(run: Run) -> Job[Update]:
         verdicts=verdicts,
         judgement=judgement,
         steps=execution.steps,
-        issues=broken,
+        issues=[*broken, *([short] if short else [])],
         usage=run.usage_since(len(state.attempts)),
         seconds=run.seconds - sum(earlier.seconds for earlier in state.attempts),
         worker=state.pending.worker,
     )
     run.emit(Evaluated(attempt))
     return {"attempts": [*state.attempts, attempt]}
+
+
+def _stopped_short(run: Run, execution: Execution, checked: Checked) -> Issue | None:
+    """The model is asked once about each call of its example that it left out, and any reason is good enough.
+
+    With no attempt left to ask in, the answer stands, but unverified.
+    """
+    state, example = run.state, run.state.procedure
+    if example is None or checked.text is None or execution.flaw or state.pending.strategy is Strategy.PERSON:
+        return None
+    if checked.passed and any(check.proves for check in run.checks):
+        return None
+    if (call := procedures.next_call(example.calls or (), done_by(run, execution))) is None:
+        return None
+    asked = [
+        issue.evidence for each in state.attempts for issue in each.issues if issue.kind is IssueKind.STOPPED_SHORT
+    ]
+    if call["tool"] in asked:
+        return None
+    return Issue(
+        kind=IssueKind.STOPPED_SHORT,
+        message=f"The example {example.id} went on to call {call['tool']}. Make that call, or say why none is needed.",
+        evidence=call["tool"],
+        casts_doubt=not run.setup.reflection or len(state.attempts) + 1 >= run.max_attempts,
+    )
 
 
 def reflection_of(attempt: Attempt, **changes: Any) -> Reflection:

@@ -24,6 +24,7 @@ RULES: dict[IssueKind, Sequence[str]] = {
     IssueKind.SLOW: ("Use a cheaper method.", "Cache results.", "Parallelize independent steps."),
     IssueKind.FAILED_CHECK: _QUALITY,
     IssueKind.QUALITY: _QUALITY,
+    IssueKind.STOPPED_SHORT: ("Make the next call of the example, or say why none is needed.",),
     IssueKind.BUDGET: ("Raise the limits, or split the task.",),
     IssueKind.CONTEXT_CUT: ("Pass less context, or raise the token limit.",),
     IssueKind.REFLECTION_ERROR: ("Mend the check or the judge that gave no verdict.",),

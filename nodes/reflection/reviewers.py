@@ -108,8 +108,8 @@ def _evidence(
     def prompt(room: int) -> list[BaseMessage]:
         # The answer is never shortened: a judge that has not read all of it cannot accept it.
         bare = [SystemMessage(opening), HumanMessage(render(sources=""))]
-        listed = sources.as_one_text(run, steps, room - size_of(bare))
-        return [bare[0], HumanMessage(render(sources=listed))] if listed else bare
+        listed = sources.as_one_text(run, steps, room - size_of(bare), reviewing=True)
+        return [bare[0], sources.showing(run, render(sources=listed), steps)]
 
     return prompt
 

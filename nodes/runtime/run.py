@@ -12,13 +12,16 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from reflectory.ledger.redaction import redact
-from reflectory.nodes.data.attempts import Exchange, Issue, IssueKind, Strategy, Usage
+from reflectory.nodes.data import procedures
+from reflectory.nodes.data.attempts import Attempt, Exchange, Issue, IssueKind, Strategy, Usage
 from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.data.events import Event
 from reflectory.nodes.data.limits import allowance
 from reflectory.nodes.data.model import Model
+from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES, Retry
+from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.runtime.jobs import Call
 from reflectory.nodes.runtime.place import parent_of, run_id_at
 from reflectory.nodes.runtime.setup import Setup, Worker
@@ -29,7 +32,19 @@ log.addHandler(logging.NullHandler())
 
 Update = dict[str, Any]
 _GLIMPSE_CHARS = 300
+ATTACHED = "[attached: "
 REFLECTION_PHASES = ("check", "judge", "critic")
+
+
+def glimpse_of(context: Sequence[str], attachments: Sequence[Any], policy: Policy) -> str:
+    text = policy.excerpt("\n".join(context), _GLIMPSE_CHARS)
+    return f"{mark_of(attachments)} {text}".strip() if attachments else text
+
+
+def mark_of(attachments: Sequence[Any]) -> str:
+    """Stands in the ledger for the images and files of a task. A block's own id differs from call to call."""
+    contents = [{name: value for name, value in block.items() if name != "id"} for block in attachments]
+    return f"{ATTACHED}{fingerprint(contents)[:12]}]"
 
 
 def role_of(phase: str) -> str:
@@ -44,6 +59,9 @@ class Live:
     listeners: Sequence[Callable[[Event], None]] = ()
     tokens: bool = False
     show_drafts: bool = False
+    runtime_context: Any = None
+    in_one_node: bool = False
+    """The nodes are walked within one node of another graph, so no checkpoint lies between them."""
 
     def heard_by(self, listener: Callable[[Event], None], **changes: Any) -> "Live":
         return dataclasses.replace(self, listeners=[*self.listeners, listener], **changes)
@@ -61,6 +79,7 @@ class Run:
         self.issues: list[Issue] = []
         self.exchanges: list[Exchange] = []
         self.models: dict[str, str] = {}
+        self.replayed: list[str] = []
 
     @property
     def checks(self) -> list[Check]:
@@ -101,7 +120,9 @@ class Run:
     @property
     def glimpse(self) -> str:
         """Enough of the context to tell this run's example from those of the same task on other data."""
-        return self.setup.policy.excerpt("\n".join(self.state.context), _GLIMPSE_CHARS) if self.setup.learn else ""
+        if not self.setup.learn:
+            return ""
+        return glimpse_of(self.state.context, self.state.request.attachments, self.setup.policy)
 
     @property
     def judged(self) -> bool:
@@ -136,6 +157,11 @@ class Run:
         if self.limits.dollars is None:
             return math.inf
         return self.limits.dollars + (self.state.grant.dollars if self.state.grant else 0) - (self.usage.dollars or 0)
+
+    def faults_the_steps(self, attempt: Attempt | None = None) -> bool:
+        """Whether a check of what was done failed, which no new wording of the answer can mend."""
+        names = {procedures.NAME, *(check.name for check in self.checks if "steps" in check._wants)}
+        return attempt is not None and any(not verdict and verdict.name in names for verdict in attempt.verdicts)
 
     def usage_since(self, attempts: int) -> Usage:
         """What was spent after the first `attempts` attempts."""
@@ -173,16 +199,24 @@ class Run:
         spent: dict[str, Any] = {"input_tokens": read, "output_tokens": written, "dollars": dollars}
         self._charges.append(Usage(calls=1, estimated=estimated, by_phase={phase: read + written}, **spent))
 
+    def count_as(self, phase: str) -> None:
+        """Move the last call to another phase. Only its reply tells whether a turn planned or answered."""
+        last = self._charges[-1]
+        self._charges[-1] = last.model_copy(update={"by_phase": {phase: last.total_tokens}})
+        self.exchanges[-1] = self.exchanges[-1].model_copy(update={"phase": phase})
+
     def error(self, message: str) -> None:
         """Put a cause in the result's `errors`."""
         if message not in self._errors and message not in self.state.spent.errors:
             self._errors.append(message)
             log.warning("%s", redact(message))
 
-    def report_cut(self, what: str) -> None:
+    def report_cut(self, what: str, *, unseen: bool = False) -> None:
+        """`unseen` says that the worker lacked a tool's result, and so may have left work undone."""
         message = f"Context was cut: {what}."
-        if all(issue.message != message for issue in (*self.state.pending.issues, *self.issues)):
-            self.issues.append(Issue(kind=IssueKind.CONTEXT_CUT, message=message))
+        issue = Issue(kind=IssueKind.CONTEXT_CUT, message=message, casts_doubt=unseen)
+        if issue not in (*self.state.pending.issues, *self.issues):
+            self.issues.append(issue)
         self.error(message)
 
     def emit(self, event: Event) -> None:
@@ -202,8 +236,9 @@ class Run:
     def closed(self, update: Update) -> Update:
         """The node's update, with what it spent and noticed."""
         update["spent"] = Spent(usage=self.usage, seconds=self.seconds, errors=self.state.spent.errors + self._errors)
-        if self.issues or self.exchanges or self.models:
+        if self.issues or self.exchanges or self.models or self.replayed:
             pending = update.get("pending", self.state.pending)
-            added = {"issues": pending.issues + self.issues, "prompts": pending.prompts + self.exchanges}
+            added: Update = {"issues": pending.issues + self.issues, "prompts": pending.prompts + self.exchanges}
+            added["replayed"] = pending.replayed + self.replayed
             update["pending"] = pending.model_copy(update=added | {"models": pending.models | self.models})
         return update

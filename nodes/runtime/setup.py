@@ -44,6 +44,8 @@ class Setup:
     ledger: Ledger
     prompts: Prompts
     tools: Mapping[str, BaseTool] = field(default_factory=dict)
+    guards: Sequence[Check] = ()
+    approve: Mapping[str, Check | bool] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     criteria: Sequence[str] = ()
     instructions: str = ""
@@ -51,6 +53,10 @@ class Setup:
     output_schema: dict[str, Any] | None = None
     output_type: str = ""
     plan: Plan | bool = False
+    plans_in_json: bool = True
+    """The model writes its plan, though it may be able to call tools."""
+    hosted: bool = False
+    """The tools are those of `create_agent`, which the middleware stands in."""
     judge: Model | None = None
     judging: Literal["never", "auto", "on_pass", "always"] = "auto"
     critic: Model | None = None

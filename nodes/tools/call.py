@@ -23,7 +23,7 @@ from reflectory.nodes.tools.journal import JOURNAL, Journal
 from reflectory.nodes.tools.results import Begun, call_of, marked, read_result, standing, steps_in
 
 # LangChain answers a call that it does not make with an error, and only the words say why.
-_NO_FAILURE = re.compile(r"Error: .* is not a valid tool|User rejected the tool call")
+_NO_FAILURE = re.compile(r"Error: .* is not a valid tool")
 _OVER_THE_LIMIT = re.compile(r"Tool call limit exceeded|Execution stopped before this tool call")
 
 
@@ -67,7 +67,7 @@ class StepWatcher(Watcher):
         return standing([[step] for step in self.steps])
 
     def hear(self, messages: Sequence[BaseMessage]) -> None:
-        """Take up the failures that only a chat shows: a call that a middleware refused, or one beside a success."""
+        """Take up what only a chat shows: a call that was refused or declined, or one beside a success."""
         asked = max((index for index, message in enumerate(messages) if message.type == "human"), default=0)
         if failed := [step for step in steps_in(messages[asked:], self._read) if not step.ok]:
             known = {call_of(step) for step in self.standing if not step.ok}

@@ -3,14 +3,16 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from typing import Any, TypeVar, overload
 
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data import arguments
 from reflectory.nodes.data.attempts import Execution, Issue, IssueKind
 from reflectory.nodes.data.errors import RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.values import as_json, as_text, fingerprint
@@ -63,27 +65,21 @@ def settled(execution: Execution, journal: Journal) -> Update:
 
 
 def _guard_tool(tool: BaseTool, key: Key) -> BaseTool:
+    """A copy with its functions guarded or, for a class of the user's, the methods that it defines."""
     functions = {name: fn for name in ("func", "coroutine") if (fn := getattr(tool, name, None))}
-    if functions:
-        pair = tool.response_format == "content_and_artifact"
-        guard = functools.partial(_guard, name=tool.name, key=key, owner=next(iter(functions.values())), pair=pair)
-        return tool.model_copy(update={name: guard(fn) for name, fn in functions.items()})
-
-    def call(**args: Any) -> Any:
-        return tool.invoke(args)
-
-    async def acall(**args: Any) -> Any:
-        return await tool.ainvoke(args)
-
-    guarded: dict[str, Any] = {
-        name: _guard(fn, tool.name, key, owner=tool) for name, fn in (("func", call), ("coroutine", acall))
-    }
-    return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.tool_call_schema, **guarded)
+    owner, copy = next(iter(functions.values()), tool), tool.model_copy()
+    own = [name for name in ("_run", "_arun") if getattr(type(tool), name) is not getattr(BaseTool, name)]
+    pair, injected = tool.response_format == "content_and_artifact", arguments.injected(tool)
+    for name, fn in (functions or {name: getattr(tool, name) for name in own}).items():
+        vars(copy)[name] = _guard(fn, tool.name, key, owner=owner, pair=pair, injected=injected)
+    return copy
 
 
-def _guard(fn: Callable[..., Any], name: str, key: Key, *, owner: Any, pair: bool = False) -> Callable[..., Any]:
+def _guard(
+    fn: Callable[..., Any], name: str, key: Key, *, owner: Any, pair: bool = False, injected: Collection[str] = ()
+) -> Callable[..., Any]:
     """`owner` is what the user wrapped. With `pair`, `fn` returns a tuple, which the journal stores as a list."""
-    signature = inspect.signature(fn)
+    signature, hidden = inspect.signature(fn), {*injected, *arguments.injected_by_hint(fn)}
 
     def job(journal: Journal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
         bound = signature.bind(*args, **kwargs)
@@ -92,8 +88,11 @@ def _guard(fn: Callable[..., Any], name: str, key: Key, *, owner: Any, pair: boo
         for argument, value in bound.arguments.items():
             spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
             named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
+        named = {argument: value for argument, value in named.items() if argument not in hidden}
         call = calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn))
-        slot = ONCE + fingerprint(name, _key_of(key, named))
+        value = as_json(_key_of(key, named))
+        stored, slot = (ONCE + fingerprint(name, form) for form in (value, _plain(value)))
+        slot = stored if stored in journal.outermost.effects else slot  # Version 0.1.0 stored a key as it came.
         if not _is_same(journal.holders.setdefault(slot, owner), owner):
             raise RefusedCallError(
                 f"Two different tools are both named {name}, so once cannot tell their calls apart. "
@@ -133,6 +132,17 @@ def _is_injected(name: str, value: Any) -> bool:
     return name in _INJECTED and (name != "config" or (isinstance(value, dict) and "configurable" in value))
 
 
+def _plain(value: Any) -> Any:
+    """A model writes one number as 1042, "1042" or 1042.0."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    text = value.strip() if isinstance(value, str) else value
+    whole = isinstance(text, str | float) and re.fullmatch(r"(-?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?", str(text))
+    return int(whole[1]) if whole else text
+
+
 def _key_of(key: Key, args: dict[str, Any]) -> Any:
     if key is None or isinstance(key, str):
         return args.get(key, key) if key else None
@@ -159,7 +169,7 @@ def _at_most_once(journal: Journal, tool: str, slot: str, args: dict[str, Any], 
             earlier = journal.effects[slot]
             if earlier.state != "done":
                 raise UnknownOutcomeError(unknown_outcome(earlier))
-            if earlier.args != plain:
+            if _plain(earlier.args) != _plain(plain):
                 raise RefusedCallError(
                     f"{tool} already ran in this run with {as_text(earlier.args)[:300]}, so it is refused with other "
                     "arguments. To allow several calls, give once(..., key=...)."

@@ -1,5 +1,7 @@
 """The one reader of what a tool gave back, whoever called it."""
 
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,10 +10,11 @@ from langgraph.types import Command
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepStatus
+from reflectory.nodes.data.errors import GuardError
 from reflectory.nodes.data.events import StepFinished, StepStarted
 from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.data.plans import Step
-from reflectory.nodes.data.values import as_text
+from reflectory.nodes.data.values import as_json
 from reflectory.nodes.llm import failures
 from reflectory.nodes.runtime.run import Run
 
@@ -19,30 +22,56 @@ KIND = "reflectory_error"
 """In a tool message's `response_metadata`: its kind of error, for one that is read later from a history."""
 NO_STEP = "no_such_tool"
 """Marks the answer to a call that is no tool's. No later call of that name could make it good."""
+_DECLINED = re.compile("User rejected the tool call")  # The words of LangChain's HumanInTheLoopMiddleware.
+_TEXT_KEYS = {"type", "text", "id", "annotations", "extras", "index"}
 
 
-def read_result(step: Step, outcome: Any, seconds: float = 0.0) -> StepResult:
-    """`outcome` is what the call returned or raised."""
-    error, where = None, f"Step {step.id} ({step.tool or 'model'})"
+def read_result(step: Step, outcome: Any) -> StepResult:
+    """`outcome` is what the call returned or raised, or its result if that has been read before."""
+    if isinstance(outcome, StepResult):
+        return outcome
+    error, artifact, where = None, None, f"Step {step.id} ({step.tool or 'model'})"
     if isinstance(outcome, Command) and isinstance(outcome.update, Mapping):
-        told = listed(outcome.update.get("messages"))
-        outcome = next((each for each in told if isinstance(each, ToolMessage) and each.status == "error"), outcome)
+        told = [each for each in listed(outcome.update.get("messages")) if isinstance(each, ToolMessage)]
+        outcome = max(told, key=lambda each: each.status == "error", default=outcome)
+    refused = isinstance(outcome, GuardError)
     if isinstance(outcome, BaseException):
         error = failures.issue_from(outcome, where)
     elif isinstance(outcome, ToolMessage) and outcome.status == "error":
-        error = Issue(kind=error_kind(outcome), message=f"{where}: {clip(str(outcome.text), 2000)}")
+        if _DECLINED.match(text := str(outcome.text)):
+            return not_run(step, StepStatus.DECLINED, text)
+        refused = outcome.response_metadata.get(KIND) == StepStatus.REFUSED
+        kind = IssueKind.STEP_ERROR if refused else error_kind(outcome)
+        error = Issue(kind=kind, message=f"{where}: {clip(text, 2000)}")
     elif isinstance(outcome, ToolMessage):
-        outcome = outcome.content
-    status, output = (StepStatus.FAILED, None) if error else (StepStatus.SUCCEEDED, outcome)
-    return StepResult(**_about(step), status=status, output=output, error=error, seconds=seconds)
+        outcome, artifact = _unwrapped(outcome.content), outcome.artifact
+    if error:
+        return StepResult(**_about(step), status=StepStatus.REFUSED if refused else StepStatus.FAILED, error=error)
+    return StepResult(**_about(step), output=outcome, artifact=artifact)
+
+
+def _unwrapped(content: Any) -> Any:
+    """An MCP server sends a value as a text block, and a list as one for each item."""
+    blocks = content if isinstance(content, list) else []
+    if not blocks or not all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
+        return content
+    if not all(isinstance(block.get("text"), str) and block.keys() <= _TEXT_KEYS for block in blocks):
+        return content
+    values = []
+    for text in (block["text"] for block in blocks):
+        try:
+            values.append(json.loads(text) if text.startswith(("{", "[")) else text)
+        except (ValueError, RecursionError):
+            values.append(text)
+    return values if values[1:] else values[0]
 
 
 def error_kind(message: ToolMessage) -> IssueKind:
     return IssueKind(message.response_metadata.get(KIND) or failures.kind_of_text(str(message.text)))
 
 
-def skipped(step: Step) -> StepResult:
-    return StepResult(**_about(step), status=StepStatus.SKIPPED)
+def not_run(step: Step, status: StepStatus, note: str = "") -> StepResult:
+    return StepResult(**_about(step), status=status, note=note)
 
 
 def marked(message: ToolMessage, kind: str) -> ToolMessage:
@@ -69,7 +98,7 @@ def steps_in(
             continue
         if calls := [call for call in asked if call["id"] == message.tool_call_id]:
             asked.remove(call := next((call for call in calls if call["name"] == message.name), calls[0]))
-            step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"])
+            step = Step(id=message.tool_call_id, tool=call["name"], args=call["args"], call_id=message.tool_call_id)
             if message.response_metadata.get(KIND) != NO_STEP and (result := read(step, message)):
                 turns[-1].append(result)
     shown = {(step.id, call_of(step)) for turn in turns for step in turn}
@@ -77,15 +106,22 @@ def steps_in(
 
 
 def standing(turns: Sequence[Sequence[StepResult]]) -> list[StepResult]:
-    """Tool calls, without the failures that the worker made good by calling that tool again in a later turn."""
-    last_success = {step.tool: index for index, turn in enumerate(turns) for step in turn if step.ok}
+    """Tool calls, without the failures that the worker made good by calling that tool again in a later turn.
+
+    A refused call did nothing, so any later turn that gets through makes it good.
+    """
+    last = {step.tool: index for index, turn in enumerate(turns) for step in turn if not step.failed}
+    latest = max(last.values(), default=-1)
     return [
-        step for index, turn in enumerate(turns) for step in turn if step.ok or last_success.get(step.tool, -1) <= index
+        step
+        for index, turn in enumerate(turns)
+        for step in turn
+        if not step.failed or (latest if step.status is StepStatus.REFUSED else last.get(step.tool, -1)) <= index
     ]
 
 
 def call_of(step: Step | StepResult) -> tuple[str | None, str]:
-    return step.tool, as_text(step.args)
+    return step.tool, json.dumps(as_json(step.args), sort_keys=True)
 
 
 class Begun:
@@ -96,10 +132,10 @@ class Begun:
         run.emit(StepStarted(step))
 
     def ended(self, outcome: Any) -> StepResult:
-        result = read_result(self.step, outcome, self._run.seconds - self._began)
+        result = read_result(self.step, outcome).model_copy(update={"seconds": self._run.seconds - self._began})
         self._run.emit(StepFinished(result))
         return result
 
 
 def _about(step: Step) -> dict[str, Any]:
-    return {"id": step.id, "tool": step.tool, "args": step.args, "optional": step.optional}
+    return {"id": step.id, "tool": step.tool, "args": step.args, "optional": step.optional, "call_id": step.call_id}

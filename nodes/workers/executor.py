@@ -71,10 +71,13 @@ def _function(fn: Any, watcher: StepWatcher, scope: Any) -> Job[Any]:
     told = [tell(run, last) for last in state.attempts[-1:] for tell in (briefing.feedback, briefing.advice)]
     offered = {
         "feedback": "\n".join(filter(None, [*told, *state.hints])) or None,
-        "context": sources.for_checks(run, []),
+        "context": [*sources.for_checks(run, []), *state.request.attachments],
         "recalled": list(state.recalled),
     }
-    call = functools.partial(fn, state.task, **{name: offered[name] for name in accepted_names(fn, tuple(offered))})
+    wanted = accepted_names(fn, tuple(offered))
+    if state.request.attachments and "context" not in wanted:
+        run.report_cut("the executor takes no `context`, so it did not get the task's images or files", unseen=True)
+    call = functools.partial(fn, state.task, **{name: offered[name] for name in wanted})
     return (yield calling(call, awaited=is_async(fn), seconds=_seconds(run), scope=scope))
 
 

@@ -18,6 +18,7 @@ from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.once import settled
 from reflectory.nodes.workers.answers import without_our_tags
 from reflectory.nodes.workers.steps import run_steps
+from reflectory.nodes.workers.turns import take_turn
 
 _FINAL = (IssueKind.PERMANENT_ERROR, IssueKind.BUDGET)
 
@@ -31,6 +32,8 @@ class ModelWorker:
         return self.model.name
 
     def work(self, run: Run) -> Job[Update]:
+        if run.state.turns is not None:
+            return (yield from take_turn(run))
         if (plan := run.state.plan) is None or plan == DIRECT:
             execution = yield from _answer(run, [])
             status, seconds = StepStatus.FAILED if execution.error else StepStatus.SUCCEEDED, run.seconds
@@ -39,11 +42,21 @@ class ModelWorker:
             )
             return {"execution": execution.model_copy(update={"steps": [step]})}
         journal = yield from Journal.of(run)
-        return settled((yield from _carry_out(run, plan, journal)), journal)
+        earlier = run.state.execution.steps if run.state.execution else []
+        only_the_answer = run.retry.for_answers and run.state.pending.rounds == 0
+        kept = {
+            each.id: each for each in earlier if _stands(each) or (only_the_answer and each.optional and each.failed)
+        }
+        steps, waiting = yield from run_steps(run, plan.steps, kept, journal)
+        execution = Execution(steps=steps, success=False) if waiting else (yield from _ended(run, plan, steps, journal))
+        return settled(execution, journal) | {"waiting": waiting}
 
 
-def _carry_out(run: Run, plan: Plan, journal: Journal) -> Job[Execution]:
-    steps = yield from run_steps(run, plan, journal)
+def _stands(step: StepResult) -> bool:
+    return step.status in (StepStatus.SUCCEEDED, StepStatus.DECLINED)
+
+
+def _ended(run: Run, plan: Plan, steps: list[StepResult], journal: Journal) -> Job[Execution]:
     so_far = Execution(steps=steps, success=False)
     if plan.missing or journal.unknown or plans_again(run.state.model_copy(update={"execution": so_far})):
         return so_far
@@ -52,7 +65,7 @@ def _carry_out(run: Run, plan: Plan, journal: Journal) -> Job[Execution]:
     if broken and retried and not any(error.kind in _FINAL for error in broken):
         return so_far  # An answer from incomplete work would be paid for and then thrown away.
     if plan.more and not broken:
-        run.error(f"The planner wanted more than {MAX_PLAN_ROUNDS} rounds; the answer uses what was found by then.")
+        run.report_cut(f"the planner wanted more than {MAX_PLAN_ROUNDS} rounds, and the answer uses those", unseen=True)
     return (yield from _answer(run, steps)).model_copy(update={"steps": steps})
 
 

@@ -1,14 +1,17 @@
 """How tools are shown to the planner, and how its reply is read."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from reflectory.nodes.data import arguments
 from reflectory.nodes.data.limits import MAX_PLAN_STEPS
 from reflectory.nodes.data.plans import Plan, PlanError, Step
+from reflectory.nodes.llm import parsing
+from reflectory.nodes.runtime.setup import Setup
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
@@ -17,7 +20,7 @@ _REFERENCE = {"type": "string", "pattern": r"^[$]s[0-9]+([.][A-Za-z0-9_]+)*$"}
 
 def signature(tool: BaseTool) -> str:
     """A tool in one line, such as `price(item: string): The price of an item.`"""
-    parameters = _parameters(tool)
+    parameters = arguments.parameters(tool)
     required = parameters.get("required", ())
     shown = [
         f"{name}{'' if name in required else '?'}: {_kind(shape)}"
@@ -31,6 +34,28 @@ def schema(tools: Mapping[str, BaseTool]) -> dict[str, Any]:
     branches = [_step({"tool": {"enum": [name]}, "args": _arguments(tool)}) for name, tool in tools.items()]
     steps = {"type": "array", "items": {"anyOf": [*branches, _step({"instruction": _TEXT})]}}
     return _object({"steps": steps, "more": {"type": "boolean"}, "missing": _TEXTS}, ["steps"])
+
+
+def written_in(text: str, setup: Setup) -> dict[str, Any] | None:
+    """The JSON plan in a reply that might as well be the answer. One that fits `output=` and names no tool is that."""
+    if "steps" not in text and "missing" not in text:
+        return None
+    try:
+        reply = parsing.json_object(text)
+    except ValueError:
+        return None
+    steps = reply.get("steps", [] if reply.get("missing") else None)
+    if not (isinstance(steps, list) and all(isinstance(step, dict) for step in steps)):
+        return None
+    if any(isinstance(step.get("tool"), str) and step["tool"] in setup.tools for step in steps):
+        return reply
+    if not reply.keys() <= {"steps", "more", "missing"} or not all(s.keys() & {"tool", "instruction"} for s in steps):
+        return None
+    if setup.output:
+        with contextlib.suppress(ValueError):
+            setup.output.validate_json(json.dumps(reply))
+            return None
+    return reply
 
 
 def read(reply: dict[str, Any]) -> Plan:
@@ -60,10 +85,6 @@ def read(reply: dict[str, Any]) -> Plan:
     return Plan(steps, missing=[] if steps else lacking[:10], more=bool(steps) and reply.get("more") is True)
 
 
-def _parameters(tool: BaseTool) -> dict[str, Any]:
-    return dict(convert_to_openai_tool(tool)["function"].get("parameters") or {})
-
-
 def _kind(shape: dict[str, Any]) -> str:
     simple = isinstance(shape.get("type"), str) and set(shape) <= {"type", "description", "default", "title"}
     if not simple:
@@ -72,7 +93,7 @@ def _kind(shape: dict[str, Any]) -> str:
 
 
 def _arguments(tool: BaseTool) -> dict[str, Any]:
-    parameters = _parameters(tool)
+    parameters = arguments.parameters(tool)
     properties = {
         name: shape if shape.get("type") == "string" and "enum" not in shape else {"anyOf": [shape, _REFERENCE]}
         for name, shape in parameters.get("properties", {}).items()

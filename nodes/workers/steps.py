@@ -1,109 +1,185 @@
 """Running a plan's steps: each starts when those it needs have ended, and none that finished runs again."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
-from langchain_core.tools import BaseTool
 
-from reflectory.nodes.data.attempts import StepResult
-from reflectory.nodes.data.errors import RefusedCallError, ReplyError
+from reflectory.nodes.data import arguments, messages
+from reflectory.nodes.data.attempts import StepResult, StepStatus, all_steps
+from reflectory.nodes.data.calls import ToolCall
+from reflectory.nodes.data.errors import GuardError, MisfitError, RefusedCallError, ReplyError
 from reflectory.nodes.data.events import StepFinished
-from reflectory.nodes.data.plans import Plan, Step, pointing, resolve
-from reflectory.nodes.data.values import as_json, fingerprint
+from reflectory.nodes.data.plans import Step, pointing, resolve
+from reflectory.nodes.data.values import as_json, as_text, fingerprint
 from reflectory.nodes.llm import sources
 from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.llm.watcher import Watcher
-from reflectory.nodes.runtime.jobs import Call, Job, Parallel, wait_for
+from reflectory.nodes.runtime.jobs import Job, Parallel, wait_for
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools.call import call_tool
+from reflectory.nodes.tools import gate
+from reflectory.nodes.tools.call import admit, call_tool
+from reflectory.nodes.tools.invocation import applied, invocation
 from reflectory.nodes.tools.journal import STEP, Journal
-from reflectory.nodes.tools.results import Begun, read_result, skipped
+from reflectory.nodes.tools.results import Begun, call_of, not_run, read_result
 
 
-def run_steps(run: Run, plan: Plan, journal: Journal) -> Job[list[StepResult]]:
-    earlier = {result.id: result for result in run.state.execution.steps} if run.state.execution else {}
-    only_the_answer = run.retry.for_answers and run.state.pending.rounds == 0
-    ended: dict[str, Future[StepResult | None]] = {step.id: Future() for step in plan.steps}
-    todo = []
-    for step in plan.steps:
-        result = earlier.get(step.id)
-        if result and (result.ok or (only_the_answer and step.optional)):
-            ended[step.id].set_result(result)
-        else:
-            todo.append(step)
-    share = 1 / max(sum(step.tool is None for step in todo), 1)
-    finished = [result for result in earlier.values() if result.ok]
+@dataclass
+class _Work:
+    run: Run
+    journal: Journal
+    done: list[StepResult]
+    """The run's finished steps, which grow as these end."""
+    owed: list[StepResult]
+    """Calls that earlier attempts finished. If this one asks for one again, it gets that result."""
+    share: float
+    waiting: list[ToolCall] = field(default_factory=list)
+
+
+def run_steps(
+    run: Run, steps: Sequence[Step], kept: Mapping[str, StepResult], journal: Journal
+) -> Job[tuple[list[StepResult], list[ToolCall]]]:
+    """The results of `steps`, of which those in `kept` stand as they are, and the calls that wait for approval."""
+    state, ids = run.state, [step.id for step in steps]
+    todo = [step for step in steps if step.id not in kept]
+    ended: dict[str, Future[StepResult | None]] = {name: Future() for name in ids}
+    for name in kept.keys() & ended.keys():
+        ended[name].set_result(kept[name])
+    so_far = state.execution.steps if state.execution else []
+    done = [step for step in all_steps(state.attempts, so_far) if step.ok]
+    work = _Work(run, journal, done, _owed(run), 1 / max(sum(step.tool is None for step in todo), 1))
+    row = _in_a_row(run, todo, ids)
+    before = dict(zip(row[1:], row, strict=False))
+
+    def outcome(name: str) -> Job[StepResult | None]:
+        return ended[name].result() if ended[name].done() else (yield wait_for(ended[name]))  # type: ignore[no-any-return]
 
     def job(step: Step) -> Job[None]:
         result = None
         try:
             needed = []
-            for name in step.needs(plan.ids):
-                needed.append(ended[name].result() if ended[name].done() else (yield wait_for(ended[name])))
-            result = yield from _run_step(run, step, needed, finished, journal, share)
+            for name in step.needs(ids):
+                needed.append((yield from outcome(name)))
+            paused = step.id in before and (yield from outcome(before[step.id])) is None
+            if not paused and None not in needed:
+                result = yield from _run_step(work, step, [each for each in needed if each])
+                work.done += [result] if result.ok and not result.replayed else []
         finally:  # A step that pauses the graph must still release those that wait for it.
             ended[step.id].set_result(result)
 
     if todo:
         yield Parallel([job(step) for step in todo])
-    return [result for step in plan.steps if (result := ended[step.id].result())]
+    results = [result for name in ids if (result := ended[name].result())]
+    return results, sorted(work.waiting, key=lambda call: ids.index(call.id))
 
 
-def _run_step(
-    run: Run,
-    step: Step,
-    needed: Sequence[StepResult | None],
-    finished: Sequence[StepResult],
-    journal: Journal,
-    share: float,
-) -> Job[StepResult]:
-    inputs = [result for result in needed if result and result.ok]
-    if len(inputs) < len(needed):
-        run.emit(StepFinished(result := skipped(step)))
+def _in_a_row(run: Run, todo: Sequence[Step], ids: Sequence[str]) -> list[str]:
+    """The steps that take turns. A call that comes twice in one reply, as in on, off, on, shows that order matters."""
+    ordered: list[str] = []
+    while len(ordered) < len(todo):  # Each after those that it needs, so that no two wait for each other.
+        left = {step.id for step in todo} - set(ordered)
+        ordered += [step.id for step in todo if step.id in left and not left.intersection(step.needs(ids))]
+    calls = [call_of(step) for step in todo if step.call_id]
+    everyone = gate.looks_at_steps(run) or len(set(calls)) < len(calls)
+    return [name for name in ordered if everyone or name in run.state.pending.in_a_row]
+
+
+def _owed(run: Run) -> list[StepResult]:
+    owed = [step for step in all_steps(run.state.attempts) if step.ok and step.tool]
+    for repeated in run.state.pending.replayed:
+        if step := next((step for step in owed if fingerprint(*call_of(step)) == repeated), None):
+            owed.remove(step)
+    return owed
+
+
+def _run_step(work: _Work, step: Step, needed: Sequence[StepResult]) -> Job[StepResult]:
+    run, lacking = work.run, {result.status for result in needed if not result.ok}
+    if lacking == {StepStatus.WAITING}:
+        return not_run(step, StepStatus.WAITING)
+    if lacking:
+        declined = lacking <= {StepStatus.DECLINED, StepStatus.WAITING}
+        result = not_run(step, StepStatus.DECLINED, "It needs a call that a person declined.") if declined else None
+        run.emit(StepFinished(result := result or not_run(step, StepStatus.SKIPPED)))
         return result
     begun = Begun(run, step)
     try:
-        if not step.tool:
-            return begun.ended((yield from _reason(run, step, inputs, share)))
-        args = resolve(step.args, {result.id: result.output for result in inputs})
-        begun.step = step.model_copy(update={"args": args})
-        return begun.ended((yield from _replayed_or_called(run, begun.step, finished, journal)))
+        if not step.call_id:
+            args = resolve(step.args, {result.id: result.output for result in needed})
+            begun.step = step = step.model_copy(update={"args": args})
     except Exception as error:
         return begun.ended(error)
-
-
-def _replayed_or_called(run: Run, step: Step, finished: Sequence[StepResult], journal: Journal) -> Job[Any]:
-    assert step.tool
-    plain = as_json(step.args)
-    if run.state.pending.rounds:  # A new plan may ask for the same call under another id.
-        for result in finished:
-            if result.tool == step.tool and as_json(result.args) == plain:
-                return result.output
-    key = STEP + fingerprint(step.id, step.tool, plain)
-    if key in journal.effects:
-        return journal.effects[key].result
-    if (tool := run.setup.tools.get(step.tool)) is None:  # A stored plan may be resumed by an agent that lacks it.
-        raise RefusedCallError(f"the agent has no tool {step.tool!r}")
-    output = yield from call_tool(Watcher(run, "tool"), step.tool, _invocation(tool, step.args), journal)
-    if journal.durable and (result := read_result(step, output)).ok:
+    # A finished step is known for good. A failed one only for this attempt, in which a pause may restart the node.
+    key = STEP + fingerprint(step.id, step.tool or step.instruction, as_json(step.args))
+    keys = {True: key, False: f"{key}:{len(run.state.attempts)}"}
+    if effect := next((work.journal.effects[key] for key in keys.values() if key in work.journal.effects), None):
+        return begun.ended(effect.step or effect.result)
+    try:
+        outcome = yield from (_called(work, step) if step.tool else _reason(run, step, needed, work.share))
+    except Exception as error:
+        outcome = error
+    result = read_result(step, outcome)
+    if work.journal.durable and result.status is not StepStatus.WAITING:
         try:
-            yield from journal.write(key, Effect(tool=step.tool, state="done", result=result.output))
+            yield from work.journal.write(keys[result.ok], Effect(tool=step.tool or "", state="done", step=result))
         except Exception as error:
-            run.error(f"Step {step.id} finished, but the checkpointer did not store that: {describe(error)}")
-    return output
+            run.error(f"Step {step.id} ended, but the checkpointer did not store that: {describe(error)}")
+    return begun.ended(result)
 
 
-def _invocation(tool: BaseTool, args: dict[str, Any]) -> Call:
-    sync, coroutine = getattr(tool, "func", True), getattr(tool, "coroutine", True)
-    invoke, ainvoke = functools.partial(tool.invoke, args), functools.partial(tool.ainvoke, args)
-    # `ainvoke` would run a sync function in the loop's small pool, where many runs queue.
-    return Call(invoke if sync else None, ainvoke if coroutine else None)
+def _called(work: _Work, step: Step) -> Job[Any]:
+    """What the call gave, or its result where the tool was not reached."""
+    run, name, note = work.run, str(step.tool), ""
+    if (earlier := _replayed(work, step)) is not None:
+        return earlier
+    if (tool := run.setup.tools.get(name)) is None:  # A stored plan may be resumed by an agent that lacks it.
+        refusal = GuardError if step.call_id else RefusedCallError
+        raise refusal(f"the agent has no tool {name!r}. Tools: {', '.join(run.setup.allowed_tools) or 'none'}.")
+    admit(run, name)
+    if step.call_id and (problem := arguments.misfit(tool, step.args)):
+        raise MisfitError(problem)
+    call = gate.proposed(step.id, name, tool, step.args)
+    if decision := gate.decision_on(run, call):
+        note = run.setup.prompts.render(
+            "decision", type=decision.type, args=as_text(decision.args), why=decision.message
+        )
+        if decision.type in ("reject", "respond"):
+            return not_run(step, StepStatus.DECLINED, note)
+        if decision.type == "edit":
+            step = step.model_copy(update={"args": decision.args})
+            call = gate.proposed(step.id, name, tool, step.args)
+    try:
+        yield from gate.guard(run, call, tool, list(work.done))
+        if not decision and (yield from gate.needs_approval(run, call, list(work.done))):
+            work.waiting.append(call)
+            return not_run(step, StepStatus.WAITING)
+        made = invocation(tool, step.args, step.call_id or step.id, functools.partial(_state, run, list(work.done)))
+        outcome = applied((yield from call_tool(Watcher(run, "tool"), name, made, work.journal)))
+    except Exception as error:
+        outcome = error
+    return read_result(step, outcome).model_copy(update={"note": note})
+
+
+def _replayed(work: _Work, step: Step) -> StepResult | None:
+    with work.journal.lock:
+        if (earlier := next((each for each in work.owed if call_of(each) == call_of(step)), None)) is None:
+            return None
+        work.owed.remove(earlier)
+    work.run.replayed.append(fingerprint(*call_of(step)))
+    same = {"output": earlier.output, "artifact": earlier.artifact, "replayed": True}
+    return read_result(step, None).model_copy(update=same)
+
+
+def _state(run: Run, done: Sequence[StepResult]) -> dict[str, Any]:
+    state = run.state
+    asked = HumanMessage(messages.content_of(state.task, state.request.attachments))
+    said = [*map(messages.restored, state.request.history), asked, *messages.as_messages(done)]
+    return {"messages": said, "task": state.task, "context": list(state.context)}
 
 
 def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) -> Job[str]:
@@ -113,7 +189,7 @@ def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) ->
 
     def prompt(room: int) -> list[BaseMessage]:
         listed = sources.as_one_text(run, inputs, room - size_of([HumanMessage(render(sources=""))]))
-        return [HumanMessage(render(sources=listed))]
+        return [sources.showing(run, render(sources=listed), inputs)]
 
     reply = yield from call_model(run, run.model, prompt, phase="step", share=share)
     if flaw := reply.as_answer().flaw:

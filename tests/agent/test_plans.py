@@ -39,7 +39,7 @@ BILL = {
 
 def test_a_plan_passes_results_between_steps_and_on_to_the_answer(run):
     model = ScriptedModel([BILL, "It costs 7."])
-    result = run(Agent(model, tools=[price, add], checks=[anything]), "Tea and cake?")
+    result = run(Agent(model, tools=[price, add], checks=[anything], plan=True), "Tea and cake?")
     assert (result.ok, result.usage.calls, result.attempts[0].steps[2].output) == (True, 2, 7)
     assert "price(item: string): The price of an item." in model.prompts[0]
     assert "add(a=3, b=4) returned: 7" in model.prompts[1]

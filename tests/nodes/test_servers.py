@@ -71,7 +71,7 @@ def test_an_ignored_schema_is_parsed_where_it_can_be_and_else_gets_feedback(repl
 
 def test_no_schema_that_is_sent_has_a_large_bound(serve):
     replies = [planned(("fetch", {})), {"text": "a"}, grades(1), critique()]
-    server, agent = serve(replies, output=Note, tools=[failing()], criteria=["kind"], critic="always")
+    server, agent = serve(replies, output=Note, tools=[failing()], criteria=["kind"], critic="always", plan=True)
     assert agent.run("Task").ok
     assert ["maxLength" in json.dumps(request["response_format"]) for request in server.requests] == [False] * 4
 

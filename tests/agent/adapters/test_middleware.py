@@ -133,13 +133,14 @@ def test_what_another_middleware_redacts_reaches_no_model_and_no_ledger():
     assert result.ok and "ada@" not in "".join([*model.prompts, result.entry.task])
 
 
-@pytest.mark.parametrize(("decision", "ok"), [("approve", True), ("reject", False)])
-def test_a_call_that_a_person_rejects_is_not_asked_for_again(decision, ok):
+@pytest.mark.parametrize(("decision", "status"), [("approve", "succeeded"), ("reject", "declined")])
+def test_a_call_that_a_person_rejects_is_a_decision_and_the_answer_is_still_repaired(decision, status):
     review, host = HumanInTheLoopMiddleware({"add": True}), {"checkpointer": InMemorySaver()}
-    agent, model, middleware = made([asks("add", {"a": 2, "b": 2}), "4"], [add], beside=[review], host=host)
+    agent, model, middleware = made([asks("add", {"a": 2, "b": 2}), "5", "4"], [add], beside=[review], host=host)
     agent.invoke(said("Add"), THREAD)
     state = agent.invoke(Command(resume={"decisions": [{"type": decision}]}), THREAD)
-    assert (last(state).ok, len(model.requests), len(entries(middleware))) == (ok, 2, 1)
+    assert (last(state).ok, len(model.requests), len(entries(middleware))) == (True, 3, 1)
+    assert [step.status for step in last(state).steps] == [status]
 
 
 @both

@@ -93,7 +93,7 @@ def test_an_agent_schedules_a_goal_with_the_ledgers_tools():
     def reply(messages):
         return next(plans) if "Plan the steps" in messages[0].text else "Booked."
 
-    agent, model = worker(ledger, *[reply] * 4, tools=ledger_tools(ledger), limits=Limits(attempts=2))
+    agent, model = worker(ledger, *[reply] * 4, tools=ledger_tools(ledger), plan=True, limits=Limits(attempts=2))
     assert agent.run("Book an hour").ok
     assert any("lunch break" in prompt for prompt in model.prompts)
     assert [block.start for block in ledger.entries("schedule")] == ["2025-11-04T15:00:00-05:00"]

@@ -1,0 +1,86 @@
+"""What a model that calls tools is told. Each prompt of a run begins with the one before it, which servers cache."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from reflectory.ledger.text import estimate
+from reflectory.nodes.data import messages, procedures
+from reflectory.nodes.data.attempts import Attempt, IssueKind, StepResult
+from reflectory.nodes.data.calls import Turn
+from reflectory.nodes.data.strategies import RETRIES
+from reflectory.nodes.llm import briefing, fitting, sources
+from reflectory.nodes.llm.call import Prompt
+from reflectory.nodes.llm.meter import size_of
+from reflectory.nodes.runtime.run import Run
+
+_LEFT_OUT = "[This result was left out, as it does not fit.]"
+
+
+def turn_prompt(run: Run) -> Prompt:
+    """The system prompt, an example, the conversation, the task, and the turns so far."""
+    opening, example, turns = briefing.opening(run), _example(run), _turns(run, run.state.turns or ())
+    evidence = sum(map(estimate, sources.for_checks(run, [])))
+    bare = size_of(opening([], ""))
+
+    def prompt(room: int) -> list[BaseMessage]:
+        shown = example if bare + evidence + size_of([*example, *turns]) <= room else []
+        later = _fitted(run, turns, room - bare - min(evidence, room // 3))
+        history, listed = sources.fitted(run, [], room - bare - size_of([*shown, *later]), with_calls=True)
+        return [*opening([*shown, *history], listed, {call["id"] for m in later for call in _calls(m)}), *later]
+
+    return prompt
+
+
+def _example(run: Run) -> list[BaseMessage]:
+    """It is only shown: none of its calls is made."""
+    if (example := run.state.procedure) is None:
+        return []
+    steps = [
+        StepResult(id=f"example{number}", tool=call["tool"], args=call["args"], output=call["result"])
+        for number, call in enumerate(procedures.shown(example.calls or ()), 1)
+    ]
+    asked = HumanMessage(run.setup.prompts.render("example", task=example.task))
+    return [asked, *messages.as_messages(steps), AIMessage(example.text or ("Done." if steps else "Nothing to do."))]
+
+
+def _turns(run: Run, turns: Sequence[Turn]) -> list[BaseMessage]:
+    said: list[BaseMessage] = []
+    attempts = run.state.attempts
+    strategies = [attempt.strategy for attempt in attempts] + [run.state.pending.strategy]
+    for turn in turns:
+        if turn.results:
+            answers = zip(turn.calls, turn.results, strict=True)
+            said += [AIMessage(**turn.reply), *(messages.answering(call["id"], result) for call, result in answers)]
+        elif not turn.calls and turn.attempt <= len(attempts) and not RETRIES[strategies[turn.attempt]].fresh:
+            said += [AIMessage(**turn.reply), HumanMessage(_go_on(run, attempts[turn.attempt - 1]))]
+    return said
+
+
+def _go_on(run: Run, attempt: Attempt) -> str:
+    short = attempt.issue(IssueKind.STOPPED_SHORT)
+    rest = attempt.model_copy(update={"verdicts": [each for each in attempt.verdicts if each.name != procedures.NAME]})
+    told = [briefing.feedback(run, rest)] if rest.feedback or not short else []
+    told += [sources.failures(run, attempt.steps)] if rest.feedback or short else []
+    feedback, advice = "\n".join(filter(None, told)), briefing.advice(run, attempt)
+    return (
+        run.setup.prompts.render("go_on", call=short and short.evidence, feedback=feedback, advice=advice) or "Go on."
+    )
+
+
+def _fitted(run: Run, turns: list[BaseMessage], tokens: int) -> list[BaseMessage]:
+    """The turns with whole results or, if those cannot fit, with shorter ones. That is reported."""
+    if size_of(turns) <= tokens:
+        return turns
+    results = [message for message in turns if message.type == "tool"]
+    texts = [str(message.text) for message in results]
+    kept = fitting.fit(texts, tokens - size_of(turns) + size_of(results), run.state.task)
+    cut = {id(old): new or _LEFT_OUT for old, new in zip(results, kept, strict=True) if new != old.text}
+    if cut:
+        names = ", ".join(dict.fromkeys(str(message.name) for message in results if id(message) in cut))
+        run.report_cut(f"the model saw only a part of what {names} returned", unseen=True)
+    return [each.model_copy(update={"content": cut[id(each)]}) if id(each) in cut else each for each in turns]
+
+
+def _calls(message: BaseMessage) -> list[dict[str, str]]:
+    return list(getattr(message, "tool_calls", ()))

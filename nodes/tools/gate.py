@@ -1,0 +1,69 @@
+"""What stands between a call and its tool: the guards, and a person's approval."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from reflectory.ledger.text import clip
+from reflectory.nodes.data import arguments
+from reflectory.nodes.data.attempts import StepResult
+from reflectory.nodes.data.calls import Decision, ToolCall
+from reflectory.nodes.data.checks import CheckError
+from reflectory.nodes.data.errors import GuardError
+from reflectory.nodes.data.values import as_json, as_text
+from reflectory.nodes.llm import briefing, sources
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.verdicts import verdict_of
+
+
+def guard(run: Run, call: ToolCall, tool: BaseTool | None, steps: Sequence[StepResult], host: str = "") -> Job[None]:
+    """Raise `GuardError` unless every guard passes the call. `host` is a system prompt that is not the agent's."""
+    if not run.setup.guards:
+        return
+    state, done = run.state, [step for step in steps if step.ok and not step.replayed]
+    said = [host, briefing.instructions(run), *state.hints, as_text(arguments.described(tool)) if tool else ""]
+    said += [as_text([each.args, each.message]) for each in state.decisions if each.args or each.message]
+    context = [*sources.for_checks(run, done), *filter(None, said)]
+    for check in run.setup.guards:
+        try:
+            verdict = yield from verdict_of(run, check, _copy(call), context, done)
+        except CheckError as error:
+            raise GuardError(f"the guard {check.name} gave no verdict, so the call was not made. {error}") from error
+        if not verdict.passed:
+            why = clip(as_text(verdict.feedback), run.setup.policy.max_feedback_chars)
+            raise GuardError(f"the call was refused by {check.name}, and not made. {why}".strip())
+
+
+def needs_approval(run: Run, call: ToolCall, steps: Sequence[StepResult]) -> Job[bool]:
+    """Only a rule that plainly says no spares the person the question."""
+    if not (rule := run.setup.approve.get(call.tool)):
+        return False
+    if rule is True:
+        return True
+    try:
+        context = sources.for_checks(run, steps)
+        return (yield from verdict_of(run, rule, _copy(call), context, steps, may_raise=False)).passed
+    except CheckError as error:
+        run.error(f"The rule for approving {call.tool} gave no verdict, so a person is asked. {error}")
+        return True
+
+
+def decision_on(run: Run, call: ToolCall) -> Decision | None:
+    return next((each for each in reversed(run.state.decisions) if each.call == call), None)
+
+
+def looks_at_steps(run: Run) -> bool:
+    """Such a guard may count calls, so calls that were asked for together must pass it one by one."""
+    rules = [*run.setup.guards, *run.setup.approve.values()]
+    return any(not isinstance(rule, bool) and "steps" in rule._wants for rule in rules)
+
+
+def proposed(id: str, name: str, tool: BaseTool | None, args: Mapping[str, Any]) -> ToolCall:
+    """The call with its arguments as the tool will read them, so that "9000" cannot slip past a rule about 9000."""
+    return ToolCall(id=id, tool=name, args=as_json(arguments.as_read(tool, args) if tool else args))
+
+
+def _copy(call: ToolCall) -> ToolCall:
+    return call.model_copy(deep=True)

@@ -1,0 +1,100 @@
+"""Running any tool that LangGraph's `ToolNode` runs, as a call for the drivers."""
+
+import contextlib
+import json
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.runtime import get_runtime
+from langgraph.types import Command
+
+from reflectory.nodes.data import arguments
+from reflectory.nodes.data.errors import CommandError
+from reflectory.nodes.data.kinds import listed
+from reflectory.nodes.runtime.jobs import Call
+
+
+def invocation(tool: BaseTool, args: Mapping[str, Any], call_id: str, state: Callable[[], dict[str, Any]]) -> Call:
+    """`state` gives what a tool gets as the graph's state. A plain tool's result stays the object that it returned."""
+    given, injected = arguments.for_tool(tool, args), arguments.injected(tool)
+    as_message = bool(injected) or tool.response_format != "content"
+
+    def prepared() -> tuple[Any, RunnableConfig | None]:
+        call = {"type": "tool_call", "name": tool.name, "id": call_id, "args": given}
+        return _injected(tool, call, injected, state()) if as_message else (given, None)
+
+    def invoke() -> Any:
+        try:
+            return tool.invoke(*prepared())
+        except NotImplementedError:
+            if hasattr(tool, "func") or type(tool)._arun is BaseTool._arun:
+                raise
+            return ainvoke()  # A class with only `_arun`. The driver awaits this.
+
+    async def ainvoke() -> Any:
+        return await tool.ainvoke(*prepared())
+
+    # `ainvoke` would run a sync function in the loop's small pool, where many runs queue.
+    return Call(invoke if getattr(tool, "func", True) else None, ainvoke if getattr(tool, "coroutine", True) else None)
+
+
+def applied(output: Any) -> Any:
+    """A run has no state for a `Command` to change, and no node for it to go to. Its tool message is all that holds."""
+    parts = output if isinstance(output, list) and any(isinstance(each, Command) for each in output) else [output]
+    if not any(isinstance(each, Command) for each in parts):
+        return _with_value(output)
+    messages, refused = [each for each in parts if not isinstance(each, Command)], []
+    for command in (each for each in parts if isinstance(each, Command)):
+        update = dict(command.update) if isinstance(command.update, Mapping) else {"messages": command.update}
+        messages += convert_to_messages(listed(update.pop("messages", None)))
+        refused += [f"updates {name!r}" for name in update]
+        refused += [
+            f"has {name}={value!r}" for name in ("goto", "graph", "resume") if (value := getattr(command, name))
+        ]
+    if not (len(messages) == 1 and isinstance(messages[0], ToolMessage)):
+        refused.append("adds other messages than one ToolMessage")
+    if refused:
+        raise CommandError(
+            f"the tool ran, and returned a Command that {' and '.join(refused)}, which an Agent cannot apply. "
+            "Return a value, or give the tool to create_agent with ReflectionMiddleware."
+        )
+    return messages[0]
+
+
+def _injected(
+    tool: BaseTool, call: dict[str, Any], names: frozenset[str], state: dict[str, Any]
+) -> tuple[Any, RunnableConfig]:
+    """`ToolNode` fills in the injected arguments, and hands the call to a stand-in.
+
+    It does not run the tool, as its pool of threads would keep a process with a hung tool from ending.
+    """
+    caught: list[tuple[Any, RunnableConfig]] = []
+
+    def catch(filled: Any, config: RunnableConfig) -> ToolMessage:
+        caught.append((filled, config))
+        return ToolMessage("", tool_call_id=call["id"])
+
+    stand_in: Any = types.SimpleNamespace(invoke=catch)
+    node = ToolNode([tool], handle_tool_errors=False, wrap_tool_call=lambda r, run: run(r.override(tool=stand_in)))
+    try:
+        node.invoke(state | {"messages": [*state["messages"], AIMessage("", tool_calls=[call])]}, ensure_config())
+    except KeyError as error:
+        raise CommandError(f"the tool wants {error} of the graph's state, which has {', '.join(state)}.") from None
+    filled, config = caught[0]
+    context = get_runtime().context
+    known = context if isinstance(context, Mapping) else {n: getattr(context, n) for n in names if hasattr(context, n)}
+    return filled | {"args": {name: known[name] for name in names if name in known} | filled["args"]}, config
+
+
+def _with_value(output: Any) -> Any:
+    """LangChain has written a list or a dict as JSON. Read back, it is what a plain tool's result would be."""
+    if isinstance(output, ToolMessage) and isinstance(text := output.content, str) and text.startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            if output.status != "error" and json.dumps(value := json.loads(text), ensure_ascii=False) == text:
+                return output.model_copy(update={"content": value})
+    return output

@@ -1,0 +1,40 @@
+"""Calling a user's check, of an answer or of a tool call, and what it is given."""
+
+import functools
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+from reflectory.nodes.data.attempts import StepResult
+from reflectory.nodes.data.checks import Check, CheckError, Verdict
+from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
+from reflectory.nodes.runtime.run import Run
+
+
+def verdict_of(
+    run: Run, check: Check, value: Any, context: Sequence[str], steps: Sequence[StepResult], *, may_raise: bool = True
+) -> Job[Verdict]:
+    """It raises `CheckError` for a check that is broken, and `BudgetError` if the run has nothing left for it."""
+    fn = functools.partial(check, value, task=run.state.task, context=context, steps=steps)
+    seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
+    try:
+        try:
+            returned = yield calling(fn, awaited=is_async(check.fn), seconds=seconds, scope=scope)
+        except (sqlite3.ProgrammingError, ValueError) as error:
+            if not any(words in describe(error) for words in ("same thread", "only works in main thread")):
+                raise
+            returned = yield Call(fn, inline=True, scope=scope)  # It is tied to the caller's thread, so goes untimed.
+    except TimeLimitError as error:
+        if run.seconds_left <= 0:
+            raise BudgetError(f"the run's {run.limits.seconds:g} s ran out during it.") from error
+        raise CheckError(f"Check {check.name} gave {error}. Raise Limits(reflection_seconds=...).") from error
+    except BudgetError:
+        raise
+    except Exception as error:
+        if not may_raise:
+            raise CheckError(f"It raised {describe(error)}.") from error
+        return check.read_error(error)
+    return check.read(returned, run.threshold)
