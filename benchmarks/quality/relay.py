@@ -58,9 +58,10 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             reply = self.server.replies.fetch(request, meter)
         except urllib.error.HTTPError as error:
-            if error.code not in (400, 422):  # A refused request is the arm's to handle. The rest is not its fault.
+            # A refused request, or a tool call that was cut short, is the arm's to handle. The rest is not its fault.
+            if b"parse tool call" not in (body := error.read()) and error.code not in (400, 422):
                 meter.outage = str(error)
-            return self._send(error.code, error.read())
+            return self._send(error.code, body)
         except (OSError, ValueError, KeyError) as error:
             meter.outage = repr(error)
             return self._send(424, _error(meter.outage))

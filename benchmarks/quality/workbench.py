@@ -11,6 +11,7 @@ from typing import Any
 
 from langchain.agents import create_agent
 from langgraph.errors import GraphRecursionError
+from openai import APIError
 
 import reflectory
 from benchmarks.quality.arms import chat_model, limits
@@ -121,7 +122,7 @@ def _create_agent(row: Row, office: Office, line: Line) -> tuple[bool, str]:
     agent = create_agent(chat_model(line), office.tools(row["domain"]), system_prompt=INSTRUCTIONS)
     try:
         ended = agent.invoke({"messages": [("user", row["task"])]}, {"recursion_limit": _MOST_GRAPH_STEPS})
-    except GraphRecursionError:
+    except (GraphRecursionError, APIError):
         return False, ""
     return True, ended["messages"][-1].text
 

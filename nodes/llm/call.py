@@ -21,7 +21,7 @@ from reflectory.nodes.data.model import Model, Options
 from reflectory.nodes.llm import abilities, failures
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.parsing import json_object
-from reflectory.nodes.llm.replies import Reply
+from reflectory.nodes.llm.replies import MALFORMED, Reply
 from reflectory.nodes.runtime.jobs import Call, Job, Sleep, TimeLimitError, adrive, check_stop, drive
 from reflectory.nodes.runtime.run import Run
 
@@ -37,6 +37,7 @@ _NO_TOOLS = re.compile(
     r"|unrecognized request arguments? supplied: tools",
     re.I,
 )
+_UNREADABLE_CALL = re.compile(r"pars(?:e|ing) tool call|tool_use_failed", re.I)  # llama.cpp, Ollama and Groq.
 _BLAME = {
     "schema": r"(?<![a-z])format|schema|grammar|output_?config|structured output",
     "grammar": r"grammar",
@@ -177,6 +178,9 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
         except Exception as error:
             if request.tools and _NO_TOOLS.search(failures.describe(error)):
                 raise NoToolsError(failures.describe(error)) from error
+            if request.tools and _UNREADABLE_CALL.search(failures.describe(error)):
+                sent.failed(error)
+                return Reply("", flaw=MALFORMED)
             if blamed := _blamed(error, set(used)):
                 used = {name: options for name, options in used.items() if name not in blamed}
                 continue
