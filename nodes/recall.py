@@ -33,7 +33,11 @@ def recall(run: Run) -> Job[Update]:
     if example := procedures.applicable(
         task, usable, {*setup.tools, *(c["tool"] for each in usable for c in each.calls)}
     ):
-        told = {"task": clip(example.task, 2000), "text": clip(example.answer, 2000), "calls": example.calls}
+        told: dict[str, Any] = {
+            "task": clip(example.task, 2000),
+            "text": clip(example.answer, 2000),
+            "calls": example.calls,
+        }
         memories.append(Recalled(id=example.id, kind="example", similarity=example.similarity, **told))
     # The answer of a procedure says that something was done. Shown without its calls, it teaches to say so untruly.
     acted = {each.id for each in known if each.calls} | {memory.id for memory in memories}

@@ -57,7 +57,7 @@ def _run(options: argparse.Namespace, folder: Path) -> None:
         url, key = endpoint.base_url, endpoint.api_key
     replies = Replies(url, key, folder / "replies", options.pause_file)
     count = options.n or _SIZES[options.suite]
-    with relaying(replies, options.model, options.as_local) as relay:
+    with relaying(replies, options.model, options.local or ("" if options.base_url else "llama.cpp")) as relay:
         for arm in options.arms or _ARMS[options.suite]:
             file = folder / "results" / (options.suite + "-tuning" * options.tuning) / f"{arm}.jsonl"
             if options.again:
@@ -108,7 +108,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("suite", choices=_SIZES)
     run.add_argument("--data", type=Path, required=True, help="the folder with the data sets")
     run.add_argument("--base-url", help="a server, with its key in REFLECTORY_API_KEY; else the local model runs")
-    run.add_argument("--as-local", action="store_true", help="mark it as a small model on llama.cpp")
+    marks = {"dest": "local", "action": "store_const", "default": ""}
+    run.add_argument("--llama-cpp", const="llama.cpp", help="mark the server as llama.cpp", **marks)
+    run.add_argument("--as-local", const="small", help="mark it as a small model on llama.cpp", **marks)
     run.add_argument("--arms", nargs="+", default=[], help="all of them unless given")
     run.add_argument("--n", type=_positive, help="how many problems")
     run.add_argument("--jobs", type=_positive, default=4, help="problems at a time")

@@ -24,7 +24,7 @@ def chat_model(line: Line) -> ChatOpenAI:
         api_key=line.api_key,
         max_retries=0,
         timeout=PATIENCE,
-        metadata={"reflectory_server": "llama.cpp", "reflectory_small": True} if line.local else None,
+        metadata={"reflectory_server": "llama.cpp", "reflectory_small": line.local == "small"} if line.local else None,
         **_clients(),
     )
 
@@ -72,7 +72,7 @@ ARMS: dict[str, Arm] = {
     "loop": loop,
     "reflectory": agent,
     "reflectory-first": partial(agent, attempts=1),
-    "reflectory-unmarked": lambda task, line: agent(task, replace(line, local=False)),
+    "reflectory-unmarked": lambda task, line: agent(task, replace(line, local="")),
     "reflectory-resample": partial(agent, strategy="resample"),
     "reflectory-critique": partial(agent, strategy="critique"),
     "reflectory-judge": partial(agent, checked=False),

@@ -19,14 +19,15 @@ class Line:
     base_url: str
     api_key: str
     model: str
-    local: bool
+    local: str
+    """Empty, "llama.cpp", or "small" for a small model on llama.cpp."""
     meter: Meter
 
 
 class Relay(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, replies: Replies, model: str, local: bool) -> None:
+    def __init__(self, replies: Replies, model: str, local: str) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.replies, self.model, self.local = replies, model, local
         self.meters: dict[str, Meter] = {}
@@ -38,7 +39,7 @@ class Relay(ThreadingHTTPServer):
 
 
 @contextmanager
-def relaying(replies: Replies, model: str, local: bool) -> Iterator[Relay]:
+def relaying(replies: Replies, model: str, local: str) -> Iterator[Relay]:
     with Relay(replies, model, local) as relay:
         threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
         try:

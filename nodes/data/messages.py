@@ -117,7 +117,11 @@ def unused(wanted: str | None, taken: set[str]) -> str:
 
 
 def _append(messages: list[BaseMessage], message: BaseMessage, calls: list[Any]) -> None:
-    role, text, attached = "human" if message.type == "human" else "ai", message.text, attachments_in(message.content)
+    role, text, attached = (
+        "human" if message.type == "human" else "ai",
+        str(message.text),
+        attachments_in(message.content),
+    )
     if not (text.strip() or attached or calls):
         return
     if messages and messages[-1].type == role:

@@ -38,9 +38,13 @@ def taught_by(steps: Sequence[StepResult]) -> list[dict[str, Any]] | None:
 
 
 def applicable(task: str, candidates: Sequence[Procedure], tools: Collection[str]) -> Procedure | None:
-    """The procedure for the same kind of task, if there is one. One for another kind does harm."""
-    best = max(candidates, key=lambda each: fit(task, each, candidates, tools), default=None)
-    return best if best and fit(task, best, candidates, tools) >= APPLIES else None
+    """The procedure for the same kind of task, if there is one. One for another kind does harm.
+
+    One whose search found nothing never got to the work, so it comes last.
+    """
+    fitting = [(score, each) for each in candidates if (score := fit(task, each, candidates, tools)) >= APPLIES]
+    ranked = sorted(fitting, key=lambda pair: (_found_nothing(pair[1].calls), -pair[0]))
+    return ranked[0][1] if ranked else None
 
 
 def fit(task: str, example: Procedure, others: Sequence[Procedure], tools: Collection[str]) -> float:
@@ -65,6 +69,10 @@ def fit(task: str, example: Procedure, others: Sequence[Procedure], tools: Colle
         if agreed
         else float(task == example.task)
     )
+
+
+def _found_nothing(calls: Calls) -> bool:
+    return bool(calls) and _parsed(calls[-1].get("result")) in ([], {})
 
 
 def _words(text: str) -> set[str]:
@@ -99,8 +107,11 @@ def next_call(calls: Calls, steps: Sequence[StepResult]) -> Mapping[str, Any] | 
         return None
     if tried and tried[-1].ok and _parsed(tried[-1].output) in ([], {}):
         return None
-    used = {step.tool for step in tried}
-    return next(call for call in calls if call["tool"] not in used)
+    left = list(calls)
+    for step in tried:
+        if same := next((call for call in left if call["tool"] == step.tool), None):
+            left.remove(same)
+    return left[0]
 
 
 def _abridged(calls: Calls, at: int) -> str:

@@ -45,7 +45,7 @@ def opening(run: Run, steps: Sequence[StepResult] = (), *, with_tools: bool = Tr
         text = run.setup.prompts.render(
             "answer",
             task=state.task,
-            examples="" if closing else recalled(run, "example", procedure=not (with_tools or steps)),
+            examples="" if closing else recalled(run, "example", procedure=run.setup.hosted),
             lessons=recalled(run, "lesson"),
             sources=listed,
             failures=sources.failures(run, steps),

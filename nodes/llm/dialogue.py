@@ -1,6 +1,8 @@
 """What a model that calls tools is told. Each prompt of a run begins with the one before it, which servers cache."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -36,10 +38,11 @@ def _example(run: Run) -> list[BaseMessage]:
     """It is only shown: none of its calls is made."""
     if (example := run.state.procedure) is None:
         return []
-    steps = [
-        StepResult(id=f"example{number}", tool=call["tool"], args=call["args"], output=call["result"])
-        for number, call in enumerate(procedures.shown(example.calls or ()), 1)
-    ]
+    steps: list[StepResult] = []
+    for turn, (tool, calls) in enumerate(groupby(procedures.shown(example.calls or ()), itemgetter("tool")), 1):
+        for call in calls:
+            fields = {"tool": tool, "args": call["args"], "output": call["result"], "turn": turn}
+            steps.append(StepResult(id=f"example{len(steps) + 1}", **fields))
     asked = HumanMessage(run.setup.prompts.render("example", task=example.task))
     return [asked, *messages.as_messages(steps), AIMessage(example.text or ("Done." if steps else "Nothing to do."))]
 

@@ -58,7 +58,7 @@ def run_steps(
     before = dict(zip(row[1:], row, strict=False))
 
     def outcome(name: str) -> Job[StepResult | None]:
-        return ended[name].result() if ended[name].done() else (yield wait_for(ended[name]))  # type: ignore[no-any-return]
+        return ended[name].result() if ended[name].done() else (yield wait_for(ended[name]))
 
     def job(step: Step) -> Job[None]:
         result = None

@@ -1,0 +1,119 @@
+"""Learning how a task is done: what teaches, when it applies, and stopping short."""
+
+import pytest
+import ways_in
+from shop import Shop, anything, asks, call, heard, turn
+
+from reflectory import Agent, Ledger, Limits, checks
+from reflectory.testing import ScriptedModel
+
+ORDERS = [{"id": "Z-1", "late": True}, {"id": "Z-2", "late": False}]
+EXAMPLE = {
+    "task": "Refund the late orders of Zoe",
+    "calls": [
+        {"tool": "orders", "args": {"customer": "Zoe"}, "result": ORDERS},
+        {"tool": "refund", "args": {"order": "Z-1"}},
+    ],
+}
+TASK = "Please refund Ann's late orders"
+LOOK, REFUND = asks("orders", customer="Ann"), asks("refund", order="A-1")
+
+
+def taught(*replies, examples=(EXAMPLE,), **options):
+    shop, model = Shop(), ScriptedModel(replies)
+    agent = Agent(model, tools=shop.tools, **{"checks": [anything]} | options)
+    agent.teach(examples)
+    return agent, shop, model
+
+
+def test_the_planner_sees_the_example_as_calls_which_are_not_made():
+    agent, shop, model = taught(LOOK, REFUND, "Done.")
+    result = agent.run(TASK)
+    assert (result.verified, len(result.attempts), len(result.recalled), shop.made) == (
+        True,
+        1,
+        1,
+        ["orders", "refund"],
+    )
+    assert "Z-1" in heard(model, 0)[0] and "Zoe" not in str(result.messages)
+
+
+def test_a_json_planner_sees_it_too():
+    agent, _, model = taught({"steps": []}, "Nothing.", plan=True, limits=Limits(attempts=1))
+    agent.run(TASK)
+    assert 'refund({"order": "Z-1"})' in model.prompts[0]
+
+
+def test_a_value_of_the_example_is_not_known_to_the_guard():
+    agent, shop, _ = taught(asks("refund", order="Z-1"), *"abc", guards=[checks.known_values()])
+    assert not agent.run(TASK).ok and shop.made == []
+
+
+def test_a_run_that_stops_short_is_asked_for_the_next_call():
+    agent, shop, model = taught("I would look.", LOOK, "A-1 is late.", REFUND, "Done.")
+    result = agent.run(TASK)
+    assert (result.verified, shop.refunded) == (True, [("A-1", 100)])
+    assert [attempt.issue("stopped_short").evidence for attempt in result.attempts[:2]] == ["orders", "refund"]
+    assert "refund" in model.requests[3][-1].text and result.entry.lesson is None
+
+
+def test_a_reason_not_to_act_is_taken_even_in_the_same_words():
+    agent, shop, _ = taught(LOOK, "None is late.", "None is late.")
+    assert agent.run(TASK).verified and shop.refunded == []
+
+
+def test_a_search_that_found_nothing_needs_no_reason():
+    agent, _, _ = taught(asks("orders", customer="Cy"), "There are none.")
+    assert agent.run("Refund the late orders of Cy").verified
+
+
+def test_with_no_attempt_left_to_ask_in_the_answer_stands_unverified():
+    agent, _, _ = taught(LOOK, "Refunded.", limits=Limits(attempts=1))
+    result = agent.run(TASK)
+    assert (result.ok, result.verified) == (True, False)
+
+
+def test_a_declined_call_is_not_asked_for_again():
+    agent, _, _ = taught(LOOK, REFUND, "It was declined.", approve=["refund"], checkpointer=":memory:")
+    assert agent.resume(agent.run(TASK).thread_id, approve=False).verified
+
+
+@pytest.mark.parametrize(
+    "task", ["List the late orders of Zoe", "Note the late orders of Zoe", "What is our refund policy for gift cards?"]
+)
+def test_an_example_of_another_kind_of_task_is_neither_shown_nor_pressed(task):
+    agent, _, model = taught("Here.", examples=[EXAMPLE | {"expected": "Z-1 was refunded."}])
+    result = agent.run(task)
+    assert (result.verified, result.recalled, "Z-1" in model.prompts[0]) == (True, [], False)
+
+
+@pytest.mark.parametrize("how", ["confirmed", "proved", "passed", "wrong"])
+def test_only_confirmed_and_proved_runs_teach_their_calls_and_only_in_their_scope(how):
+    model = ScriptedModel([LOOK, REFUND, "Done.", *"abcdef"])
+    agent = Agent(model, tools=Shop().tools, checks=[checks.check(anything, proves=how in ("proved", "wrong"))])
+    first = agent.run(TASK, scope="one")
+    if how in ("confirmed", "wrong"):
+        agent.feedback(first.entry.id, correct=how == "confirmed", scope="one")
+    assert agent.run("Refund Bob's late orders", scope="two").recalled == []
+    agent.run("Refund Bob's late orders", scope="one")
+    assert (heard(model, 4)[1:] == ["refunded A-1"]) == (how in ("confirmed", "proved"))
+
+
+def test_the_middleware_learns_and_asks_too(monkeypatch):
+    monkeypatch.setattr(ways_in, "TASK", TASK)
+    shop, options = Shop(), {"checks": [anything], "ledger": Ledger()}
+    Agent(ScriptedModel(), **options).teach([EXAMPLE])
+    model = ScriptedModel([LOOK, "A-1 is late.", REFUND, "Done."])
+    assert ways_in.middleware(model, "sync", tools=shop.tools, **options).verified
+    assert "Z-1" in model.prompts[0] and shop.refunded == [("A-1", 100)]
+
+
+def test_a_long_example_is_shown_short_with_the_records_that_it_used():
+    many = [{"id": f"Z-{n}", "item": "kettle " * 50} for n in range(200)]
+    calls = [
+        {**EXAMPLE["calls"][0], "result": many},
+        *({"tool": "refund", "args": {"order": f"Z-{n}"}} for n in range(150, 170)),
+    ]
+    agent, _, model = taught(turn(call("refund", order="A-1")), "Done.", examples=[EXAMPLE | {"calls": calls}])
+    agent.run(TASK)
+    assert len(model.prompts[0]) < 1500 and "Z-150" in heard(model, 0)[0]
