@@ -124,7 +124,8 @@ class Agent(Reflecting[T], Generic[T]):
         given = {key: value for key, value in locals().items() if key != "self"}
         options = Options.of(given, vars(load_settings(settings)))
         self._setup = build(options)
-        self._launcher = Launcher(self._setup, open_saver(options.checkpointer), lambda: self.graph)
+        saver = open_saver(options.checkpointer, self._setup.limits.seconds)
+        self._launcher = Launcher(self._setup, saver, lambda: self.graph)
 
     @property
     def name(self) -> str:

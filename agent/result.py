@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import GetCoreSchemaHandler, TypeAdapter
@@ -149,9 +149,9 @@ class Result(Generic[T]):
 
     def unwrap(self) -> T:
         """The output, or `RunFailedError` unless the run is `ok`."""
-        if not self.ok or self.output is None:
+        if not self.ok or (self.output is None and self.text is None):  # `null` may fit the output type.
             raise RunFailedError(self)
-        return self.output
+        return cast(T, self.output)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON values. Its "messages" can be given as `history=`."""

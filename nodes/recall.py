@@ -20,6 +20,8 @@ def recall(run: Run) -> Job[Update]:
     cap = min(RECALL_TOKENS, run.limits.tokens // 10)
     about: dict[str, Any] = {"name": setup.name, "scope": request.scope, "context": run.glimpse}
     about |= {"held_out": setup.evaluating}
+    if callable(setup.policy.redact):  # As the stored tasks are; and they may be sent to an embedding service.
+        task, about["context"] = setup.policy.cleaned(task), setup.policy.cleaned(about["context"])
     try:
         found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), max_tokens=cap, **about)
         known = []

@@ -10,6 +10,7 @@ from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.lesson import lesson_of
+from reflectory.nodes.reflection.summarize import summary_line
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import is_verified
@@ -43,6 +44,9 @@ def record(run: Run) -> Job[Update]:
         except Exception as error:
             run.error(f"An observer failed: {describe(error)}")
     update: Update = {"r_entry": entry, "entry_id": None if entry is None else entry.id}
+    if entry is None:
+        summary = summary_line(reported(state.attempts), errors=len(state.errors) + 1, seconds=run.seconds)
+        update["reflection"] = state.reflection.model_copy(update={"summary": summary})
     return update if state.request.run_id else update | {"request": request}
 
 

@@ -39,6 +39,8 @@ class Request(Frozen):
     threshold: float | None = None
     limits: Limits | None = None
     check_names: list[str] = Field(default_factory=list)
+    check_versions: dict[str, str] = Field(default_factory=dict)
+    """The name of each check and guard, by its version."""
     history: list[dict[str, Any]] = Field(default_factory=list)
     attachments: list[dict[str, Any]] = Field(default_factory=list)
     recall: bool = True

@@ -97,6 +97,7 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
         "criteria": criteria,
         "limits": setup.limits.overridden_by(options.get("limits")),
         "check_names": check_names(setup, live.checks),
+        "check_versions": _versions(setup, live),
         "had_runtime_context": live.runtime_context is not None,
     }
     if fields["limits"].dollars:
@@ -143,6 +144,16 @@ def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
             f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
             "so give them again, to the Agent or to resume(checks=...)."
         )
+    now = _versions(setup, live)
+    if changed := [name for version, name in state.request.check_versions.items() if version not in now]:
+        warnings.warn(  # Not refused: a check that was corrected must not strand the runs that wait.
+            f"This run began with another check of the same name: {', '.join(changed)}. It goes on with the new one.",
+            stacklevel=1,
+        )
+
+
+def _versions(setup: Setup, live: Live) -> dict[str, str]:
+    return {check.version: check.name for check in (*setup.checks, *live.checks, *setup.guards)}
 
 
 def require_scope(stored: Mapping[str, Any], thread_id: object, scope: str | None) -> None:

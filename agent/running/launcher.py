@@ -17,6 +17,7 @@ from langgraph.types import Command
 
 from reflectory.checkpoints.savers import is_async_only
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
+from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import apart, node_of, on_thread, saver_in, values_in
@@ -131,7 +132,9 @@ class Launcher:
     def _go(self, graph: Any, given: Any, before: WorkflowState, config: RunnableConfig) -> Job[Result[Any]]:
         options: dict[str, Any] = {"output_keys": list(WorkflowState.model_fields)}
         options |= {"durability": "sync"} if self._keeps(before) else {}
-        values = yield _invocation(graph, given, config, **options)
+        call = _invocation(graph, given, config, **options)
+        call.scope = [waiting_for((before.request.limits or self.setup.limits).seconds)]
+        values = yield call
         pauses, state = values.pop("__interrupt__", ()), WorkflowState(**values)
         if isinstance(given, dict) and state.task != before.task:
             # A parent's node ran again, and LangGraph finds the runs inside it by their order.

@@ -16,10 +16,10 @@ from typing import BinaryIO
 
 from reflectory.ledger.entry import KINDS
 from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.stores.waiting import patience
 
 JOURNAL = ".reflectory.journal"
 LOCK = ".reflectory.lock"
-LOCK_SECONDS = 60
 UNAPPLIED = ".unapplied"
 FILES = (*(f"{kind}.json" for kind in KINDS), "manifest.json")
 
@@ -48,14 +48,14 @@ def locked(folder: Path) -> Iterator[None]:
     """Hold the folder's lock, having finished or undone what a crash left. The system frees a dead process's lock."""
     from filelock import FileLock, Timeout  # Slow to import, and readers do not need it.
 
-    lock = FileLock(folder / LOCK, timeout=LOCK_SECONDS)
+    lock = FileLock(folder / LOCK, timeout=patience())
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(poll_interval=0.005)
         except Timeout:
             raise LedgerError(
-                f"Another process has held {folder / LOCK} for {LOCK_SECONDS} s. Nothing was changed; try again "
+                f"Another process has held {folder / LOCK} for {lock.timeout:.0f} s. Nothing was changed; try again "
                 "when it has finished."
             ) from None
     try:

@@ -34,7 +34,7 @@ class Checked:
 
     @property
     def passed(self) -> bool:
-        return self.output is not None and not self.broken and all(self.verdicts)
+        return self.text is not None and not self.broken and all(self.verdicts)
 
 
 def check_answer(run: Run, execution: Execution) -> Job[Checked]:
@@ -83,10 +83,4 @@ def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
             return adapter.validate_python(output)
     except ValidationError:
         pass
-    try:
-        return parsing.typed(as_text(output), adapter)
-    except ValueError as problem:
-        try:  # A bare label, for a type such as an enum.
-            return adapter.validate_python(output.strip() if isinstance(output, str) else output)
-        except ValidationError:
-            raise problem from None
+    return parsing.typed(as_text(output), adapter)

@@ -67,7 +67,7 @@ def evaluate(run: Run) -> Job[Update]:
             kind = IssueKind.BUDGET if spent else IssueKind.REFLECTION_ERROR
             broken.append(Issue(kind=kind, message=f"The judge gave no verdict: {describe(error)}"))
     score = round(sum(verdict.score for verdict in verdicts) / len(verdicts), 9) if verdicts else None
-    unfaulted = checked.output is not None and all(verdicts)
+    unfaulted = (checked.output is not None or checked.passed) and all(verdicts)
     rate = success_rate(state.execution)
     unknown = execution.error is not None and execution.error.kind is IssueKind.UNKNOWN_OUTCOME
     status = classify(

@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from reflectory.ledger.redaction import redact
+from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data import procedures
 from reflectory.nodes.data.attempts import Attempt, Exchange, Issue, IssueKind, Strategy, Usage
 from reflectory.nodes.data.checks import Check
@@ -209,7 +209,7 @@ class Run:
         """Put a cause in the result's `errors`."""
         if message not in self._errors and message not in self.state.spent.errors:
             self._errors.append(message)
-            log.warning("%s", redact(message))
+            log.warning("%s", self.setup.policy.cleaned(message))
 
     def report_cut(self, what: str, *, unseen: bool = False) -> None:
         """`unseen` says that the worker lacked a tool's result, and so may have left work undone."""
@@ -227,7 +227,8 @@ class Run:
         """A call of the ledger. One that does no I/O needs no thread."""
         ledger = self.setup.ledger
         quick = ledger.in_memory and ledger._embedder is None
-        return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick)
+        scope = () if quick else [waiting_for(self.seconds_left)]
+        return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick, scope=scope)
 
     def random(self) -> random.Random:
         seed = self.setup.seed

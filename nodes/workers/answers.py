@@ -91,7 +91,8 @@ def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]
     own += [content if role == "system" else _FENCED.sub("", content) for role, content in sent if role != "ai"]
     own += [memory.text for memory in run.state.recalled if memory.kind == "example"]
     asked = "\n".join([*own, *(attempt.feedback for attempt in run.state.attempts)])
-    text = without_echoes(written, [tag for tag in used if f"\n</{tag}>" in prompt and f"<{tag}" not in asked])
+    ours = [tag for tag in used if f"\n</{tag}>" in prompt and f"<{tag}" not in asked]
+    text = without_echoes(written, ours, prompt)
     if text or execution.flaw:
         return execution.model_copy(update={"output": text or written})
     said = next((attempt.feedback for attempt in reversed(run.state.attempts)), "").removesuffix(_ECHOED)
