@@ -11,6 +11,7 @@ from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.lesson import lesson_of
 from reflectory.nodes.reflection.summarize import summary_line
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import is_verified
@@ -21,6 +22,7 @@ _ATTEMPT_CHARS = 4000
 def record(run: Run) -> Job[Update]:
     state, setup, request, entry = run.state, run.setup, run.named_request, None
     assert state.reflection
+    tracing.recorded(run)
     if setup.evaluating:
         return {}
     try:

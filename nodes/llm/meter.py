@@ -1,8 +1,9 @@
 """What every model call goes through, be it ours or one that the user's own code makes: it is counted, and read."""
 
 import re
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
@@ -14,6 +15,7 @@ from reflectory.nodes.data.errors import OverflowedError
 from reflectory.nodes.data.values import as_text, well_formed
 from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.replies import Reply, read_reply
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.run import Run, role_of
 
 _AT_LEAST_A_TOKEN = re.compile(r"[\u2e80-\ud7ff]{1,3}|[^\W_\u2e80-\ud7ff]{1,16}")
@@ -28,10 +30,12 @@ class Sent:
     messages: Sequence[BaseMessage]
     model: str
     provider: str = ""
+    began: int = field(default_factory=time.time_ns, kw_only=True)
 
     def answered(self, message: Any) -> Reply:
         if not isinstance(message, BaseMessage):
             message = AIMessage(str(message))
+        tracing.model_call(self, message)
         run, size = self.run, size_of(self.messages)
         usage = getattr(message, "usage_metadata", None) or {}
         if usage.get("input_tokens") or usage.get("output_tokens"):
@@ -52,6 +56,7 @@ class Sent:
         return reply
 
     def failed(self, error: BaseException) -> None:
+        tracing.model_call(self, error)
         paid = isinstance(error, IncompleteStreamError)
         self._charge(size_of(self.messages) * paid, 0, estimated=paid)
 

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from reflectory.nodes.data.events import StageStarted
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
 from reflectory.nodes.runtime.run import Live, Run, Update, log
 from reflectory.nodes.runtime.setup import Setup
@@ -24,9 +25,14 @@ def stage(name: str, body: Body, setup: Setup, state: WorkflowState, config: Run
         attempt = len(state.attempts) + (STAGES.index(name) <= STAGES.index("evaluate"))
         run.emit(StageStarted(name, attempt, STAGES.index(name) / (len(STAGES) - 1)))
     log.debug("%s: %s", state.request.run_id, name)
+    update = yield from tracing.node(run, name, _performed(body, run))
+    return run.closed(update | {"stage": name})
+
+
+def _performed(body: Body, run: Run) -> Job[Update]:
     outcome: Any = body(run)
     update: Update = (yield from outcome) if inspect.isgenerator(outcome) else outcome
-    return run.closed(update | {"stage": name})
+    return update
 
 
 class JobNode(Runnable[Any, Any]):

@@ -17,6 +17,7 @@ from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.journal import JOURNAL, Journal
@@ -34,6 +35,7 @@ def admit(run: Run, tool: str) -> None:
         raise RefusedCallError(f"the policy does not allow the tool {tool!r}")
 
 
+@tracing.in_tool
 def call_tool(watcher: Watcher, tool: str, call: Call, journal: Journal) -> Job[Any]:
     """Make the call if it is admitted: within the time limit, under the journal, and with its model calls counted."""
     admit(run := watcher.run, tool)

@@ -16,6 +16,7 @@ from reflectory.nodes.data.kinds import listed
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.data.values import as_json
 from reflectory.nodes.llm import failures
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.run import Run
 
 KIND = "reflectory_error"
@@ -129,10 +130,12 @@ class Begun:
 
     def __init__(self, run: Run, step: Step) -> None:
         self._run, self.step, self._began = run, step, run.seconds
+        self._span = tracing.tool_begun(run, step)
         run.emit(StepStarted(step))
 
     def ended(self, outcome: Any) -> StepResult:
         result = read_result(self.step, outcome).model_copy(update={"seconds": self._run.seconds - self._began})
+        tracing.tool_ended(self._run, self._span, result)
         self._run.emit(StepFinished(result))
         return result
 

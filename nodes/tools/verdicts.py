@@ -10,10 +10,12 @@ from reflectory.nodes.data.checks import Check, CheckError, Verdict
 from reflectory.nodes.data.errors import BudgetError
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
 from reflectory.nodes.runtime.run import Run
 
 
+@tracing.check
 def verdict_of(
     run: Run, check: Check, value: Any, context: Sequence[str], steps: Sequence[StepResult], *, may_raise: bool = True
 ) -> Job[Verdict]:
