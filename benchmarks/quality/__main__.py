@@ -20,7 +20,7 @@ from benchmarks.quality.running import OutageError, outcomes
 from reflectory.local import DEFAULT_REPOSITORY
 
 _REPLY_CAP = 384
-_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 70}
+_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 63}
 _ARMS = {
     "mbpp": (*ARMS, "reflectory-learned", *PEERS),
     "ifeval": (*ARMS, "reflectory-learned", *PEERS),

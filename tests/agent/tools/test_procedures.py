@@ -1,10 +1,12 @@
 """Learning how a task is done: what teaches, when it applies, and stopping short."""
 
 import pytest
-import ways_in
+from embedding_samples import said
+from langchain.agents import create_agent
 from shop import Shop, anything, asks, call, heard, turn
 
-from reflectory import Agent, Ledger, Limits, checks
+from reflectory import Agent, Limits, checks, outcome
+from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
 
 ORDERS = [{"id": "Z-1", "late": True}, {"id": "Z-2", "late": False}]
@@ -99,12 +101,15 @@ def test_only_confirmed_and_proved_runs_teach_their_calls_and_only_in_their_scop
     assert (heard(model, 4)[1:] == ["refunded A-1"]) == (how in ("confirmed", "proved"))
 
 
-def test_the_middleware_learns_and_asks_too(monkeypatch):
-    monkeypatch.setattr(ways_in, "TASK", TASK)
-    shop, options = Shop(), {"checks": [anything], "ledger": Ledger()}
-    Agent(ScriptedModel(), **options).teach([EXAMPLE])
-    model = ScriptedModel([LOOK, "A-1 is late.", REFUND, "Done."])
-    assert ways_in.middleware(model, "sync", tools=shop.tools, **options).verified
+def test_the_middleware_learns_and_asks_too():
+    shop, model, ours = (
+        Shop(),
+        ScriptedModel([LOOK, "A-1 is late.", REFUND, "Done."]),
+        ReflectionMiddleware(checks=[anything]),
+    )
+    ours.teach([EXAMPLE], scope="one")
+    state = create_agent(model, shop.tools, middleware=[ours]).invoke(said(TASK), {"configurable": {"scope": "one"}})
+    assert outcome(state["messages"][-1]).verified
     assert "Z-1" in model.prompts[0] and shop.refunded == [("A-1", 100)]
 
 
