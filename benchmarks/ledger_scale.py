@@ -10,6 +10,7 @@ for the next run.
 import argparse
 import functools
 import itertools
+import json
 import os
 import random
 import resource
@@ -146,6 +147,13 @@ def teach(home: Path) -> None:
     for store, suffix in (("SQLite", ".db"), ("a folder", ""), ("memory", None)):
         sides = [functools.partial(teaching, size, suffix) for size in (1_000, 10_000)]
         row(f"`teach` into {store}, 1,000 and 10,000 examples", *(ms / 1000 for ms in milliseconds(1, *sides)), "s", 10)
+    rounds = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            for size in (1_000, 10_000):
+                (file := Path(scratch, f"{size}.jsonl")).write_text("\n".join(map(json.dumps, examples[:size])))
+                rounds.append(seconds("-m", "reflectory", "teach", str(file), "--ledger", f"{file}.db"))
+    row("`reflectory teach` into SQLite, the same", *(statistics.median(rounds[side::2]) for side in (0, 1)), "s", 10)
 
 
 def peak_megabytes(code: str, *arguments: object) -> float:
@@ -163,15 +171,16 @@ def stream(home: Path) -> None:
         row(f"Peak memory of {what}, 10,000 and 100,000 entries", *peaks, "MB", 1.2)
 
 
-def start(home: Path) -> None:
-    def seconds(*arguments: str) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-    # Bytecode is cached on both sides, as after `pip install`.
+def seconds(*arguments: str) -> float:
+    """Of a new Python process. Bytecode is cached, as after `pip install`."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def start(home: Path) -> None:
     commands = [
         ("-c", "import langchain_openai"),
         ("-c", "import reflectory"),

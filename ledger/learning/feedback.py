@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from reflectory.ledger.entry import IMPORTED, Doc, amount, part_of, stamp, strings
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.index import PARDONED, cards_of, feedback_of, is_withdrawn, lesson_of, owner_of
+from reflectory.ledger.index import PARDONED, TAUGHT, cards_of, feedback_of, is_withdrawn, lesson_of, owner_of
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.stores.base import Transaction
 
@@ -77,7 +77,7 @@ def _merge(doc: Doc, said: Doc) -> Doc:
         return said
     if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
         return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.
-    if "answer" not in said and not str(doc.get("output") or "").strip() and doc.get("calls") is None:
+    if "answer" not in said and not str(doc.get("output") or "").strip() and not doc.get(TAUGHT):
         raise UsageError(f"{doc['id']} has no answer to confirm. Give the right one as the answer.")
     return {key: value for key, value in earlier.items() if key != "answer"} | said
 
