@@ -59,7 +59,7 @@ def evaluate(
     _require_callable(score)
     read, index = yield Call(functools.partial(read_cases, cases, task, expected))
     answers = [c.expected if score or c.expected is None else possible(setup, c.expected, c.where) for c in read]
-    tasks = [{"task": case.task} | ({} if case.context is None else {"context": case.context}) for case in read]
+    tasks = [case.as_task for case in read]
     batch = Batch(tasks, options, concurrency=concurrency, progress=progress, dollars=dollars)
     if tools := list(setup.allowed_tools):
         warnings.warn(
@@ -107,7 +107,7 @@ def _row(setup: Setup, case: Case, expected: Any, result: Result[Any], score: Sc
     by_calls = expected is None and case.calls is not None
     expected = case.calls if by_calls else expected
     output: Any = _calls_made(result) if by_calls and result.attempts else result.output
-    if getattr(result, "waiting", None):
+    if result.waiting:
         output = None
     elif output is None and not result.ok:
         error = "" if result.text is not None else result.why or "The run gave no answer."
@@ -153,12 +153,7 @@ def _scored(setup: Setup, score: Score, output: Any, expected: Any, result: Resu
 
 
 def _calls_made(result: Result[Any]) -> list[dict[str, Any]]:
-    """In every attempt. A retry lists again the calls that it did not have to repeat."""
-    made: list[dict[str, Any]] = []
-    for attempt in result.attempts:
-        own = [{"tool": step.tool, "args": as_json(step.args)} for step in attempt.steps if step.tool and step.ok]
-        made = [call for call in made if call not in own] + own
-    return made
+    return [{"tool": step.tool, "args": as_json(step.args)} for step in result.steps if step.ok]
 
 
 def _tally(calls: list[dict[str, Any]]) -> Counter[str]:

@@ -9,10 +9,8 @@ from reflectory.ledger.learning.teaching import Example
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.run import glimpse_of
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.running import intake
-
-_GLIMPSE_CHARS = 300
 
 
 def teach(setup: Setup, examples: Source, *, scope: str | None, shared: bool, task: str, expected: str) -> Job[int]:
@@ -36,11 +34,7 @@ def _example(setup: Setup, case: Case) -> Example:
         if setup.tools and call["tool"] not in setup.tools:
             raise UsageError(f"{case.where}: the agent has no tool {call['tool']!r}. It has {', '.join(setup.tools)}.")
     answer = None if case.expected is None else as_text(possible(setup, case.expected, case.where)).strip()
-    try:
-        context = "\n".join(intake.as_context(case.context))
-    except UsageError as error:
-        raise UsageError(f"{case.where}: {error}") from None
-    return Example(case.task, answer, setup.policy.excerpt(context, _GLIMPSE_CHARS), case.calls)
+    return Example(case.task, answer, glimpse_of(case.context, case.attachments, setup.policy), case.calls)
 
 
 def _warn_of_rivals(cases: list[Case], examples: list[Example]) -> None:

@@ -5,7 +5,7 @@ import functools
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import apart
+from reflectory.nodes.runtime.run import mark_of
 from reflectory.result import Result, RunFailedError, failed, from_dict
 from reflectory.running import intake
 from reflectory.running.launcher import Launcher
@@ -44,7 +45,7 @@ class Order:
 def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
     orders: list[Order] = []
     seen: Counter[str] = Counter()
-    context = fingerprint(intake.as_context(shared.get("context")))
+    context = _context_key(listed(shared.get("context")))
     for index, given in enumerate(tasks):
         task: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"task": given}
         task |= {name: listed(task[name]) for name in ("context", "criteria") if name in task}  # They are read twice.
@@ -52,7 +53,10 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
         if options.get("thread_id") is not None:
             raise UsageError("In a job, a task's thread is named by its run id. Give run_id in place of thread_id.")
         named = [options.get(name) for name in ("task", "scope", "source_id", "criteria")]
-        named += [options["history"]] if options.get("history") else []
+        if (history := options.get("history")) is not None:
+            if isinstance(history, Iterator):
+                task["history"] = history = list(history)
+            named += filter(None, [_readable(intake.as_history, history)])
         own = as_label("run_id=", task.get("run_id"))
         key = own or fingerprint(named, _context_key(task["context"]) if "context" in task else context)
         seen[key] += 1
@@ -63,8 +67,13 @@ def orders_of(tasks: Iterable[Task], shared: Mapping[str, Any]) -> list[Order]:
 
 
 def _context_key(context: list[Any]) -> str:
+    attachments = intake.attachments_of(context)
+    return fingerprint(_readable(intake.as_context, context), *([mark_of(attachments)] if attachments else []))
+
+
+def _readable(read: Callable[[Any], Any], given: Any) -> Any:
     try:
-        return fingerprint(intake.as_context(context))
+        return read(given)
     except UsageError as error:  # Its own run reports it, and the other tasks go on.
         return str(error)
 

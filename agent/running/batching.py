@@ -107,7 +107,11 @@ class Batch:
                 stacklevel=1,
             )
         capped = launcher.setup.limits.overridden_by(self._shared.get("limits")).dollars is not None
-        again = (lambda entry: True) if self._retry_failed else functools.partial(_was_cut_off, own_limit=capped)
+        again = (
+            (lambda entry: True)
+            if self._retry_failed
+            else functools.partial(_was_cut_off, own_limit=capped, has_tools=bool(launcher.setup.tools))
+        )
         named, costs = NamedBatch(launcher, self._shared, self._job, again), []
         orders = orders_of(self._tasks, self._shared)
         self._tasks = [order.task for order in orders]
@@ -138,11 +142,12 @@ class Batch:
                 }
 
 
-def _was_cut_off(entry: Entry, *, own_limit: bool) -> bool:
+def _was_cut_off(entry: Entry, *, own_limit: bool, has_tools: bool) -> bool:
     """Whether an outage or the batch's cap ended the run, before it made a tool call that must not be made twice."""
     down = entry.output is None and any(issue.get("kind") in OUTAGES for issue in objects(entry.get("issues")))
     capped = entry.stop_reason == StopReason.DOLLARS and (entry.output is None or not own_limit)
-    return (down or capped) and not entry.get("calls")
+    acted = entry.get("calls") or (has_tools and entry.get("calls") is None)  # None: the entry does not tell.
+    return (down or capped) and not acted
 
 
 def listed_tasks(tasks: Iterable[Task], column: str = "task") -> tuple[list[Task], Any]:
@@ -177,7 +182,8 @@ def shared_options(options: Mapping[str, Any], concurrency: int) -> dict[str, An
     for name in ("source_id", "run_id"):
         if options.get(name) is not None:
             raise UsageError(f'{name} belongs to one run. Give each task its own: {{"task": ..., "{name}": ...}}.')
-    return {**options, **{name: listed(options[name]) for name in _LISTS & options.keys()}}  # Generators run out.
+    lists = _LISTS & options.keys() | ({"history"} if isinstance(options.get("history"), Iterator) else set())
+    return {**options, **{name: listed(options[name]) for name in lists}}  # Generators run out.
 
 
 @contextlib.contextmanager

@@ -45,6 +45,12 @@ def cost(prices: Prices, model: str, provider: str, read: int, written: int, det
     return float(genai_prices.calc_price(usage, listed[0], provider_id=listed[1]).total_price)
 
 
+def priced_as(prices: Prices, model: str, provider: str, served: Any) -> str:
+    """The name to price a call by. A deployment or an alias has no price, but its server names the real model."""
+    known = _own(prices, model, provider) is not None or _listed(model, provider)
+    return served if not known and served and isinstance(served, str) else model
+
+
 def affordable(prices: Prices, model: str, provider: str, read: int, dollars: float) -> int:
     """How many tokens a reply may have within `dollars`. `BudgetError` if the call cannot be paid for."""
     prompt, more = (cost(prices, model, provider, read, written) for written in (0, 1000))

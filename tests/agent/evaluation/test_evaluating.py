@@ -1,11 +1,13 @@
 import asyncio
 import json
 import operator
+import re
 import threading
 from typing import Literal
 
 import pandas as pd
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
 from pages import Page
 from pydantic import BaseModel
@@ -194,6 +196,38 @@ def test_tools_really_run_and_a_pause_leaves_no_thread(tmp_path):
     assert "Tools really ran: refund" in Page(report_of("O-1")).text
 
 
+def test_a_call_that_waits_for_approval_is_not_made():
+    made = []
+
+    def refund(order: str) -> str:
+        """Refund an order."""
+        made.append(order)
+        return "done"
+
+    calls = [AIMessage("", tool_calls=[{"name": "refund", "args": {"order": order}, "id": "c"}]) for order in "ab"]
+    approve = {"refund": lambda call: call.args["order"] == "b"}
+    agent = Agent(ScriptedModel([calls[0], "Done.", calls[1]]), tools=[refund], approve=approve, judge=False)
+    cases = [{"task": f"Refund {order}", "calls": [{"tool": "refund", "args": {"order": order}}]} for order in "ab"]
+    with pytest.warns(UserWarning, match="really runs"):
+        report = agent.evaluate(cases, concurrency=1)
+    assert (made, report.errors) == (["a"], 0)
+    assert [(row.right, row.stop_reason) for row in report.rows] == [(True, "unchecked"), (False, "needs_input")]
+
+
+def test_a_case_brings_its_history_and_image_and_recalls_no_other_images_answer():
+    def case(picture, answer):
+        image = {"type": "image", "base64": picture, "mime_type": "image/png"}
+        return {"task": "Name it", "context": image, "history": '[["user", "Be brief"]]', "expected": answer}
+
+    model = ScriptedModel(["?", "?"])
+    agent = Agent(model, judge=False)
+    assert agent.teach([case("AAAA", "Aardvark"), case("BBBB", "Badger")]) == 2
+    agent.evaluate([case("AAAA", "Aardvark")])
+    assert "AAAA" in str(model.requests[0]) and "Be brief" in model.prompts[0]
+    assert "Aardvark" not in model.prompts[0] and "Badger" not in model.prompts[0]
+    assert agent.run("Name it", context=[case("BBBB", "")["context"]]).recalled == ["R-002"]
+
+
 def test_a_saved_report_reads_back_without_its_secrets_and_replaces_no_other_file(tmp_path):
     cases = [*CASES, {"task": "My password=hunter2-x9 fails", "expected": "lost"}]
     report = scripted(*["lost"] * 5)[0].evaluate(cases)
@@ -209,7 +243,7 @@ def test_a_saved_report_reads_back_without_its_secrets_and_replaces_no_other_fil
     assert (tmp_path / "mine.json").read_text() == "[1]"
 
 
-@pytest.mark.parametrize("redact", [True, False])
+@pytest.mark.parametrize("redact", [True, False, lambda text: re.sub(r"\d", "#", text)])
 def test_redaction_neither_lets_a_case_recall_itself_nor_spoils_a_saved_report(redact, tmp_path):
     agent, model = scripted("lost", policy=Policy(redact=redact))
     cases = [{"task": "Card 4242 and password=hunter2-x9 are gone", "expected": "lost"}]

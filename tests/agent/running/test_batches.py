@@ -58,6 +58,26 @@ def test_a_task_that_failed_on_its_own_runs_again_only_when_asked(tmp_path):
     assert done == ["a", "b", "b"]
 
 
+def test_a_job_tells_tasks_apart_by_their_images_and_history(tmp_path):
+    images = [{"context": {"type": "image", "base64": data, "mime_type": "image/png"}} for data in ("AAAA", "BBBB")]
+    tasks = [{"task": "Name it", **own} for own in (*images, *({"history": [("user", said)]} for said in "ab"))]
+    agent = Agent(ScriptedModel(list("1234")), judge=False, ledger=tmp_path / "runs.db")
+    agent.batch(tasks, job="march", concurrency=1)
+    assert [result.output for result in agent.batch(tasks[::-1], job="march")] == list("4321")
+
+
+@pytest.mark.parametrize("learn", [True, False])
+def test_a_task_that_acted_before_an_outage_is_not_run_again(learn, tmp_path):
+    def refund() -> str:
+        """Refund the order."""
+        return "done"
+
+    model = ScriptedModel([AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "c"}]), TimeoutError("down")])
+    agent = Agent(model, tools=[refund], learn=learn, limits=Limits(attempts=1), ledger=tmp_path / "runs.db")
+    assert [agent.batch(["Refund"], job="march")[0].ok for _ in range(2)] == [False, False]
+    assert len(model.requests) == 2
+
+
 def test_a_job_in_memory_says_that_it_will_not_last():
     with pytest.warns(UserWarning, match="in memory"):
         noting([]).batch(TASKS, job="march")
