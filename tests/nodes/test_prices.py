@@ -41,6 +41,12 @@ def test_a_price_is_above_zero_or_unknown(model, provider, known):
     assert cost > 0 if known else cost is None
 
 
+def test_a_deployment_is_priced_as_the_model_that_its_server_names_unless_it_has_a_price_of_its_own():
+    assert prices.priced_as({}, "our-deployment", "openai", "gpt-4.1") == "gpt-4.1"
+    assert prices.priced_as({"ours": None}, "ours", "openai", "gpt-4.1") == "ours"
+    assert prices.priced_as({}, "gpt-4.1", "openai", "gpt-4.1-mini") == "gpt-4.1"
+
+
 def test_every_call_counts_and_cached_input_costs_less(run):
     agent = Agent(ScriptedModel([reply(), reply("yes", cached=10)]), checks=[checks.one_of("yes")], prices=PRICES)
     result = run(agent, "Agree")

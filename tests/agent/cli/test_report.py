@@ -50,7 +50,7 @@ def test_the_report_has_the_figures_and_the_runs(book, report):
     page = report()
     assert "75% passed its checks, of 4 runs" in page.text
     assert "4 tasks 50% done at the first try 25% rescued by a retry 25% worse after retrying" in page.text
-    assert "50% succeeded at the first try 25% rescued 25% did not succeed" in page.text
+    assert "50% at the first try 25% rescued 25% did not succeed" in page.text
     assert [run["data-ending"] for run in page.of_class("run")] == ["first", "unsuccessful", "rescued", "first"]
     assert [named["title"] for _, named in page.elements if named.get("title", "").startswith("2025")] == [
         "2025-11-03: 1 at the first try, 1 rescued, 0 did not succeed",
