@@ -25,23 +25,21 @@ def names_the_order(text):
     assert "A-1042" in text, "Mention the order number, A-1042."
 
 
-def price(item: str) -> int:
-    """The price of one item, in euros."""
-    return {"tea": 3, "cake": 4, "soup": 6}[item.lower()]
+def find_order(customer: str) -> dict:
+    """Find a customer's order by their name."""
+    return {"order_id": "A-1042", "item": "kettle"} if "ann" in customer.lower() else {}
 
 
-class Bill(BaseModel):
-    total: int
+def refund(order_id: str) -> str:
+    """Refund an order."""
+    return f"Order {order_id} was refunded."
 
 
-def matches_the_till(bill):
-    assert bill.total == price("tea") + price("cake"), "That is not the sum of the two prices."
-
-
+REFUNDS = {"tools": [refund, find_order], "guards": [checks.known_values()], "checks": [checks.called("refund")]}
 TASKS = [
     ("Extract the due date: Please pay by 13 March 2027.", {"output": Payment, "checks": [iso_date]}),
     ("Tell a customer in one sentence that their bike is ready.", {"checks": [names_the_order, checks.max_words(30)]}),
-    ("What do one tea and one cake cost together?", {"tools": [price], "output": Bill, "checks": [matches_the_till]}),
+    ("Refund Ann's order.", REFUNDS),
 ]
 
 

@@ -97,8 +97,8 @@ def _wanted(folder: Path, row: Row) -> Any:
 def outcomes(
     arm: str, folder: Path, rows: list[Row], examples: list[Row], new_line: Callable[[], Line], jobs: int
 ) -> Iterator[Outcome]:
-    """One domain follows another, so that the server finds their tools in its cache."""
-    rows = sorted(rows, key=lambda row: row["domain"])
+    """One template follows another, so that the server finds its tools, and often its example, in its cache."""
+    rows = sorted(rows, key=lambda row: (row["domain"], row["template"]))
     return as_they_end([partial(_outcome, arm, folder, row, examples, new_line()) for row in rows], jobs)
 
 

@@ -22,6 +22,7 @@ from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import Checked, check_answer, done_by
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.workers import steering
 
 SUCCESS_RATE = 0.9
 PARTIAL_RATE = 0.5
@@ -114,7 +115,7 @@ def _stopped_short(run: Run, execution: Execution, checked: Checked) -> Issue | 
     asked = [
         issue.evidence for each in state.attempts for issue in each.issues if issue.kind is IssueKind.STOPPED_SHORT
     ]
-    if call["tool"] in asked:
+    if call["tool"] in asked or (state.turns is not None and steering.due(run, execution.steps)):
         return None
     return Issue(
         kind=IssueKind.STOPPED_SHORT,

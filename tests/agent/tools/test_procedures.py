@@ -122,3 +122,20 @@ def test_a_long_example_is_shown_short_with_the_records_that_it_used():
     agent, _, model = taught(turn(call("refund", order="A-1")), "Done.", examples=[EXAMPLE | {"calls": calls}])
     agent.run(TASK)
     assert len(model.prompts[0]) < 1500 and "Z-150" in heard(model, 0)[0]
+
+
+@pytest.mark.parametrize(
+    ("choice", "refunded"),
+    [
+        ({"calls": [{"name": "refund", "arguments": {"order": "A-1"}}]}, [("A-1", 100)]),
+        ({"answer": "None is late."}, []),
+    ],
+)
+def test_a_model_on_llama_cpp_chooses_between_the_examples_next_tool_and_its_answer(choice, refunded):
+    looking = {"calls": [{"name": "orders", "arguments": {"customer": "Ann"}}]}
+    shop, model = Shop(), ScriptedModel([looking, choice, "Done."], metadata={"reflectory_server": "llama.cpp"})
+    agent = Agent(model, tools=shop.tools, checks=[anything])
+    agent.teach([EXAMPLE])
+    result = agent.run(TASK)
+    assert (result.verified, len(result.attempts), shop.refunded) == (True, 1, refunded)
+    assert result.output == choice.get("answer", "Done.") and "refund" in model.requests[1][-1].text
