@@ -12,13 +12,42 @@ _PRODUCT = {"mbpp": "reflectory", "ifeval": "reflectory", "banking77": "recall"}
 def report(folder: Path, images: Path | None = None) -> str:
     suites = {name: _scored(folder / name) for name in _PRODUCT}
     suites = {name: suite for name, suite in suites.items() if suite}
-    if not suites:
+    actions = _scored(folder / "workbench")
+    if not (suites or actions):
         return f"There are no results in {folder}. Run a suite first."
-    if images:
+    if images and suites:
         from benchmarks.quality.plots import draw
 
         draw(suites, images)
-    return "\n\n".join(f"{name}\n\n{table(suite, _PRODUCT[name])}" for name, suite in suites.items())
+    tables = {name: table(suite, _PRODUCT[name]) for name, suite in suites.items()}
+    for title, taught in (("taught templates", True), ("other templates", False)) if actions else ():
+        part = {
+            arm: {id: each for id, each in of.items() if each.marks["taught"] == taught} for arm, of in actions.items()
+        }
+        tables[f"workbench, {title}"] = table_of_actions({arm: outcomes for arm, outcomes in part.items() if outcomes})
+    return "\n\n".join(f"{name}\n\n{rows}" for name, rows in tables.items())
+
+
+def table_of_actions(suite: Suite) -> str:
+    """Where a wrong run may also have changed data, or have been reported as ok."""
+    rows = [
+        "| Arm | Tasks | Right | Rightly did nothing | Data wrongly changed | Wrong, but `ok` | Tokens | Uncached "
+        "| Lead of `taught`, points | Token ratio |",
+        "|---|" + "--:|" * 9,
+    ]
+    for arm, outcomes in suite.items():
+        every, count = outcomes.values(), len(outcomes)
+        report, idle = report_of(arm, every), [each.right for each in every if each.marks["idle"]]
+        harmed, (low, high) = sum(each.marks["harm"] for each in every), report.interval
+        cells = [
+            f"`{arm}` | {count} | {report.accuracy:.0%} ({100 * low:.0f} to {100 * high:.0f})",
+            f"{sum(idle)} of {len(idle)}",
+            f"{harmed} ({harmed / count:.0%}) | {report.false_successes} ({report.false_successes / count:.0%})",
+            f"{report.usage.total_tokens / count:,.0f} | {sum(each.uncached for each in every) / count:,.0f}",
+            _versus(suite, "taught", arm),
+        ]
+        rows.append(f"| {' | '.join(cells)} |")
+    return "\n".join(rows)
 
 
 def table(suite: Suite, product: str) -> str:

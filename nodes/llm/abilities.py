@@ -72,9 +72,10 @@ def around(wrapper: Any, inner: Sequence[Any]) -> Any:
 
 def with_tools(model: Model, tools: Sequence[BaseTool]) -> Model:
     """One model, with these tools beside any that the user has bound to it."""
-    bound = dict(model.bound)
+    bound, names = dict(model.bound), {tool.name for tool in tools}
+    others = [each for each in bound.pop("tools", ()) if _tool_name(each) not in names]
     try:
-        chat = model.bare.bind_tools([*bound.pop("tools", ()), *tools])
+        chat = model.bare.bind_tools([*others, *tools])
     except (NotImplementedError, AttributeError) as error:
         raise NoToolsError(f"{model.name} cannot bind tools") from error
     if isinstance(model.chat, RunnableBinding):
@@ -109,6 +110,10 @@ def options(model: Model, features: Collection[Options], *, streaming: bool) -> 
     if model.client.provider == "openai" and not streaming and not model.bare.streaming:
         merged["stream"] = False  # Or a parent that streams messages turns this call into a stream.
     return model.bound | model.client.packed(model.bare, model.bound, merged)
+
+
+def _tool_name(spec: Any) -> Any:
+    return spec.get("function", spec).get("name") if isinstance(spec, dict) else getattr(spec, "name", None)
 
 
 def _calls_tools(chat: Any) -> bool:

@@ -37,13 +37,13 @@ class Sent:
             message = AIMessage(str(message))
         tracing.model_call(self, message)
         run, size = self.run, size_of(self.messages)
-        usage = getattr(message, "usage_metadata", None) or {}
+        usage, served = getattr(message, "usage_metadata", None) or {}, message.response_metadata.get("model_name")
         if usage.get("input_tokens") or usage.get("output_tokens"):
-            self._charge(usage["input_tokens"], usage["output_tokens"], usage.get("input_token_details"))
+            self._charge(usage["input_tokens"], usage["output_tokens"], usage.get("input_token_details"), served)
         else:
             self._charge(size, estimate(written(message)), estimated=True)
         if role_of(self.phase) == "worker":
-            run.models["served"] = str(message.response_metadata.get("model_name") or self.model)
+            run.models["served"] = str(served or self.model)
         said = [(each.type, written(each)) for each in self.messages]
         run.exchanges.append(Exchange(phase=self.phase, messages=said, reply=written(message)))
         reply = read_reply(message, run.setup.good_endings, provider=self.provider)
@@ -67,8 +67,9 @@ class Sent:
         run, size = self.run, size_of(self.messages)
         return prices.affordable(run.setup.prices, self.model, self.provider, size, run.dollars_left)
 
-    def _charge(self, read: int, written: int, details: Any = None, *, estimated: bool = False) -> None:
-        dollars = prices.cost(self.run.setup.prices, self.model, self.provider, read, written, details)
+    def _charge(self, read: int, written: int, details: Any = None, served: Any = "", estimated: bool = False) -> None:
+        name = prices.priced_as(table := self.run.setup.prices, self.model, self.provider, served)
+        dollars = prices.cost(table, name, self.provider, read, written, details)
         self.run.charge(self.phase, self.model, read, written, estimated=estimated, dollars=dollars)
 
     def _was_cut_to(self, read: int, message: Any) -> bool:

@@ -25,7 +25,8 @@ def guard(run: Run, call: ToolCall, tool: BaseTool | None, steps: Sequence[StepR
     state, done = run.state, [step for step in steps if step.ok and not step.replayed]
     said = [host, briefing.instructions(run), *state.hints, as_text(arguments.described(tool)) if tool else ""]
     said += [as_text([each.args, each.message]) for each in state.decisions if each.args or each.message]
-    context = [*sources.for_checks(run, done), *filter(None, said)]
+    # What a model step wrote is no source: it may have made a value up.
+    context = [*sources.for_checks(run, [step for step in done if step.tool]), *filter(None, said)]
     for check in run.setup.guards:
         try:
             verdict = yield from verdict_of(run, check, _copy(call), context, done)

@@ -45,3 +45,10 @@ def test_a_call_is_made_and_its_result_goes_back(serve, provider, wrap):
     assert provider != "gemini" or "c2lnbmVk" in second
     agent.run("Thanks", history=result.messages)
     assert "refunded A-1" in json.dumps(server.requests[2])
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama"])
+def test_tools_that_the_user_has_bound_too_are_sent_once(serve, provider):
+    tools, server = Shop().tools, serve(provider, "Done.")
+    Agent(server.chat.bind_tools(tools), tools=tools[1:], judge=False).run("Go")
+    assert len(server.requests[0]["tools"]) == 3

@@ -87,7 +87,7 @@ def test_an_agent_schedules_a_goal_with_the_ledgers_tools():
     ledger = planner()
     plans = (
         {"steps": [{"id": "s1", "tool": "schedule_goal", "args": {"goal_id": "G-001", "plan": plan}}]}
-        for plan in ("tomorrow noon 1h", "tomorrow 3pm 1h")
+        for plan in ("tomorrow 11pm 1h", "tomorrow 3pm 1h")
     )
 
     def reply(messages):
@@ -95,7 +95,7 @@ def test_an_agent_schedules_a_goal_with_the_ledgers_tools():
 
     agent, model = worker(ledger, *[reply] * 4, tools=ledger_tools(ledger), plan=True, limits=Limits(attempts=2))
     assert agent.run("Book an hour").ok
-    assert any("lunch break" in prompt for prompt in model.prompts)
+    assert any("must_stop_by" in prompt for prompt in model.prompts)
     assert [block.start for block in ledger.entries("schedule")] == ["2025-11-04T15:00:00-05:00"]
 
 

@@ -319,3 +319,17 @@ def test_an_approved_call_runs_once_and_as_shown_wherever_its_process_is_killed(
             ended = command(tmp_path, "resume", "t", "--approve" if "--approve" in ended.stderr else "--happened")
         assert ended.returncode == 0, ended.stderr
         assert (tmp_path / "refunds.txt").read_text() == f"A {waiting['args']['cents']}\n"
+
+
+def test_an_evaluation_makes_no_call_that_needs_approval():
+    shop = Shop()
+    agent = Agent(ScriptedModel([asks("refund", order="A")]), tools=shop.tools, approve=["refund"], checks=[anything])
+    assert (agent.evaluate([{"task": "Refund", "expected": "Done."}]).accuracy, shop.made) == (0, [])
+
+
+def test_a_call_that_waits_in_the_chat_graph_is_decided_through_the_agent():
+    shop, model = Shop(), ScriptedModel([asks("refund", order="A"), "Done."])
+    agent = Agent(model, tools=shop.tools, approve=["refund"], checks=[anything], checkpointer=":memory:")
+    agent.graph.invoke(said("Refund"), THREAD)
+    assert agent.resume("t", approve=True).verified and len(shop.refunded) == 1
+    assert agent.graph.get_state(THREAD).values["messages"][-1].text == "Done."

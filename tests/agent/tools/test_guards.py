@@ -195,3 +195,12 @@ def test_called_counts_the_calls_that_succeeded(check, passes):
     made = [(7, "succeeded"), (8, "succeeded"), (9, "failed"), (9, "refused"), (9, "declined")]
     steps = [StepResult(id="s", tool="refund", args={"order": order}, status=status) for order, status in made]
     assert check("Done.", steps=steps).passed == passes
+
+
+def test_a_value_that_a_model_step_wrote_is_not_known():
+    shop = Shop()
+    plan = Plan([Step(id="s1", instruction="Guess the order."), Step(id="s2", tool="refund", args={"order": "$s1"})])
+    agent = Agent(
+        ScriptedModel(["A-9", "Done."]), tools=shop.tools, plan=plan, guards=[checks.known_values()], judge=False
+    )
+    assert not agent.run("Refund", limits=ONE).ok and shop.made == []
