@@ -13,6 +13,9 @@ ARGS = {"order": "A-1"}
 
 def calling(provider):
     wire, function = WIRES[provider], {"name": "refund", "arguments": json.dumps(ARGS)}
+    if provider == "ollama":
+        said = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "refund", "arguments": ARGS}}]}
+        return Raw(200, {"model": "mock", "message": said, "done": True, "done_reason": "stop"})
     body = wire.whole(Say("", wire.good))
     if provider == "openai":
         body["choices"][0]["message"]["tool_calls"] = [{"id": "call_1", "type": "function", "function": function}]
@@ -25,10 +28,8 @@ def calling(provider):
     elif provider == "gemini":
         part = {"functionCall": {"name": "refund", "args": ARGS}, "thoughtSignature": "c2lnbmVk"}
         body["candidates"][0]["content"]["parts"] = [part]
-    elif provider == "bedrock":
-        body["output"]["message"]["content"] = [{"toolUse": {"toolUseId": "use_1", "name": "refund", "input": ARGS}}]
     else:
-        body["message"]["tool_calls"] = [{"function": {"name": "refund", "arguments": ARGS}}]
+        body["output"]["message"]["content"] = [{"toolUse": {"toolUseId": "use_1", "name": "refund", "input": ARGS}}]
     return Raw(200, body)
 
 

@@ -324,7 +324,8 @@ def test_an_approved_call_runs_once_and_as_shown_wherever_its_process_is_killed(
 def test_an_evaluation_makes_no_call_that_needs_approval():
     shop = Shop()
     agent = Agent(ScriptedModel([asks("refund", order="A")]), tools=shop.tools, approve=["refund"], checks=[anything])
-    assert (agent.evaluate([{"task": "Refund", "expected": "Done."}]).accuracy, shop.made) == (0, [])
+    with pytest.warns(UserWarning, match="really runs"):
+        assert (agent.evaluate([{"task": "Refund", "expected": "Done."}]).accuracy, shop.made) == (0, [])
 
 
 def test_a_call_that_waits_in_the_chat_graph_is_decided_through_the_agent():
