@@ -3,25 +3,23 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Collection, Iterable
+from datetime import tzinfo
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.schedule.events import busy_spans, check_events
 from reflectory.ledger.schedule.slots import block_of, time_of
 from reflectory.ledger.schedule.status import title_of
-from reflectory.ledger.schedule.times.notation import read_instant
 from reflectory.ledger.schedule.times.spans import Span
-from reflectory.ledger.schedule.times.timezones import read_zone
 from reflectory.ledger.text import decoded
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 MAX_BYTES = 20_000_000
-_TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID", "FREEBUSY")
 
 
 class Calendars:
@@ -38,7 +36,7 @@ class Calendars:
         spans: list[Span] = []
         for path, calendar in self._calendars:
             try:
-                spans += _busy(calendar, period, zone, ignore, path.name)
+                spans += busy_spans(calendar, period, zone, ignore, path.name)
             except Exception as error:  # The libraries raise many types for a malformed event.
                 raise _unreadable(path, str(error)) from error
         return spans
@@ -120,42 +118,8 @@ def _parse(path: Path) -> list[Any]:
         raise UsageError(f"The calendar {path} has an event that repeats by the second or minute. Remove that event.")
     try:
         calendars: list[Any] = icalendar.Calendar.from_ical(text, multiple=True)
-        for event in (event for calendar in calendars for event in calendar.walk("VEVENT")):
-            _check(event)
+        for calendar in calendars:
+            check_events(calendar)
     except Exception as error:  # As in `Calendars.busy`.
         raise _unreadable(path, str(error)) from error
     return calendars
-
-
-def _check(event: Any) -> None:
-    """Refuse an event that would otherwise be dropped, or read in the wrong zone, without a word."""
-    name = f"the event {str(event.get('SUMMARY', ''))[:60]!r}"
-    for field, cause in event.errors:
-        if field is None or field.upper() in _TIMES:
-            raise ValueError(f"{name} has a bad {field or 'line'} ({cause})")
-    if "DTSTART" not in event:
-        raise ValueError(f"{name} has no DTSTART")
-    for field in ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE"):
-        values = event.get(field, [])
-        for value in values if isinstance(values, list) else [values]:
-            for time in getattr(value, "dts", [value]):
-                if (named := value.params.get("TZID")) and isinstance(time.dt, datetime) and not time.dt.tzinfo:
-                    if (zone := read_zone(named)) is None:
-                        raise ValueError(f"{name} is in the unknown time zone {named!r}")
-                    time.dt = time.dt.replace(tzinfo=zone)
-
-
-def _busy(calendar: Any, period: Span, zone: tzinfo, ignore: Collection[str], source: str) -> Iterator[Span]:
-    import recurring_ical_events
-
-    margin = timedelta(days=1)  # All-day and floating events are in the owner's zone, not in UTC.
-    for event in recurring_ical_events.of(calendar).between(period.start - margin, period.end + margin):
-        marks = {str(event.get(field)).upper() for field in ("TRANSP", "STATUS", "X-MICROSOFT-CDO-BUSYSTATUS")}
-        if not marks & {"TRANSPARENT", "CANCELLED", "FREE"} and str(event.get("UID")) not in ignore:
-            start, end = (read_instant(event[field].dt, zone, name=field) for field in ("DTSTART", "DTEND"))
-            yield Span(start, end, f"{str(event.get('SUMMARY', 'an event'))[:60]!r} in {source}")
-    for report in calendar.walk("VFREEBUSY"):
-        periods = report.get("FREEBUSY", [])
-        for taken in periods if isinstance(periods, list) else [periods]:
-            if taken.params.get("FBTYPE", "BUSY").upper() != "FREE":
-                yield Span(taken.start.astimezone(UTC), taken.end.astimezone(UTC), f"a busy time in {source}")

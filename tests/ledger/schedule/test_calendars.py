@@ -105,3 +105,62 @@ def test_exported_events_keep_their_ids_when_they_move(tmp_path):
 def test_the_ledger_imports_no_calendar_library():
     code = "import sys; from reflectory.ledger import Ledger; Ledger().add_goal('A'); print('icalendar' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def with_zone(offset, *events):
+    rule = f"DTSTART:16010101T000000\nTZOFFSETFROM:{offset}\nTZOFFSETTO:{offset}"
+    zone = f"BEGIN:VTIMEZONE\nTZID:Customized Time Zone\nBEGIN:STANDARD\n{rule}\nEND:STANDARD\nEND:VTIMEZONE\n"
+    return calendar(*events).replace("BEGIN:VEVENT", zone + "BEGIN:VEVENT", 1)
+
+
+def test_each_calendar_is_read_in_the_zone_that_it_defines(first_free):
+    event = "DTSTART;TZID=Customized Time Zone:20251103T{}0000\nDURATION:PT1H".format
+    assert first_free(with_zone("-0500", event(19)) + with_zone("-0800", event(17))) == "11-03 21:00"
+    assert first_free(with_zone("-0200", event(22))) == "11-03 20:00"
+    later = "\nRDATE;VALUE=PERIOD;TZID=Customized Time Zone:20251103T180000/PT2H"
+    assert first_free(with_zone("-0600", event(10) + later)) == "11-03 21:00"
+    with pytest.raises(UsageError, match="unknown time zone"):
+        first_free(calendar(event(19)))
+
+
+@pytest.mark.parametrize(
+    ("event", "day", "free"),
+    [
+        ("DTSTART;TZID=America/New_York:20260308T000000\nDURATION:PT4H", "2026-03-08", 5),
+        ("DTSTART:20260308T000000\nDURATION:PT4H", "2026-03-08", 5),
+        ("DTSTART;TZID=America/New_York:20260301T000000\nDURATION:PT4H\nRRULE:FREQ=WEEKLY", "2026-03-08", 5),
+        ("DTSTART;TZID=America/New_York:20260307T040000\nDURATION:PT24H", "2026-03-08", 5),
+        ("DTSTART;TZID=America/New_York:20261101T000000\nDURATION:PT5H", "2026-11-01", 4),
+        ("DTSTART;TZID=America/New_York:20261031T050000\nDURATION:P1D", "2026-11-01", 5),
+        ("DTSTART;TZID=America/New_York:20260308T000000\nDTEND:20260308T090000Z", "2026-03-08", 5),
+        ("DTSTART:20260301T000000\nDTEND:20260301T040000\nRRULE:FREQ=WEEKLY", "2026-03-08", 5),
+    ],
+)
+def test_an_event_keeps_its_length_when_the_clocks_change(tmp_path, event, day, free):
+    (path := tmp_path / "night.ics").write_text(calendar(event))
+    (block,) = planner(timezone="America/New_York").schedule("G-001", f"1h on {day} from 3am to 8am", calendars=path)
+    assert block.start[11:16] == f"0{free}:00"
+
+
+LATER = "DTSTART:20251104T010000Z\nDURATION:PT1H"
+DAILY = "DTSTART{}:20251101T190000\nDURATION:PT3H\nRRULE:FREQ=DAILY;UNTIL={}".format
+
+
+@pytest.mark.parametrize(
+    ("events", "start"),
+    [
+        (["UID:a\n" + TONIGHT, "UID:a\n" + LATER], "11-03 21:00"),
+        (["UID:a\nSEQUENCE:0\n" + TONIGHT, "UID:a\n" + LATER], "11-03 21:00"),
+        (["UID:a\n" + TONIGHT, "UID:a\nSEQUENCE:1\n" + LATER], "11-03 19:00"),
+        ([NIGHTLY, "UID:n\n" + LATER], "11-03 21:00"),
+        ([NIGHTLY, NIGHTLY, MOVED.replace("T000000Z", "T010000Z")], "11-03 19:00"),
+        ([DAILY(";TZID=America/New_York", "20251104")], "11-05 19:00"),
+        ([DAILY(";TZID=America/New_York", "20251104T190000")], "11-05 19:00"),
+        ([DAILY("", "20251104")], "11-05 19:00"),
+        ([DAILY("", "20251105T000000Z")], "11-05 19:00"),
+        ([NIGHTLY + ";UNTIL=99991231"], "11-03 20:00"),
+        (["DTSTART;VALUE=DATE:20251101\nRRULE:FREQ=DAILY;UNTIL=20251104"], "11-05 19:00"),
+    ],
+)
+def test_no_busy_time_is_lost_to_a_repeated_uid_or_the_form_of_a_rules_end(first_free, events, start):
+    assert first_free(calendar(*events)) == start
