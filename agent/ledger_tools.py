@@ -34,13 +34,13 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
             raise not_found(entry_id)
         return entry.id
 
-    def add_goal(title: str, notes: str | None = None) -> object:
-        """Open a new goal. Returns it, with an id such as G-001."""
-        return ledger.add_goal(title, notes=notes, scope=scope)
+    def add_goal(title: str, notes: str | None = None, due: str | None = None) -> object:
+        """Open a new goal, perhaps due at a time such as "Friday". Returns it, with an id such as G-001."""
+        return ledger.add_goal(title, notes=notes, due=due, scope=scope)
 
-    def add_task(title: str, goal_id: str | None = None, notes: str | None = None) -> object:
+    def add_task(title: str, goal_id: str | None = None, notes: str | None = None, due: str | None = None) -> object:
         """Add a task, which is work without a set time, to a goal. Returns it, with an id such as T-001."""
-        return ledger.add_task(title, goal_id=own(goal_id) if goal_id else None, notes=notes, scope=scope)
+        return ledger.add_task(title, goal_id=own(goal_id) if goal_id else None, notes=notes, due=due, scope=scope)
 
     def schedule_goal(
         goal_id: str,
@@ -48,12 +48,40 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
         kind: Literal["creative", "implementation", "warmup"] | None = None,
         notes: str | None = None,
     ) -> object:
-        """Book time for a goal. plan is like "2 x 2h this week", "5 hours by Friday" or "tomorrow 3pm for 1h"."""
-        return ledger.schedule(own(goal_id), plan, kind=kind, notes=notes)
+        """Book time for a goal. plan is like "2 x 2h this week", "5 hours by Friday" or "tomorrow 3pm for 1h".
+
+        The first block's read_as says how the plan was read. Tell the user that, and any warning.
+        """
+        return ledger.schedule(own(goal_id), plan, kind=kind, notes=notes).rows()
 
     def show_agenda(period: str = "next 7 days") -> object:
-        """List what is booked in a period, such as "today", "this week" or "next week"."""
-        return [entry for entry in ledger.agenda(period) if entry.scope == scope]
+        """List what is overdue or at risk, each with a notice; then what is booked in a period, such as "today"."""
+        agenda = ledger.agenda(period)
+        notices = [notice for notice in agenda.notices if notice.entry.scope == scope][:MAX_LISTED]
+        rows = {each.entry.id: {"notice": f"{each.state}: {each.reason}", **each.entry.to_dict()} for each in notices}
+        return [*rows.values(), *(entry for entry in agenda if entry.scope == scope and entry.id not in rows)]
+
+    def rebook_missed(goal_id: str | None = None) -> object:
+        """Move the missed blocks, or those of one goal, to free time. Returns them, and those that no longer fit."""
+        moved = ledger.rebook(own(goal_id) if goal_id else None, scope=scope)
+        return {"moved": moved, "no_room": list(map(str, moved.notices))}
+
+    def review_week(period: str = "this week") -> object:
+        """Compare the planned minutes with those done, by goal and energy zone, and list what slipped."""
+        review = ledger.review_week(period, scope=scope)
+        return {"summary": review.summary, **dict(review), "slipped": list(map(str, review.slipped))}
+
+    def profile_suggestions(setting: Literal["window", "block-length", "estimate"] | None = None) -> object:
+        """List the changes to the user's profile that their actual working times suggest. It changes nothing."""
+        return [found for found in ledger.profile_suggestions() if setting in (None, found.setting)]
+
+    def apply_profile_suggestion(suggestion_id: str) -> object:
+        """Carry out a profile suggestion that the user has agreed to. Its id is like creative-window."""
+        return ledger.apply_profile_suggestion(suggestion_id)
+
+    def undo_profile_suggestion(suggestion_id: str | None = None) -> object:
+        """Take back a profile suggestion that was applied; by default, the last."""
+        return ledger.undo_profile_suggestion(suggestion_id)
 
     def list_entries(kind: Literal["goal", "task", "schedule"], status: str | None = None) -> object:
         """List the newest goals, tasks or schedule entries, optionally of one status, such as open or done."""
@@ -75,7 +103,8 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
     def complete_entry(entry_id: str, result: str | None = None, next_goal: str | None = None) -> object:
         """Mark a schedule entry (S-) or task (T-) as done. Returns a suggestion for its goal."""
         done = ledger.complete(own(entry_id), result=result, next=next_goal)
-        return {"reflection_id": done.entry.id, "summary": done.summary, "regoal": done.regoal}
+        reply = {"reflection_id": done.entry.id, "summary": done.summary, "regoal": done.regoal}
+        return reply if scope is not None else reply | {"suggestions": ledger.profile_suggestions()}
 
     def defer_entry(entry_id: str, to: str | None = None) -> object:
         """Put an entry off until a time such as "Friday" or "tomorrow 3pm"; by default, a later day."""
@@ -96,7 +125,9 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
     reading: list[Callable[..., object]] = [list_entries, show_goal, show_agenda]
     adding: list[Callable[..., object]] = [add_goal, add_task, schedule_goal, apply_regoal]
     moving: list[Callable[..., object]] = [start_entry, complete_entry, defer_entry, cancel_entry, reopen_entry]
-    return [_tool(operation) for operation in (*reading, *adding, *moving)]
+    learning: list[Callable[..., object]] = [profile_suggestions, apply_profile_suggestion, undo_profile_suggestion]
+    shared = learning if scope is None else []  # All scopes have one profile, so none of them may change it.
+    return [_tool(operation) for operation in (*reading, *adding, *moving, rebook_missed, review_week, *shared)]
 
 
 def _tool(operation: Callable[..., object]) -> BaseTool:

@@ -11,7 +11,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.learner import Learning, given
 from reflectory.ledger.learning.vectors import Embedder, Embeddings
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
-from reflectory.ledger.schedule.planning import Planning
+from reflectory.ledger.schedule.reviewing import Reviewing
 from reflectory.ledger.stats import Stats, summarize
 from reflectory.ledger.stores.memory import MemoryStore
 from reflectory.ledger.transfer.copying import export_folder, load
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Ledger(Learning, Planning):
+class Ledger(Learning, Reviewing):
     """An agent's runs and what it learned from them, beside goals, tasks and a schedule. It needs no model.
 
     `location` is a folder of JSON files, a SQLite file (`*.db`) or a `postgresql://` URL. Without one the ledger is

@@ -1,6 +1,7 @@
 """`goal`, `schedule`, `start`, `done`, `regoal` and their neighbours."""
 
 import json
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +9,18 @@ from typing import Annotated, Any
 import typer
 
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
-from reflectory.cli.schedule_views import show_agenda, show_completion, show_entry, show_list, show_profile
+from reflectory.cli.schedule_views import (
+    show_agenda,
+    show_completion,
+    show_entry,
+    show_list,
+    show_notices,
+    show_profile,
+    show_review,
+    show_suggestions,
+)
 from reflectory.cli.transfer import write_calendar
-from reflectory.display.terminal import print_json, say
+from reflectory.display.terminal import one_line, print_json, say
 from reflectory.ledger.errors import UsageError
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An entry's id, such as S-001.")]
@@ -78,9 +88,67 @@ def schedule(
     as_json: JsonOption = False,
 ) -> None:
     """Book time for a goal, in the energy window that suits the work."""
-    with open_ledger(ledger) as book:
+    with open_ledger(ledger) as book, _warnings_in_the_reply():
         blocks = book.schedule(goal_id, _value(" ".join(plan)), kind=kind, notes=notes, now=now, calendars=calendars)
-        show_agenda(blocks, as_json, free_days=False)
+    show_agenda(blocks, as_json, free_days=False)
+
+
+def rebook(
+    goal_id: Annotated[str | None, typer.Argument(metavar="[GOAL_ID]", help="Default: every goal.")] = None,
+    calendars: Calendars = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move the missed blocks to free time, earliest deadline first."""
+    with open_ledger(ledger) as book:
+        moved = book.rebook(goal_id, now=now, calendars=calendars)
+    if as_json:
+        print_json({"moved": moved, "no_room": moved.notices})
+    elif moved:
+        show_agenda(moved, False, free_days=False)
+    elif moved.notices:
+        show_notices(moved.notices)
+    else:
+        say("No block was missed.")
+
+
+def week(
+    period: Annotated[
+        list[str] | None, typer.Argument(metavar="[PERIOD]", help="Such as 'last week'. Default: this week.")
+    ] = None,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Review the week: planned against done, what slipped, and suggestions."""
+    with open_ledger(ledger) as book:
+        show_review(book.review_week(" ".join(period or ["this week"]), now=now), as_json)
+
+
+def suggestions(
+    apply: Annotated[str | None, typer.Option(metavar="ID", help="Carry one out, such as creative-window.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the one that was applied last.")] = False,
+    now: Now = None,
+    ledger: LedgerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what the actual times of your work suggest for the profile, or apply that."""
+    if undo and apply is not None:
+        raise UsageError("--apply and --undo cannot be used together. Give one.")
+    with open_ledger(ledger) as book:
+        if undo:
+            show_profile(book.undo_profile_suggestion(now=now), as_json)
+        elif apply is not None:
+            show_profile(book.apply_profile_suggestion(apply, now=now), as_json)
+            say("Blocks that are booked stay where they are. To undo: reflectory suggestions --undo", err=as_json)
+        elif as_json:
+            print_json(book.profile_suggestions(now))
+        elif found := book.profile_suggestions(now):
+            show_suggestions(found)
+        else:
+            say("There is nothing to suggest. It takes a clear habit, on six days or more, in blocks that have")
+            say("actual times: use `start` and `done`, or `done --started 19:10 --ended 21:00`.")
 
 
 def agenda(
@@ -94,16 +162,16 @@ def agenda(
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the week, or export the schedule as a calendar."""
+    """Show what is overdue or at risk, then the week; or export the schedule as a calendar."""
     with open_ledger(ledger) as book:
         if str(ics) == "-":
             typer.echo(book.to_ics().encode(), nl=False)
             return
-        week = book.agenda(" ".join(period or ["next 7 days"]), now=now)
+        days = book.agenda(" ".join(period or ["next 7 days"]), now=now)
         if ics:
             write_calendar(ics, book.to_ics())
             say(f"Wrote {ics}.", err=True)
-        show_agenda(week, as_json, free_days=True)
+        show_agenda(days, as_json, free_days=True)
 
 
 def start(
@@ -129,10 +197,12 @@ def done(
         completion = book.complete(
             entry_id, result=_value(result), next=_value(next_step), started=started, ended=ended, now=now
         )
+        found = book.profile_suggestions(now)
     if as_json:
-        print_json(completion)
+        print_json({**dict(completion), "suggestions": found})
     else:
         show_completion(completion)
+        show_suggestions(found)
 
 
 def regoal(
@@ -158,8 +228,12 @@ def defer(
     as_json: JsonOption = False,
 ) -> None:
     """Move a schedule entry to a later free place, or give a goal or task a new due time."""
-    with open_ledger(ledger) as book:
-        show_entry(book.defer(entry_id, " ".join(to) if to else None, now=now, calendars=calendars), as_json)
+    with open_ledger(ledger) as book, _warnings_in_the_reply():
+        moved = book.defer(entry_id, " ".join(to) if to else None, now=now, calendars=calendars)
+    show_entry(moved, as_json)
+    for label, field in (("Read as", "read_as"), ("Warning", "warning")):
+        if field in moved and not as_json:
+            say(f"{label}: {one_line(moved[field], 300)}")
 
 
 def cancel(entry_id: Id, now: Now = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
@@ -211,8 +285,14 @@ def profile(
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     *(goal, task, schedule, agenda, start, done, regoal),
-    *(defer, cancel, reopen, dispatch, profile),
+    *(defer, rebook, cancel, reopen, dispatch, week, suggestions, profile),
 )
+
+
+def _warnings_in_the_reply() -> "warnings.catch_warnings[None]":
+    from reflectory.ledger.schedule.deadlines import DeadlineWarning
+
+    return warnings.catch_warnings(action="ignore", category=DeadlineWarning)
 
 
 def _value(text: str | None) -> Any:

@@ -21,11 +21,14 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from reflectory.ledger import UsageError
+from reflectory.ledger.schedule.plans.plan import Plan
+from reflectory.ledger.schedule.plans.reader import read_plan
+from reflectory.ledger.schedule.profile import DEFAULTS, read_profile
 from reflectory.ledger.schedule.times.notation import write_clock
-from reflectory.ledger.schedule.times.plans import Plan, read_plan
 from reflectory.ledger.schedule.times.spans import DAY, days_between
 
 NOW = datetime(2025, 11, 5, 8, 30, tzinfo=UTC)
+PROFILE = read_profile(DEFAULTS | {"owner": {"timezone": "UTC"}})
 Meaning = tuple[str, list[date] | str, str]
 
 
@@ -42,9 +45,8 @@ def labelled(row: dict[str, str]) -> Meaning:
 
 
 def understood(plan: Plan) -> Meaning:
-    daily = plan.one_a_day and plan.sessions == len(plan.days)
-    sessions = 1 if daily else plan.sessions or 1
-    work = f"{sessions}x" * (sessions > 1) + str(plan.minutes) + ("/day" if daily else "/week" if plan.weekly else "")
+    repeat = {0: "", 1: "/day", 7: "/week"}.get(plan.cycle, f"/{plan.cycle} days")
+    work = f"{plan.sessions}x" * ((plan.sessions or 1) > 1) + str(plan.minutes) + repeat
     if plan.start:
         return work, [plan.start.date()], f"{plan.start:%H:%M}"
     times = [f"by {plan.deadline:%H:%M}"] if plan.deadline else []
@@ -58,7 +60,7 @@ def understood(plan: Plan) -> Meaning:
 def verdict(row: dict[str, str]) -> tuple[str, object]:
     """`right`, `refused` or `misread`, and what the parser said."""
     try:
-        meaning = understood(read_plan(row["plan"], NOW, UTC))
+        meaning = understood(read_plan(row["plan"], NOW, PROFILE))
     except UsageError as error:
         return "right" if row["work"] == "?" and " could " in str(error) else "refused", error
     return "right" if row["work"] != "?" and meaning == labelled(row) else "misread", meaning

@@ -31,6 +31,9 @@ class Calendars:
             raise UsageError(f"calendars is {paths!r:.80}. Give the paths of .ics files.")
         self._calendars = [(path, calendar) for path in map(Path, paths) for calendar in _parse(path.expanduser())]
 
+    def __bool__(self) -> bool:
+        return bool(self._calendars)
+
     def busy(self, period: Span, zone: tzinfo, *, ignore: Collection[str] = ()) -> list[Span]:
         """What is taken within `period`. Events whose UID is in `ignore` are left out."""
         spans: list[Span] = []

@@ -8,6 +8,7 @@ from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.notation import plain
 
 ZONES = {"creative": "peak", "implementation": "stable", "warmup": "low"}
+UNCLASSIFIED = "unclassified"
 
 _WORDS = {
     "peak": "creative write writing draft design brainstorm ideate sketch compose essay story 写作 创作 创意 设计",
@@ -29,6 +30,10 @@ def zone_for(kind: str) -> str:
     return ZONES.get(kind, kind)
 
 
+def kind_for(zone: str) -> str:
+    return next((kind for kind in ZONES if ZONES[kind] == zone), zone)
+
+
 def classify(profile: Profile, *texts: str) -> str | None:
     """The kind of the first text that says what it is. The profile's words come before the built-in ones."""
     built_in = {word: zone for zone, words in _WORDS.items() for word in words.split() if zone in profile.zones}
@@ -36,7 +41,7 @@ def classify(profile: Profile, *texts: str) -> str | None:
         stems = _stems(text)
         for activities in (profile.activities, built_in):
             if zone := _vote(stems, activities):
-                return next((kind for kind in ZONES if ZONES[kind] == zone), zone)
+                return kind_for(zone)
     return None
 
 

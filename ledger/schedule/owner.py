@@ -15,9 +15,13 @@ def stored_profile(tx: Transaction) -> Doc | None:
     return next(tx.scan("profile"), None)
 
 
-def current_profile(store: Store, tx: Transaction) -> Profile:
+def profile_doc(store: Store, tx: Transaction) -> Doc:
     """The stored profile, or the one that `ensure_profile` would store."""
-    return read_profile(stored_profile(tx) or _first_profile(store))
+    return stored_profile(tx) or _first_profile(store)
+
+
+def current_profile(store: Store, tx: Transaction) -> Profile:
+    return read_profile(profile_doc(store, tx))
 
 
 def ensure_profile(store: Store, tx: Transaction) -> Doc:

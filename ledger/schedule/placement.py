@@ -1,14 +1,15 @@
 """Where the blocks of a plan go. Pure: the profile, the busy times and the time now are passed in."""
 
+from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.schedule.plans.plan import MAX_BLOCKS, Plan
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.notation import write_clock, write_duration, write_hours, write_span
-from reflectory.ledger.schedule.times.plans import MAX_BLOCKS, Plan
 from reflectory.ledger.schedule.times.spans import (
     DAY,
     MINUTE,
@@ -32,15 +33,13 @@ def place(
     plan: Plan, zone: str | None, profile: Profile, *, now: datetime, entries: Sequence[Span], events: Sequence[Span]
 ) -> list[Span]:
     """The plan's blocks in order of time, in the windows of `zone` (None: unclassified). Raises if they cannot be."""
-    if plan.weekly:
+    if plan.cycle:
         blocks: list[Span] = []
-        for week in range((plan.days[-1] - plan.days[0]).days // 7 + 1):
-            days = tuple(day for day in plan.days if (day - plan.days[0]).days // 7 == week)
-            one = replace(plan, days=days, weekly=False)
+        for one in _each_round(plan):
             blocks += place(one, zone, profile, now=now, entries=[*entries, *blocks], events=events)
         return blocks
     diary = _Diary(plan, profile, now, entries, events)
-    if plan.start or plan.at is not None:
+    if plan.exact:
         return diary.at_given_times()
     choices = _window_choices(plan, zone, profile)
     for reach in _REACH if plan.open_ended else (None,):
@@ -49,7 +48,27 @@ def place(
                 return sorted(blocks)
     if plan.sessions is None and (blocks := diary.fill(choices[-1])):
         return blocks
+    if profile.breaks and plan.hours_given:  # They win over a break, where the work fits no other way.
+        return place(plan, zone, replace(profile, breaks={}), now=now, entries=entries, events=events)
     raise diary.no_room(zone, choices[-1])
+
+
+def most_that_fits(plan: Plan, fits: Callable[[Plan], bool]) -> int:
+    """The minutes of a plan that can be placed: whole sessions, or a total to the quarter of an hour."""
+    if plan.cycle:
+        return sum(most_that_fits(one, fits) for one in _each_round(plan))
+    if plan.sessions and plan.sessions > 1:
+        counts = range(1, plan.sessions + 1)
+        return plan.minutes * bisect(counts, False, key=lambda count: not fits(replace(plan, sessions=count)))
+    if fits(plan):
+        return plan.minutes
+    lengths = range(0) if plan.exact else range(15, plan.minutes, 15)
+    return 15 * bisect(lengths, False, key=lambda length: not fits(replace(plan, minutes=length)))
+
+
+def _each_round(plan: Plan) -> list[Plan]:
+    sessions = plan.sessions or (1 if plan.cycle == 1 else None)
+    return [replace(plan, days=days, cycle=0, sessions=sessions) for days in plan.rounds]
 
 
 def cut(minutes: int, count: int, longest: int) -> list[int]:
@@ -199,7 +218,7 @@ class _Diary:
             return f"runs past must_stop_by, {write_clock(profile.must_stop_by)}"
         if self.plan.deadline and block.end > self.plan.deadline:
             return "ends after the plan's deadline"
-        for other in (*_breaks(profile, day), *self.entries, *self.events, *placed):
+        for other in (*self.entries, *self.events, *placed):
             if block.overlap(other):
                 return f"runs into {other.label or 'the block before'} ({write_span(other, zone)})"
         return None
@@ -208,12 +227,13 @@ class _Diary:
         plan = self.plan
         gaps = [gap.minutes for day in plan.days for gap in self.free(day, windows)]
         work = f"{plan.sessions} × " * ((plan.sessions or 1) > 1) + write_duration(plan.minutes)
+        work += ", one a day," * plan.one_a_day
         where = "the hours given" if plan.between else f"the {zone} window" if zone else "the energy windows"
         hours = ", ".join(map(write_hours, windows)) or "outside the working day or past must_stop_by"
         when = f"on {plan.days[0]}" if len(plan.days) == 1 else f"from {plan.days[0]} to {plan.days[-1]}"
         free = f"{write_duration(sum(gaps))} is free, at most {write_duration(max(gaps))} in a row" if gaps else None
         return UsageError(
-            f"{work}{' a day' * plan.one_a_day} cannot fit in {where} ({hours}) {when}: {free or 'no time is free'}. "
+            f"{work} cannot fit in {where} ({hours}) {when}: {free or 'no time is free'}. "
             "Nothing was written; allow more days, plan less, or give another kind or time."
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from functools import cache, partial
+from types import EllipsisType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -14,11 +15,14 @@ from reflectory.ledger.entry import Doc, Entry, kind_of
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.redaction import scrub
 from reflectory.ledger.schedule import regoal
-from reflectory.ledger.schedule.agenda import Agenda
 from reflectory.ledger.schedule.booking import Booking
 from reflectory.ledger.schedule.calendars import Calendars, Paths, write_ics
+from reflectory.ledger.schedule.deadlines import due_of, notices
 from reflectory.ledger.schedule.owner import current_profile, ensure_profile, stored_profile
-from reflectory.ledger.schedule.profile import Profile, read_profile, refuse_slips
+from reflectory.ledger.schedule.plans.dates import read_period
+from reflectory.ledger.schedule.plans.objects import as_text
+from reflectory.ledger.schedule.plans.words import simplified
+from reflectory.ledger.schedule.profile import Profile, merged, read_profile, refuse_slips
 from reflectory.ledger.schedule.reflecting import Completion, finish, reflect, reflection_of, reflections_on
 from reflectory.ledger.schedule.regoal import Regoal
 from reflectory.ledger.schedule.slots import booked, time_of
@@ -36,10 +40,9 @@ from reflectory.ledger.schedule.status import (
     title_of,
     work_of,
 )
-from reflectory.ledger.schedule.times.dates import read_period
 from reflectory.ledger.schedule.times.notation import read_instant, read_past_instant, write_time
 from reflectory.ledger.schedule.times.spans import DAY, around
-from reflectory.ledger.schedule.times.wording import as_text, simplified
+from reflectory.ledger.schedule.views.agenda import Agenda
 
 Time = datetime | str | None
 Said = str | Mapping[str, Any] | None
@@ -103,12 +106,35 @@ class Planning(LedgerBase):
 
         `kind` (creative, implementation, warmup, or a zone's name) picks the energy window; without it the work is
         classified from `notes` and the goal. `notes` becomes the title. `calendars` are .ics files to keep clear of.
+        `.read_as` says how the plan was read. A block ends after the goal is due only if the plan names that day or
+        time, and then with a warning.
         """
         text = as_text(plan)
         with self._change(now, calendars, needs_profile=True) as change:
             goal = find(change.tx, goal_id, "goal")
             refuse_finished(goal, "scheduled")
-            return Agenda(change.schedule(goal, text, kind, str(notes or "").strip()), change.profile)
+            docs, reading = change.schedule(goal, text, kind, str(notes or "").strip())
+            return Agenda(docs, change.profile, read_as=reading)
+
+    def rebook(
+        self,
+        goal_id: str | None = None,
+        *,
+        scope: str | EllipsisType | None = ...,
+        now: Time = None,
+        calendars: Paths = None,
+    ) -> Agenda:
+        """Move every missed block, or those of one goal, to free time: earliest deadline first.
+
+        A block that a changed deadline has left too late moves too. Returns the blocks that moved. Those that no
+        longer fit stay as they are, and `.notices` says why.
+        """
+        with self._change(now, calendars) as change:
+            tx = change.tx
+            work = all_work(tx) if goal_id is None else work_of(tx, find(tx, goal_id, "goal")["id"])
+            work = [doc for doc in work if scope in (..., doc.get("scope"))]
+            moved, left = change.rebook(work)
+            return Agenda(moved, change.profile, notices=left)
 
     def start(self, source_id: str, *, scope: str | None = None, now: Time = None) -> Entry:
         """Begin a schedule entry or task, and record when. One that is under way or done stays as it is."""
@@ -223,22 +249,23 @@ class Planning(LedgerBase):
             doc = ensure_profile(self.store, tx)
             if changes:
                 refuse_slips(doc, changes)
-                read_profile(_merged(doc, changes))
+                read_profile(merged(doc, changes))
                 tx.put(doc)
             return Entry.model_validate(doc)
 
     def agenda(self, period: date | str = "next 7 days", *, now: Time = None) -> Agenda:
-        """What is booked in a period, such as "this week", "tomorrow", or the week from a date."""
+        """What is booked in a period, such as "this week", "tomorrow", or the week from a date.
+
+        `.notices` has what is overdue, at risk, due soon or missed, and every display leads with it.
+        """
         with self._change(now, write=False) as change:
             zone = change.profile.timezone
-            today = change.now.astimezone(zone).date()
-            days = read_period(
-                simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today
-            )
+            days = days_of(period, change.today)
             opens, closes = around(days[0], (0, DAY), zone).start, around(days[-1], (0, DAY), zone).end
             spans = (span for span in booked(change.tx, zone) if span.start < closes)
             ids = (span.label for span in spans if max(span.end, span.start + timedelta(seconds=1)) > opens)
-            return Agenda(map(change.tx.require, ids), change.profile, days)
+            pressing = notices(change.tx, zone, change.now, closes)
+            return Agenda(map(change.tx.require, ids), change.profile, days, notices=pressing)
 
     def to_ics(self) -> str:
         """The whole schedule as iCalendar text. Its ids are stable, so importing it again updates the events."""
@@ -250,7 +277,7 @@ class Planning(LedgerBase):
         with self._change(None, write=False) as change:
             goal = find(change.tx, goal_id, "goal")
             work = work_of(change.tx, goal["id"])
-            dues = {doc["id"]: time_of(doc, "due", change.profile.timezone) for doc in work}
+            dues = {doc["id"]: due_of(doc, change.profile.timezone) for doc in work}
             left = [doc["id"] for doc in work if doc.get("status") not in FINISHED]
             reflections = [doc for doc in change.tx.linking(goal["id"]) if kind_of(doc["id"]) == "reflection"]
             return {
@@ -269,6 +296,10 @@ class Planning(LedgerBase):
         with self.store.transaction(write=write) as tx:
             profile = read_profile(ensure_profile(self.store, tx)) if needs_profile else current_profile(self.store, tx)
             yield Booking(tx, profile, read_instant(now or self.clock(), profile.timezone, name="now"), parsed)
+
+
+def days_of(period: date | str, today: date) -> list[date]:
+    return read_period(simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today)
 
 
 def _own_profile(change: Booking) -> Profile | None:
@@ -292,17 +323,6 @@ def _said(value: Said) -> object:
         return scrub(to_jsonable_python(dict(value) if isinstance(value, Mapping) else value))
     except ValueError as error:
         raise UsageError(f"{value!r:.80} cannot be stored ({error}). Give text or a JSON object.") from None
-
-
-def _merged(doc: Doc, changes: Mapping[str, Any]) -> Doc:
-    for key, value in changes.items():
-        if value is None:
-            doc.pop(key, None)
-        elif isinstance(value, Mapping):
-            doc[key] = _merged(doc[key] if isinstance(doc.get(key), dict) else {}, value)
-        else:
-            doc[key] = value
-    return doc
 
 
 def _outline(doc: Doc) -> Doc:

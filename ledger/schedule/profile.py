@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.schedule.times.notation import NUMBER, plain, read_clock, read_duration, read_hours
-from reflectory.ledger.schedule.times.spans import DAY, Hours, Span, around, days_between, join
+from reflectory.ledger.schedule.times.spans import DAY, Hours, Span, around, clip, days_between, join
 from reflectory.ledger.schedule.times.timezones import machine_zone_name, read_zone
 
 T = TypeVar("T")
 
+MOST_ALLOWANCE = 3.0
 DEFAULTS: dict[str, Any] = {
     "title": "Time and energy preferences",
     "profile": "personal_preferences",
@@ -38,7 +39,7 @@ _SETTINGS = {
     "owner": ("timezone",),
     "work_schedule": ("daily_start", "daily_end"),
     "constraints": ("earliest_start", "latest_end", "must_stop_by"),
-    "work_style": ("preferred_block_length", "break_between_blocks"),
+    "work_style": ("preferred_block_length", "break_between_blocks", "estimate_factors"),
     "energy_curve": (),
     "break_preferences": (),
     "task_allocation_rules": (),
@@ -64,6 +65,14 @@ class Profile:
     """The pause between two blocks."""
     activities: dict[str, str]
     """The zone of each activity word."""
+    earliest: int
+    """When the day may begin, which can be before it usually does."""
+    allowances: dict[str, float]
+    """For each kind of work, the time to book for an hour that a plan asks for."""
+
+    def window(self, zone: str) -> list[Hours]:
+        """The hours of a zone in which work is placed."""
+        return clip(self.zones.get(zone, ()), self.workday)
 
     def share(self, span: Span, zone: str) -> float:
         """How much of `span`, from 0 to 1, lies in the windows of `zone`."""
@@ -74,10 +83,10 @@ class Profile:
         windows = (around(day, hours, self.timezone) for day in days for hours in self.zones.get(zone, ()))
         return sum((span.overlap(window) for window in windows), timedelta()) / (span.end - span.start)
 
-    def zone_of(self, span: Span) -> str:
-        """The zone that holds most of `span` (of equals, the one it starts in), or `unknown`."""
+    def zone_of(self, span: Span, wanted: str | None = None) -> str:
+        """The zone that holds most of `span` (of equals, `wanted` or the one it starts in), or `unknown`."""
         opening = Span(span.start, span.start)
-        best = max(self.zones, key=lambda zone: (self.share(span, zone), self.share(opening, zone)))
+        best = max(self.zones, key=lambda zone: (self.share(span, zone), zone == wanted, self.share(opening, zone)))
         return best if self.share(span, best) and span.minutes < DAY else "unknown"
 
 
@@ -96,7 +105,7 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
     ] or [22 * 60]
 
     zones: dict[str, list[Hours]] = {}
-    curve = list(_windows(entry if entry.get("energy_curve") else DEFAULTS, "energy_curve"))
+    curve = list(windows_of(entry if entry.get("energy_curve") else DEFAULTS, "energy_curve"))
     activities: dict[str, str] = {}
     for name, part, (opens, closes) in sorted(curve, key=lambda window: window[2]):
         zone = plain(part.get("level") or name.split("_")[0])
@@ -104,11 +113,11 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
         shift = DAY if closes <= start and opens + DAY < ends[0] else 0
         zones[zone] = join([*zones.get(zone, []), (opens + shift, closes + shift)])
         activities |= dict.fromkeys(_words(part.get("suitable_for")), zone)
-    for name, words in _section(entry, "task_allocation_rules").items():
-        if allotted := _zone_for_rule(name, zones):
+    for name, words in section_of(entry, "task_allocation_rules").items():
+        if allotted := zone_for_rule(name, zones):
             activities |= dict.fromkeys(_words(words), allotted)
 
-    breaks = _windows(entry if "break_preferences" in entry else DEFAULTS, "break_preferences")
+    breaks = windows_of(entry if "break_preferences" in entry else DEFAULTS, "break_preferences")
     named = _read(entry, "owner", "timezone", lambda text: read_zone(str(text)[:200]), "Europe/Berlin or UTC-5")
     block = _read(entry, "work_style", "preferred_block_length", _block, "90-120min")
     rest = _read(entry, "work_style", "break_between_blocks", _lengths, "10-15min")
@@ -121,7 +130,21 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
         block=block or (90, 120),
         rest=rest[0] if rest else 0,
         activities=activities,
+        earliest=min((minute for minute in starts if minute is not None), default=start),
+        allowances=_read(entry, "work_style", "estimate_factors", _factors, '{"creative": 1.5}, from 1 to 3') or {},
     )
+
+
+def merged(doc: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`doc`, changed in place. Objects are merged key by key, and None removes a key."""
+    for key, value in changes.items():
+        if value is None:
+            doc.pop(key, None)
+        elif isinstance(value, Mapping):
+            doc[key] = merged(doc[key] if isinstance(doc.get(key), dict) else {}, value)
+        else:
+            doc[key] = value
+    return doc
 
 
 def refuse_slips(entry: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
@@ -130,7 +153,7 @@ def refuse_slips(entry: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     new = [(key, key) for key, value in changes.items() if value is not None and key not in entry]
     for name, section in changes.items():
         if _SETTINGS.get(name) and isinstance(section, Mapping):
-            held = _section(entry, name)
+            held = section_of(entry, name)
             new += [(key, f"{name}.{key}") for key, value in section.items() if value is not None and key not in held]
     for key, path in new:
         if path not in paths.values() and (near := difflib.get_close_matches(str(key), paths, 1, 0.85)):
@@ -144,7 +167,7 @@ def _unreadable(entry: Mapping[str, Any], key: str, value: object, example: str)
     )
 
 
-def _section(entry: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+def section_of(entry: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     section = entry.get(name) or {}
     if isinstance(section, list):
         return {f"{name}_{number}": part for number, part in enumerate(section, 1)}
@@ -156,7 +179,7 @@ def _section(entry: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 def _read(
     entry: Mapping[str, Any], section: str, key: str, reader: Callable[[Any], T | None], example: str
 ) -> T | None:
-    value = _section(entry, section).get(key)
+    value = section_of(entry, section).get(key)
     if value is None or not str(value).strip():
         return None
     if (result := reader(value)) is None:
@@ -168,9 +191,9 @@ def _clock(entry: Mapping[str, Any], section: str, key: str) -> int | None:
     return _read(entry, section, key, read_clock, "22:00")
 
 
-def _windows(entry: Mapping[str, Any], section: str) -> Iterator[tuple[str, Mapping[str, Any], Hours]]:
+def windows_of(entry: Mapping[str, Any], section: str) -> Iterator[tuple[str, Mapping[str, Any], Hours]]:
     found = False
-    for name, value in _section(entry, section).items():
+    for name, value in section_of(entry, section).items():
         part = value if isinstance(value, Mapping) else {"time": value}
         hours = read_hours(part.get("time"))
         opens, length = read_clock(part.get("time")), read_duration(part.get("duration"))
@@ -200,12 +223,19 @@ def _block(value: object) -> tuple[int, int] | None:
     return lengths if lengths and lengths[0] >= 5 else None
 
 
+def _factors(value: object) -> dict[str, float] | None:
+    if not isinstance(value, Mapping) or not all(re.fullmatch(NUMBER, str(each).strip()) for each in value.values()):
+        return None
+    factors = {plain(kind): float(str(each).replace(",", ".")) for kind, each in value.items()}
+    return factors if all(1 <= factor <= MOST_ALLOWANCE for factor in factors.values()) else None
+
+
 def _words(value: object) -> list[str]:
     words = re.split("[,、;]", plain(value)) if isinstance(value, str) else value if isinstance(value, list) else []
     return [plain(word) for word in words if plain(word)]
 
 
-def _zone_for_rule(name: str, zones: Mapping[str, list[Hours]]) -> str | None:
+def zone_for_rule(name: str, zones: Mapping[str, list[Hours]]) -> str | None:
     """The zone of a rule named like `morning_10_11`, `evening` or `peak`."""
     if hours := re.search(r"(\d\d?)_(\d\d?)$", name):
         start, end = int(hours[1]) * 60, int(hours[2]) * 60

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.schedule.kinds import zone_for
+from reflectory.ledger.schedule.kinds import UNCLASSIFIED, zone_for
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.status import FINISHED, all_work
 from reflectory.ledger.schedule.times.notation import plain, read_duration, read_instant, write_duration, write_time
@@ -45,9 +45,15 @@ def planned_span(doc: Doc, zone: tzinfo) -> Span | None:
 
 
 def block_of(doc: Doc, zone: tzinfo) -> Span | None:
-    """The time that an entry books. A task that runs from one day to another books none."""
-    span = planned_span(doc, zone)
+    """The time that an entry books. A goal books none, nor does a task that runs from one day to another."""
+    span = None if kind_of(doc["id"]) == "goal" else planned_span(doc, zone)
     return span if span and (kind_of(doc["id"]) == "schedule" or span.minutes < DAY) else None
+
+
+def actual_span(doc: Doc, zone: tzinfo) -> Span | None:
+    """When the work really ran, if its start was recorded. It has no length until its end is."""
+    started, ended = (time_of(doc, field, zone) for field in ("actual_start", "actual_end"))
+    return Span(started, max(started, ended or started)) if started else None
 
 
 def booked(tx: Transaction, zone: tzinfo, *, without: str | None = None) -> list[Span]:
@@ -56,12 +62,12 @@ def booked(tx: Transaction, zone: tzinfo, *, without: str | None = None) -> list
     return [span for doc in docs if doc.get("status") != "canceled" and (span := block_of(doc, zone))]
 
 
-def slot_fields(block: Span, profile: Profile) -> Doc:
+def slot_fields(block: Span, profile: Profile, wanted: str | None = None) -> Doc:
     return {
         "start": write_time(block.start, profile.timezone),
         "due": write_time(block.end, profile.timezone),
         "duration": write_duration(block.minutes),
-        "energy_zone": profile.zone_of(block),
+        "energy_zone": profile.zone_of(block, wanted),
     }
 
 
@@ -78,6 +84,11 @@ def energy_zone(doc: Doc, profile: Profile | None) -> str:
     return profile.zone_of(span) if profile and span else "unknown"
 
 
+def wanted_zone(doc: Doc, profile: Profile) -> str | None:
+    """The zone in which to place the entry's work; None for work that was never classified."""
+    return None if doc.get("work_kind") == UNCLASSIFIED else preferred_zone(doc, profile)
+
+
 def preferred_zone(doc: Doc, profile: Profile) -> str | None:
     """The zone of the entry's kind of work, else its own zone; None if the profile has neither."""
     wanted = (zone_for(plain(doc.get("work_kind") or doc.get("kind"))), energy_zone(doc, profile))
@@ -88,6 +99,5 @@ def energy_match(doc: Doc, profile: Profile | None) -> bool | None:
     """Whether at least half of the work ran in its preferred window."""
     if profile is None or (zone := preferred_zone(doc, profile)) is None:
         return None
-    started, ended = (time_of(doc, field, profile.timezone) for field in ("actual_start", "actual_end"))
-    span = Span(started, ended or started) if started else planned_span(doc, profile.timezone)
+    span = actual_span(doc, profile.timezone) or planned_span(doc, profile.timezone)
     return profile.share(span, zone) >= 0.5 if span else None

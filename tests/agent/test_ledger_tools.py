@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain_core.tools import ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from schedule_samples import planner
+from schedule_samples import planner, work_days
 
 from reflectory.ledger_tools import ledger_tools
 
@@ -17,6 +17,7 @@ def test_the_tools_cover_the_loop():
     call = caller(planner())
     goal = call("add_goal", title="Write the guide")["id"]
     (block,) = call("schedule_goal", goal_id=goal, plan="1h today")
+    assert block.pop("read_as") == "1h, on Mon 2025-11-03"
     task = call("add_task", title="Outline", goal_id=goal)["id"]
     assert call("show_agenda", period="today") == [block]
     assert call("defer_entry", entry_id=block["id"])["start"] == "2025-11-04T19:00:00-05:00"
@@ -29,8 +30,8 @@ def test_the_tools_cover_the_loop():
 
 
 def test_a_refusal_tells_the_model_what_to_change():
-    with pytest.raises(ToolException, match="lunch break"):
-        caller(planner())("schedule_goal", goal_id="G-001", plan="tomorrow noon 1h")
+    with pytest.raises(ToolException, match="09:00 or 21:00"):
+        caller(planner())("schedule_goal", goal_id="G-001", plan="tomorrow at 9 for 1h")
 
 
 def test_the_tools_see_only_their_scope():
@@ -50,3 +51,28 @@ def test_every_tool_has_a_schema_that_a_model_can_be_given():
     schemas = [convert_to_openai_tool(tool)["function"] for tool in ledger_tools(planner())]
     assert all(schema["description"] and schema["parameters"]["properties"] for schema in schemas)
     assert not any("scope" in schema["parameters"]["properties"] for schema in schemas)
+
+
+def test_the_tools_show_and_rebook_only_their_scopes_missed_work():
+    ledger = planner()
+    for scope in ("a", "b"):
+        goal = ledger.add_goal("Report", due="Friday", scope=scope)
+        ledger.schedule(goal.id, "1h today", now="2025-11-02T08:00")
+    call = caller(ledger, scope="b")
+    assert [(row["id"], row["notice"][:7]) for row in call("show_agenda")] == [
+        ("G-003", "at risk"),
+        ("S-002", "missed:"),
+    ]
+    assert call("review_week", period="last week")["blocks"] == 1
+    assert [entry["id"] for entry in call("rebook_missed")["moved"]] == ["S-002"]
+
+
+def test_only_tools_without_a_scope_change_the_shared_profile():
+    ledger = planner()
+    work_days(ledger, ["10"] * 7, first=-8)
+    call = caller(ledger)
+    (suggestion,) = call("profile_suggestions")
+    assert call("complete_entry", entry_id="S-007")["suggestions"] == [suggestion]
+    for name, window in (("apply_profile_suggestion", "10:00-12:00"), ("undo_profile_suggestion", "19:00-22:00")):
+        assert call(name, suggestion_id=suggestion["id"])["energy_curve"]["peak_creativity"]["time"] == window
+    assert not [tool for tool in ledger_tools(ledger, scope="a") if "profile" in tool.name]

@@ -1,7 +1,7 @@
 """Ledgers, folders and calendars for the tests of goals and the schedule."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from reflectory.ledger import Ledger
 
@@ -14,6 +14,19 @@ def planner(location=None, *, timezone="EST (UTC-5)", now=MONDAY, **profile):
     ledger.profile(owner={"timezone": timezone}, **profile)
     ledger.add_goal("Launch")
     return ledger
+
+
+def work_days(ledger, starts, *, first=1, minutes=120, plan="2h", kind="creative"):
+    """Book `plan` on each day from `first` days after MONDAY, and do it at each of `starts`. Returns the day after."""
+    for number, clock in enumerate(starts, first):
+        day = datetime.combine(MONDAY.date() + timedelta(days=number), datetime.min.time())
+        hours, _, rest = clock.partition(":")
+        started = day + timedelta(hours=int(hours), minutes=int(rest or 0))
+        for block in ledger.schedule("G-001", f"{plan} today", kind=kind, now=day):
+            ended = started + timedelta(minutes=minutes)
+            ledger.complete(block.id, started=started, ended=ended, now=ended)
+            started = ended
+    return day + timedelta(days=1, hours=5)
 
 
 def slots(entries):

@@ -1,1 +1,1 @@
-"""Times, and how people write them: lengths, days, time zones and whole plans."""
+"""Times, and how the ledger writes them: lengths, times of day, spans and time zones."""

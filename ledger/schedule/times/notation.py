@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from reflectory.ledger.entry import read_time
 from reflectory.ledger.errors import UsageError
@@ -43,6 +43,11 @@ def write_duration(minutes: int) -> str:
     return f"{minutes / 60:g}h" if minutes >= 60 and minutes % 30 == 0 else f"{minutes}min"
 
 
+def write_total(minutes: int) -> str:
+    """As `write_duration`, but `7h 40min` for a sum that is not round. It is for people to read."""
+    return f"{minutes // 60}h {minutes % 60}min" if minutes > 60 and minutes % 30 else write_duration(minutes)
+
+
 def read_clock(text: object) -> int | None:
     """The minutes after midnight of `15:00`, `3pm` or `3.30 pm`; None for anything else."""
     found = re.fullmatch(r"(\d\d?)(?:[:.]([0-5]\d)(?::00)?)? ?([ap]m)?", plain(text))
@@ -77,8 +82,16 @@ def write_hours(hours: Hours) -> str:
     return f"{write_clock(hours[0])}-{write_clock(hours[1])}"
 
 
+def write_day(day: date) -> str:
+    return f"{day:%a %Y-%m-%d}"
+
+
+def write_moment(moment: datetime, zone: tzinfo) -> str:
+    return f"{moment.astimezone(zone):%a %Y-%m-%d %H:%M}"
+
+
 def write_span(span: Span, zone: tzinfo) -> str:
-    return f"{span.start.astimezone(zone):%a %Y-%m-%d %H:%M}-{span.end.astimezone(zone):%H:%M}"
+    return f"{write_moment(span.start, zone)}-{span.end.astimezone(zone):%H:%M}"
 
 
 def read_instant(value: object, zone: tzinfo, *, name: str) -> datetime:

@@ -70,3 +70,38 @@ def test_an_export_replaces_only_an_earlier_export(cli, tmp_path):
     (tmp_path / "work.ics").write_text("mine")
     cli("agenda", "--ics", tmp_path / "work.ics", code=2)
     assert (tmp_path / "work.ics").read_text() == "mine"
+
+
+def test_a_reply_says_how_the_plan_was_read_and_warns_once_of_a_deadline(cli):
+    cli("goal", "Report", "--due", "EOD", *NOW)
+    reply = cli("schedule", "G-002", "Fri 2-4", *NOW)
+    assert reply.startswith("Read as: 2h, on Fri 2025-11-07, at 14:00-16:00\nWarning: S-003")
+    (block,) = cli("schedule", "G-002", "Sat 2-4", *NOW, "--json")
+    assert "14:00-16:00" in block["read_as"] and "deadline" in block["warning"]
+    assert "Read as: 2h, on Thu 2025-11-06, at 15:00-17:00\nWarning:" in cli("defer", "S-003", "Thu at 3", *NOW)
+
+
+def test_missed_work_leads_the_agenda_until_it_is_rebooked(cli):
+    cli("task", "Call", "--due", "tomorrow", *NOW)
+    later = ("--now", "2025-11-05T09:00")
+    lines = cli("agenda", *later).splitlines()
+    assert [line[:14] for line in lines[:3]] == ["Overdue: T-001", "Missed: S-001 ", "Missed: S-002 "]
+    assert cli("agenda", *later, "--json") == []
+    assert "0 of 2 blocks done" in cli("week", *later)
+    assert [entry["start"][:10] for entry in cli("rebook", *later, "--json")["moved"]] == ["2025-11-05", "2025-11-06"]
+    assert cli("rebook", *later) == "No block was missed.\n"
+    assert [each["state"] for each in cli("week", *later, "--json")["slipped"]] == ["moved", "moved", "overdue"]
+    assert "\x1b" not in cli("week", *later)
+
+
+def test_a_suggestion_is_offered_after_done_then_applied_and_undone(cli):
+    cli("schedule", "G-001", "2h daily for 4 days from Wednesday", "--kind", "creative", *NOW)
+    assert "nothing to suggest" in cli("suggestions", *NOW)
+    for day in range(1, 7):
+        now = ("--now", f"2025-11-0{day + 2}T12:30")
+        reply = cli("done", f"S-{day}", "--started", "10:00", "--ended", "12:00", *now)
+        assert ("reflectory suggestions --apply creative-window" in reply) == (day == 6)
+    assert "creative-window" in cli("suggestions", "--apply", "1", *now, code=2)
+    assert "10:00-12:00" in cli("suggestions", "--apply", "creative-window", *now)
+    assert cli("suggestions", *now, "--json") == []
+    assert "19:00-22:00" in cli("suggestions", "--undo")

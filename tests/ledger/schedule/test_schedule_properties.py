@@ -6,7 +6,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from schedule_samples import contents, planner
+from schedule_samples import contents, planner, work_days
 
 from reflectory.ledger.errors import UsageError
 
@@ -52,8 +52,8 @@ def any_profile(rng):
         "constraints": {"earliest_start": clock(opens), "latest_end": clock(edges[-1]), "must_stop_by": clock(stop)},
         "work_style": {"preferred_block_length": f"{longest * 3 // 4}-{longest}min", "break_between_blocks": "5min"},
     }
-    closed = minutes_of(stop, 1440 if stop < 1440 else opens + 1440).union(*(minutes_of(*b) for b in breaks))
-    return profile, windows, closed, longest
+    closed = minutes_of(stop, 1440 if stop < 1440 else opens + 1440)
+    return profile, windows, closed, set().union(*(minutes_of(*b) for b in breaks)), longest
 
 
 def any_plan(rng):
@@ -79,7 +79,7 @@ def interval(entry):
 def test_every_plan_is_placed_within_the_constraints_or_refused_whole(name, day):
     rng, zone, placed = random.Random(name + day), ZoneInfo(name), 0
     for _ in range(10):
-        profile, windows, closed, longest = any_profile(rng)
+        profile, windows, closed, breaks, longest = any_profile(rng)
         now = (datetime.fromisoformat(day) + timedelta(seconds=rng.randrange(2 * 86400))).replace(tzinfo=zone)
         ledger = planner(timezone=name, now=now, **profile)
         for _ in range(5):
@@ -102,6 +102,7 @@ def test_every_plan_is_placed_within_the_constraints_or_refused_whole(name, day)
                 assert start > now - timedelta(minutes=1)
                 assert (local[0] - timedelta(hours=8)).date() < now.date() + timedelta(days=days)
                 assert not used & closed, (plan, profile)
+                assert at is not None or not used & breaks, (plan, profile)
                 assert " x " in plan or "a day" in plan or len(steps) <= longest
                 if at is not None:
                     assert block.start[11:16] == clock(at)
@@ -125,3 +126,22 @@ def test_any_jumble_of_plan_words_is_placed_or_refused_with_a_message():
         assert blocks
         ledger, placed = planner(), placed + 1
     assert placed
+
+
+def test_on_any_profile_a_suggested_window_can_be_booked_and_undone():
+    seeds, moved = 30, 0
+    for rng in map(random.Random, range(seeds)):
+        ledger, began = planner(**any_profile(rng)[0]), rng.randrange(4 * 60, 27 * 60, 30)
+        try:
+            now = work_days(ledger, [f"{began // 60}:{began % 60}"] * 6, plan="1 x 20min", minutes=20)
+        except UsageError:  # This profile has no room in its peak.
+            continue
+        before = ledger.profile().to_dict()
+        for suggestion in ledger.profile_suggestions(now):
+            ledger.apply_profile_suggestion(suggestion)
+            (block,) = ledger.schedule("G-001", "20min tomorrow", kind="creative", now=now)
+            assert block.start[11:16] in [clock(began + shift) for shift in range(-60, 61, 30)], (suggestion, before)
+            after = ledger.undo_profile_suggestion().to_dict()
+            assert after.pop("applied_suggestions") and after == before
+            moved += 1
+    assert moved >= seeds // 2

@@ -1,0 +1,1 @@
+"""Plans as people type them. Every word must be understood: a plan is never half read."""
