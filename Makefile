@@ -6,10 +6,13 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TESTED := calendar,local,metrics,postgres
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-slow lint notebooks
+.PHONY: demo desk test test-slow lint notebooks
 
 demo: $(VENV)/.demo
 	@$(BIN)/python examples/demo.py
+
+desk: $(VENV)/.desk
+	$(BIN)/uvicorn --factory --app-dir examples/desk app:desk
 
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
@@ -37,10 +40,11 @@ $(VENV)/.uv:
 	@touch $@
 
 $(VENV)/.demo: WANTED = -e '.[local]'
+$(VENV)/.desk: WANTED = -e '.[local]' --group desk
 $(VENV)/.test: WANTED = -e '.[$(TESTED)]' --group test
 $(VENV)/.ray: WANTED = -e '.[ray]'
 $(VENV)/.lint: WANTED = --group lint
 $(VENV)/.notebooks: WANTED = -e '.[calendar,local,notebook]' --group notebooks
-$(addprefix $(VENV)/.,demo test ray lint notebooks): pyproject.toml $(VENV)/.uv
+$(addprefix $(VENV)/.,demo desk test ray lint notebooks): pyproject.toml $(VENV)/.uv
 	$(INSTALL) $(WANTED)
 	@touch $@

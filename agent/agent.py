@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime, timedelta
 from typing import Any, Generic, Literal, Unpack
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -17,6 +18,7 @@ from reflectory.display.progress import shown
 from reflectory.evaluation import evaluating, review, teaching
 from reflectory.evaluation.report import Report
 from reflectory.ledger import Entry, Ledger
+from reflectory.ledger.learning.erasure import Erased
 from reflectory.ledger.learning.review import Review
 from reflectory.ledger.transfer.tables import Source
 from reflectory.levels.methods import Reflecting
@@ -344,6 +346,25 @@ class Agent(Reflecting[T], Generic[T]):
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
         """Erase what a run taught, and suspend the unconfirmed runs that drew on it."""
         return self.ledger.forget(entry_id, scope=scope)
+
+    def forget_scope(self, scope: str) -> Erased:
+        """Erase a tenant for good: its entries in the ledger, of any agent, and its threads in the checkpointer.
+
+        It returns what was removed. If it is interrupted, call it again.
+        """
+        from reflectory.running import erasing
+
+        self._launcher.forget_contexts(scope)
+        return erasing.forget_scope(self.ledger, self._launcher.saver, scope)
+
+    def prune(self, older_than: timedelta | datetime | date | str) -> Erased:
+        """Erase the runs and threads that ended before an age such as "90d", or a date, in every scope.
+
+        Taught examples, runs with a person's feedback and paused runs stay.
+        """
+        from reflectory.running import erasing
+
+        return erasing.prune(self.ledger, self._launcher.saver, older_than)
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> BaseTool:
         """This agent as a LangChain tool. A run that is not `ok` reaches the caller as a tool error."""

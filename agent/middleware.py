@@ -72,6 +72,7 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
                 "A fallback of ReflectionMiddleware is a model. For an executor, use Agent(fallbacks=...)."
             )
         self.feedback, self.forget, self.teach = agent.feedback, agent.forget, agent.teach
+        self.review, self.forget_scope = agent.review, agent.forget_scope
         self._blank = dataclasses.replace(agent._setup, has_checkpointer=False, hosted=True)
         self._latest: tuple[Any, Setup] = None, self._blank
 

@@ -14,15 +14,44 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.stores.sqlite import rewrite
 from reflectory.ledger.stores.waiting import LOCK_SECONDS, patience
 
+_KEPT_STEPS = 32
 _TRY_SECONDS = 0.05  # The saver's other threads are shut out for the length of a try.
+
+
+class Saver(SqliteSaver):
+    """Each checkpoint holds the whole state, so all of a long run's would grow with the square of its length."""
+
+    def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+        stored, place = super().put(config, checkpoint, metadata, new_versions), config["configurable"]
+        values, step = checkpoint["channel_values"], metadata.get("step", 0)
+        is_a_run = not place.get("checkpoint_ns") and "request" in values and "messages" not in values
+        if is_a_run and step > 0 and step % _KEPT_STEPS == 0:
+            with self.cursor() as cursor:  # `SqliteSaver` has no `prune`, so this names its tables.
+                for table in ("checkpoints", "writes"):
+                    older = f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_ns = '' AND checkpoint_id < ?"
+                    cursor.execute(older, (str(place["thread_id"]), place.get("checkpoint_id") or ""))
+        return stored
+
+
+def compact(saver: Any) -> None:
+    """If it is a SQLite saver, leave nothing of deleted threads in its files."""
+    if isinstance(saver, SqliteSaver):
+        with saver.lock:
+            [(usual,)] = saver.conn.execute("PRAGMA busy_timeout")
+            saver.conn.execute(f"PRAGMA busy_timeout = {patience() * 1000:.0f}")
+            try:
+                rewrite(saver.conn, f"checkpointer{getattr(saver, '_place', '')}")
+            finally:
+                saver.conn.execute(f"PRAGMA busy_timeout = {usual}")
 
 
 def open_sqlite(path: Path, serde: SerializerProtocol, seconds: float) -> SqliteSaver:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        saver = SqliteSaver(sqlite3.connect(path, timeout=_TRY_SECONDS, check_same_thread=False), serde=serde)
+        saver = Saver(sqlite3.connect(path, timeout=_TRY_SECONDS, check_same_thread=False), serde=serde)
         weakref.finalize(saver, saver.conn.close)
         # Processes that create the file at the same moment may each add the same column.
         _patiently(saver, saver.setup, LOCK_SECONDS, passing=("locked", "duplicate"))

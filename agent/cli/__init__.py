@@ -15,14 +15,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reflectory.cli import evaluating, learning, reading, report, running, schedule, stats, transfer
+from reflectory.cli import erasing, evaluating, learning, reading, report, running, schedule, stats, transfer
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 # In the order of the help page.
 COMMANDS: tuple[Callable[..., None], ...] = (
     *(running.run, running.resume, reading.log, reading.show, evaluating.eval_, evaluating.teach, evaluating.review),
-    *(learning.lessons, learning.feedback, learning.forget, stats.stats, report.report),
+    *(learning.lessons, learning.feedback, learning.forget, erasing.forget_scope, erasing.prune),
+    *(stats.stats, report.report),
     *schedule.COMMANDS,
     *(transfer.verify, transfer.export, transfer.import_),
 )
@@ -73,7 +74,7 @@ def build_app() -> typer.Typer:
         """An agent that checks its own work, retries, and learns from a ledger."""
 
     for command in COMMANDS:
-        app.command(command.__name__.removesuffix("_"))(command)
+        app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)
     return app
 
 

@@ -42,7 +42,7 @@ class Launcher:
     ) -> None:
         self.setup, self.saver, self._chat = setup, saver, chat
         self._busy: set[str] = set()
-        self._contexts: dict[str, Any] = {}  # The `runtime_context` of the latest runs that are paused, by run id.
+        self._contexts: dict[Any, Any] = {}  # The `runtime_context` of the latest paused runs, by scope and run id.
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -123,7 +123,7 @@ class Launcher:
                 raise UsageError(f"The thread {thread_id!r} is not waiting for a reply. {remedy}")
             yield from self._notice_another_ledger(state)
             if live.runtime_context is None:
-                live = dataclasses.replace(live, runtime_context=self._contexts.get(state.request.run_id))
+                live = dataclasses.replace(live, runtime_context=self._contexts.get((scope, state.request.run_id)))
             given: Any = None
             for pause in snapshot.interrupts[:1]:
                 given = Command(resume={pause.id: replies.answer(self.setup, live, pause, reply, state)})
@@ -144,15 +144,19 @@ class Launcher:
                     "Make its tasks, and their order, the same each time, or give each run its own node."
                 )
             return (yield from self._go(graph, given, before, config))
-        self._remember(state.request.run_id, config["configurable"][LIVE][1].runtime_context if pauses else None)
+        self._remember(state, config["configurable"][LIVE][1].runtime_context if pauses else None)
         restored = not isinstance(given, dict) or bool(saver_in(intake.surroundings(config)))
         return delivered(self.setup, (yield from self._result(state, pauses, restored=restored)))
 
-    def _remember(self, run_id: str, context: Any) -> None:
+    def forget_contexts(self, scope: str) -> None:
         with self._lock:
-            self._contexts.pop(run_id, None)
+            self._contexts = {key: context for key, context in self._contexts.items() if key[0] != scope}
+
+    def _remember(self, state: WorkflowState, context: Any) -> None:
+        with self._lock:
+            self._contexts.pop(key := (state.request.scope, state.request.run_id), None)
             if context is not None:
-                self._contexts[run_id] = context
+                self._contexts[key] = context
             if len(self._contexts) > _MOST_CONTEXTS:
                 del self._contexts[next(iter(self._contexts))]
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from datetime import date, datetime, timedelta
+from functools import partial, wraps
 from types import EllipsisType
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,6 +23,7 @@ from reflectory.ledger.index import (
     owner_of,
     space_of,
 )
+from reflectory.ledger.learning.erasure import Erased, erase, has_aged, is_of
 from reflectory.ledger.learning.feedback import moment_of, read_feedback, spread, take_feedback
 from reflectory.ledger.learning.lessons import Lesson, collect, track_record
 from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
@@ -235,6 +237,34 @@ class Learning(LedgerBase):
             spread(tx, doc["id"], suspend=True)
         self.store.purge()
         return Entry.model_validate(stub)
+
+    def forget_scope(self, scope: str) -> Erased:
+        """Remove every entry of a scope, whichever agent wrote it. `Agent.forget_scope` removes its threads too."""
+        require_scope(scope)
+        return self._erase(partial(is_of, scope))
+
+    def prune(self, older_than: timedelta | datetime | date | str) -> Erased:
+        """Remove the runs that ended before an age such as "90d", or a date. What a person vouched for stays."""
+        return self._erase(partial(has_aged, self._moment_of(older_than)))
+
+    def _moment_of(self, age: object) -> datetime:
+        moment = self.clock() - age if isinstance(age, timedelta) else self._bound("older_than", age)
+        if moment is None or moment > self.clock():
+            raise UsageError(f'older_than is {age!r}. Give an age such as "90d", or a date that has passed.')
+        return moment
+
+    def _erase(self, goes: Callable[[Doc], bool]) -> Erased:
+        with self.store.transaction() as tx:
+            erased = erase(tx, goes)
+        if self._embedder:
+            self._embedder.clear()
+        self.store.compact()
+        return erased
+
+
+def require_scope(scope: object) -> None:
+    if not (isinstance(scope, str) and scope.strip()):
+        raise UsageError(f"The scope is {scope!r}. Name the one to erase, such as 'tenant-7'.")
 
 
 def given(**filters: object) -> Doc:

@@ -34,6 +34,10 @@ class Embedder:
         self._vectors: OrderedDict[int, array[float]] = OrderedDict()
         self._lock = threading.Lock()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._vectors.clear()
+
     def blend(self, task: str, lexical: list[Match], others: list[Card]) -> list[Match]:
         """Rank by the mean of the lexical similarity and the cosine of the embeddings."""
         scores = {match.card.topic: match.similarity for match in lexical}

@@ -74,6 +74,10 @@ class Transaction(ABC):
         """Store an entry and index it. One that exists keeps its kind and its place."""
 
     @abstractmethod
+    def remove(self, entry_id: str) -> None:
+        """Delete an entry that exists, and what the index has of it. Its id is not given out again."""
+
+    @abstractmethod
     def last_number(self, kind: Kind) -> int:
         """The highest number that an id of this kind ever had."""
 
@@ -162,6 +166,10 @@ class Store(ABC):
 
     def purge(self) -> None:  # noqa: B027
         """Drop the copies of erased text that the store may still hold."""
+
+    def compact(self) -> None:
+        """`purge`, such that nothing of what was removed is left in a file, or else raise."""
+        self.purge()
 
     def close(self) -> None:  # noqa: B027
         """Release connections. Using the store again opens new ones."""

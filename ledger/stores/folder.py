@@ -75,7 +75,8 @@ class FolderStore(Store):
             envelopes = self._table.envelopes.copy()
             with self._table.change():
                 yield
-                changed = {self._table.rows[entry_id].kind for entry_id in self._table.before}
+                touched = (self._table.rows.get(entry_id, old) for entry_id, old in self._table.before.items())
+                changed = {row.kind for row in touched if row}
                 changed.update(kind for kind in KINDS if self._table.envelopes.get(kind) != envelopes.get(kind))
                 if changed or also is not None:
                     with journal.explained(self.path):

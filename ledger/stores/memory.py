@@ -47,8 +47,7 @@ class MemoryStore(Store):
         for entry_id, old in self._table.before.items():
             if old and (name := _class_of(old)):
                 self._sizes[name] -= self._queues[name].pop(entry_id)
-            row = self._table.rows[entry_id]
-            if name := _class_of(row):
+            if (row := self._table.rows.get(entry_id)) and (name := _class_of(row)):
                 self._queues[name][entry_id] = len(row.text)
                 self._sizes[name] += len(row.text)
         for name, queue in self._queues.items():

@@ -91,6 +91,10 @@ class SqlTransaction(Transaction):
         self._index(self._value(insert, key, kind, run, text), Facts(), facts)
         self.reserve(kind, number_of(doc["id"]))
 
+    def remove(self, entry_id: str) -> None:
+        [(seq, body)] = self.rows("DELETE FROM reflectory_entries WHERE id = ? RETURNING seq, body", _column(entry_id))
+        self._index(seq, facts_of(json.loads(body)), Facts())
+
     def add_all(self, kind: Kind, entries: Iterable[Mapping[str, object]]) -> None:
         self._in_bulk = True
         try:

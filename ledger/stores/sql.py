@@ -104,5 +104,9 @@ class SqlStore(Store):
             tx.reindex()
         self.purge()
 
+    def compact(self) -> None:
+        with self._begin(True) as tx:
+            tx.do("DELETE FROM reflectory_tallies WHERE tries = 0")
+
     def close(self) -> None:
         self._pool.close()

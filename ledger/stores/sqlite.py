@@ -92,3 +92,19 @@ class SqliteStore(SqlStore):
         # The write-ahead log holds old pages. If a reader is in the way, a later checkpoint overwrites them.
         with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, timeout=0.2)) as connection:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def compact(self) -> None:
+        super().compact()
+        with closing(sqlite3.connect(self.path, timeout=patience())) as connection:
+            rewrite(connection, f"ledger at {self.path}")
+
+
+def rewrite(connection: sqlite3.Connection, what: str) -> None:
+    """Leave no deleted text in a SQLite file's free pages or its write-ahead log."""
+    try:
+        connection.execute("VACUUM")
+        problem = "another process is reading it" * connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    except sqlite3.Error as error:
+        problem = str(error)
+    if problem:
+        raise LedgerError(f"The files of the {what} may still hold what was removed: {problem}. Run this again.")

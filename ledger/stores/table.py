@@ -65,6 +65,10 @@ class Table(Transaction):
             self.place(entry_id, Row(kind, text, facts_of(doc)))
             self.reserve(kind, number_of(entry_id))
 
+    def remove(self, entry_id: str) -> None:
+        self.before.setdefault(entry_id, self.rows[entry_id])
+        self.place(entry_id, None)
+
     def last_number(self, kind: Kind) -> int:
         return self._numbers[kind]
 

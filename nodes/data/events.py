@@ -5,11 +5,16 @@ from typing import Any, ClassVar
 
 from reflectory.nodes.data.attempts import Attempt, StepResult, Strategy
 from reflectory.nodes.data.plans import Plan, Step
+from reflectory.nodes.data.values import as_json
 
 
 @dataclass(frozen=True)
 class Event:
     type: ClassVar[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its `type` and its fields, as JSON values."""
+        return {"type": self.type, **as_json(vars(self))}
 
 
 @dataclass(frozen=True)
@@ -75,3 +80,6 @@ class Done(Event):
 
     type = "done"
     result: Any
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": self.type, "result": self.result.to_dict()}

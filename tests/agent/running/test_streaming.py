@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import json
 import threading
 
 import pytest
 from embedding_samples import approval, both, entries, in_a_row, is_four
+from shop import Shop, asks
 
-from reflectory import Agent, Limits, ReflectoryError, RunFailedError, UsageError, events
+from reflectory import Agent, Limits, ReflectoryError, RunFailedError, UsageError, checks, events
 from reflectory.testing import ScriptedModel
 
 
@@ -115,3 +117,13 @@ def test_a_stream_on_a_thread_that_a_client_left_is_refused_at_the_call(method):
 def test_so_is_one_for_an_entry_that_does_not_exist(method):
     with pytest.raises(ReflectoryError, match="T-009"):
         getattr(Agent(ScriptedModel()), method)("Add", source_id="T-009")
+
+
+def test_every_event_can_be_sent_as_json():
+    shop = Shop()
+    model = ScriptedModel([asks("orders", customer="Ann"), "Too many words.", "Two."])
+    sent = [event.to_dict() for event in Agent(model, tools=shop.tools, checks=[checks.max_words(1)]).stream("Orders?")]
+    assert {each["type"] for each in json.loads(json.dumps(sent))} == {
+        *("stage", "plan", "step_started", "step_finished", "token", "verdict", "retry", "done")
+    }
+    assert (sent[-1]["result"]["ok"], sent[-1]["result"]["output"]) == (True, "Two.")

@@ -1,0 +1,71 @@
+"""Finding a checkpointer's threads by scope or by age, and deleting them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.constants import START
+
+from reflectory.checkpoints import sqlite
+from reflectory.checkpoints.savers import is_async_only
+from reflectory.ledger.errors import UsageError
+
+
+@dataclass
+class Thread:
+    scopes: set[str | None] = field(default_factory=set)
+    latest: tuple[str, datetime, bool] | None = None
+    """The newest checkpoint of its own graph: its id, its time, and whether a run of ours ended there."""
+
+    def is_of(self, scope: str) -> bool:
+        """A thread is deleted whole, so one that a parent graph shares between scopes cannot be."""
+        if scope in self.scopes and len(self.scopes - {None}) > 1:
+            raise UsageError(f"it holds runs of {scope!r} and of other scopes")
+        return scope in self.scopes
+
+    def ended_before(self, moment: datetime) -> bool:
+        return self.latest is not None and self.latest[2] and self.latest[1] < moment
+
+
+def delete_threads(saver: "BaseCheckpointSaver[Any]", goes: Callable[[Thread], bool]) -> int:
+    """It reads every checkpoint, since a run that was cancelled has no R-entry to name its thread."""
+    if is_async_only(saver):
+        raise UsageError(
+            f"{type(saver).__name__} serves only async calls. Erase with an agent whose checkpointer= is the same "
+            "file or URL."
+        )
+    threads: dict[str, Thread] = {}
+    for found in saver.list(None):
+        _note(threads.setdefault(found.config["configurable"]["thread_id"], Thread()), found)
+    chosen = []
+    for name, thread in threads.items():
+        try:
+            chosen += [name] * goes(thread)
+        except UsageError as error:
+            remedy = "Nothing was removed. Delete that thread with the saver's delete_thread, and run this again."
+            raise UsageError(f"The thread {name!r} cannot be erased alone: {error}. {remedy}") from None
+    for name in chosen:
+        saver.delete_thread(name)
+    sqlite.compact(saver)
+    return len(chosen)
+
+
+def _note(thread: Thread, found: CheckpointTuple) -> None:
+    values = found.checkpoint["channel_values"]
+    given = values.get(START)  # If the run was cut short at once, its input is all there is.
+    for request in (values.get("request"), given.get("request") if isinstance(given, Mapping) else None):
+        if request is not None and "run_id" in (fields := _fields(request)):
+            thread.scopes.add(fields.get("scope"))
+    # LangGraph copies the config's plain values here, which is all that names a chat's scope before its first step.
+    if isinstance(scope := found.metadata.get("reflectory_scope", found.metadata.get("scope")), str):
+        thread.scopes |= {scope} if "request" not in values else set()
+    is_own = not found.config["configurable"].get("checkpoint_ns")
+    if is_own and (thread.latest is None or found.checkpoint["id"] > thread.latest[0]):
+        ended = values.get("stage") == "record" and not _fields(values.get("reflection")).get("question")
+        thread.latest = found.checkpoint["id"], datetime.fromisoformat(found.checkpoint["ts"]), ended
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
