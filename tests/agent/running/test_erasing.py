@@ -19,7 +19,7 @@ from reflectory.testing import ScriptedModel
 
 
 def reply(messages):
-    if messages[-1].type == "human" and messages[-1].text.startswith("Refund"):
+    if messages[-1].type == "human" and "Refund" in messages[-1].text:
         return asks("refund", order=messages[-1].text)
     return "Done."
 
@@ -51,6 +51,7 @@ def ledger(request, tmp_path):
         yield opened
 
 
+@pytest.mark.filterwarnings("ignore:The job")
 def test_a_tenant_is_gone_from_every_file_and_the_others_go_on(tmp_path, ledger):
     agent = desk(tmp_path, ledger)
     gone, kept = filled(agent, "zanzibar"), filled(agent, "kept")
