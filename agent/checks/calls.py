@@ -71,7 +71,8 @@ def known_values(tools: Iterable[Any] | None = None, args: Iterable[str] | None 
                 return Verdict(False, feedback=f"{said} Do not guess: look it up with a tool first.")
         return Verdict(True)
 
-    vars(are_known)["tools"] = guarded or ()  # So that an agent can refuse a misspelt name.
+    # With these, an agent can refuse a misspelt name, and adds its instructions and a person's words to the context.
+    vars(are_known).update(tools=guarded or (), reads_instructions=True)
     return Check(are_known, "known_values")
 
 

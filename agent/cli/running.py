@@ -9,7 +9,7 @@ import typer
 from pydantic import TypeAdapter
 
 from reflectory.cli.loading import python_object, text_of
-from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption
+from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption, OwnAgent
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.ledger.text import safe
@@ -25,7 +25,6 @@ Model = Annotated[
     str | None, typer.Option("--model", "-m", help="PROVIDER:NAME, local or local:REPO_OR_GGUF. Default: local.")
 ]
 BaseUrl = Annotated[str | None, typer.Option(help="The address of the model's server.")]
-OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
 Checks = Annotated[list[str] | None, typer.Option("--check", metavar="FILE.py:NAME", help="A check. May be repeated.")]
 Name = Annotated[str | None, typer.Option(help="The agent's name. Agents of one name share what they learn.")]
 Scope = Annotated[str | None, typer.Option(help="The tenant or user that the run belongs to.")]
@@ -51,6 +50,7 @@ def run(
     attempts: Annotated[int | None, typer.Option(help="The most attempts, with the first. Default: 3.")] = None,
     tokens: Annotated[int | None, typer.Option(help="The most tokens. Default: 100000.")] = None,
     seconds: Annotated[float | None, typer.Option(help="The most seconds. Default: 600.")] = None,
+    dollars: Annotated[float | None, typer.Option(help="The most dollars. Default: no limit.")] = None,
     threshold: Annotated[float | None, typer.Option(help="The score that is accepted. Default: 0.8.")] = None,
     instructions: Instructions = None,
     style: Style = None,
@@ -73,7 +73,7 @@ def run(
 
     # All that can be refused is read before a model is loaded.
     text = intake.as_task(text_of(task) if task == "-" else task)
-    limits = {"attempts": attempts, "tokens": tokens, "seconds": seconds}
+    limits = {"attempts": attempts, "tokens": tokens, "seconds": seconds, "dollars": dollars}
     options: dict[str, Any] = {
         "context": intake.as_context([text_of(file) for file in context or ()]),
         "checks": as_checks([python_object(spec, "--check") for spec in check or ()]),

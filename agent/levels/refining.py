@@ -16,7 +16,7 @@ from reflectory.running.launcher import Launcher
 def reviser(setup: Setup) -> Launcher:
     """The agent without plans or pauses: the work has been done, and only its answer is open to change."""
     on_give_up: Any = "best" if setup.on_give_up == "ask" else setup.on_give_up
-    return Launcher(dataclasses.replace(setup, plan=False, on_give_up=on_give_up, has_checkpointer=False))
+    return Launcher(dataclasses.replace(setup, plan=False, approve={}, on_give_up=on_give_up, has_checkpointer=False))
 
 
 def refine(launcher: Launcher, subject: Any, task: str | None, options: Mapping[str, Any]) -> Job[Refinement[Any]]:

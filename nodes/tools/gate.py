@@ -26,10 +26,11 @@ def guard(run: Run, call: ToolCall, tool: BaseTool | None, steps: Sequence[StepR
     said = [host, briefing.instructions(run), *state.hints, as_text(arguments.described(tool)) if tool else ""]
     said += [as_text([each.args, each.message]) for each in state.decisions if each.args or each.message]
     # What a model step wrote is no source: it may have made a value up.
-    context = [*sources.for_checks(run, [step for step in done if step.tool]), *filter(None, said)]
+    context = sources.for_checks(run, [step for step in done if step.tool])
     for check in run.setup.guards:
+        known = [*context, *said] if getattr(check.fn, "reads_instructions", False) else context
         try:
-            verdict = yield from verdict_of(run, check, _copy(call), context, done)
+            verdict = yield from verdict_of(run, check, _copy(call), known, done)
         except CheckError as error:
             raise GuardError(f"the guard {check.name} gave no verdict, so the call was not made. {error}") from error
         if not verdict.passed:

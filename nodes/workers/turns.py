@@ -59,7 +59,7 @@ def planned(run: Run, reply: Reply) -> Update:
     if not (reply.calls_tools and reply.is_whole):
         written = None if reply.flaw else plan_format.written_in(reply.text, run.setup)
         plan = Plan(before, missing=plan_format.read(written).missing if written else [])
-        if plan.missing or state.plan is None:
+        if plan.missing:
             run.emit(Planned(plan))
         answer = Execution(success=False) if plan.missing else without_our_tags(run, reply.as_answer(), steps)
         turn = Turn(attempt=number, reply={"content": reply.text.strip() or "…"})

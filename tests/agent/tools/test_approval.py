@@ -334,3 +334,8 @@ def test_a_call_that_waits_in_the_chat_graph_is_decided_through_the_agent():
     agent.graph.invoke(said("Refund"), THREAD)
     assert agent.resume("t", approve=True).verified and len(shop.refunded) == 1
     assert agent.graph.get_state(THREAD).values["messages"][-1].text == "Done."
+
+
+def test_an_agent_with_approvals_can_refine_a_draft_which_calls_no_tool():
+    agent = Agent(ScriptedModel(["Short."]), tools=Shop().tools, approve=["refund"], checks=[checks.max_words(1)])
+    assert agent.reflect("Far too long.", task="Write").output == "Short."

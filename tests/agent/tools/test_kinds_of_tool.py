@@ -11,6 +11,7 @@ import httpx
 import pytest
 from botocore.exceptions import ClientError
 from embedding_samples import said
+from langchain.agents import create_agent
 from langchain.tools import InjectedState, InjectedStore, ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, Tool, tool
@@ -52,6 +53,11 @@ def with_id(x: str, id: Annotated[str, InjectedToolCallId]) -> Command:
 
 def with_injected(x: str, user: Annotated[str, InjectedToolArg], role: Annotated[str, InjectedToolArg] = "!") -> str:
     return x + user + role
+
+
+def who(runtime: ToolRuntime[Session]) -> str:
+    """Who asks."""
+    return runtime.context.user
 
 
 class Sender(BaseModel):
@@ -221,3 +227,8 @@ def test_once_knows_a_key_however_its_number_is_written():
         [*(asks("refund", order=order) for order in (1042, "1042", 1042.0, " 1042", "01042")), "Done."]
     )
     assert Agent(model, tools=[refund], checks=[anything]).run("Refund").verified and made == [1042, "01042"]
+
+
+def test_the_runtime_context_reaches_the_tools_of_an_executor(run):
+    host = create_agent(ScriptedModel([asks("who"), "Done."]), [who], context_schema=Session)
+    assert run(Agent(executor=host, checks=[anything]), "Go", runtime_context=Session("u-7")).steps[0].output == "u-7"

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from shop import Shop, anything, asks, call, heard, turn
 
 from reflectory import Agent, Limits, checks
-from reflectory.events import Token
+from reflectory.events import Planned, Token
 from reflectory.nodes.reflection import decide
 from reflectory.nodes.runtime.jobs import Sleep
 from reflectory.testing import ScriptedModel
@@ -285,3 +285,11 @@ def test_a_providers_reasoning_goes_back_to_it_with_the_call():
     model = ScriptedModel([AIMessage([thought], tool_calls=[call("note")]), "Done."])
     assert Agent(model, tools=Shop().tools, checks=[anything], checkpointer=":memory:").run("Note").ok
     assert model.requests[1][-2].content == [thought]
+
+
+@pytest.mark.parametrize("before", [[], [turn(call("note"), text="Let me see.")]])
+def test_a_draft_that_is_cleared_at_each_plan_ends_as_the_answer(before):
+    draft = ""
+    for event in Agent(ScriptedModel([*before, "It is noted."]), tools=Shop().tools, checks=[anything]).stream("Note"):
+        draft = "" if isinstance(event, Planned) else draft + (event.text if isinstance(event, Token) else "")
+    assert draft == "It is noted."
