@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from pydantic import TypeAdapter
 
-from reflectory.cli.loading import python_object, text_of
+from reflectory.cli.loading import own_agent, python_object, text_of
 from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption, OwnAgent
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
@@ -147,11 +147,7 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
 
     given = {name: typed[name] for name in _OF_THE_AGENT if typed[name] is not None}
     if typed["agent"] is not None:
-        if clash := next(iter(given), "ask" if typed.get("ask") else None):
-            raise UsageError(f"--agent brings its own set-up. Leave out --{clash.replace('_', '-')}, or set it there.")
-        if not isinstance(own := python_object(typed["agent"], "--agent"), Agent):
-            raise UsageError(f"--agent {typed['agent']} is a {type(own).__name__}, not an Agent.")
-        return own
+        return own_agent(typed["agent"], given | {"ask": typed.get("ask") or None})
     stored = load_settings(typed["settings"])
     asks = asks or stored.on_give_up == "ask"
     threads: Any = given.get(
