@@ -1,4 +1,7 @@
-"""Three tasks on a real model, printed as they happen. `make demo` runs this; REFLECTORY_MODEL picks another model."""
+"""Three tasks on a real model, printed as they happen. `make demo` runs this; REFLECTORY_MODEL picks another model.
+
+The tasks were chosen by trial: the local model recovers on these, and fails others.
+"""
 
 import os
 import re
@@ -25,21 +28,20 @@ def names_the_order(text):
     assert "A-1042" in text, "Mention the order number, A-1042."
 
 
-def find_order(customer: str) -> dict:
-    """Find a customer's order by their name."""
-    return {"order_id": "A-1042", "item": "kettle"} if "ann" in customer.lower() else {}
-
-
-def refund(order_id: str) -> str:
+def refund(order_id: str, euros: int) -> str:
     """Refund an order."""
-    return f"Order {order_id} was refunded."
+    return f"{euros} euros were refunded on {order_id}."
 
 
-REFUNDS = {"tools": [refund, find_order], "guards": [checks.known_values()], "checks": [checks.called("refund")]}
+def at_most_50(call):
+    assert call.args["euros"] <= 50, "The limit is 50 euros. Call refund again with euros=50."
+
+
+REFUNDS = {"tools": [refund], "guards": [checks.known_values(), at_most_50], "checks": [checks.called("refund")]}
 TASKS = [
     ("Extract the due date: Please pay by 13 March 2027.", {"output": Payment, "checks": [iso_date]}),
     ("Tell a customer in one sentence that their bike is ready.", {"checks": [names_the_order, checks.max_words(30)]}),
-    ("Refund Ann's order.", REFUNDS),
+    ("Refund 80 euros on order A-1042, or as much as is allowed.", REFUNDS),
 ]
 
 
