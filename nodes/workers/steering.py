@@ -3,6 +3,7 @@
 llama.cpp holds the reply to that choice: calls of that tool, or the answer. So stopping stays open.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -54,6 +55,20 @@ def read(reply: Reply) -> Reply:
         return replace(reply, text="", calls_tools=bool(calls), message=AIMessage("", tool_calls=calls))
     except (ValueError, KeyError, TypeError):
         return reply
+
+
+def untagged(run: Run, reply: Reply) -> Reply:
+    """A local model may write a call without its tags, which the server passes on as text. That is no answer."""
+    if reply.calls_tools or not reply.text.lstrip().startswith('{"name"'):
+        return reply
+    try:
+        call = json.loads(reply.text)
+        if call.keys() != {"name", "arguments"} or call["name"] not in run.setup.tools:
+            return reply
+        message = AIMessage("", tool_calls=[{"name": call["name"], "args": call["arguments"], "id": None}])
+    except (ValueError, TypeError):
+        return reply
+    return replace(reply, text="", calls_tools=True, message=message)
 
 
 def _object(**properties: Any) -> dict[str, Any]:

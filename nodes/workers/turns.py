@@ -123,7 +123,7 @@ def _asked(run: Run) -> Job[Reply]:
         variation=briefing.variation(run),
         on_token=None if due else on_token,
     )
-    reply = steering.read(reply) if due else reply
+    reply = steering.read(reply) if due else reply if setup.output else steering.untagged(run, reply)
     if reply.calls_tools or plan_format.written_in(reply.text, setup):
         run.count_as("plan")
         return reply

@@ -293,3 +293,10 @@ def test_a_draft_that_is_cleared_at_each_plan_ends_as_the_answer(before):
     for event in Agent(ScriptedModel([*before, "It is noted."]), tools=Shop().tools, checks=[anything]).stream("Note"):
         draft = "" if isinstance(event, Planned) else draft + (event.text if isinstance(event, Token) else "")
     assert draft == "It is noted."
+
+
+@pytest.mark.parametrize(("name", "made"), [("refund", ["refund"]), ("Ann", [])])
+def test_a_call_that_is_written_as_text_is_made_and_is_no_answer(name, made):
+    shop, model = Shop(), ScriptedModel([{"name": name, "arguments": {"order": "A-1"}}, "Done."])
+    result = Agent(model, tools=shop.tools, checks=[anything]).run("Refund")
+    assert (shop.made, result.output == "Done.") == (made, bool(made))
