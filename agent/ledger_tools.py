@@ -24,6 +24,11 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
 
     They see and change only the entries of `scope`, and take no file paths. A refusal raises a `ToolException`
     whose message says what to change.
+
+    They are `list_entries`, `show_goal`, `show_agenda`, `add_goal`, `add_task`, `schedule_goal`, `start_entry`,
+    `complete_entry`, `defer_entry`, `rebook_missed`, `cancel_entry`, `reopen_entry`, `apply_regoal`, `review_week`,
+    `profile_suggestions`, `apply_profile_suggestion` and `undo_profile_suggestion`. All scopes share the profile and
+    the hours in the schedule, so a named scope does not get the last three.
     """
     if not isinstance(ledger, Ledger):
         raise UsageError(f"ledger_tools takes a Ledger, not {ledger!r:.80}. Pass Ledger(location).")

@@ -58,6 +58,20 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     It takes the keywords of `Agent`, such as `checks`, `guards`, `judge`, `limits` and `ledger`, but for `model`,
     `tools`, `checkpointer`, `executor`, `approve` and `plan`. The judge is the agent's own model unless you name one.
     Rejected answers and their feedback stay out of the history. Put it first in the list of middleware.
+
+    It has the agent's `teach`, `feedback`, `review`, `forget` and `forget_scope`.
+
+    - With a `response_format`, the checks get the structured response, and a reply without one is a failed attempt.
+    - A reply that is cut, blocked or malformed is a failed attempt, and none of its calls is made.
+    - A model call that raises is a failed attempt, and is retried if the error is a passing one.
+    - After a tool returns an error, the run is no success until that tool succeeds. If a tool raises, the run is
+      recorded as a failure and the exception reaches you. A call that a person rejects is no failure.
+    - If a `return_direct` tool or another middleware ends the run, the last message is checked, with no retry.
+      LangChain's notice that a call limit was reached is a failure.
+    - The default limits on tokens and seconds count from the first whole answer, so that an agent which worked without
+      the middleware works with it. A limit that you set holds from the start.
+    - `resample` varies the prompt, but not the sampling. Only tools wrapped in `once` are kept from acting twice.
+    - The run is kept in the private state key `reflectory`, which the "updates" and "values" streams show.
     """
 
     state_schema = _State

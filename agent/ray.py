@@ -49,6 +49,10 @@ def batch(
     A worker that dies is replaced, and its tasks go to the others. A task that has an R-entry from this batch is not
     run again: its result is read from that entry, and has no `attempts`.
 
+    A task that kills its worker is run alone, and fails after the third death. Checks and `on_event` run in the
+    workers. There is no cap in dollars. A ledger in memory is refused, and so is a file if the cluster has several
+    nodes. When Ray starts a cluster it asks the cloud's metadata service where it runs, even with usage reporting off.
+
     Args:
         factory: Makes the agent, once in each worker. Give it a ledger that all of them can reach.
         batch_id: Names the batch. Give the same one to go on with it, and a new one to run the same tasks afresh.

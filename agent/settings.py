@@ -65,7 +65,13 @@ _Milliseconds = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What the environment and the settings file say. A field that neither sets is None."""
+    """What the environment and the settings file say. A field that neither sets is None.
+
+    The fields are named as the arguments of `Agent`: `model`, `base_url`, `api_key`, `good_endings`, `ledger`,
+    `checkpointer`, `name`, `instructions`, `criteria`, `threshold`, `strategy`, `judge`, `critic`, `fallbacks`, `plan`,
+    `style`, `learn`, `reflection`, `on_give_up`, `limits`, `policy`, `prompts` and `prices`. Its `repr` leaves out the
+    key, and passwords in URLs.
+    """
 
     model: Text | None = None
     base_url: Text | None = None

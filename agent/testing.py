@@ -25,7 +25,7 @@ class ScriptExhaustedError(ReflectoryError, ModelError):
 
 
 class ScriptedModel(BaseChatModel):
-    """Gives its replies in order, keeps each request in `requests`, and raises when the script has run out.
+    """Gives its `replies` in order, keeps each request in `requests`, and raises when the script has run out.
 
     A reply is text; a dict, list or pydantic object, sent as JSON; an `AIMessage`, sent as it is; an exception, which
     is raised; or a function of the messages that returns one of these.

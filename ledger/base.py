@@ -22,7 +22,7 @@ _FIELDS = {
 
 
 class LedgerBase:
-    """A store, and a clock that gives aware times."""
+    """A `store`, and a `clock` that gives aware times."""
 
     def __init__(self, store: Store, *, clock: Callable[[], datetime] | None = None) -> None:
         self.store = store
@@ -48,6 +48,8 @@ class LedgerBase:
         Any other keyword keeps the entries whose field has that value: `name="invoices"`, `outcome="failure"`,
         `status="done"`, `goal_id="G-001"`, `scope=None`. `since` (inclusive) and `until` (exclusive) bound
         `created_at`, and take a time, a date, ISO 8601 text or an age such as `"7d"`.
+
+        A near miss of a known field, such as `stop_reasn`, is an error unless some entry has that field.
         """
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise UsageError(f"limit is {limit!r}. Give a whole number from 0 up, or None for all entries.")

@@ -36,7 +36,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Entry(BaseModel):
-    """One ledger entry. Every JSON field is an attribute, also those that Reflectory does not know.
+    """One ledger entry, with an `id` such as R-007. Every JSON field is an attribute, also an unknown one.
 
     A standard field that the entry lacks reads as None (`tags` and `related_entries` as empty lists).
     Times are ISO 8601 text. `entry["field"]`, `entry.get("field")` and `entry.to_dict()` work too.

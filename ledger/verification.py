@@ -12,7 +12,10 @@ _TIMES = ("created_at", "updated_at", "start", "due")
 
 
 class Verification(BaseModel):
-    """`errors` mean that data may be missing. `warnings`, such as a stale checksum, do not stop anything."""
+    """`errors` mean that data may be missing. `warnings`, such as a stale checksum, do not stop anything.
+
+    `entries` counts them by kind.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -23,6 +26,7 @@ class Verification(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def ok(self) -> bool:
+        """Whether there is no error."""
         return not self.errors
 
 

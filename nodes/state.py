@@ -114,7 +114,22 @@ class Spent(Frozen):
 
 
 class WorkflowState(BaseModel):
-    """The state of one run. To start a graph of your own, set `task` and, if you have any, `context`."""
+    """The state of one run. To start a graph of your own, set `task` and, if you have any, `context`.
+
+    Attributes:
+        stage: The node that ran last.
+        recalled: The examples and lessons in the prompt.
+        plan: The steps of this attempt.
+        execution: The work of this attempt. A worker node of your own sets it.
+        attempts: Those that have been evaluated.
+        reflection: What was made of the last one.
+        waiting: The calls that wait for approval.
+        decisions: What people said about such calls.
+        hints: What people told `resume`.
+        entry_id: The run's R-entry, once it is written.
+        version: That of the stored format. It is the library's own bookkeeping, as are `request`, `pending`, `effects`,
+            `spent` and `grant`.
+    """
 
     version: int = STATE_VERSION
     task: Annotated[str, AnyText] = ""
@@ -148,10 +163,12 @@ class WorkflowState(BaseModel):
 
     @property
     def context_sufficient(self) -> bool:
+        """Whether the planner has all the information that it needs."""
         return not (self.plan and self.plan.missing)
 
     @property
     def procedure(self) -> Recalled | None:
+        """The recalled example that has tool calls, if there is one."""
         return next((memory for memory in self.recalled if memory.calls is not None), None)
 
     @property
@@ -164,14 +181,17 @@ class WorkflowState(BaseModel):
 
     @property
     def retry_count(self) -> int:
+        """How many retries there have been."""
         return max(len(self.attempts) - 1, 0)
 
     @property
     def usage(self) -> Usage:
+        """What the run has spent so far."""
         return self.spent.usage
 
     @property
     def errors(self) -> list[str]:
+        """Every error that the run has met."""
         return self.spent.errors
 
 

@@ -31,7 +31,10 @@ _ENVIRONMENT.filters["fence"] = fence
 
 
 class Prompts:
-    """The templates of one agent. `replacements` maps names to Jinja text, or is a folder of `NAME.jinja` files."""
+    """The templates of one agent. `replacements` maps names to Jinja text, or is a folder of `NAME.jinja` files.
+
+    `version` is a hash of all the templates.
+    """
 
     def __init__(self, replacements: Mapping[str, str] | str | os.PathLike[str] | None = None) -> None:
         if isinstance(replacements, str | os.PathLike):
@@ -43,9 +46,11 @@ class Prompts:
         self.version = hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()
 
     def replaces(self, *names: str) -> bool:
+        """Whether any of these templates is your own."""
         return any(name in self._replaced for name in names)
 
     def render(self, name: str, /, **values: Any) -> str:
+        """A template's text with these values."""
         try:
             return (self._replaced.get(name) or _built_in(name)).render(values).strip()
         except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
@@ -53,6 +58,7 @@ class Prompts:
 
     @staticmethod
     def names() -> list[str]:
+        """The names of all templates."""
         return sorted(path.stem for path in _FOLDER.glob("*.jinja"))
 
     @staticmethod
@@ -65,6 +71,7 @@ class Prompts:
 
     @staticmethod
     def variables(name: str) -> set[str]:
+        """The variables that a template is given."""
         return meta.find_undeclared_variables(_ENVIRONMENT.parse(Prompts.source(name)))
 
 

@@ -17,21 +17,28 @@ _NAMED = 3
 
 
 class Change(NamedTuple):
-    """A case that one report has right and the other wrong."""
+    """A case that one report has right and the other wrong, with its row `before` and `after`."""
 
     before: Row
     after: Row
 
     @property
     def task(self) -> str:
+        """The case's task."""
         return self.after.task
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`difference` is the accuracy of `after` less that of `before`, from -1 to 1, and `interval` its 95% interval.
+    """How the report `after` differs from the report `before`.
 
-    `verdict` is "unclear" unless chance alone would give such a difference at most 5% of the time.
+    Attributes:
+        verdict: "better" or "worse" if `p_value` is at most 0.05, which takes at least six changed cases. Otherwise it
+            is "unclear", which does not mean equal.
+        p_value: How often chance alone would give such a difference, by McNemar's exact test.
+        difference: The change in accuracy, from -1 to 1.
+        interval: Agresti and Min's 95% interval for it. It includes zero whenever the verdict is "unclear".
+        changed: The cases that one has right and the other wrong.
     """
 
     difference: float

@@ -42,7 +42,8 @@ _COLUMNS = {
 class Report:
     """How often an agent was right on some cases, and what that cost. `rows` has one for each case, in order.
 
-    `tools` names those that the agent could really call. `labelled` says that its answers are a closed set.
+    `name` is what displays call it. `tools` names those that the agent could really call. `labelled` says that its
+    answers are a closed set.
     """
 
     name: str
@@ -59,11 +60,12 @@ class Report:
 
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
-        """Where the accuracy on all cases like these lies, with 95% confidence."""
+        """Where the accuracy on all cases like these lies, with 95% confidence. It is Wilson's interval."""
         return statistics.interval(len(self.rows) - len(self.wrong), len(self.rows))
 
     @property
     def wrong(self) -> list[Row]:
+        """The rows that were not right."""
         return [row for row in self.rows if not row.right]
 
     @property
@@ -100,7 +102,11 @@ class Report:
         return dict(Counter(name for row in self.rows for name in row.wrong_fields).most_common())
 
     def compare(self, before: "Report") -> Comparison:
-        """Whether this report is better or worse than another on the same cases, by a paired test."""
+        """Whether this report is better or worse than another on the same cases, by a paired test.
+
+        The order of the cases does not matter. A case is its task, context, history and expected answer, and reports on
+        different cases are refused.
+        """
         return compare(self, _a_report(before, "compare"))
 
     def chart(self, *others: "Report") -> "Chart":
@@ -123,7 +129,11 @@ class Report:
         return dict(as_json({"format": FORMAT, "version": VERSION, "name": self.name, **figures, **stored}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it as JSON for `Report.load`, or as a page if the name ends in `.html`. Secrets are left out."""
+        """Write it as JSON for `Report.load`, or as a page with up to 1,000 wrong cases if the name ends in `.html`.
+
+        The file holds the tasks and answers, without secrets. It replaces an earlier report, but no other file. The
+        JSON has `"format": "reflectory.evaluation"` and `"version": 1`.
+        """
         target = place_for(path)
         cleaned = replace(self, rows=[row.scrubbed(self._redact) for row in self.rows])
         if _is_page(target):

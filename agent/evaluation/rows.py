@@ -16,10 +16,16 @@ class Try(Frozen):
 
 
 class Row(Frozen):
-    """One case. `ok` is what the run said of itself, and `right` is what the expected answer says of it.
+    """One case: its `task`, the `expected` answer, and the run's `output`.
 
-    `key` is the same for the same case in any report. `why` says what kept the run from success, and `error` is set
-    where there was nothing to judge: no answer came, or `score=` broke.
+    Attributes:
+        right: What the expected answer says of the output. The best answer is judged even if the run was not `ok`.
+        score: The same as a number from 0 to 1.
+        ok: What the run said of itself.
+        why: What kept the run from success. `stop_reason`, `attempts`, `usage` and `seconds` are the run's too.
+        error: Why there was nothing to judge: no answer came, or `score=` broke.
+        wrong_fields: Those of a typed output that differ from the expected ones.
+        key: It is the same for the same case in any report.
     """
 
     key: str

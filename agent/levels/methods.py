@@ -51,14 +51,16 @@ class Reflecting(Generic[T]):
     def reflect(self, subject: Any, *, level: str = "prompt", **options: Unpack[Options]) -> Any:
         """Reflect on work done elsewhere, within the agent's limits and without calling its tools.
 
-        Args:
-            level: What `subject` is, and what comes back.
-                "prompt": an answer. Gives the refined `output`, its `score` and the `cycles` used.
-                "agent": a list of actions or messages, or a `Result`. Gives a `lesson` and a `decision`.
-                "orchestration": a worker's result. Gives a `decision` and `feedback`.
-                "workflow": a state, or a goal's id. Gives a `status`, `done`, `blocked` and `recommendations`.
-            task: What the work was for.
-            context, checks, criteria, threshold, limits, scope, config: As for `run`.
+        `task=` says what the work was for. It takes `context`, `checks`, `criteria`, `threshold`, `limits`, `scope` and
+        `config` as `run` does. The `level` says what `subject` is, and what comes back:
+
+        - "prompt": an answer. Gives the refined `output`, its `score` and the `cycles` used.
+        - "agent": a list of actions or messages, or a `Result`. Gives a `lesson` and a `decision`.
+        - "orchestration": a worker's result. Gives a `decision` and `feedback`.
+        - "workflow": a state, a `Result` or a goal's id. Gives a `status`, `done`, `blocked` and `recommendations`.
+
+        The last three also have `feedback`, `recommendations`, `confidence`, `verdicts`, `issues`, `errors` and
+        `usage`, and write nothing to the ledger.
         """
         return drive(self._reflect(subject, level, dict(options)))
 

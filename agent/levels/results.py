@@ -12,6 +12,12 @@ from reflectory.result import Result, T
 
 
 class ActionDecision(StrEnum):
+    """What to do after a sequence of actions: `continue`, `retry_with_changes` or `try_different_approach`.
+
+    It is never `continue` if a check fails, or if the last action has an `error` or a failed `status`. Otherwise it is
+    `undecided` if a check broke or the critic's review could not be read.
+    """
+
     CONTINUE = "continue"
     RETRY_WITH_CHANGES = "retry_with_changes"
     TRY_DIFFERENT_APPROACH = "try_different_approach"
@@ -19,6 +25,15 @@ class ActionDecision(StrEnum):
 
 
 class ResultDecision(StrEnum):
+    """What to do with a worker's result.
+
+    Attributes:
+        ACCEPT: Every check passed, and the judge too if it ran.
+        REASSIGN: The worker gave nothing, reported failure or ended in a loop, or the judge scored it under 0.3.
+        REVISE: It was rejected otherwise.
+        UNDECIDED: Nothing rejected it, but a check or the judge broke, or nothing checked it.
+    """
+
     ACCEPT = "accept"
     REVISE = "revise"
     REASSIGN = "reassign"
@@ -26,6 +41,11 @@ class ResultDecision(StrEnum):
 
 
 class WorkflowStatus(StrEnum):
+    """The critic's view: `on_track`, `blocked` or `issues`, or `unknown` if its review could not be read.
+
+    A blocked stage, overdue work, an `error` in the state or a failed check rules out `on_track`.
+    """
+
     ON_TRACK = "on_track"
     BLOCKED = "blocked"
     ISSUES = "issues"
@@ -34,7 +54,10 @@ class WorkflowStatus(StrEnum):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Refinement(Result[T], Generic[T]):
-    """The `Result` of a run whose first attempt was your answer. `output` is the best version."""
+    """The `Result` of a run whose first attempt was your answer. `output` is the best version.
+
+    It is recorded like any run, and a worse rewrite never replaces a better draft. Its `level` is "prompt".
+    """
 
     level: ClassVar[str] = "prompt"
 
@@ -46,6 +69,12 @@ class Refinement(Result[T], Generic[T]):
 
 @dataclass(frozen=True, kw_only=True)
 class _Review:
+    """What the three reviews share. None of them is written to the ledger.
+
+    `level` names the kind of review. It has `feedback` and `recommendations` in words, the reviewer's `confidence`, and
+    the `verdicts`, `issues`, `errors`, `usage` and `seconds` that a run would have.
+    """
+
     level: ClassVar[str]
 
     feedback: str = ""
@@ -73,7 +102,10 @@ class _Review:
 
 @dataclass(frozen=True, kw_only=True)
 class ActionReview(_Review):
-    """A lesson from a sequence of actions, and what to do next. The lesson is unproved, so it is not stored."""
+    """A `lesson` from a sequence of actions, and a `decision` on what to do next.
+
+    Checks get the list of actions. The agent's own checks and criteria are about answers, so they do not apply.
+    """
 
     level: ClassVar[str] = "agent"
 
@@ -87,7 +119,10 @@ class ActionReview(_Review):
 
 @dataclass(frozen=True, kw_only=True)
 class ResultReview(_Review):
-    """What a parent should do with a worker's result. `feedback` is for the worker."""
+    """A `decision` on a worker's result, its `score`, and `feedback` for the worker.
+
+    The subject is anything that an executor may return. The given checks and criteria add to the agent's.
+    """
 
     level: ClassVar[str] = "orchestration"
 
@@ -101,7 +136,12 @@ class ResultReview(_Review):
 
 @dataclass(frozen=True, kw_only=True)
 class WorkflowReview(_Review):
-    """How a workflow or a goal stands. `done` and `blocked` name its stages."""
+    """How a workflow or a goal stands: its `status`, and the stages that are `done` and `blocked`.
+
+    Those are read from the state's `stages`, `steps` or `tasks`: a mapping of names to statuses, or a list of objects
+    with a name or id and a status. For any other state the critic names them. In a goal, unfinished work whose last run
+    did not succeed is blocked. Checks get the state, and the agent's own do not apply.
+    """
 
     level: ClassVar[str] = "workflow"
 

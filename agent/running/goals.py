@@ -25,7 +25,7 @@ _Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, m
 
 @dataclass(frozen=True, kw_only=True)
 class GoalResult(Generic[T]):
-    """A goal and its tasks as they stand now, and the runs that this call made."""
+    """A `goal` and its `tasks` as they stand now, and the `runs` that this call of `work_on` made."""
 
     goal: Entry
     tasks: list[Entry]
@@ -39,7 +39,7 @@ class GoalResult(Generic[T]):
 
     @property
     def ok(self) -> bool:
-        """Whether the goal has tasks and all are done."""
+        """Whether the goal has tasks and all are done. Nothing checks that the tasks add up to the goal."""
         return bool(self.tasks) and all(task.status == "done" for task in self.tasks) and all(self.runs)
 
     @property

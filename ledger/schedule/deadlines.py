@@ -24,7 +24,13 @@ class DeadlineWarning(UserWarning):
 
 
 class Notice(BaseModel):
-    """An entry that needs attention, and why."""
+    """An `entry` that needs attention, and the `reason`. Its `state` is one of these:
+
+    - "overdue": a goal or task is past its due time, or a block from an earlier day is still in progress.
+    - "at risk": a goal has missed blocks or blocks after its deadline, or it is due soon and has no work at all.
+    - "due soon": any other goal or task that is due within seven days, or within the period shown.
+    - "missed": a block's time passed before it was begun.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -34,6 +40,7 @@ class Notice(BaseModel):
 
     @classmethod
     def on(cls, doc: Doc, state: State, reason: str) -> "Notice":
+        """The notice for a stored entry."""
         return cls(state=state, entry=Entry.model_validate(doc), reason=reason)
 
     def __str__(self) -> str:

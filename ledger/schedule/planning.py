@@ -128,6 +128,9 @@ class Planning(LedgerBase):
 
         A block that a changed deadline has left too late moves too. Returns the blocks that moved. Those that no
         longer fit stay as they are, and `.notices` says why.
+
+        To keep a deadline it will leave a block's window, and then split the block, but it moves no other work. A block
+        that moves keeps its id, and has its earlier times in `moved_from`.
         """
         with self._change(now, calendars) as change:
             tx = change.tx

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class Completion(BaseModel):
-    """The R-entry of finished work, a line about it, and what could happen to its goal (None if nothing)."""
+    """The R-`entry` of finished work, a `summary` line, and in `regoal` what could happen to its goal, or None."""
 
     model_config = ConfigDict(frozen=True)
 

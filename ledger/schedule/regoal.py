@@ -15,7 +15,11 @@ Action = Literal["close", "continue", "new"]
 
 
 class Regoal(BaseModel):
-    """A suggestion: `close` the goal, `continue` it, or open a `new` one. `ledger.apply_regoal` carries it out."""
+    """What the reflection `reflection_id` suggests for the goal `goal_id`. `ledger.apply_regoal` carries it out.
+
+    The `action` comes with its `reason`. It is "new" if you said what is next: that becomes a linked goal, and the old
+    one stays as it is. Otherwise it is "continue" while the goal has unfinished work, and then "close".
+    """
 
     model_config = ConfigDict(frozen=True)
 

@@ -36,6 +36,9 @@ class Reviewing(Planning):
         """Changes to the profile that the actual times of done blocks call for. It changes nothing.
 
         Each has its `evidence` in a sentence. They cover a kind's window, the block length, and short estimates.
+
+        It takes a habit. Of the last 20 days with such work, within twelve weeks, at least six must show it, and they
+        must outnumber the other days by four. An agent's runs do not count, nor does evidence that has led to a change.
         """
         with self._change(now, write=False) as change:
             return suggestions.suggest(change.tx, profile_doc(self.store, change.tx), change.now)
@@ -64,7 +67,10 @@ class Reviewing(Planning):
             return Entry.model_validate(doc)
 
     def undo_profile_suggestion(self, suggestion: Suggestion | str | None = None, *, now: Time = None) -> Entry:
-        """Take back the suggestion that was applied last, or this one, and return the profile."""
+        """Take back the suggestion that was applied last, or this one, and return the profile.
+
+        Neither this nor applying one overwrites a value that you have changed in the meantime.
+        """
         name = suggestion.id if isinstance(suggestion, Suggestion) else suggestion
         with self._change(now) as change:
             doc = suggestions.undo(profile_doc(self.store, change.tx), name, change.stamp)

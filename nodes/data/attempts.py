@@ -17,6 +17,15 @@ _SAYS_NOTHING = re.compile(
 
 
 class Status(StrEnum):
+    """How an attempt or a run ended.
+
+    Attributes:
+        SUCCESS: The answer was accepted, and the steps that it needed succeeded.
+        PARTIAL_SUCCESS: Some of the work is good, but the answer must not be relied on.
+        FAILURE: Less than that.
+        NEED_MORE_INFO: The planner lacks information, or the run waits for a person.
+    """
+
     SUCCESS = "success"
     PARTIAL_SUCCESS = "partial_success"
     FAILURE = "failure"
@@ -24,6 +33,22 @@ class Status(StrEnum):
 
 
 class StopReason(StrEnum):
+    """Why a run stopped, and what you can do about it.
+
+    Attributes:
+        ACCEPTED: The answer passed the checks, and the judge if it ran.
+        ACCEPTED_BY_PERSON: A person took the best attempt as it was. The run is `ok`, but not `verified`.
+        UNCHECKED: There was neither a check nor a judge. The run is `ok`, but not `verified`.
+        ATTEMPTS: No attempt was accepted. Make your check's message say what to change, or give `fallbacks`.
+        TOKENS: The tokens ran out. `usage.by_phase` shows where they went.
+        SECONDS: The time ran out.
+        DOLLARS: The money of the run, or of its batch, ran out.
+        LOOP: The same answer kept coming back. More attempts will not help: reword the task or change the model.
+        ERROR: No retry can help, as with a refused key or an empty quota. Read `errors`.
+        REFLECTION_ERROR: A check has a bug, or the judge gave no verdict. The answer is there, but not accepted.
+        NEEDS_INPUT: Information is missing, the run is paused, or a `once` call has an unknown outcome. Read `why`.
+    """
+
     ACCEPTED = "accepted"
     ACCEPTED_BY_PERSON = "accepted_by_person"
     UNCHECKED = "unchecked"
@@ -38,7 +63,22 @@ class StopReason(StrEnum):
 
 
 class Strategy(StrEnum):
-    """How an attempt came about."""
+    """How an attempt came about.
+
+    Attributes:
+        FIRST: It is the first.
+        GATHER: The planner lacked information, and plans again to fetch it.
+        WAIT: After a passing error, such as a rate limit, the failed steps run again. It respects `Retry-After`.
+        ADJUST: The failed steps get new arguments.
+        REPLAN: A new plan follows another error. Finished steps keep their results.
+        REPAIR: The model sees its last two answers at most, with the feedback. Above a score of 0.7 it is asked to
+            polish, and below that to rework.
+        RESAMPLE: The model starts afresh with varied sampling. It hears the feedback, but does not see its answer.
+        CRITIQUE: A repair that also has a critic's analysis.
+        REASSIGN: The next of `fallbacks` takes over.
+        HINT: A person gave a hint to `resume`.
+        PERSON: A person gave the answer to `resume`.
+    """
 
     FIRST = "first"
     GATHER = "gather"
@@ -83,18 +123,31 @@ class StepStatus(StrEnum):
 
 
 class Usage(Frozen):
-    """Model calls and tokens. `estimated` is true if a server reported none for some call."""
+    """What model calls cost.
+
+    Attributes:
+        calls: How many were made.
+        input_tokens: What they read.
+        output_tokens: What they wrote.
+        estimated: Whether a server reported no tokens for some call, so that they were estimated.
+        by_phase: Tokens by purpose, such as "answer" or "judge".
+    """
 
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     dollars: float | None = Field(default_factory=lambda known: None if known.get("calls") else 0.0)
-    """None if the price of some call is unknown."""
+    """The cost, or None if the price of some call is unknown, as for a local model.
+
+    It is an estimate of your bill, from the list prices that the `genai-prices` package ships. Nothing is fetched, so
+    upgrade that package for newer prices, or give your own as `Agent(prices=...)`.
+    """
     estimated: bool = False
     by_phase: dict[str, int] = Field(default_factory=dict)
 
     @property
     def total_tokens(self) -> int:
+        """Input and output together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -118,7 +171,11 @@ class Usage(Frozen):
 
 
 class Issue(Frozen):
-    """Something that went wrong, and what shows it. One that `casts_doubt` keeps a run from being verified."""
+    """Something that went wrong: its `kind`, a `message`, and the `evidence` for it.
+
+    `retry_after` is the wait in seconds that a server asked for. An issue that `casts_doubt` keeps a run from being
+    verified.
+    """
 
     kind: IssueKind
     message: str
@@ -128,7 +185,20 @@ class Issue(Frozen):
 
 
 class StepResult(Frozen):
-    """What became of one step."""
+    """What became of one step.
+
+    Attributes:
+        id: The step's id in the plan.
+        tool: The tool's name, or None for a step in which the model reasons.
+        args: The tool's arguments.
+        status: "succeeded", "failed", "skipped", "refused" by a guard, "declined" by a person, or "waiting".
+        output: What it returned.
+        error: Why it failed.
+        seconds: How long it took.
+        optional: Whether the run can succeed without it.
+        call_id: The model's own id for the call.
+        turn: Which of the model's replies asked for it.
+    """
 
     id: str
     tool: str | None = None
@@ -149,10 +219,12 @@ class StepResult(Frozen):
 
     @property
     def ok(self) -> bool:
+        """Whether it succeeded."""
         return self.status is StepStatus.SUCCEEDED
 
     @property
     def failed(self) -> bool:
+        """Whether it counts against the run. A call that a person declined does not."""
         return self.status not in (StepStatus.SUCCEEDED, StepStatus.DECLINED, StepStatus.WAITING)
 
 
@@ -167,7 +239,8 @@ class Exchange(Frozen):
 class Execution(Frozen):
     """The work of one attempt, before reflection. Your own node needs to set only `output`.
 
-    `error` is a failure outside any step. `flaw` says why the answer cannot pass whatever the checks say.
+    `success` is whether the worker thinks that it succeeded, and `steps` are its tool calls. `error` is a failure
+    outside any step. `flaw` says why the answer cannot pass whatever the checks say.
     """
 
     output: Value = None
@@ -196,9 +269,29 @@ class Review(Frozen):
 
 
 class Attempt(Frozen):
-    """One try at the task and what reflection made of it. `text` is the answer as written, `output` as parsed.
+    """One try at the task, and what reflection made of it.
 
-    `models` names the models that it called, by role. "served" is the worker's model as its server named it.
+    Attributes:
+        number: It counts from 1.
+        strategy: How it came about.
+        output: The answer as parsed.
+        text: The answer as written.
+        status: How it ended.
+        score: The mean of the verdicts' scores.
+        success_rate: The share of its steps that succeeded.
+        accepted: Whether the checks passed, and the judge too if it ran.
+        checks_passed: Whether the checks passed.
+        verdicts: What each check and the judge found.
+        judgement: The judge's `grades`, `contradictions`, `suggestions` and `confidence`. Only the grades decide.
+        critique: The critic's `analysis` and `suggestions`.
+        steps: Its tool calls and model steps.
+        issues: What went wrong.
+        improvements: Suggestions for the next attempt.
+        usage: What it cost.
+        seconds: How long it took.
+        worker: 0 for the agent's model or executor, 1 for the first fallback, and so on.
+        models: The models that it called, by role. "served" is the worker's model as its server named it.
+        prompts: Each model call, word for word. They are not stored, so a result that was read back has none.
     """
 
     number: int
@@ -224,6 +317,7 @@ class Attempt(Frozen):
 
     @property
     def ok(self) -> bool:
+        """Whether its status is `success`."""
         return self.status is Status.SUCCESS
 
     @property
@@ -237,7 +331,12 @@ class Attempt(Frozen):
 
 
 class Reflection(Frozen):
-    """The outcome of the five phases. Once the run has stopped, it describes the best attempt."""
+    """The outcome of the five phases. Once the run has stopped, it describes the best attempt.
+
+    `status`, `success_rate`, `score`, `issues` and `improvements` are that attempt's, and `metrics` holds its figures
+    by name. `should_retry` and `retry_strategy` say what comes next. A run that has stopped has a `stop_reason` and a
+    `summary`, and a paused one has a `question`.
+    """
 
     status: Status = Status.FAILURE
     success_rate: float = 0.0

@@ -9,7 +9,7 @@ from reflectory.nodes.data.values import Frozen, Value
 
 
 class ToolCall(Frozen):
-    """A call that has not been made yet. `id` names it in `resume(approve={id: ...})`."""
+    """A call of `tool` with `args` that has not been made yet. `id` names it in `resume(approve={id: ...})`."""
 
     id: str = ""
     tool: str

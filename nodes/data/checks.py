@@ -22,7 +22,14 @@ class CheckError(ReflectoryError):
 
 
 class Verdict(BaseModel):
-    """What a check found. `feedback` says what to change; `score` defaults to 1 for a pass and 0 for a failure."""
+    """What a check found.
+
+    Attributes:
+        passed: Whether the answer passed. `bool(verdict)` is the same.
+        score: From 0 to 1. It defaults to 1 for a pass and 0 for a failure.
+        feedback: What to change. The retry gets it.
+        name: The check's name.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -60,7 +67,7 @@ class Ban(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """A check function with what the agent needs to know about it. Make one with `checks.check`."""
+    """A check function `fn`, with its `name`, `requirement`, `proves` and `fails_on`. Make one with `checks.check`."""
 
     fn: Callable[..., Any]
     name: str
@@ -129,11 +136,27 @@ def check(
     proves: bool | None = None,
     fails_on: type[Exception] | tuple[type[Exception], ...] | None = None,
 ) -> Check:
-    """Describe a check function.
+    """Describe a check function. A plain function is a check too, so you need this only for the options.
 
-    `requirement` is stated in the first prompt. `proves=True` says that a pass proves the answer right, so it may be
-    recalled as an example. `fails_on` names exceptions that mean a wrong answer, besides `AssertionError` and
-    `ValueError`.
+    A check is a sync or async function of the output, and may run on any thread. It may also take these by name:
+    `task`; `context`, a list of the sources and then the tools' results; and `steps`, if it gives that no default.
+
+    - It passes by returning `True`, a regular expression's match or a passing `Verdict`.
+    - It fails by returning `False` or a failing `Verdict`, or by raising `AssertionError` or `ValueError`, whose
+      message is the feedback.
+    - A float from 0 to 1 is a score, which is held against the agent's `threshold`.
+    - Anything else is a bug in the check, and the run stops as `reflection_error`.
+
+    `None` could mean either, so the function's code decides. It is a pass if the function only asserts, raises or
+    returns failures, or is annotated `-> None`. It is a failure if the function returns `re.search(...)` or only
+    passes. From a lambda, or under another annotation, it is a bug. Where the code does not tell, it is a pass with a
+    warning. Return `True` or `False` on every path to leave no doubt.
+
+    Args:
+        name: What verdicts call it. It defaults to the function's name.
+        requirement: A sentence for the first prompt, so that the model knows the rule before it breaks it.
+        proves: Whether a pass proves the answer right, so that it may be recalled as an example.
+        fails_on: More exceptions that mean a wrong answer, such as `KeyError`.
     """
     made = fn if isinstance(fn, Check) else Check(fn, _validated_name(fn))
     if fails_on is not None:

@@ -10,6 +10,8 @@ from reflectory.nodes.data.values import as_json
 
 @dataclass(frozen=True)
 class Event:
+    """Something that a run reports. Tell events apart by class, or by the text in `type`."""
+
     type: ClassVar[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -19,7 +21,7 @@ class Event:
 
 @dataclass(frozen=True)
 class StageStarted(Event):
-    """A node began. `progress` runs from 0 to 1 within each attempt."""
+    """The node `stage` began in this `attempt`, within which `progress` runs from 0 to 1. Its type is "stage"."""
 
     type = "stage"
     stage: str
@@ -29,7 +31,10 @@ class StageStarted(Event):
 
 @dataclass(frozen=True)
 class Planned(Event):
-    """The plan so far. Tokens that came before it were the model's words beside its calls: clear the draft."""
+    """The `plan` so far. Its type is "plan".
+
+    Tokens that came before it were the model's words beside its calls, so clear the draft.
+    """
 
     type = "plan"
     plan: Plan
@@ -37,19 +42,26 @@ class Planned(Event):
 
 @dataclass(frozen=True)
 class StepStarted(Event):
+    """A `step` is about to run. Its type is "step_started"."""
+
     type = "step_started"
     step: Step
 
 
 @dataclass(frozen=True)
 class StepFinished(Event):
+    """A step has its `result`. Its type is "step_finished"."""
+
     type = "step_finished"
     result: StepResult
 
 
 @dataclass(frozen=True)
 class Token(Event):
-    """A piece of an answer. It is a draft until its attempt is accepted."""
+    """A piece of `text`, which is a draft until its `attempt` is accepted. Its type is "token".
+
+    An executor's answer comes in one piece.
+    """
 
     type = "token"
     text: str
@@ -58,7 +70,7 @@ class Token(Event):
 
 @dataclass(frozen=True)
 class Evaluated(Event):
-    """An attempt has its verdicts."""
+    """An `attempt` has its verdicts. Its type is "verdict"."""
 
     type = "verdict"
     attempt: Attempt
@@ -66,7 +78,10 @@ class Evaluated(Event):
 
 @dataclass(frozen=True)
 class Retrying(Event):
-    """Attempt number `attempt` is about to begin: clear the draft."""
+    """Attempt number `attempt` is about to begin, with this `strategy` and for this `reason`. Its type is "retry".
+
+    Clear the draft.
+    """
 
     type = "retry"
     attempt: int
@@ -76,7 +91,7 @@ class Retrying(Event):
 
 @dataclass(frozen=True)
 class Done(Event):
-    """The last event of a stream. `result` is the run's `Result`."""
+    """The last event, with the run's `result`, whose best attempt may not be the last one. Its type is "done"."""
 
     type = "done"
     result: Any

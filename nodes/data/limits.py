@@ -51,11 +51,19 @@ def read_prices(given: Any, *, written: bool = False) -> dict[str, Price]:
 
 
 class Limits(Frozen):
-    """The budget of one run.
+    """The budget of one run. Limits given to `run` replace only the fields that they name.
 
-    `attempts` counts the first. `tokens`, `seconds` and `dollars` cover every inner call. `call_seconds` bounds one
-    model or tool call, and `reflection_seconds` one check, or one call of the judge or critic. Limits given to `run`
-    replace only the fields that they name. `dollars` needs the price of every model that the agent has.
+    A model call that cannot fit is not made. A limit can still be passed by part of a call: a prompt's size is
+    estimated before it is sent, calls made side by side do not see each other, and replies inside your own executor or
+    tools are not capped. A sync function that passes its time is abandoned, since a thread cannot be killed.
+
+    Attributes:
+        attempts: How many, the first included (3).
+        tokens: For all model calls together (100,000).
+        seconds: For the whole run, without the time that it is paused (600).
+        call_seconds: For one model or tool call (300).
+        reflection_seconds: For one check, or one call of the judge or critic (180).
+        dollars: For all model calls together (no limit). It needs the price of every model that the agent has.
     """
 
     attempts: Annotated[Count, takes("a whole number from 1 up", "It counts the first: use 1 for no retry.")] = 3
@@ -74,6 +82,7 @@ class Limits(Frozen):
             refuse(error, "Limits({}=...)".format)
 
     def overridden_by(self, other: "Limits | None") -> "Limits":
+        """These limits, with the fields that `other` names replaced."""
         if other is None:
             return self
         if not isinstance(other, Limits):

@@ -38,7 +38,7 @@ class _Strict(Frozen):
 
 
 class Step(_Strict):
-    """A call of `tool` with `args`, or a model step that follows `instruction`.
+    """A call of `tool` with `args`, or a model step that follows `instruction`. Its `id` is unique in the plan.
 
     In either, `"$s1"` stands for the result of step `s1`, and `"$s1.price"` or `"$s1[0]"` for a part of it. A step
     waits for the steps that it refers to and for those in `depends_on`. The run can succeed without an `optional`
@@ -59,12 +59,20 @@ class Step(_Strict):
         return self.instruction or "answer the task"
 
     def needs(self, ids: Sequence[str]) -> list[str]:
+        """Those of `ids` that this step waits for."""
         referred = [name for name in _named([self.args, self.instruction]) if name in ids and not self.call_id]
         return list(dict.fromkeys([*self.depends_on, *referred]))
 
 
 class Plan(_Strict):
-    """The steps before the answer. `missing` names what the planner lacks; `more` asks to plan again afterwards."""
+    """The `steps` before the answer. `missing` names what the planner lacks; `more` asks to plan again afterwards.
+
+    A plan of your own costs no model call. Independent steps run side by side, and those that depend on a failed one
+    are skipped.
+
+        price = Step(id="s1", tool="price", args={"item": "tea"})
+        Agent(model, tools=tools, plan=Plan([price, Step(id="s2", tool="double", args={"n": "$s1.amount"})]))
+    """
 
     steps: list[Step] = Field(default_factory=list)
     missing: list[str] = Field(default_factory=list)
@@ -75,6 +83,7 @@ class Plan(_Strict):
 
     @property
     def ids(self) -> list[str]:
+        """The ids of its steps."""
         return [step.id for step in self.steps]
 
 

@@ -46,12 +46,22 @@ _Words = Annotated[Collection[str], ValidateAs(Texts, list), _GIVEN, takes("a li
 
 @dataclass(frozen=True)
 class Policy:
-    """Guards for a run.
+    """Which tools may run, what a judge or critic may say, and what the ledger may keep.
 
-    `allowed_tools` names the tools that may run (None: all that the agent has). `max_feedback_chars` caps each piece
-    of feedback in a prompt. Feedback that a model wrote is withheld if it holds one of `forbidden_keywords`, names a
-    tool outside the list, or asks to run commands without `allow_commands`. `redact` removes secrets from the ledger.
-    Give it a function from text to text to remove more, such as personal data.
+    A judge's or critic's text is withheld from prompts if it breaks a rule below, or names a tool outside the list.
+    That is an issue of kind "policy", and the grade still counts. The text is also stripped of scripts, images,
+    chat-template tokens and terminal escapes. Answers, checks' messages and tools' results are never changed.
+
+    Attributes:
+        allowed_tools: The tools that may run (all). Others are hidden and refused, also LangChain tools inside an
+            executor. Plain functions that an executor calls are not seen.
+        max_feedback_chars: The most of each piece of feedback that goes into a prompt (2,000).
+        forbidden_keywords: Words that a judge or critic may not use, in any case. For answers, use `checks.excludes`.
+        allow_commands: Whether they may ask to run commands (False). Only common English wordings are caught.
+        redact: Whether to keep secrets out of the ledger (True). A function from text to text removes more, such as
+            personal data. It gets the texts of runs, feedback, examples, warnings and spans once the secrets are gone,
+            but no ids, scopes, names or goals. It may run on any thread, and twice on one text. If it raises, the entry
+            is not written, and `result.errors` says so.
     """
 
     allowed_tools: _Words | None = None
@@ -69,6 +79,7 @@ class Policy:
             raise UsageError("Policy(redact=...) is not awaited, so it cannot be async. Give a plain function.")
 
     def allows(self, tool: str) -> bool:
+        """Whether this tool may run."""
         return self.allowed_tools is None or tool in self.allowed_tools
 
     def cleaned(self, text: str) -> str:

@@ -35,10 +35,21 @@ def once(*, key: Key) -> Callable[[Tool], Tool]: ...
 def once(tool: Any = ..., *, key: Key = None) -> Any:
     """Make a function or LangChain tool take effect at most once in a run, across retries, new plans and crashes.
 
-    A second call gets the first one's result, and one with other arguments is refused. To allow one call for each
-    order, say, give `key="order_id"` (an argument's name) or a function of the arguments. If a call times out or the
-    process dies during it, the run stops as `needs_input`. Outside a run the tool is called as it is.
-    It is also a decorator, as `@once` or `@once(key="order_id")`.
+    It is also a decorator, as `@once` or `@once(key="order_id")`. The intent is stored before the call is made. What
+    happens to a second call with the same key depends on the first:
+
+    - If it finished, the second gets its result, in JSON form after a restart. Other arguments are refused.
+    - If it clearly failed, as with a refused connection or HTTP 400 or 503, the second is made.
+    - If nobody knows, the run stops as `needs_input` until a person tells `resume` whether it `happened`. That follows
+      a time-out, a lost connection, HTTP 408 or another 5xx, an unreadable reply, or the process's death.
+
+    The promise covers one run, with the agents that it calls. A new run acts again, so give your provider an
+    idempotency key for more. Outside a run the tool is called as it is, and a thread that you start is outside unless
+    it copies the context. If two processes resume one thread together, one makes the call and the other may pause.
+
+    Args:
+        key: An argument's name, or a function of the arguments, to allow one call for each order, say. `1042` and
+            `"1042"` are one key. Two tools of the same name each need a fixed text as their key.
     """
     if key is not None and not (isinstance(key, str) or callable(key)):
         raise UsageError(f"once(key=...) takes an argument's name or a function of the arguments, not {key!r}.")

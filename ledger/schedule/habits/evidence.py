@@ -29,7 +29,16 @@ Setting = Literal["window", "block-length", "estimate"]
 
 
 class Suggestion(BaseModel):
-    """A change to the profile, with its evidence. `ledger.apply_profile_suggestion` carries it out."""
+    """A change to the profile, with its `evidence` in a sentence. `ledger.apply_profile_suggestion` carries it out.
+
+    It takes a `setting` from `old` to `new`, for one `kind` of work or for all:
+
+    - "window": the work was done over an hour from its plan and outside its window, at about the same time each day.
+      The new window gives way to a break by up to an hour; the sentence says if the break or the day must move.
+    - "block-length": blocks of the preferred length ended well short of it, or well past it.
+    - "estimate": the work ran at least 15% over, and hardly ever under. The factor is not applied to an exact time, or
+      where only the shorter work fits.
+    """
 
     model_config = ConfigDict(frozen=True)
 

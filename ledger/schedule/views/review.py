@@ -33,7 +33,16 @@ class Share(BaseModel):
 
 
 class WeekReview(BaseModel):
-    """The blocks that were planned in a period, and what became of them. Lengths are minutes."""
+    """What was planned from `first_day` to `last_day`, and what became of it.
+
+    Attributes:
+        blocks: How many were planned. One that was moved counts where it first stood in the period.
+        done: How many were done.
+        to_come: How many still lie ahead.
+        goals: For each goal, its `title` and the minutes `planned` and `done`.
+        slipped: Blocks that were missed, moved or begun late, and goals and tasks that fell overdue.
+        suggestions: Those for the profile.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -55,6 +64,7 @@ class WeekReview(BaseModel):
 
     @property
     def summary(self) -> str:
+        """The counts in a sentence."""
         if not self.blocks:
             return "Nothing was planned."
         planned, done = (sum(getattr(goal, name) for goal in self.goals) for name in ("planned", "done"))
