@@ -4,17 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
+from reflectory.ledger.bounds import Bounds, BoundStats, Figures, review_reason
 from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
 from reflectory.ledger.index import TAUGHT, is_withdrawn, verdict_of
 
 
-class _Figures(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class StrategyStats(_Figures):
+class StrategyStats(Figures):
     """The attempts of one strategy. `first` stands for first attempts."""
 
     tries: int
@@ -26,7 +23,7 @@ class StrategyStats(_Figures):
     mean_seconds: float | None
 
 
-class EnergyStats(_Figures):
+class EnergyStats(Figures):
     """Of the reflections in one energy zone, how many were on work that ran in its preferred window."""
 
     count: int
@@ -34,14 +31,14 @@ class EnergyStats(_Figures):
     accuracy: float
 
 
-class Stats(_Figures):
+class Stats(Figures):
     """Rates are shares of `tasks` unless they say otherwise, from 0 to 1. A figure with nothing to measure is None."""
 
     tasks: int
     withdrawn: int
-    """Runs that were called wrong or forgotten. Those called wrong count in the next four figures, and in no other."""
+    """Runs that were called wrong or forgotten. The former count only in the next four figures and in `bounds`."""
     checked: int = 0
-    """Runs that a check or a judge had to pass."""
+    """Runs that a check or a judge had to pass, apart from those handed over as unsure."""
     passed_rate: float | None = None
     """The share of `checked` that passed its checks. That is not the same as being right."""
     verdicts: int = 0
@@ -53,6 +50,8 @@ class Stats(_Figures):
     first_try_rate: float | None
     rescued_rate: float | None
     """The first attempt failed and the run succeeded."""
+    unsure_rate: float | None = None
+    """Handed to a person because no answer met `max_error`. That is neither a success nor a failure."""
     worsened_rate: float | None
     """The last attempt scored below the first. The run still returned its best one."""
     mean_gain: float | None
@@ -67,6 +66,8 @@ class Stats(_Figures):
     """The runs in which each kind of issue came up, commonest first."""
     strategies: dict[str, StrategyStats]
     energy: dict[str, EnergyStats]
+    bounds: list[BoundStats] = Field(default_factory=list)
+    """For each agent, scope and `max_error`, busiest first: the share answered alone, and the measured error."""
 
     def _repr_html_(self) -> str:
         from reflectory.ledger.display.markup import render
@@ -91,7 +92,7 @@ class _Sums(defaultdict[str, float]):
 
 
 def summarize(docs: Iterable[Doc]) -> Stats:
-    runs = _Sums()
+    runs, bounds = _Sums(), Bounds()
     strategies: dict[str, _Sums] = defaultdict(_Sums)
     zones: dict[str, _Sums] = defaultdict(_Sums)
     outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
@@ -99,6 +100,7 @@ def summarize(docs: Iterable[Doc]) -> Stats:
         if doc.get(TAUGHT):
             continue
         _add_judgements(runs, doc)
+        bounds.add(doc)
         if is_withdrawn(doc):
             runs.add(withdrawn=1)
             continue
@@ -129,6 +131,7 @@ def summarize(docs: Iterable[Doc]) -> Stats:
         success_rate=runs.ratio("succeeded", "tasks"),
         first_try_rate=runs.ratio("first", "tasks"),
         rescued_rate=runs.ratio("rescued", "tasks"),
+        unsure_rate=runs.ratio("unsure", "tasks"),
         worsened_rate=runs.ratio("worsened", "tasks"),
         mean_gain=runs.ratio("gain", "gains"),
         mean_tokens=runs.ratio("tokens", "tasks"),
@@ -145,21 +148,22 @@ def summarize(docs: Iterable[Doc]) -> Stats:
             )
             for zone, sums in zones.items()
         },
+        bounds=bounds.figures(),
     )
 
 
-def ending_of(doc: Doc) -> Literal["withdrawn", "unsuccessful", "first", "rescued"]:
+def ending_of(doc: Doc) -> Literal["withdrawn", "unsure", "unsuccessful", "first", "rescued"]:
     """How a run ended. A success came at the first try, or was rescued by a retry."""
     if is_withdrawn(doc):
         return "withdrawn"
     if doc.get("outcome") != "success":
-        return "unsuccessful"
+        return "unsure" if review_reason(doc) else "unsuccessful"
     attempts = objects(doc.get("attempts"))
     return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
 
 
 def _add_judgements(runs: _Sums, doc: Doc) -> None:
-    if doc.get("run_id") and doc.get("outcome") and doc.get("stop_reason") != "unchecked":
+    if doc.get("run_id") and doc.get("outcome") and doc.get("stop_reason") not in ("unchecked", "unsure"):
         by_person = doc.get("stop_reason") == "accepted_by_person" or any(
             each.get("strategy") == "person" for each in objects(doc.get("attempts"))[-1:]
         )

@@ -15,6 +15,7 @@ from reflectory.cli.options import (
     open_ledger,
 )
 from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
+from reflectory.ledger.bounds import review_reason
 from reflectory.ledger.entry import Entry, amount, objects, part_of, read_time
 from reflectory.ledger.errors import UsageError
 
@@ -24,7 +25,7 @@ _HEADING = ("id", "title")
 # Of a run: shown in a form of their own, or of use only to programs. `--json` has them all.
 _NOT_LISTED = (
     *("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status"),
-    "answered_by_person",
+    *("answered_by_person", "guesses", "needs_review"),
 )
 
 
@@ -64,6 +65,7 @@ def _row(entry: Entry) -> list[object]:
     created, fields = read_time(entry.created_at), entry.model_extra or {}
     correct = part_of(fields, "feedback").get("correct")
     state = "taught" if entry.get("taught") else entry.outcome or entry.status or ""
+    state = "unsure" if review_reason(fields) == "unsure" else state
     mark = " (confirmed)" if correct is True and state != "taught" else " (wrong)" if correct is False else ""
     return [
         entry.id,
@@ -99,6 +101,7 @@ def show(
     fields = {key: value for key, value in entry.to_dict().items() if key not in left_out}
     if is_run:
         fields["usage"] = next(map(_usage, objects([entry.get("usage")])), None)
+        fields["sent_to_review"] = review_reason(entry.to_dict())
         if fields.get("updated_at") == fields.get("created_at"):
             fields.pop("updated_at", None)
     _print_fields(fields)

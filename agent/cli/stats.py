@@ -12,12 +12,13 @@ from reflectory.cli.options import (
     filters,
     open_ledger,
 )
-from reflectory.display.terminal import print_json, print_table, say
+from reflectory.display.terminal import one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
     from reflectory.ledger import Stats
+    from reflectory.ledger.bounds import BoundStats, Period
 
-_COMMONEST = 10
+_COMMONEST, _BUSIEST = 10, 20
 
 
 def stats(
@@ -28,19 +29,23 @@ def stats(
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """How many runs passed and were right, what retries rescued, and what it cost."""
+    """How many runs passed and were right, what was answered alone, what retries rescued, and the cost."""
     with open_ledger(ledger) as book:
         figures = book.stats(**filters(name=name, scope=scope, since=since, until=until))
     if as_json:
         print_json(figures)
         return
+    if figures.bounds:
+        _print_bounds(figures.bounds)
     if figures.tasks or figures.verdicts:
         print_table(
             ("Passed its checks", _shown(figures.passed_rate, ".0%"), f"of {figures.checked} checked"),
             [("Right, by people's verdicts", _shown(figures.right_rate, ".0%"), f"of {figures.verdicts} judged")],
         )
-    else:
+    elif not figures.bounds:
         say(f"No agent runs to count in {book.location}.")
+    if figures.bounds and figures.verdicts:
+        say("These verdicts include those on unsure guesses, so they do not measure the answers that were ok.")
     if figures.withdrawn:
         say(f"\nNot counted below: {figures.withdrawn} run(s) marked wrong or forgotten.")
     if figures.tasks:
@@ -52,12 +57,54 @@ def stats(
         print_table(("ENERGY ZONE", "REFLECTIONS", "MATCHED", "SHARE"), rows)
 
 
+def _print_bounds(bounds: "list[BoundStats]") -> None:
+    from reflectory.ledger.display.bounds import layout, spaced
+    from reflectory.ledger.display.markup import percent
+
+    columns = ("ALONE", "LEDGER", "UNSURE", "ERROR OF OK ANSWERS (95% INTERVAL)")
+    rows = (
+        (one_line(each.name, 30), one_line(each.scope, 30), percent(each.max_error), each.runs, *_shares(each, each))
+        for each in bounds[:_BUSIEST]
+    )
+    print_table(("AGENT", "SCOPE", "BOUND", "RUNS", *columns), rows)
+    say()
+    if bounds[1:]:
+        more = f"And {len(bounds) - _BUSIEST} more. " if bounds[_BUSIEST:] else ""
+        say(f"{more}Choose one with --name, --scope or --since to see it over time.\n")
+        return
+    if (only := bounds[0]).periods[1:]:
+        rows_in_time = (
+            (runs, each.start and f"{each.start:%Y-%m-%d %H:%M}", *_shares(each, only))
+            for _, runs, each in layout(only)["periods"]
+        )
+        print_table(("RUNS", "FROM", *columns), rows_in_time)
+        say()
+    if only.curve:
+        points = (
+            (f"{each.confidence:.3f}", f"{each.share:.0%}", f"{each.error:.1%}", each.verdicts)
+            for each in spaced(only.curve, _COMMONEST)
+        )
+        print_table(("FROM CONFIDENCE", "WOULD ANSWER", "ESTIMATED ERROR", "VERDICTS"), points)
+        say()
+
+
+def _shares(period: "Period", bound: "BoundStats") -> list[str]:
+    error = "unknown"
+    if period.error_interval:
+        low, high = period.error_interval
+        error = f"{period.error:.1%} ({low:.1%} to {high:.1%}), {period.wrong} of {period.audits} audited"
+        error += ", above the bound" * (low > bound.max_error)
+    error += f", {period.audits_waiting} waiting" * bool(period.audits_waiting)
+    return [*(f"{rate:.0%}" for rate in (period.alone_rate, period.ledger_rate, period.unsure_rate)), error]
+
+
 def _print_runs(figures: "Stats") -> None:
     print_table(
         ("Tasks", str(figures.tasks)),
         [
             ("Done at the first try", _shown(figures.first_try_rate, ".0%")),
             ("Rescued by a retry", _shown(figures.rescued_rate, ".0%")),
+            *([("Handed over as unsure", f"{figures.unsure_rate:.0%}")] if figures.unsure_rate else []),
             ("Last try worse than first", _shown(figures.worsened_rate, ".0%")),
             ("Score gained when retried", _shown(figures.mean_gain, "+.2f")),
             ("Attempts a task", _shown(figures.mean_attempts, ".2f")),

@@ -4,6 +4,7 @@ import re
 from itertools import islice
 
 from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.bounds import review_reason
 from reflectory.ledger.display.markup import counted, figure, render
 from reflectory.ledger.entry import KINDS, Doc, kind_of, objects, read_time
 from reflectory.ledger.index import TAUGHT, feedback_of, is_withdrawn
@@ -42,7 +43,16 @@ def about(doc: Doc) -> object:
 def state(doc: Doc) -> object:
     if is_withdrawn(doc):
         return "forgotten" if doc.get("forgotten") else "marked wrong"
+    if review_reason(doc) == "unsure":
+        return "unsure"
     return TAUGHT if doc.get(TAUGHT) else doc.get("outcome") or doc.get("status")
+
+
+def why_reviewed(doc: Doc) -> str:
+    """Why a bound sent this run to a person, or nothing."""
+    if (reason := review_reason(doc)) == "audit":
+        return "Audit: it was ok, and was drawn at random to measure the error."
+    return f"Unsure: {doc.get('doubt') or 'no answer met the bound.'}" if reason else ""
 
 
 def _detail(doc: Doc) -> str:
@@ -52,7 +62,8 @@ def _detail(doc: Doc) -> str:
         feedback = feedback_of(doc)
         person = "corrected" if feedback.get("answer") else "confirmed" if feedback.get("correct") else ""
         score = "" if doc.get("score") is None else f"score {figure(doc['score'], '.2f')}"
-        return " · ".join(filter(None, [counted(len(attempts), "attempt"), score, person]))
+        work = "from the ledger" if doc.get("source") == "ledger" else counted(len(attempts), "attempt")
+        return " · ".join(filter(None, [work, score, person]))
     if isinstance(doc.get("energy_match"), bool):
         return "in its energy window" if doc["energy_match"] else "outside its energy window"
     return f"due {due}" if (due := when(doc.get("due"))) else ""

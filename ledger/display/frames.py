@@ -26,6 +26,10 @@ RUN = {
     "dollars": "float64",
     "seconds": "float64",
     "entry": "object",
+    "source": "object",
+    "confidence": "float64",
+    "needs_review": "bool",
+    "doubt": "object",
 }
 ATTEMPT = {
     "number": "int64",

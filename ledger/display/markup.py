@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from reflectory.ledger.display.bounds import layout, spaced
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.text import safe
 
@@ -17,7 +18,7 @@ LINE = 300
 _LOOKAHEAD = 4000  # A secret that straddles a cut must still be recognized.
 _TONES = {
     **dict.fromkeys(("success", "succeeded", "done"), "good"),
-    **dict.fromkeys(("partial_success", "deferred", "declined"), "warn"),
+    **dict.fromkeys(("partial_success", "deferred", "declined", "unsure"), "warn"),
     **dict.fromkeys(("failure", "failed", "marked wrong", "refused"), "bad"),
     **dict.fromkeys(("need_more_info", "in_progress", "running", "scheduled", "waiting"), "info"),
 }
@@ -46,6 +47,11 @@ def text(value: object, limit: int = LINE) -> Markup:
 def figure(value: object, form: str = ",.0f") -> str:
     """A number in this format, or a dash. People edit ledgers, so any value may come."""
     return format(value, form) if isinstance(value, int | float) and abs(value) < 1e15 else "–"
+
+
+def percent(share: float) -> str:
+    """With the digits that it needs: 5%, or 0.25%."""
+    return f"{100 * share:.3g}%"
 
 
 def duration(seconds: object) -> str:
@@ -80,6 +86,7 @@ def renderer(*packages: str, **filters: Callable[..., Any]) -> Callable[..., str
     )
     environment.globals["asset"] = asset
     environment.filters.update(filters, text=text, figure=figure, duration=duration, counted=counted)
+    environment.filters.update(percent=percent, layout=layout, spaced=spaced)
     environment.filters["tone"] = lambda state: _TONES.get(str(state), "plain")
     environment.filters["words"] = lambda name: str(name).replace("_", " ")
 

@@ -10,7 +10,8 @@ from typing import Any
 from markupsafe import Markup
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.display.entries import about, place, state, when
+from reflectory.ledger.bounds import fraction
+from reflectory.ledger.display.entries import about, place, state, when, why_reviewed
 from reflectory.ledger.display.frames import run_row
 from reflectory.ledger.display.markup import asset, render
 from reflectory.ledger.entry import Doc, objects, read_time, strings
@@ -19,7 +20,7 @@ from reflectory.ledger.stats import ending_of, summarize
 
 SIGNATURE = '<meta name="generator" content="Reflectory">'
 _MOST_COLUMNS, _MOST_ATTEMPTS = 60, 10
-_FIELDS = ("id", "name", "scope", "output", "stop_reason", "score", "attempts", "tokens", "seconds")
+_FIELDS = ("id", "name", "scope", "output", "stop_reason", "source", "score", "attempts", "tokens", "seconds")
 _ATTEMPT_FIELDS = ("number", "strategy", "output", "score", "success", "tokens", "seconds", "feedback")
 _PERIODS: dict[str, Callable[[date], date]] = {
     "day": lambda day: day,
@@ -85,5 +86,7 @@ def _listed(doc: Doc) -> Doc:
         "issues": [issue.get("message") for issue in objects(doc.get("issues")) if issue.get("kind") != "failed_check"],
         "correction": feedback_of(doc).get("answer"),
         "lesson": lesson_of(doc),
-        "recalled": strings(doc.get("recalled")),
+        "recalled": list(dict.fromkeys(strings(doc.get("answered_from")) + strings(doc.get("recalled")))),
+        "confidence": None if (confidence := fraction(doc.get("confidence"))) is None else f"{confidence:.3f}",
+        "waited": why_reviewed(doc),
     }

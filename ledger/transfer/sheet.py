@@ -5,6 +5,8 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any, Protocol
 
+from reflectory.ledger.bounds import fraction
+from reflectory.ledger.display.entries import why_reviewed
 from reflectory.ledger.entry import Doc, Entry, objects, part_of
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.index import CONTEXT, digest, owner_of
@@ -13,7 +15,7 @@ from reflectory.ledger.stores.base import Store
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
 from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
 
-COLUMNS = ("id", "task", "context", "output", "why", "correct", "answer", "note", "stamp")
+COLUMNS = ("id", "task", "context", "output", "why", "correct", "answer", "note", "stamp", "source", "confidence")
 _SAID = ("correct", "answer", "note")
 _VERDICTS = dict.fromkeys(("yes", "y", "true", "right", "correct", "ok", "1", "1.0", "✓", "✔"), True)
 _VERDICTS |= dict.fromkeys(("no", "n", "false", "wrong", "incorrect", "0", "0.0", "✗", "✘"), False)
@@ -42,7 +44,9 @@ def row_of(entry: Entry) -> Doc:
     doc = entry.model_extra or {}
     issues = [str(issue.get("message")) for issue in objects(doc.get("issues"))]
     why = "" if entry.outcome == "success" else " ".join([*issues[-1:], f"(stopped: {doc.get('stop_reason')})"])
-    shown = {"id": entry.id, "task": entry.task, "context": doc.get(CONTEXT), "output": entry.output, "why": why}
+    shown = {"id": entry.id, "task": entry.task, "context": doc.get(CONTEXT), "output": entry.output}
+    shown |= {"why": why_reviewed(doc) or why, "source": doc.get("source")}
+    shown["confidence"] = None if (confidence := fraction(doc.get("confidence"))) is None else round(confidence, 3)
     return shown | dict.fromkeys(_SAID) | {"stamp": _stamp(entry)}
 
 
@@ -123,4 +127,4 @@ def _is_blank_sheet(path: Path) -> bool:
     except UsageError:
         return False
     unused = not any(row.cells.get(column) for row in table.rows for column in _SAID)
-    return unused and tuple(table.columns) == COLUMNS
+    return unused and tuple(table.columns) in (COLUMNS, COLUMNS[:-2])  # Sheets were once without the last two.

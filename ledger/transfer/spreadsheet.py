@@ -12,6 +12,7 @@ _COLUMNS = (
     *("id", "title", "status", "created_at", "updated_at", "goal_id", "related_entries", "start", "due", "duration"),
     *("energy_zone", "energy_match", "tags", "notes", "name", "scope", "task", "output", "outcome", "stop_reason"),
     *("score", "verified", "attempts", "tokens", "seconds", "issues", "lesson", "correct", "correction", "note"),
+    *("source", "confidence", "needs_review", "max_error", "doubt"),
 )
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next rows.
