@@ -32,6 +32,7 @@ def local_model(source: str | None = None) -> BaseChatModel:
         base_url=endpoint.base_url,
         api_key=SecretStr(endpoint.api_key),
         max_retries=0,
+        default_headers={"Connection": "close"},  # Nothing closes a model, so it must keep no socket open.
         stream_usage=True,
         require_finish_signal=True,
         metadata={"reflectory_server": "llama.cpp", "reflectory_small": _is_small(weights)},

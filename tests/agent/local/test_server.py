@@ -1,5 +1,8 @@
+import asyncio
+import gc
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import openai
 import pytest
@@ -15,6 +18,17 @@ def test_one_server_on_loopback_answers_only_to_its_key():
     assert model.invoke("Hello", max_tokens=2).usage_metadata["input_tokens"] > 0
     with pytest.raises(openai.AuthenticationError):
         model.root_client.with_options(api_key="wrong").chat.completions.create(model="tiny", messages=[])
+
+
+def test_a_model_that_is_dropped_leaves_no_socket_open(recwarn):
+    model = resolve_model("local:owner/tiny")
+    peer = f"raddr=('127.0.0.1', {urlsplit(model.openai_api_base).port})"
+    model.invoke("Hello", max_tokens=2)
+    for _ in range(2):  # A socket that was kept would belong to the first event loop.
+        asyncio.run(model.ainvoke("Hello", max_tokens=2))
+    del model
+    gc.collect()
+    assert [each.message for each in recwarn if peer in str(each.message)] == []
 
 
 def test_a_damaged_gguf_file_is_named(tmp_path):
