@@ -4,6 +4,7 @@ Run as a program, with a folder and a way in. It prints a line of JSON for each 
 of this one process, which has imported everything and holds no run, so that a case costs no start-up.
 """
 
+import gc
 import itertools
 import json
 import os
@@ -126,6 +127,8 @@ def forked(*args):
 def main(root, way):
     (root / "warm").mkdir()
     life(root / "warm", way, None)
+    gc.collect()
+    gc.freeze()  # Or each fork's collector would walk, and so copy, all that is imported.
     for point in itertools.chain(NODES, STEPS, (f"write {n}" for n in itertools.count(1))):
         (folder := root / point).mkdir()
         first = forked(folder, way, point)

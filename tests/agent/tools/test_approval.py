@@ -3,10 +3,8 @@
 import asyncio
 import json
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
+import forked_commands
 import pytest
 from embedding_samples import said
 from langchain.agents import create_agent
@@ -288,9 +286,7 @@ agent = Agent(ScriptedModel([reply] * 2), tools=[refund], approve=[refund], chec
 
 
 def command(folder, *words, **environment):
-    environment["PYTHONPATH"] = str(Path(sys.modules["shop"].__file__).parent)
-    words = [sys.executable, "-m", "reflectory", *words, "--agent", "app.py:agent"]
-    return subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+    return forked_commands.command(folder, *words, "--agent", "app.py:agent", **environment)
 
 
 @pytest.mark.slow
