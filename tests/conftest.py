@@ -1,9 +1,19 @@
 import asyncio
+import gc
 import os
 
 import pytest
 
 from reflectory import UsageError, checks
+
+
+def pytest_configure():
+    gc.set_threshold(10_000)  # At the usual 700, the collector takes a tenth of the suite's time.
+
+
+def pytest_collection_finish():
+    """A walk through all that is imported can take a second, which may fall within a test's time limit."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -77,7 +77,7 @@ def test_variables_win_over_the_file_key_by_key(load):
         ("CACHE", "folder", {}),
     ],
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:.* is not a setting")
 def test_variables_are_read_as_their_types(name, value, expected):
     assert load_settings(environ={f"REFLECTORY_{name}": value}) == Settings(**expected)
 

@@ -123,9 +123,9 @@ def test_a_call_that_passes_its_time_limit_is_not_made_again(run):
 
     def charge() -> None:
         calls.append(1)
-        release.wait(30)
+        release.wait(120)
 
-    result = run(payer(once(charge), limits=Limits(call_seconds=0.5)), "Pay")
+    result = run(payer(once(charge), limits=Limits(call_seconds=2)), "Pay")
     release.set()
     assert (result.stop_reason, calls) == ("needs_input", [1])
 

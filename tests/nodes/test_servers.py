@@ -169,8 +169,9 @@ def test_an_overflow_is_compressed_and_tried_a_few_times(overflow, serve):
 
 
 def test_a_server_that_never_answers_leaves_the_best_attempt(serve, run):
-    _, agent = serve(["bad", HANG], checks=[is_good], limits=Limits(attempts=2, call_seconds=0.7))
-    result = run(agent, "Task")
+    _, agent = serve(["good", "bad", HANG], checks=[is_good])
+    assert run(agent, "Task").ok  # A client's first call loads its modules.
+    result = run(agent, "Task", limits=Limits(attempts=2, call_seconds=3))
     assert (result.ok, result.output) == (False, "bad")
     assert "time limit" in result.errors[0]
 

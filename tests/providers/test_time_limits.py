@@ -15,7 +15,7 @@ from provider_wires import WIRES
 from reflectory import Agent, Limits
 from reflectory.nodes.runtime import sockets, threads
 
-PATIENCE = 20  # Only a failing test waits this long.
+PATIENCE = 60  # Only a failing test waits this long.
 
 
 def threads_in_a_call():
@@ -63,7 +63,7 @@ def test_closing_a_stream_hangs_up(serve):
 def test_an_abandoned_function_keeps_its_socket():
     ours, theirs = socket.socketpair()
     with ours, theirs, theirs.makefile("rwb", buffering=0) as file:
-        limits = Limits(attempts=1, call_seconds=0.15)
+        limits = Limits(attempts=1, call_seconds=2)  # The function must have begun by then.
         agent = Agent(executor=lambda task: file.write(file.read(1)), judge=False, limits=limits)
         assert not agent.run("Task").ok
         time.sleep(0.1)
@@ -90,7 +90,7 @@ class Stalled(FakeListChatModel):
 
 if sys.argv[1] == "off":
     gc.disable()
-result = Agent(Stalled(responses=[]), limits=Limits(attempts=1, call_seconds=0.5)).run("Task")
+result = Agent(Stalled(responses=[]), limits=Limits(attempts=1, call_seconds=2)).run("Task")
 freed.wait()
 print(result.ok, "on" if gc.isenabled() else "off")
 """

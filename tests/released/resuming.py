@@ -29,11 +29,14 @@ def resumed(case, folder, **options):
             seen.clear()
     world, log = World(folder, stop, list(CALLS_BEFORE[case]), **options), logging.handlers.BufferingHandler(10_000)
     log.setLevel(logging.WARNING)
+    log.addFilter(lambda record: record.name != "asyncio")  # It logs the tasks of earlier tests as they are collected.
     logging.root.addHandler(log)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            warnings.simplefilter("ignore", ResourceWarning)  # The collector raises these for earlier tests' files.
+            # The collector raises these for what earlier tests left behind.
+            warnings.simplefilter("ignore", ResourceWarning)
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
             story = WAYS[way](world)
             result, asked = story.finish()
     finally:

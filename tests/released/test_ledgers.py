@@ -11,7 +11,8 @@ from reflectory.cli import build_app
 from tests.released.dumps import FIXTURES, read_json, restore
 from tests.released.filling import QUESTIONS, agent_of, opened, read_back
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# What pytest itself warns of may be left over from an earlier test.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "default::pytest.PytestWarning")
 
 
 @pytest.fixture(params=["folder", "sqlite"])

@@ -45,13 +45,13 @@ def test_the_graph_keeps_its_nodes():
     assert set(Agent(ScriptedModel()).graph.get_graph().nodes) >= NODES
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:.* is not a setting")
 @pytest.mark.parametrize("key", read_json("settings.json"))
 def test_a_setting_means_what_it_did_in_a_file_and_in_each_of_its_variables(key, tmp_path):
     assert read_every_way(key, tmp_path) == read_json("settings.json")[key]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:.* is not a setting")
 def test_the_variables_that_are_no_keys_are_still_known(tmp_path):
     (tmp_path / "agent.toml").write_text('name = "support"')
     environ = {

@@ -10,8 +10,6 @@ from reflectory import Agent, Limits, ReflectoryError
 from reflectory.ledger.stores import journal, waiting
 from reflectory.testing import ScriptedModel
 
-SHORT = Limits(seconds=1)
-
 
 @pytest.fixture(autouse=True)
 def _endless_waits(monkeypatch):
@@ -31,7 +29,7 @@ def test_a_locked_ledger_costs_the_entry_and_the_summary_counts_that(tmp_path, r
     agent = Agent(ScriptedModel(["Paris"] * 2), judge=False, ledger=tmp_path / name)
     agent.run("Name a city")
     with locked(tmp_path / name) if name == "runs.db" else FileLock(tmp_path / name / journal.LOCK):
-        result = run(agent, "Name a city", limits=SHORT)
+        result = run(agent, "Name a city", limits=Limits(seconds=3))  # Time enough to answer on a busy machine.
     assert (result.output, result.entry) == ("Paris", None)
     assert "R-entry was not written" in result.errors[-1] and f"| {len(result.errors)} error" in result.summary
 
@@ -39,7 +37,7 @@ def test_a_locked_ledger_costs_the_entry_and_the_summary_counts_that(tmp_path, r
 def test_a_locked_checkpointer_ends_the_run_with_its_cause(tmp_path, run):
     agent = Agent(ScriptedModel(["Paris"]), judge=False, checkpointer=tmp_path / "t.db", limits=Limits(seconds=10**6))
     with locked(tmp_path / "t.db"), pytest.raises(ReflectoryError, match=r"t\.db cannot be used: database is locked"):
-        run(agent, "Name a city", limits=SHORT)
+        run(agent, "Name a city", limits=Limits(seconds=0.5))
 
 
 def test_the_chat_graph_keeps_the_agents_limit(tmp_path):

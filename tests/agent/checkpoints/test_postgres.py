@@ -105,10 +105,12 @@ def test_a_connection_that_the_server_dropped_is_replaced(url):
     assert agent.run("Answer").ok
 
 
-@pytest.mark.filterwarnings("error")
-def test_an_agent_that_is_dropped_closes_its_connections(url):
+def test_an_agent_that_is_dropped_closes_its_connections(url, recwarn):
+    gc.collect()
+    recwarn.clear()  # Those were of earlier tests.
     assert asking(url, "42").run("Answer").ok
     gc.collect()  # The driver warns of each connection that is collected while open.
+    assert [each.message for each in recwarn if each.category is ResourceWarning] == []
 
 
 def test_threads_can_be_listed_pruned_and_deleted(url):

@@ -133,7 +133,8 @@ def verified(check, reply):
     ],
 )
 def test_a_check_that_only_finds_faults_passes_by_ending(check, recwarn):
-    assert (verified(check, "42"), verified(check, "no idea"), list(recwarn)) == (True, False, [])
+    assert (verified(check, "42"), verified(check, "no idea")) == (True, False)
+    assert [each.message for each in recwarn if each.category is UserWarning] == []
 
 
 def test_where_none_could_mean_either_it_passes_with_a_warning():

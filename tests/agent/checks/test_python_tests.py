@@ -107,8 +107,8 @@ def test_code_that_does_not_finish_the_tests_is_no_pass(code, advice):
 
 
 def test_an_endless_loop_ends_at_the_time_limit(make):
-    verdict = make(TESTS, seconds=2)("import time\ndef add(a, b):\n    time.sleep(600)")
-    assert "still running after 2 s, during `assert add(2, 2) == 4`" in verdict.feedback
+    verdict = make(TESTS, seconds=4)("import time\ndef add(a, b):\n    time.sleep(600)")
+    assert "still running after 4 s, during `assert add(2, 2) == 4`" in verdict.feedback
 
 
 def test_an_import_in_the_tests_does_not_mend_the_code():

@@ -84,7 +84,7 @@ def test_a_statement_that_writes_fails_and_changes_nothing(database, statement):
     ],
 )
 def test_a_failing_query_is_told_what_to_change(database, answer, advice):
-    verdict = checks.sql(database, seconds=0.1, require_rows=True)(answer)
+    verdict = checks.sql(database, seconds=0.1 if "ran for over" in advice else 60, require_rows=True)(answer)
     assert not verdict.passed and advice in verdict.feedback
 
 
@@ -157,5 +157,5 @@ def test_a_lost_database_is_not_blamed_on_the_answer(database):
     ],
 )
 def test_postgresql_runs_one_reading_query_within_the_limit(answer, advice):
-    verdict = checks.sql(os.environ["REFLECTORY_TEST_POSTGRES"], seconds=1)(answer)
+    verdict = checks.sql(os.environ["REFLECTORY_TEST_POSTGRES"], seconds=1 if "ran for over" in advice else 60)(answer)
     assert verdict.passed == (not advice) and advice in verdict.feedback

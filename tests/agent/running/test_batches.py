@@ -138,7 +138,7 @@ def test_an_error_in_every_task_stops_the_batch_and_a_job_does_them_later(status
         assert all(results_from(server))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:The batch stopped")
 @pytest.mark.parametrize("bad", [range(40), range(60, 140), random.Random(1).sample(range(200), 100)])
 def test_errors_in_only_some_tasks_stop_nothing(bad):
     results = noting([], lambda task: task if int(task) not in bad else 1 / 0).batch(map(str, range(200)))

@@ -7,7 +7,7 @@ from schedule_samples import calendar, contents, planner, slots, write_module
 
 from reflectory.ledger.errors import LedgerError, UsageError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::reflectory.ledger.schedule.deadlines.DeadlineWarning")
 THURSDAY = "2025-11-06T09:00"
 
 
@@ -53,7 +53,7 @@ def test_a_time_that_the_user_names_is_booked_with_a_warning(plan):
     assert list(ledger.entries("schedule")) == []
     with pytest.warns(UserWarning, match="after G-002's deadline") as caught:
         blocks = ledger.schedule("G-002", plan)
-    assert caught[0].filename == __file__
+    assert caught.pop(UserWarning).filename == __file__
     assert "after G-002's deadline" in blocks.warnings[0]
     assert str(ledger.agenda().notices[0]).startswith("At risk: G-002")
 

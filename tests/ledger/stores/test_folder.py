@@ -201,7 +201,7 @@ def test_a_large_folder_names_the_command_that_moves_it_once(tmp_path, monkeypat
     with pytest.warns(UserWarning, match="Move it to SQLite") as caught:
         record(ledger)
         record(ledger)
-    (advice,) = caught
+    (advice,) = (each for each in caught if each.category is UserWarning)
     command = shlex.split(str(advice.message).split(": reflectory ")[1])
     assert CliRunner().invoke(build_app(), command).exit_code == 0
     assert recalled(Ledger(command[-1]), "refund policy") == ["30 days"]
