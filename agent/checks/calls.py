@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from reflectory.checks.making import PASS, fail, whole_number
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import StepResult, StepStatus
 from reflectory.nodes.data.calls import ToolCall
@@ -25,8 +26,7 @@ def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | Non
     A call that failed, that a guard refused or that a person declined does not count.
     """
     name = _name(tool)
-    if times is not None and (isinstance(times, bool) or not isinstance(times, int) or times < 0):
-        raise UsageError(f"called(times=...) takes a whole number from 0 up, not {times!r}.")
+    times = None if times is None else whole_number(times, "called(times=...)")
     if not isinstance(args, Mapping | None):
         raise UsageError(f'called(args=...) takes a mapping, such as {{"order": "A-1"}}, not {args!r}.')
     wanted = as_json(args or {})
@@ -37,11 +37,11 @@ def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | Non
         ours = [step for step in steps if step.tool == name and _has(step.args, wanted)]
         made = sum(step.ok for step in ours)
         if made == times or (made and times is None):
-            return Verdict(True)
+            return PASS
         if any(step.status is StepStatus.DECLINED for step in ours):
-            return Verdict(False, feedback=f"A person declined the call of {call}.")
+            return fail(f"A person declined the call of {call}.")
         advice = f"Call it{how_often}." if times is None or made < times else f"The limit is {times}."
-        return Verdict(False, feedback=f"The tool {call} was called {made} times. {advice}")
+        return fail(f"The tool {call} was called {made} times. {advice}")
 
     return Check(was_called, "called", f"Do not call {call}." if times == 0 else f"Call the tool {call}{how_often}.")
 
@@ -63,13 +63,13 @@ def known_values(tools: Iterable[Any] | None = None, args: Iterable[str] | None 
         if not isinstance(call, ToolCall):
             raise UsageError("known_values looks at tool calls. Give it in guards=, not in checks=")
         if guarded is not None and call.tool not in guarded:
-            return Verdict(True)
+            return PASS
         known = _folded(re.sub(r"\\+[nrt]", " ", "\n".join([task, *context])))
         for name, value in _identifiers(call.args, named):
             if not _stands_in(_folded(value), known):
                 said = f"The {name} {value!r} is not in the task or in any tool's result."
-                return Verdict(False, feedback=f"{said} Do not guess: look it up with a tool first.")
-        return Verdict(True)
+                return fail(f"{said} Do not guess: look it up with a tool first.")
+        return PASS
 
     # With these, an agent can refuse a misspelt name, and adds its instructions and a person's words to the context.
     vars(are_known).update(tools=guarded or (), reads_instructions=True)
@@ -96,8 +96,7 @@ def _parts(text: str) -> list[str]:
 
 def _is_identifier(name: str, text: str) -> bool:
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name) or [""]
-    *before, last = (word.lower().removesuffix("es" if word.endswith("sses") else "s") for word in words)
-    last = "address" if last == "addres" else last
+    *before, last = (re.sub(r"(?<=ss)es$|(?<!s)s$", "", word.lower()) for word in words)  # In the singular.
     if last in _IS_ID or _ADDRESS.fullmatch(text):
         return True
     if last in _IS_NO_ID or last in _IS_PROSE:

@@ -1,5 +1,6 @@
 """Checks on how many words, sentences, paragraphs, bullets or occurrences an answer has."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,41 +12,36 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, Verdict
 
 
-class _Range:
-    def __init__(self, name: str, exactly: int | None, at_least: int | None, at_most: int | None) -> None:
-        if (exactly is None) == (at_least is None and at_most is None):
-            raise UsageError(f"{name} takes either an exact number, or at_least= and at_most= (one or both).")
-        low, high = (at_least, at_most) if exactly is None else (exactly, exactly)
-        self.name, self.low = name, 0 if low is None else whole_number(low, name)
-        self.high = None if high is None else whole_number(high, name)
-        if self.high is not None and self.low > self.high:
-            raise UsageError(f"No answer can pass {name}(at_least={low}, at_most={high}). Swap the two.")
+def _counting(
+    name: str, unit: str, count: Callable[[str], int], bounds: tuple[int | None, ...], how: str = "", of: str = ""
+) -> Check:
+    """`bounds` are `exactly`, `at_least` and `at_most`. `of` names a text whose uses are counted."""
+    exactly, at_least, at_most = bounds
+    if (exactly is None) == (at_least is None and at_most is None):
+        raise UsageError(f"{name} takes either an exact number, or at_least= and at_most= (one or both).")
+    least, most = (at_least, at_most) if exactly is None else (exactly, exactly)
+    low = 0 if least is None else whole_number(least, name)
+    high = math.inf if most is None else whole_number(most, name)
+    if low > high:
+        raise UsageError(f"No answer can pass {name}(at_least={least}, at_most={most}). Swap the two.")
+    lead = "at least" if most is None else "exactly" if low == high else f"{low} to" if low else "at most"
+    wanted = f"{lead} {plural(low if most is None else int(high), unit)}{how}"
+    loose = "" if low == high else "at least "
 
-    def phrase(self, unit: str) -> str:
-        if self.high is None:
-            return f"at least {plural(self.low, unit)}"
-        lead = "exactly" if self.low == self.high else f"{self.low} to" if self.low else "at most"
-        return f"{lead} {plural(self.high, unit)}"
+    def counted(output: Any) -> Verdict:
+        if low <= (found := count(reading.as_wording(output))) <= high:
+            return PASS
+        fact = f"uses {of} {plural(found, unit)}, not" if of else f"has {plural(found, unit)} but must have"
+        if found < low:
+            return fail(f"The answer {fact} {wanted}. Add {loose}{low - found} more.", found / low)
+        return fail(f"The answer {fact} {wanted}. Remove {loose}{found - high}.", high / found)
 
-    def judge(self, count: int, fact: str) -> Verdict:
-        loose = "" if self.low == self.high else "at least "
-        if count < self.low:
-            return fail(f"{fact} Add {loose}{self.low - count} more.", count / self.low)
-        if self.high is not None and count > self.high:
-            return fail(f"{fact} Remove {loose}{count - self.high}.", self.high / count)
-        return PASS
-
-    def of(self, unit: str, count: Callable[[str], int], how: str = "") -> Check:
-        def counted(output: Any) -> Verdict:
-            found = count(reading.as_wording(output))
-            return self.judge(found, f"The answer has {plural(found, unit)} but must have {self.phrase(unit)}{how}.")
-
-        return Check(counted, self.name, f"Write {self.phrase(unit)}{how}.")
+    return Check(counted, name, f"Use {of} {wanted}." if of else f"Write {wanted}.")
 
 
 def words(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many words. Each Chinese or Japanese character counts as one."""
-    return _Range("words", exactly, at_least, at_most).of("word", reading.count_words)
+    return _counting("words", "word", reading.count_words, (exactly, at_least, at_most))
 
 
 def max_words(limit: int) -> Check:
@@ -60,31 +56,31 @@ def min_words(limit: int) -> Check:
 
 def characters(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many characters, spaces included."""
-    return _Range("characters", exactly, at_least, at_most).of("character", len)
+    return _counting("characters", "character", len, (exactly, at_least, at_most))
 
 
 def sentences(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many sentences. Headings and fenced code are not counted."""
-    return _Range("sentences", exactly, at_least, at_most).of("sentence", reading.count_sentences)
+    return _counting("sentences", "sentence", reading.count_sentences, (exactly, at_least, at_most))
 
 
 def paragraphs(
     exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None, separator: str | None = None
 ) -> Check:
     """The answer has this many paragraphs, divided by blank lines or by `separator`."""
-    wanted = _Range("paragraphs", exactly, at_least, at_most)
+    bounds = exactly, at_least, at_most
     if separator is None:
-        return wanted.of("paragraph", reading.count_paragraphs, ", separated by blank lines" * (wanted.high != 1))
+        how = "" if 1 in (exactly, at_most) else ", separated by blank lines"
+        return _counting("paragraphs", "paragraph", reading.count_paragraphs, bounds, how)
     (mark,) = texts([separator], "paragraphs(separator=...)")
     how = f", separated by {mark}"
-    return wanted.of("paragraph", lambda text: sum(1 for piece in text.split(mark) if piece.strip()), how)
+    return _counting("paragraphs", "paragraph", lambda text: sum(1 for p in text.split(mark) if p.strip()), bounds, how)
 
 
 def bullets(exactly: int | None = None, *, at_least: int | None = None, at_most: int | None = None) -> Check:
     """The answer has this many bulleted or numbered items. Nested items are not counted."""
-    wanted = _Range("bullets", exactly, at_least, at_most)
-    how = "" if wanted.high == 0 else ', each on its own line starting with "- "'
-    return wanted.of("bullet point", reading.count_bullets, how)
+    how = "" if 0 in (exactly, at_most) else ', each on its own line starting with "- "'
+    return _counting("bullets", "bullet point", reading.count_bullets, (exactly, at_least, at_most), how)
 
 
 def occurrences(
@@ -98,7 +94,6 @@ def occurrences(
     description: str | None = None,
 ) -> Check:
     """A text, or a compiled pattern, occurs this many times. `description` names it for the model."""
-    wanted = _Range("occurrences", exactly, at_least, at_most)
     if isinstance(what, str):
         find = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
         label = description or f'"{what}"'
@@ -106,9 +101,7 @@ def occurrences(
         find = compiled(what, "occurrences").findall
         label = description or f"text matching {what.pattern}"
 
-    def counted(output: Any) -> Verdict:
-        text = reading.as_wording(output)
-        found = max(len(find(view)) for view in (text, reading.rendered(text) if isinstance(what, str) else text))
-        return wanted.judge(found, f"The answer uses {label} {plural(found, 'time')}, not {wanted.phrase('time')}.")
+    def count(text: str) -> int:
+        return max(len(find(text)), len(find(reading.rendered(text))) if isinstance(what, str) else 0)
 
-    return Check(counted, "occurrences", f"Use {label} {wanted.phrase('time')}.")
+    return _counting("occurrences", "time", count, (exactly, at_least, at_most), of=label)

@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from itertools import islice, product
 from typing import Any
@@ -29,15 +29,15 @@ def _finite(written: str) -> float:
     return number
 
 
-def _parsed(output: Any, allow_fence: bool) -> Any:
-    """The value, or a failing `Verdict`. Nothing is repaired, so a pass means that the caller can parse it too."""
+def _judged(output: Any, allow_fence: bool, judge: Callable[[Any], Verdict] = lambda _: PASS) -> Verdict:
+    """`judge` gets the parsed value. Nothing is repaired, so a pass means that the caller can parse it too."""
     text = as_text(output).strip()
     if text.startswith("```") and len(found := blocks(text)) == 1:
         if not allow_fence:
             return fail("Remove the ``` lines. Reply with the JSON alone.", 1)
         text = found[0].text
     try:
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:
         if error.pos == 0 or error.msg == "Extra data":
             return fail("Reply with one JSON value alone, with no text or ``` before or after it.")
@@ -47,16 +47,14 @@ def _parsed(output: Any, allow_fence: bool) -> Any:
         return fail(f"The JSON is invalid at line {error.lineno}, near `{near}`: {error.msg}. Correct it.")
     except (ValueError, RecursionError) as error:
         return fail(f"The JSON is invalid: {excerpt(str(error), 100)}." if isinstance(error, ValueError) else _TOO_DEEP)
+    return judge(value)
 
 
 @preset
 def is_json(*, allow_fence: bool = False) -> Check:
     """The answer is JSON that `json.loads` reads as it stands, or with `allow_fence=True` inside one code fence."""
-
-    def parses(output: Any) -> Verdict:
-        return value if isinstance(value := _parsed(output, allow_fence), Verdict) else PASS
-
-    return Check(parses, "is_json", f"Reply with JSON only{'' if allow_fence else ', without a code fence'}.")
+    requirement = f"Reply with JSON only{'' if allow_fence else ', without a code fence'}."
+    return Check(lambda output: _judged(output, allow_fence), "is_json", requirement)
 
 
 def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fence: bool = False) -> Check:
@@ -85,9 +83,7 @@ def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fen
     if isinstance(document, dict):
         document.pop("$schema", None)  # Or a $ref to the root would bring back the draft's own keywords.
 
-    def fits(output: Any) -> Verdict:
-        if isinstance(value := _parsed(output, allow_fence), Verdict):
-            return value
+    def fits(value: Any) -> Verdict:
         validator = _mended(draft)(document, registry=Registry(), format_checker=formats)
         try:
             errors = list(islice(validator.iter_errors(value), _MOST_ERRORS))
@@ -104,7 +100,7 @@ def json_schema(schema: Mapping[str, Any] | bool | type[BaseModel], *, allow_fen
         return fail(f"Correct the JSON. {' '.join(problems)}", 1 / len(errors)) if errors else PASS
 
     requirement = f"{is_json(allow_fence=allow_fence).requirement} It must fit this schema: {shown}"
-    return Check(fits, "json_schema", requirement)
+    return Check(lambda output: _judged(output, allow_fence, fits), "json_schema", requirement)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from reflectory.checks.making import PASS, fail, plural
 from reflectory.checks.reading import UNSPACED, Part, as_wording, count_sentences, count_words, excerpt, parts, prose
 from reflectory.checks.reports import citations, cited
-from reflectory.ledger.errors import UsageError
+from reflectory.nodes.data import kinds
 from reflectory.nodes.data.checks import Check, Verdict
 
 _LONGEST_FINDING = 40
@@ -33,10 +33,8 @@ class Style(NamedTuple):
     checks: tuple[Check, ...]
 
 
-def style(name: str) -> Style:
+def style(name: kinds.Style) -> Style:
     """The style "concise" or "comprehensive". No check states a requirement: the template says it all, once."""
-    if name not in ("concise", "comprehensive"):
-        raise UsageError(f'There is no style {name!r}. Use "concise" or "comprehensive".')
     structure, covered = (_concise, 1) if name == "concise" else (_comprehensive, _SOURCES_COVERED)
     made = {name: structure, "citations": citations(at_least=covered).fn, "language": _language}
     return Style(f"style_{name}", tuple(map(Check, made.values(), made)))

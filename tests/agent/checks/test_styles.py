@@ -1,7 +1,9 @@
 import pytest
 
+from reflectory import Agent
 from reflectory.checks.styles import style
 from reflectory.ledger.errors import UsageError
+from reflectory.testing import ScriptedModel
 
 SOURCES = ["Solar is cheap.", "Wind is steady.", "Storage is dear."]
 SUMMARY = "Renewables are growing. Storage lags behind."
@@ -65,5 +67,5 @@ def test_one_source_needs_only_one_section():
 
 
 def test_an_unknown_style_names_the_known_ones():
-    with pytest.raises(UsageError, match='"concise" or "comprehensive"'):
-        style("brief")
+    with pytest.raises(UsageError, match="concise or comprehensive"):
+        Agent(ScriptedModel(), style="brief")

@@ -144,6 +144,7 @@ KNOWN = 'Mail jim.bob@example.org about order 1042 (42.50).\n[{"id": "C77", "not
         ({"to": "bob@example.org"}, False),
         ({"to": "jim.bob@example.org, ann@example.org"}, False),
         ({"addresses": ["1 High Street"]}, False),
+        ({"ADDRESSES": ["1 High Street"]}, False),
         ({"lines": [{"sku": "kettle"}]}, False),
         ({"link": "https://example.org/pay"}, False),
         ({"key": "123e4567-e89b-12d3-a456-426614174000"}, False),
