@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TESTED := calendar,local,metrics,postgres
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: demo desk test test-slow lint notebooks
+.PHONY: demo desk test test-slow lint docs layout notebooks
 
 demo: $(VENV)/.demo
 	@$(BIN)/python examples/demo.py
@@ -21,14 +21,21 @@ test: $(VENV)/.test
 test-slow: $(VENV)/.test $(VENV)/.ray $(VENV)/.notebooks
 	$(BIN)/pytest --quiet -m slow
 
-# mypy and the layer check read a copy laid out as it installs: neither can follow the four folders' mapping.
-lint: $(VENV)/.test $(VENV)/.lint
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
+# mypy, the layer check and the API pages read a copy laid out as it installs: none can follow the four folders' mapping.
+layout:
 	rm -rf build/layout/reflectory && mkdir -p build/layout
 	cp -Rp agent build/layout/reflectory && cp -Rp nodes prompts ledger build/layout/reflectory
+
+lint: $(VENV)/.test $(VENV)/.lint layout
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
 	cd build/layout && $(BIN)/mypy --config-file ../../pyproject.toml
 	cd build/layout && PYTHONPATH=../../tests/support $(BIN)/lint-imports ../../pyproject.toml
+
+# It fails on a broken link or anchor, and on a public name that has no docstring or is on no page.
+docs: $(VENV)/.docs layout
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "The manual is at build/site/index.html"
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python notebooks/execute.py
@@ -43,8 +50,9 @@ $(VENV)/.demo: WANTED = -e '.[local]'
 $(VENV)/.desk: WANTED = -e '.[local]' --group desk
 $(VENV)/.test: WANTED = -e '.[$(TESTED)]' --group test
 $(VENV)/.ray: WANTED = -e '.[ray]'
+$(VENV)/.docs: WANTED = --group docs
 $(VENV)/.lint: WANTED = --group lint
 $(VENV)/.notebooks: WANTED = -e '.[calendar,local,notebook]' --group notebooks
-$(addprefix $(VENV)/.,demo desk test ray lint notebooks): pyproject.toml $(VENV)/.uv
+$(addprefix $(VENV)/.,demo desk test ray lint docs notebooks): pyproject.toml $(VENV)/.uv
 	$(INSTALL) $(WANTED)
 	@touch $@

@@ -63,7 +63,7 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
 
     - With a `response_format`, the checks get the structured response, and a reply without one is a failed attempt.
     - A reply that is cut, blocked or malformed is a failed attempt, and none of its calls is made.
-    - A model call that raises is a failed attempt, and is retried if the error is a passing one.
+    - A model call that raises is a failed attempt, and is retried if the error is temporary.
     - After a tool returns an error, the run is no success until that tool succeeds. If a tool raises, the run is
       recorded as a failure and the exception reaches you. A call that a person rejects is no failure.
     - If a `return_direct` tool or another middleware ends the run, the last message is checked, with no retry.

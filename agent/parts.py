@@ -4,10 +4,6 @@ Each takes the `Agent` whose model, tools, checks, limits and ledger it uses.
 
 The parts do not pause, so they refuse `on_give_up="ask"` and `approve=`. The model calls of your own nodes are not
 counted. Once a run has stopped, the next task on its thread starts afresh; finish a run that was cut short first.
-
-    builder = StateGraph(WorkflowState).add_sequence([work, ("reflect", ReflectionNode(agent))])
-    builder.add_node("record", RecordNode(agent)).add_edge(START, "work")
-    builder.add_conditional_edges("reflect", route, {"retry": "work", "done": "record"})
 """
 
 import dataclasses

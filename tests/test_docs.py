@@ -1,47 +1,86 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run and do what it says of them. `make docs` checks its links."""
 
-import ast
-import asyncio
-import inspect
 import re
 from pathlib import Path
 
 import pytest
+import typer.main
+from langchain_core.messages import AIMessage
 
+from reflectory import models
+from reflectory.cli import build_app
 from reflectory.options import building
 from reflectory.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = ["README.md", *sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def name(page):
-    return page.name
+def text_of(page):
+    return (ROOT / page).read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    """Runs a page's examples, or those at some places, on a model that begins with these replies. Gives their names."""
     monkeypatch.chdir(tmp_path)
-    model = ScriptedModel(f"This is reply {number}." for number in range(1000))
-    monkeypatch.setattr(building, "resolve_model", lambda spec, **address: model)
-    text, names = page.read_text("utf-8"), {"model": model, "__name__": "example"}
-    for block in BLOCK.finditer(text):
-        source = "\n" * text.count("\n", 0, block.start(2)) + block[2]
-        code = compile(source, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if not block[1] and inspect.iscoroutine(running := eval(code, names)):
-            asyncio.run(running)
+
+    def run(page, *replies, only=None):
+        model = ScriptedModel([*replies, *(f"This is reply {number}." for number in range(1000))])
+        for module in (building, models):
+            monkeypatch.setattr(module, "resolve_model", lambda spec, **address: model)
+        text, names = text_of(page), {"__name__": "example"}
+        for place, block in enumerate(BLOCK.finditer(text)):
+            if only is None or place in only:
+                exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], str(ROOT / page), "exec"), names)
+        return names
+
+    return run
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def calling(tool, **args):
+    return AIMessage("", tool_calls=[{"name": tool, "args": args, "id": "call-1"}])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), f"{page.name} links to {path}"
-        assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text_of(page))])
+def test_the_examples_run(examples, page):
+    examples(page)
+
+
+def test_the_extractor_repairs_its_date(examples):
+    names = examples("docs/guide/checked-answers.md", {"due": "13 March 2027"}, {"due": "2027-03-13"}, only=[0])
+    assert (names["result"].unwrap().due, len(names["result"].attempts)) == ("2027-03-13", 2)
+
+
+@pytest.mark.parametrize(("page", "place", "cents"), [("README.md", 1, 950), ("docs/guide/tools.md", 0, 9500)])
+def test_the_refund_is_guarded_approved_and_made(examples, page, place, cents):
+    made_up, real = (calling("refund", order_id=order, cents=cents) for order in ("Z-9999", "A-1042"))
+    result = examples(page, made_up, real, "It is refunded.", only=[place])["result"]
+    assert result.verified
+    assert [step.args["order_id"] for step in result.steps if step.ok] == ["A-1042"]
+
+
+def test_a_person_finishes_the_run_that_gave_up(examples):
+    ticket = examples("docs/guide/production.md", only=[0])["ticket"]
+    assert (ticket.unwrap(), ticket.best.strategy) == ("Order A-1042 has shipped.", "person")
+
+
+def test_the_reference_lists_every_command():
+    rows = re.findall(r"^\| (`.*?) \|", text_of("docs/reference/commands.md"), re.MULTILINE)
+    assert set(re.findall(r"`(.*?)`", "".join(rows))) == set(typer.main.get_command(build_app()).commands)
+
+
+def test_the_commands_shown_exist_with_their_flags():
+    commands = typer.main.get_command(build_app()).commands
+    shown = re.findall(r"(?:^|`)reflectory ([a-z][a-z-]*)([^`\n#]*)", "\n".join(map(text_of, PAGES)), re.MULTILINE)
+    assert shown
+    for name, rest in shown:
+        flags = {flag for each in commands[name].params for flag in (*each.opts, *each.secondary_opts)}
+        assert set(re.findall(r"--[a-z-]+", rest)) <= flags, f"reflectory {name}{rest}"
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`((?:agent|nodes|ledger|prompts|tests|docs)/[\w/.]*)`", text_of("docs/architecture.md"))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []

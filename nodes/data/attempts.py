@@ -68,7 +68,7 @@ class Strategy(StrEnum):
     Attributes:
         FIRST: It is the first.
         GATHER: The planner lacked information, and plans again to fetch it.
-        WAIT: After a passing error, such as a rate limit, the failed steps run again. It respects `Retry-After`.
+        WAIT: After a temporary error, such as a rate limit, the failed steps run again. It respects `Retry-After`.
         ADJUST: The failed steps get new arguments.
         REPLAN: A new plan follows another error. Finished steps keep their results.
         REPAIR: The model sees its last two answers at most, with the feedback. Above a score of 0.7 it is asked to

@@ -40,7 +40,7 @@ def test_no_variable_is_missing_and_none_is_unused(name, filled):
 
 
 def test_the_docs_list_every_prompt_with_its_variables():
-    section = (ROOT / "docs/settings.md").read_text(encoding="utf-8").partition("## Prompts")[2]
+    section = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8").partition("## Prompts")[2]
     rows = re.findall(r"^\| `(\w+)` \|[^|]*\|([^|]*)\|$", section, re.M)
     listed = {name: set(re.findall(r"`(\w+)`", cell)) for name, cell in rows}
     assert listed == {name: Prompts.variables(name) for name in Prompts.names()}

@@ -1,0 +1,87 @@
+# `make docs` builds this into build/site. The site loads no font or script from elsewhere.
+site_name: Reflectory
+site_dir: build/site
+use_directory_urls: false
+strict: true
+exclude_docs: "*.py\n__pycache__/"
+hooks: [docs/hooks.py]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy, toc.follow]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: material/weather-night, name: Switch to the dark theme}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to the light theme}
+
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight: {default_lang: python}
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [build/layout]
+          options:
+            allow_inspection: false
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            overloads_only: false
+            separate_signature: true
+            line_length: 90
+            show_bases: false
+            show_overloads: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - Reflectory: index.md
+  - Guide:
+      - guide/checked-answers.md
+      - guide/tools.md
+      - guide/measuring.md
+      - guide/learning.md
+      - guide/apps.md
+      - guide/schedule.md
+      - guide/production.md
+  - API:
+      - api/agent.md
+      - api/results.md
+      - api/checks.md
+      - api/evaluation.md
+      - api/ledger.md
+      - api/apps.md
+      - api/reflect.md
+  - Reference:
+      - reference/runs.md
+      - reference/models.md
+      - reference/settings.md
+      - reference/commands.md
+      - reference/storage.md
+      - reference/schedule.md
+      - reference/monitoring.md
+      - reference/security.md
+      - reference/troubleshooting.md
+      - reference/upgrading.md
+  - The project:
+      - benchmarks.md
+      - measurements.md
+      - architecture.md
