@@ -1,4 +1,4 @@
-"""A support desk as a web service. `make desk` starts it, and docs/service.md shows how to call it.
+"""A support desk as a web service. `make desk` starts it, and docs/guide/production.md shows how to call it.
 
 It trusts the X-Tenant header. A real one takes the tenant from a login, and lets only staff approve, review or erase.
 """
