@@ -5,6 +5,7 @@ use_directory_urls: false
 strict: true
 exclude_docs: "*.py\n__pycache__/"
 hooks: [docs/hooks.py]
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
@@ -39,21 +40,22 @@ plugins:
             allow_inspection: false
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
-            filters: ["!^_"]
-            inherited_members: true
+            filters: ["!^_", "!^model_config$"]
             members_order: source
             merge_init_into_class: true
-            overloads_only: false
             separate_signature: true
             line_length: 90
+            show_attribute_values: false
             show_bases: false
             show_overloads: false
             show_root_heading: true
             show_root_full_path: false
+            show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true
 
 nav:
-  - Reflectory: index.md
+  - Overview: index.md
   - Guide:
       - guide/checked-answers.md
       - guide/tools.md
