@@ -9,7 +9,7 @@ import json
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, objects, part_of, strings
+from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, number_of, objects, part_of, strings
 from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
@@ -33,6 +33,11 @@ VERDICTS = "verdicts"
 FOLLOWED, PARDONED = "followed", "pardoned"
 """A lesson's tallies: the runs that recalled it, and the failures that a person chose not to hold against it."""
 
+GUESSES = "guesses"
+"""The field with what each source would have answered, and the space in which an agent's runs leave a note of it."""
+
+_HEAD_AND_TAIL = 2_000
+
 
 class Card(NamedTuple):
     """One example, lesson or procedure. Cards on one topic are rivals, and the highest rank stands for them."""
@@ -49,12 +54,29 @@ class Card(NamedTuple):
     def terms(self) -> frozenset[str]:
         return terms(self.task) | terms(self.text) if self.kind == "lesson" else terms(self.task)
 
+    @property
+    def standing(self) -> tuple[str, int]:
+        return self.rank, number_of(self.id)
+
+    @property
+    def gist(self) -> str:
+        """The text that is embedded."""
+        return gist_of(f"{self.text}\n{self.task}" if self.kind == "lesson" else self.task)
+
+    @property
+    def vector_key(self) -> int:
+        """What its vector is stored under. A rival with the same text shares it, and no other scope does."""
+        return digest(self.topic, self.gist)
+
 
 class Facts(NamedTuple):
     key: str | None = None
     links: frozenset[str] = frozenset()
     cards: tuple[Card, ...] = ()
     tallies: tuple[tuple[int, str, Tally], ...] = ()
+    notes: tuple[tuple[int, str], ...] = ()
+    """The JSON that the entry shows to the followers of each space. Each of its cards is a note too."""
+    judged: bool = False
 
 
 NO_FACTS = Facts()
@@ -64,6 +86,17 @@ def reposted(was: Card | None, now: Card | None) -> tuple[frozenset[str], frozen
     """The terms that a topic loses, and those that it gains, when another card comes to stand for it."""
     old, new = (card.terms | {TOTAL} if card else frozenset[str]() for card in (was, now))
     return old - new, new - old
+
+
+def renoted(was: Facts, now: Facts) -> dict[int, str | None]:
+    """The note in each space where it differs. None is for one that has gone."""
+    old, new = dict(was.notes), dict(now.notes)
+    return {space: new.get(space) for space in old | new if old.get(space) != new.get(space)}
+
+
+def gist_of(text: str) -> str:
+    """A long text's start and end, since a template may fill either."""
+    return text if len(text) <= 2 * _HEAD_AND_TAIL else f"{text[: _HEAD_AND_TAIL - 1]}\n{text[-_HEAD_AND_TAIL:]}"
 
 
 def digest(*parts: object) -> int:
@@ -177,7 +210,24 @@ def facts_of(doc: Doc | None) -> Facts:
     links = frozenset(related + strings(doc.get("recalled")))
     if (key := key_of(doc)) is None:
         return Facts(links=links)
-    return Facts(key, links, cards_of(doc), _tallies(doc))
+    cards = cards_of(doc)
+    notes = [(card.space, encode(card._asdict())) for card in cards]
+    if note := note_of(doc):
+        notes.append((space_of(*owner_of(doc), GUESSES), encode(note)))
+    return Facts(key, links, cards, _tallies(doc), tuple(notes), verdict_of(doc) is not None)
+
+
+def note_of(doc: Doc) -> Doc | None:
+    """What a run's sources guessed, and what a person has said of it."""
+    if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED) or not isinstance(doc.get(GUESSES), list):
+        return None
+    return {
+        "guesses": doc[GUESSES],
+        "bounded": doc.get("max_error") is not None,
+        "asked": doc.get("needs_review") is True,
+        "correct": verdict_of(doc),
+        "answer": feedback_of(doc).get("answer"),
+    }
 
 
 def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:

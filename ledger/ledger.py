@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from reflectory.ledger.entry import stamp
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.learning.embeddings import Embeddings, as_embeddings
 from reflectory.ledger.learning.learner import Learning, given
-from reflectory.ledger.learning.vectors import Embedder, Embeddings
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
 from reflectory.ledger.schedule.reviewing import Reviewing
 from reflectory.ledger.stats import Stats, summarize
@@ -26,25 +26,27 @@ class Ledger(Learning, Reviewing):
     """An agent's runs and what it learned from them, beside goals, tasks and a schedule. It needs no model.
 
     `location` is a folder of JSON files, a SQLite file (`*.db`) or a `postgresql://` URL. Without one the ledger is
-    in memory and keeps its newest runs. `embeddings` is any LangChain `Embeddings`, and adds meaning to recall.
-    `clock` gives the time. Threads may share a ledger, and processes may share its location.
+    in memory and keeps its newest runs. `clock` gives the time. Threads may share a ledger, and processes may share
+    its location.
+
+    `embeddings` adds meaning to recall. It is any LangChain `Embeddings`, or "local" for a small English model that
+    runs on this machine and needs the `embeddings` extra. The vectors are stored in the ledger under the object's
+    class and settings. If you write such a class yourself, give it a `model` attribute that names its model.
     """
 
     def __init__(
         self,
         location: Location | None = None,
         *,
-        embeddings: Embeddings | None = None,
+        embeddings: Embeddings | Literal["local"] | None = None,
         clock: Callable[[], datetime] | None = None,
     ) -> None:
-        if embeddings is not None and not isinstance(embeddings, Embeddings):
-            raise UsageError(
-                f"embeddings is a {type(embeddings).__name__}. Give a LangChain Embeddings object, or any other "
-                "that has embed_query and embed_documents."
-            )
+        self.embeddings = None if embeddings is None else as_embeddings(embeddings)
         super().__init__(open_store(location), clock=clock)
-        self.embeddings = embeddings
-        self._embedder = None if embeddings is None else Embedder(embeddings)
+        if self.embeddings is not None:
+            from reflectory.ledger.learning.vectors import VectorIndex  # NumPy is slow to import.
+
+            self._vectors = VectorIndex(self.store, self.embeddings)
 
     @property
     def in_memory(self) -> bool:

@@ -13,17 +13,23 @@ from reflectory.ledger.stores.base import Transaction
 
 @dataclass(frozen=True)
 class Erased:
-    """What was removed. `examples`, `lessons` and `reviews` were in the `entries`; `threads` are a checkpointer's."""
+    """What was removed.
+
+    `examples`, `lessons` and `reviews` were in the `entries`, and `vectors` were their embeddings. `threads` are a
+    checkpointer's.
+    """
 
     entries: int = 0
     examples: int = 0
     lessons: int = 0
     reviews: int = 0
     threads: int = 0
+    vectors: int = 0
 
     def __str__(self) -> str:
-        entries, examples, lessons, reviews, threads = (f"{name} {count:,}" for name, count in vars(self).items())
-        return f"Removed: {entries} (with {examples}, {lessons}, waiting {reviews}), {threads}."
+        entries, examples, lessons, reviews, threads, vectors = (f"{name} {n:,}" for name, n in vars(self).items())
+        embedded = f", {vectors}" if self.vectors else ""
+        return f"Removed: {entries} (with {examples}, {lessons}, waiting {reviews}{embedded}), {threads}."
 
 
 def erase(tx: Transaction, goes: Callable[[Doc], bool]) -> Erased:
@@ -34,8 +40,10 @@ def erase(tx: Transaction, goes: Callable[[Doc], bool]) -> Erased:
         counts["examples"] += bool(doc.get(TAUGHT)) or any(card.kind != "lesson" for card in cards_of(doc))
         counts["lessons"] += lesson_of(doc) is not None
         counts["reviews"] += waits(doc, everything=False)
+    vectors = tx.count_vectors()
     for entry_id in ids:
         tx.remove(entry_id)
+    counts["vectors"] = vectors - tx.count_vectors()
     gone = set(ids)
     for doc in {doc["id"]: doc for entry_id in ids for doc in tx.linking(entry_id)}.values():
         if gone.intersection(related := strings(doc.get("related_entries"))):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import partial, wraps
 from types import EllipsisType
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.entry import Doc, Entry, blank_reflection, stamp, strings
@@ -30,10 +30,12 @@ from reflectory.ledger.learning.recall import Memory, Procedure, procedures, rec
 from reflectory.ledger.learning.review import Review, waits
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
-from reflectory.ledger.learning.vectors import Embedder
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
+
+if TYPE_CHECKING:
+    from reflectory.ledger.learning.vectors import VectorIndex
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,7 +57,7 @@ def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
 
 
 class Learning(LedgerBase):
-    _embedder: Embedder | None = None
+    _vectors: "VectorIndex | None" = None
 
     @_again_if_cut
     def record_run(
@@ -124,7 +126,7 @@ class Learning(LedgerBase):
         `held_out` leaves out all that was learned from this very task, as an evaluation must.
         """
         sizes = _counts(max_tokens=max_tokens, examples=examples, lessons=lessons)
-        return recall(self.store, self._embedder, _query(task, context, name, scope, held_out), **sizes)
+        return recall(self.store, self._vectors, _query(task, context, name, scope, held_out), **sizes)
 
     @_again_if_cut
     def procedures(
@@ -139,7 +141,7 @@ class Learning(LedgerBase):
     ) -> list[Procedure]:
         """The nearest taught examples, and confirmed or proved runs, that have tool calls. As `recall`, but uncut."""
         query = _query(task, context, name, scope, held_out)
-        return procedures(self.store, self._embedder, query, **_counts(count=count))
+        return procedures(self.store, self._vectors, query, **_counts(count=count))
 
     @_again_if_cut
     def add_examples(
@@ -160,6 +162,8 @@ class Learning(LedgerBase):
         with self.store.transaction() as tx:
             count = teach(tx, examples, {"name": name, "scope": scope, "shared": shared}, self.clock(), redact=redact)
             self.store.require_room()
+        if self._vectors:
+            self._vectors.prepare(name, scope, shared=shared)
         return count
 
     @_again_if_cut
@@ -219,6 +223,8 @@ class Learning(LedgerBase):
             if doc.get("forgotten"):
                 raise LedgerError(f"{doc['id']} was forgotten, so it has no task to learn from. Run the task again.")
             take_feedback(tx, doc, said, self.clock())
+        if self._vectors:
+            self._vectors.keep(cards_of(doc))
         taught = said.get("answer") or (correct and doc.get("output"))
         if isinstance(taught, str) and is_mangled(taught, doc, doc["feedback"]):
             warnings.warn(f"Redaction changed the answer of {doc['id']}, so it will not be recalled.", stacklevel=2)
@@ -235,6 +241,8 @@ class Learning(LedgerBase):
             stub.update(title="Forgotten", notes=None, forgotten=True, updated_at=stamp(self.clock()))
             tx.put(stub)
             spread(tx, doc["id"], suspend=True)
+        if self._vectors:
+            self._vectors.forget_recent()
         self.store.purge()
         return Entry.model_validate(stub)
 
@@ -256,8 +264,8 @@ class Learning(LedgerBase):
     def _erase(self, goes: Callable[[Doc], bool]) -> Erased:
         with self.store.transaction() as tx:
             erased = erase(tx, goes)
-        if self._embedder:
-            self._embedder.clear()
+        if self._vectors:
+            self._vectors.clear()
         self.store.compact()
         return erased
 

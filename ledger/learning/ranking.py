@@ -6,12 +6,13 @@ examples with the same answer back each other up.
 
 import heapq
 import math
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from reflectory.ledger.index import TOTAL, Card
 from reflectory.ledger.stores.base import Transaction
-from reflectory.ledger.terms import FILLERS, terms
+from reflectory.ledger.terms import FILLERS, plain, terms
 
 RELATED = 0.15
 """The least overlap of meaningful terms, as a cosine, at which two texts count as related."""
@@ -111,6 +112,11 @@ def best_first(matches: list[Match], task: str) -> list[Match]:
         key=lambda each: (round(each[0], 9), each[1].task == task, each[1].rank, len(each[1].id), each[1].id),
         reverse=True,
     )
+
+
+def wording_of(task: str) -> str:
+    """The same for two ways to type one task."""
+    return plain(unicodedata.normalize("NFKC", task)).rstrip("? ")
 
 
 def _rarity(count: int, total: int) -> float:

@@ -1,16 +1,18 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflectory.ledger.entry import objects
 from reflectory.ledger.index import MemoryKind, cards_of, lesson_key
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.learning.ranking import Match
 from reflectory.ledger.learning.search import Query, search
-from reflectory.ledger.learning.vectors import Embedder
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.text import estimate
+
+if TYPE_CHECKING:
+    from reflectory.ledger.learning.vectors import VectorIndex
 
 _SHORTEST_LESSON = 20
 _CONTEXT = 40
@@ -39,9 +41,9 @@ class Procedure:
 
 
 def recall(
-    store: Store, embedder: Embedder | None, query: Query, *, examples: int, lessons: int, max_tokens: int
+    store: Store, vectors: "VectorIndex | None", query: Query, *, examples: int, lessons: int, max_tokens: int
 ) -> list[Memory]:
-    if not (matches := search(store, embedder, query, {"example": examples, "lesson": lessons})):
+    if not (matches := search(store, vectors, query, {"example": examples, "lesson": lessons})):
         return []
     with store.read() as tx:
         advice = _live_lessons(tx, matches, (query.name, query.scope), lessons)
@@ -51,8 +53,8 @@ def recall(
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 
-def procedures(store: Store, embedder: Embedder | None, query: Query, count: int) -> list[Procedure]:
-    if not (matches := search(store, embedder, query, {"procedure": count})[:count]):
+def procedures(store: Store, vectors: "VectorIndex | None", query: Query, count: int) -> list[Procedure]:
+    if not (matches := search(store, vectors, query, {"procedure": count})[:count]):
         return []
     with store.read() as tx:
         return [

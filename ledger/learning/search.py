@@ -1,17 +1,23 @@
 """Where to look for a task's neighbours: the scope's own cards and the shared ones, by words and by meaning."""
 
 import functools
-import unicodedata
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from reflectory.ledger.index import CONTEXT, TOTAL, Card, CardKind, shared_space, space_of, with_context
-from reflectory.ledger.learning.ranking import Match, nearest
-from reflectory.ledger.learning.vectors import NEWEST, Embedder
+from reflectory.ledger.learning.embeddings import tolerated
+from reflectory.ledger.learning.ranking import Match, best_first, nearest, wording_of
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.stores.base import Store, Transaction
-from reflectory.ledger.terms import plain
+
+if TYPE_CHECKING:
+    from reflectory.ledger.learning.vectors import VectorIndex
+
+CLOSE = 0.5
+"""The least cosine at which a text that shares no word with the task counts as related."""
+
+_CANDIDATES = 64
 
 
 @dataclass(frozen=True)
@@ -29,21 +35,21 @@ class Query:
 
     @functools.cached_property
     def _wordings(self) -> set[str]:
-        return {_wording(self.asked("lesson")), _wording(self.asked("example"))}
+        return {wording_of(self.asked("lesson")), wording_of(self.asked("example"))}
 
     def asked(self, kind: CardKind) -> str:
         task, context = self._redacted
         return task if kind == "lesson" else with_context(task, context)
 
     def allows(self, tx: Transaction, card: Card) -> bool:
-        if not self.held_out or _wording(redact(card.task)) not in self._wordings:
+        if not self.held_out or wording_of(redact(card.task)) not in self._wordings:
             return True
         # A lesson's card has the task alone. One that was learned on other data is no part of this case.
         context = (tx.get(card.id) or {}).get(CONTEXT) if card.kind == "lesson" else None
-        return _wording(redact(with_context(card.task, context))) not in self._wordings
+        return wording_of(redact(with_context(card.task, context))) not in self._wordings
 
 
-def search(store: Store, embedder: Embedder | None, query: Query, wanted: Mapping[CardKind, int]) -> list[Match]:
+def search(store: Store, vectors: "VectorIndex | None", query: Query, wanted: Mapping[CardKind, int]) -> list[Match]:
     """Related cards of these kinds, best first. There may be more than are wanted."""
     spaces = {space_of(query.name, query.scope, kind): kind for kind in wanted if wanted[kind]}
     shared = {shared_space(query.name, kind): kind for kind in spaces.values() if kind != "lesson"}
@@ -55,24 +61,29 @@ def search(store: Store, embedder: Embedder | None, query: Query, wanted: Mappin
             for space, kind in filled.items()
             for match in nearest(tx, space, query.asked(kind), wanted[kind], allowed)
         ]
-        newest = (tx.topics(space, TOTAL, NEWEST) for space in filled if embedder)
-        others = [card for topics in newest for card in tx.cards(topics) if allowed(card)]
-    if embedder and filled:
-        matches = _blend(embedder, query.asked("example"), matches, others)
+    if vectors and filled:
+        matches = _blend(store, vectors, query, {space: wanted[kind] for space, kind in filled.items()}, matches)
     if filled.keys() & shared.keys():  # What a scope says of a task stands in place of what all were taught.
-        own = {(card.kind, _wording(card.task)) for _, card in matches if card.space in spaces}
-        matches = [m for m in matches if m.card.space in spaces or (m.card.kind, _wording(m.card.task)) not in own]
+        own = {(card.kind, wording_of(card.task)) for _, card in matches if card.space in spaces}
+        matches = [m for m in matches if m.card.space in spaces or (m.card.kind, wording_of(m.card.task)) not in own]
         matches.sort(key=lambda match: -match.similarity)
     return matches
 
 
-def _blend(embedder: Embedder, task: str, matches: list[Match], others: list[Card]) -> list[Match]:
-    try:
-        return embedder.blend(task, matches, others)
-    except Exception as error:  # The user's own model or service: its outage should not cost the run its memory.
-        warnings.warn(f"The embeddings failed, so recall matched words only: {redact(repr(error))}", stacklevel=2)
-        return matches
-
-
-def _wording(task: str) -> str:
-    return plain(unicodedata.normalize("NFKC", task)).rstrip("? ")
+def _blend(
+    store: Store, vectors: "VectorIndex", query: Query, spaces: Mapping[int, int], lexical: list[Match]
+) -> list[Match]:
+    """Rank by the mean of the lexical similarity and the cosine. `spaces` has how many cards each is to give."""
+    task, scores = query.asked("example"), {card.topic: similarity for similarity, card in lexical}
+    cosines: dict[Card, float] = {}
+    with tolerated("recall matched words only"):
+        vector = vectors.embed(task)
+        for space, wanted in spaces.items():
+            with vectors.mirror(space) as mirror:
+                cosines |= mirror.related(vector, max(_CANDIDATES, 8 * wanted), also=scores)
+        related = [card for card, cosine in cosines.items() if card.topic in scores or cosine >= CLOSE]
+        if query.held_out:
+            with store.read() as tx:
+                related = [card for card in related if query.allows(tx, card)]
+        return best_first([Match((scores.get(card.topic, 0.0) + cosines[card]) / 2, card) for card in related], task)
+    return lexical

@@ -1,74 +1,192 @@
-"""Add meaning to lexical recall with any LangChain `Embeddings`, or any object with the same two methods."""
+"""Exact search by meaning, over every card of a space. Each text is embedded once, and its vector is stored."""
 
-import math
 import threading
-from array import array
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass, field
 
-from reflectory.ledger.index import Card
-from reflectory.ledger.learning.ranking import Match, best_first
+import numpy as np
 
-NEWEST = 2_000
-"""How many of the newest examples, and of the newest lessons, are compared by meaning."""
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.index import Card, gist_of, shared_space, space_of
+from reflectory.ledger.learning.confirmed import Confirmed, Overlay
+from reflectory.ledger.learning.embeddings import Embeddings, model_tag, tolerated
+from reflectory.ledger.learning.local_embeddings import LocalEmbeddings
+from reflectory.ledger.learning.mirror import Mirror, Vectors
+from reflectory.ledger.stores.base import Store
+from reflectory.ledger.stores.waiting import waiting_for
 
-CLOSE = 0.5
-"""The least cosine at which a text that shares no word with the task counts as related."""
+MAX_BYTES = 512_000_000
+"""Past this, the mirrors that were used longest ago are dropped, to be read from the store again when needed."""
 
-_CACHED = 5 * NEWEST
-_MAX_CHARACTERS = 4_000
+ALWAYS_KEPT = 16
+"""The mirrors that were used last stay whatever their size. One run uses up to five."""
+
+_REMEMBERED = 1_024
+_BATCH = 256
+_STORED_AS = np.dtype("<f4")
+_LATER = "what was learned is embedded at a later recall"
 
 
-@runtime_checkable
-class Embeddings(Protocol):
-    def embed_query(self, text: str, /) -> list[float]: ...
-    def embed_documents(self, texts: list[str], /) -> list[list[float]]: ...
+@dataclass
+class _Held:
+    mirror: Mirror
+    overlay: Overlay = field(default_factory=Overlay)
+    size: int = 0
 
 
-class Embedder:
-    """Vectors live in this process only, so a ledger is tied to no embedding model."""
+class VectorIndex:
+    """Threads may share one. It follows the store, so a change by any process is seen at the next search.
 
-    def __init__(self, embeddings: Embeddings) -> None:
-        self._embeddings = embeddings
-        self._vectors: OrderedDict[int, array[float]] = OrderedDict()
+    With `stored=False` it neither reads nor writes vectors, which suits embeddings that cost next to nothing.
+    """
+
+    def __init__(self, store: Store, embeddings: Embeddings, *, stored: bool = True) -> None:
+        self._store, self._embeddings = store, embeddings
+        self._model = model_tag(embeddings) if stored else None
         self._lock = threading.Lock()
+        self._held: OrderedDict[int, _Held] = OrderedDict()
+        self._size = 0
+        self._recent: OrderedDict[tuple[str, int], Vectors] = OrderedDict()
+        self._width: int | None = None
+        self._symmetric: bool | None = isinstance(embeddings, LocalEmbeddings) or None
+        """Whether a text has the same vector as a query and as a document. None until one was embedded both ways."""
+
+    def embed(self, text: str) -> Vectors:
+        """A query's vector, of length 1 and read-only. The last thousand are remembered."""
+        text = gist_of(text)
+        if (vector := self._recent.get(("query", hash(text)))) is None:
+            [vector] = self._take("query", [text], [self._embeddings.embed_query(text)])
+        return vector
+
+    @contextmanager
+    def mirror(self, space: int) -> Iterator[Mirror]:
+        """A space's cards, up to date and locked."""
+        with self._caught_up(space) as held:
+            yield held.mirror
+
+    @contextmanager
+    def confirmed(self, name: str | None, scope: str | None) -> Iterator[Confirmed]:
+        """The examples that a person taught, confirmed or corrected for this scope or for all, up to date and locked.
+
+        It raises what the embeddings raise. Call `embed` before it, so that no other thread waits for that.
+        """
+        with (
+            self._caught_up(space_of(name, scope, "example")) as own,
+            self.mirror(shared_space(name, "example")) as shared,
+        ):
+            yield Confirmed(own.mirror, shared, own.overlay)
+
+    def prepare(self, name: str | None, scope: str | None, *, shared: bool) -> None:
+        """Embed what was just taught, so that the first run does not wait for it."""
+        if not self._store.in_transaction:
+            with suppress(LedgerError), tolerated(_LATER):
+                for kind in ("example", "procedure"):
+                    with self.mirror(shared_space(name, kind) if shared else space_of(name, scope, kind)):
+                        pass
+
+    def keep(self, cards: Sequence[Card]) -> None:
+        """Store the vectors of a few new cards, without reading the rest of their spaces."""
+        if cards and self._model and not self._store.in_transaction:
+            with suppress(LedgerError), tolerated(_LATER):
+                self._vectors_of(cards)
+
+    def forget_recent(self) -> None:
+        with self._lock:
+            self._recent.clear()
 
     def clear(self) -> None:
+        """Drop all that this process holds. No search needs that to be right, but erased text should not linger."""
         with self._lock:
-            self._vectors.clear()
+            self._recent.clear()
+            self._held.clear()
+            self._size = 0
 
-    def blend(self, task: str, lexical: list[Match], others: list[Card]) -> list[Match]:
-        """Rank by the mean of the lexical similarity and the cosine of the embeddings."""
-        scores = {match.card.topic: match.similarity for match in lexical}
-        cards = list({card.topic: card for card in (*others, *(match.card for match in lexical))}.values())
-        query = tuple(_unit(self._embeddings.embed_query(task[:_MAX_CHARACTERS])))
-        matches = []
-        for card, vector in zip(cards, self._vectors_of(cards), strict=True):
-            cosine = max(0.0, 1 - math.dist(query, vector) ** 2 / 2) if any(query) and any(vector) else 0.0
-            if card.topic in scores or cosine >= CLOSE:
-                matches.append(Match((scores.get(card.topic, 0.0) + cosine) / 2, card))
-        return best_first(matches, task)
-
-    def _vectors_of(self, cards: list[Card]) -> "list[array[float]]":
-        texts = [
-            (f"{card.text}\n{card.task}" if card.kind == "lesson" else card.task)[:_MAX_CHARACTERS] for card in cards
-        ]
-        keys = list(map(hash, texts))
+    @contextmanager
+    def _caught_up(self, space: int) -> Iterator[_Held]:
+        if self._store.in_transaction:  # Others would wait for the embeddings, or this for them, for ever.
+            raise UsageError("The ledger cannot be searched by meaning inside a transaction.")
         with self._lock:
-            found = {key: self._vectors[key] for key in keys if key in self._vectors}
-        if missing := {key: text for key, text in zip(keys, texts, strict=True) if key not in found}:
-            vectors = self._embeddings.embed_documents(list(missing.values()))
-            found.update(zip(missing, map(_unit, vectors), strict=True))
+            held = self._held.get(space) or self._held.setdefault(space, _Held(Mirror(self._store, space)))
+            self._held.move_to_end(space)
+        with (mirror := held.mirror).lock:
+            try:
+                mirror.poll()
+                waiting = list(mirror.waiting.values())
+                for start in range(0, len(waiting), _BATCH):  # What was embedded before a failure is kept.
+                    cards = waiting[start : start + _BATCH]
+                    mirror.fill(cards, self._vectors_of(cards))
+            finally:
+                self._weigh(space, held)
+            yield held
+
+    def _weigh(self, space: int, held: _Held) -> None:
+        size = held.mirror.size + 100 * len(held.overlay.answers)
         with self._lock:
-            for key, vector in found.items():
-                self._vectors[key] = vector
-                self._vectors.move_to_end(key)
-            while len(self._vectors) > _CACHED:
-                self._vectors.popitem(last=False)
-        return [found[key] for key in keys]
+            if self._held.get(space) is held:
+                self._size, held.size = self._size + size - held.size, size
+            while self._size > MAX_BYTES and len(self._held) > ALWAYS_KEPT:
+                self._size -= self._held.popitem(last=False)[1].size
 
+    def _vectors_of(self, cards: Sequence[Card]) -> Vectors:
+        keys = [card.vector_key for card in cards] if self._model else range(len(cards))
+        found = self._read(keys)
+        for _ in range(2):  # The first new vector may show that the stored ones have another width.
+            pairs = zip(keys, cards, strict=True)
+            if missing := {key: card for key, card in pairs if len(found.get(key, ())) != self._width}:
+                vectors = self._embed_all([card.gist for card in missing.values()])
+                found |= {key: vectors[card.gist] for key, card in missing.items()}
+                self._write(missing, found)
+        return np.stack([found[key] for key in keys])
 
-def _unit(vector: Sequence[float]) -> "array[float]":
-    length = math.hypot(*vector) or 1.0
-    return array("f", (value / length for value in vector))
+    def _read(self, keys: Sequence[int]) -> dict[int, Vectors]:
+        if not self._model:
+            return {}
+        with self._store.read() as tx:
+            stored = tx.vectors(self._model, keys)
+        found = {key: np.frombuffer(raw, _STORED_AS) for key, raw in stored.items() if raw and not len(raw) % 4}
+        self._width = self._width or next(map(len, found.values()), None)
+        return found
+
+    def _write(self, cards: dict[int, Card], vectors: dict[int, Vectors]) -> None:
+        """A ledger that is read-only or busy does without. A card that was erased meanwhile leaves no vector."""
+
+        def write(model: str) -> None:
+            variable, deadline = waiting_for(0)
+            variable.set(deadline)
+            with suppress(LedgerError), self._store.transaction() as tx:
+                standing = [key for key, card in cards.items() if tx.stands(card)]
+                tx.keep_vectors(model, {key: vectors[key].astype(_STORED_AS).tobytes() for key in standing})
+
+        if self._model:
+            copy_context().run(write, self._model)
+
+    def _embed_all(self, texts: list[str]) -> dict[str, Vectors]:
+        asked = {text: vector for text in texts if (vector := self._recent.get(("query", hash(text)))) is not None}
+        known = {text: vector for text in texts if (vector := self._recent.get(("document", hash(text)))) is not None}
+        known |= asked if self._symmetric else {}
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            known |= zip(new, self._take("document", new, self._embeddings.embed_documents(new)), strict=True)
+        if asked and self._symmetric is None:
+            self._symmetric = all(np.array_equal(known[text], vector) for text, vector in asked.items())
+        return known
+
+    def _take(self, role: str, texts: list[str], given: list[list[float]]) -> list[Vectors]:
+        """Check and remember what the embeddings gave."""
+        matrix = np.array(given, np.float64)
+        if matrix.ndim != 2 or len(matrix) != len(texts) or not matrix.size or not np.isfinite(matrix).all():
+            raise UsageError(f"The embeddings must give one list of finite numbers for each of {len(texts)} text(s).")
+        lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+        vectors = [row.astype(np.float32) for row in matrix / np.where(lengths, lengths, 1)]
+        if self._width not in (None, matrix.shape[1]):  # Another model now answers to the same name.
+            self.clear()
+        with self._lock:
+            self._width = matrix.shape[1]
+            for text, vector in zip(texts, vectors, strict=True):
+                vector.flags.writeable = False
+                self._recent[role, hash(text)] = vector
+            while len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+        return vectors

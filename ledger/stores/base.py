@@ -16,6 +16,7 @@ from contextlib import AbstractContextManager, contextmanager
 from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, read_doc, standard_id
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.ledger.index import Card, Tally
+from reflectory.ledger.stores.feed import Changes, Position
 
 
 class Transaction(ABC):
@@ -60,6 +61,11 @@ class Transaction(ABC):
     def linking(self, entry_id: str) -> list[Doc]:
         """The entries that name this one in `related_entries` or `recalled`, oldest first. It uses an index."""
         return [doc for other in self.linking_ids(entry_id) if (doc := self.get(other))]
+
+    def stands(self, card: Card) -> bool:
+        """Whether this card stands for its topic, or a rival with the same text does. Only such have a vector."""
+        best = self.standing(card.topic)
+        return best is not None and best.gist == card.gist
 
     @abstractmethod
     def stored(self, entry_id: str) -> str | None:
@@ -114,6 +120,26 @@ class Transaction(ABC):
     def cards(self, topics: Collection[int]) -> list[Card]:
         """The card that stands for each topic: the highest rank, then the newest."""
 
+    @abstractmethod
+    def standing(self, topic: int) -> Card | None:
+        """The card that stands for a `Card.topic`. What `topics` gives and `cards` takes is the store's own number."""
+
+    @abstractmethod
+    def changes(self, space: int, since: Position | None, newest: int | None) -> Changes:
+        """The notes that changed since a position. Where that is not known: all of them, or the `newest`."""
+
+    @abstractmethod
+    def vectors(self, model: str, keys: Collection[int]) -> dict[int, bytes]:
+        """This model's vectors, by `Card.vector_key`. Keys that have none are left out."""
+
+    @abstractmethod
+    def keep_vectors(self, model: str, vectors: Mapping[int, bytes]) -> None:
+        """Store the vectors of cards that `stands` holds for. Each is erased when that ends."""
+
+    @abstractmethod
+    def count_vectors(self) -> int:
+        """Of all models."""
+
 
 class Store(ABC):
     """A place for entries. Threads may share one."""
@@ -140,6 +166,11 @@ class Store(ABC):
                 yield tx
         finally:
             self._local.open = None
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread has one open."""
+        return getattr(self._local, "open", None) is not None
 
     def read(self) -> AbstractContextManager[Transaction]:
         """Open a read-only transaction."""

@@ -18,7 +18,8 @@ from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.index import facts_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
-from reflectory.ledger.stores.table import Row, Table
+from reflectory.ledger.stores.table import Row
+from reflectory.ledger.stores.vector_file import FolderTable
 
 SLOW_BYTES = 3_000_000
 """Past this size of one file, a change is slow enough to feel. benchmarks/ledger_scale.py measures it."""
@@ -32,7 +33,7 @@ class FolderStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self.path = path
-        self._table = Table()
+        self._table = FolderTable(path)
         self._lock = threading.Lock()
         self._seen: dict[str, bytes | None] = {}
         self._listings: dict[Kind, dna.Listing] = {}
@@ -203,3 +204,8 @@ class FolderStore(Store):
             stale = [kind for kind, listing in self._listings.items() if listing.stale]
         with self._lock, self._writing(also=stale):
             pass
+        self.purge()
+
+    def purge(self) -> None:
+        with self.read():
+            self._table.sweep_vectors()

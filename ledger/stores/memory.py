@@ -61,6 +61,7 @@ def _class_of(row: Row) -> str | None:
     """None for what is never dropped: goals, tasks, the schedule, the profile and people's own reflections."""
     if row.facts.key is None:
         return None
-    if not row.facts.cards:
-        return "plain"
-    return "confirmed" if any(card.rank for card in row.facts.cards) else "learned"
+    # A run that was called wrong has no card. If it went first, the verdicts that are left would flatter the agent.
+    if row.facts.judged or any(card.rank for card in row.facts.cards):
+        return "confirmed"
+    return "learned" if row.facts.cards else "plain"

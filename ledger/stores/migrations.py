@@ -1,12 +1,14 @@
 """The tables of a SQL ledger, as named steps that run when it is opened. Add steps; never edit a released one.
 
-The entries table is the ledger. The others are an index that `index.facts_of` derives from it.
+The entries table is the ledger. The vectors are a cache, and the others an index that `index.facts_of` derives.
 """
 
 REINDEX = "REINDEX"
 """In place of a statement: derive the index afresh, after the last step. A change to `facts_of` or `terms` needs it."""
 
-INDEX_TABLES = tuple(f"reflectory_{name}" for name in ("links", "tallies", "topics", "cards", "terms", "postings"))
+INDEX_TABLES = tuple(
+    f"reflectory_{name}" for name in ("links", "tallies", "topics", "cards", "terms", "postings", "notes")
+)
 
 MIGRATIONS: dict[str, tuple[str, ...]] = {
     "0001_entries": (
@@ -30,4 +32,12 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
         REINDEX,
     ),
     "0003_verdicts": (REINDEX,),
+    "0004_vectors": (
+        """CREATE TABLE reflectory_notes (
+            space BIGINT, id TEXT, epoch BIGINT NOT NULL, version BIGINT NOT NULL, body TEXT,
+            PRIMARY KEY (space, id)) {keyed}""",
+        "CREATE UNIQUE INDEX reflectory_notes_order ON reflectory_notes (space, version)",
+        "CREATE TABLE reflectory_vectors (card BIGINT, model TEXT, vector {bytes} NOT NULL, PRIMARY KEY (card, model))",
+        REINDEX,
+    ),
 }

@@ -118,7 +118,12 @@ class _Connection:
 
 class PostgresStore(SqlStore):
     dialect = MappingProxyType(
-        {"serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "keyed": "", "bytewise": 'COLLATE "C"'}
+        {
+            "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+            "keyed": "",
+            "bytewise": 'COLLATE "C"',
+            "bytes": "BYTEA",
+        }
     )
     has_migrations = (
         "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'reflectory_migrations'"

@@ -1,18 +1,28 @@
 """The queries that SQLite and Postgres share."""
 
 import json
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import filterfalse
 from typing import Any, Protocol
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
-from reflectory.ledger.index import Card, Facts, Tally, digest, facts_of, key_of, reposted
+from reflectory.ledger.index import Card, Facts, Tally, digest, facts_of, key_of, renoted, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
+from reflectory.ledger.stores.feed import EMPTY, Changes, Position
 from reflectory.ledger.stores.migrations import INDEX_TABLES
 
 PAGE = 200
-_TERMS_A_QUERY = 400
+_KEYS_A_QUERY = 400
+
+# Writers take turns, so a space's versions rise in the order of their commits. Its notes share one random epoch,
+# which changes whenever rows are deleted. A note that has gone keeps its row, without a body, until then.
+_LAST_NOTE = "FROM reflectory_notes WHERE space = ? ORDER BY version DESC LIMIT 1"
+_PUT_NOTE = f"""INSERT INTO reflectory_notes VALUES
+(?, ?, COALESCE((SELECT epoch {_LAST_NOTE}), ?), COALESCE((SELECT version {_LAST_NOTE}), 0) + 1, ?)
+ON CONFLICT (space, id) DO UPDATE SET version = excluded.version, body = excluded.body"""
 
 _term_key = lru_cache(maxsize=4096)(digest)
 
@@ -28,6 +38,10 @@ class Connection(Protocol):
 def _column(text: str) -> str:
     """Ordinary text as it is, and what a text column cannot hold (NUL, half a surrogate pair) escaped."""
     return encode(text)[1:-1]
+
+
+def _uncolumn(text: str) -> str:
+    return str(json.loads(f'"{text}"')) if "\\" in text else text
 
 
 def _marks(values: Collection[object]) -> str:
@@ -61,6 +75,13 @@ class SqlTransaction(Transaction):
         if rows:
             self._connection.executemany(statement, rows)
 
+    def _among(self, statement: str, keys: Collection[int], *values: object) -> Iterator[Any]:
+        """The rows of a query that ends in IN, for any number of keys."""
+        listed = list(keys)
+        for start in range(0, len(listed), _KEYS_A_QUERY):
+            some = listed[start : start + _KEYS_A_QUERY]
+            yield from self.rows(f"{statement} ({_marks(some)})", *values, *some)
+
     def stored(self, entry_id: str) -> str | None:
         text: str | None = self._value("SELECT body FROM reflectory_entries WHERE id = ?", _column(entry_id))
         return text
@@ -83,17 +104,17 @@ class SqlTransaction(Transaction):
         if old := self.rows("SELECT seq, body FROM reflectory_entries WHERE id = ?", key):
             seq, before = old[0]
             self.do("UPDATE reflectory_entries SET run = ?, body = ? WHERE seq = ?", run, text, seq)
-            self._index(seq, facts_of(json.loads(before)), facts)
+            self._index(seq, key, facts_of(json.loads(before)), facts)
             return
         if kind is None:
             raise no_kind(doc["id"])
         insert = "INSERT INTO reflectory_entries (id, kind, run, body) VALUES (?, ?, ?, ?) RETURNING seq"
-        self._index(self._value(insert, key, kind, run, text), Facts(), facts)
+        self._index(self._value(insert, key, kind, run, text), key, Facts(), facts)
         self.reserve(kind, number_of(doc["id"]))
 
     def remove(self, entry_id: str) -> None:
         [(seq, body)] = self.rows("DELETE FROM reflectory_entries WHERE id = ? RETURNING seq, body", _column(entry_id))
-        self._index(seq, facts_of(json.loads(body)), Facts())
+        self._index(seq, _column(entry_id), facts_of(json.loads(body)), Facts())
 
     def add_all(self, kind: Kind, entries: Iterable[Mapping[str, object]]) -> None:
         self._in_bulk = True
@@ -124,7 +145,7 @@ class SqlTransaction(Transaction):
 
     def linking_ids(self, entry_id: str) -> list[str]:
         query = "SELECT id FROM reflectory_links JOIN reflectory_entries USING (seq) WHERE target = ? ORDER BY seq"
-        return [json.loads(f'"{key}"') for (key,) in self.rows(query, digest(entry_id))]
+        return [_uncolumn(key) for (key,) in self.rows(query, digest(entry_id))]
 
     def run(self, run_id: str) -> Doc | None:
         rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
@@ -132,16 +153,12 @@ class SqlTransaction(Transaction):
 
     def tallies(self, space: int) -> dict[str, Tally]:
         rows = self.rows("SELECT name, tries, wins, tokens FROM reflectory_tallies WHERE space = ?", space)
-        return {json.loads(f'"{name}"'): (tries, wins, tokens) for name, tries, wins, tokens in rows if tries}
+        return {_uncolumn(name): (tries, wins, tokens) for name, tries, wins, tokens in rows if tries}
 
     def frequencies(self, space: int, terms: Collection[str]) -> dict[str, int]:
         named = {_term_key(space, term): term for term in terms}
-        keys, found = list(named), {}
-        for start in range(0, len(keys), _TERMS_A_QUERY):
-            some = keys[start : start + _TERMS_A_QUERY]
-            rows = self.rows(f"SELECT term, topics FROM reflectory_terms WHERE term IN ({_marks(some)})", *some)
-            found.update({named[key]: count for key, count in rows})
-        return found
+        rows = self._among("SELECT term, topics FROM reflectory_terms WHERE term IN", named)
+        return {named[key]: count for key, count in rows}
 
     def topics(self, space: int, term: str, limit: int) -> list[int]:
         query = "SELECT topic FROM reflectory_postings WHERE term = ? ORDER BY topic DESC LIMIT ?"
@@ -157,21 +174,70 @@ class SqlTransaction(Transaction):
         )
         return [Card(*json.loads(text)) for (text,) in rows]
 
-    def _facts(self) -> Iterator[tuple[int, Facts]]:
-        return ((seq, facts_of(json.loads(text))) for kind in KINDS for seq, text in paged(partial(self.page, kind)))
+    def standing(self, topic: int) -> Card | None:
+        return self._topic(topic)[1]
+
+    def changes(self, space: int, since: Position | None, newest: int | None) -> Changes:
+        head = self.rows(f"SELECT epoch, version {_LAST_NOTE}", space)
+        position = Position(*head[0]) if head else EMPTY
+        if position == since:
+            return Changes(position, False, {})
+        select = "SELECT id, body FROM reflectory_notes WHERE space = ? AND"
+        if since and since.epoch == position.epoch and since.version < position.version:
+            afresh, rows = False, self.rows(f"{select} version > ? ORDER BY version", space, since.version)
+        else:
+            most = position.version if newest is None else newest
+            afresh, rows = True, self.rows(f"{select} body IS NOT NULL ORDER BY version DESC LIMIT ?", space, most)
+            rows.reverse()
+        return Changes(position, afresh, {_uncolumn(key): body for key, body in rows})
+
+    def sweep_notes(self) -> None:
+        """Where more notes have gone than are left, drop their rows. The followers of such a space start afresh."""
+        for (space,) in self.rows(
+            "SELECT space FROM reflectory_notes GROUP BY space HAVING COUNT(*) > 2 * COUNT(body)"
+        ):
+            self.do("DELETE FROM reflectory_notes WHERE space = ? AND body IS NULL", space)
+            self.do("UPDATE reflectory_notes SET epoch = ? WHERE space = ?", secrets.randbits(63), space)
+
+    def vectors(self, model: str, keys: Collection[int]) -> dict[int, bytes]:
+        return dict(self._among("SELECT card, vector FROM reflectory_vectors WHERE model = ? AND card IN", keys, model))
+
+    def keep_vectors(self, model: str, vectors: Mapping[int, bytes]) -> None:
+        self._each(
+            "INSERT INTO reflectory_vectors VALUES (?, ?, ?) "
+            "ON CONFLICT (card, model) DO UPDATE SET vector = excluded.vector",
+            [(key, model, vector) for key, vector in vectors.items()],
+        )
+
+    def count_vectors(self) -> int:
+        return int(self._value("SELECT COUNT(*) FROM reflectory_vectors"))
+
+    def _drop_vectors(self, keys: Iterable[int]) -> None:
+        self._each("DELETE FROM reflectory_vectors WHERE card = ?", [(key,) for key in keys])
+
+    def _facts(self) -> Iterator[tuple[int, str, Facts]]:
+        for kind in KINDS:
+            for seq, text in paged(partial(self.page, kind)):
+                doc = json.loads(text)
+                yield seq, _column(str(doc.get("id"))), facts_of(doc)
 
     def reindex(self) -> None:
         for table in INDEX_TABLES:
             self.do(f"DELETE FROM {table}")
-        for seq, facts in self._facts():
-            self._index(seq, Facts(), facts)
+        unused = {key for (key,) in self.rows("SELECT card FROM reflectory_vectors")}
+        for seq, key, facts in self._facts():
+            self._index(seq, key, Facts(), facts)
+            unused.difference_update(card.vector_key for card in facts.cards if unused)
+        self._drop_vectors(unused)
 
     def index_is_stale(self) -> bool:
-        """Whether recall would offer other cards than the entries do, as after an UPDATE or DELETE by hand."""
-        derived = sum(hash(encode(card)) for _, facts in self._facts() for card in facts.cards)
-        return derived != sum(hash(text) for (text,) in self._connection.execute("SELECT body FROM reflectory_cards"))
+        """Whether it offers other cards or notes than the entries do, as after an UPDATE or DELETE by hand."""
+        texts = ((*map(encode, facts.cards), *dict(facts.notes).values()) for _, _, facts in self._facts())
+        query = "SELECT body FROM reflectory_cards UNION ALL SELECT body FROM reflectory_notes WHERE body IS NOT NULL"
+        derived = sum(hash(text) for some in texts for text in some)
+        return derived != sum(hash(text) for (text,) in self._connection.execute(query))
 
-    def _index(self, seq: int, was: Facts, now: Facts) -> None:
+    def _index(self, seq: int, key: str, was: Facts, now: Facts) -> None:
         gone, new = was.links - now.links, now.links - was.links
         self._each("DELETE FROM reflectory_links WHERE target = ? AND seq = ?", [(digest(to), seq) for to in gone])
         self._each("INSERT INTO reflectory_links VALUES (?, ?)", [(digest(to), seq) for to in new])
@@ -185,36 +251,40 @@ class SqlTransaction(Transaction):
                     for space, name, tally in facts.tallies
                 ],
             )
+        for space, note in renoted(was, now).items():
+            self.do(_PUT_NOTE, space, key, space, secrets.randbits(63), space, note)
         if was.cards != now.cards:
-            for card in was.cards:
-                self._drop_card(seq, card)
-            for card in now.cards:
-                self._add_card(seq, card)
+            former = [self._drop_card(seq, card) for card in was.cards]
+            former += [self._add_card(seq, card) for card in now.cards]
+            self._drop_vectors(card.vector_key for card in filterfalse(self.stands, filter(None, former)))
 
-    def _topic(self, card: Card) -> tuple[Any, Card | None]:
-        """The number of a card's topic, and the card that stands for it."""
-        topic = self._value("SELECT topic FROM reflectory_topics WHERE digest = ?", card.topic)
+    def _topic(self, key: int) -> tuple[Any, Card | None]:
+        """The number of a `Card.topic`, and the card that stands for it."""
+        topic = self._value("SELECT topic FROM reflectory_topics WHERE digest = ?", key)
         return topic, None if topic is None else self._best(topic)
 
     def _best(self, topic: int) -> Card | None:
         query = "SELECT body FROM reflectory_cards WHERE topic = ? ORDER BY standing DESC, seq DESC LIMIT 1"
         return None if (text := self._value(query, topic)) is None else Card(*json.loads(text))
 
-    def _add_card(self, seq: int, card: Card) -> None:
-        topic, was = self._topic(card)
+    def _add_card(self, seq: int, card: Card) -> Card | None:
+        """Like `_drop_card`, it returns the card that stood for the topic before."""
+        topic, was = self._topic(card.topic)
         if topic is None:
             topic = self._value("INSERT INTO reflectory_topics (digest) VALUES (?) RETURNING topic", card.topic)
         self.do("INSERT INTO reflectory_cards VALUES (?, ?, ?, ?)", topic, _column(card.rank), seq, encode(card))
         self._repost(card.space, topic, was, self._best(topic) if was else card)
+        return was
 
-    def _drop_card(self, seq: int, card: Card) -> None:
-        topic, was = self._topic(card)
+    def _drop_card(self, seq: int, card: Card) -> Card | None:
+        topic, was = self._topic(card.topic)
         self.do(
             "DELETE FROM reflectory_cards WHERE topic = ? AND standing = ? AND seq = ?", topic, _column(card.rank), seq
         )
         if (now := self._best(topic)) is None:
             self.do("DELETE FROM reflectory_topics WHERE topic = ?", topic)
         self._repost(card.space, topic, was, now)
+        return was
 
     def _repost(self, space: int, topic: int, was: Card | None, now: Card | None) -> None:
         gone, new = reposted(was, now)

@@ -107,6 +107,7 @@ class SqlStore(Store):
     def compact(self) -> None:
         with self._begin(True) as tx:
             tx.do("DELETE FROM reflectory_tallies WHERE tries = 0")
+            tx.sweep_notes()
 
     def close(self) -> None:
         self._pool.close()

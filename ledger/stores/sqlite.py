@@ -60,7 +60,9 @@ def _connect(path: Path) -> Connection:
 
 
 class SqliteStore(SqlStore):
-    dialect = MappingProxyType({"serial": "INTEGER PRIMARY KEY", "keyed": "WITHOUT ROWID", "bytewise": ""})
+    dialect = MappingProxyType(
+        {"serial": "INTEGER PRIMARY KEY", "keyed": "WITHOUT ROWID", "bytewise": "", "bytes": "BLOB"}
+    )
     has_migrations = "SELECT 1 FROM sqlite_master WHERE name = 'reflectory_migrations'"
     driver_error = sqlite3.Error
 

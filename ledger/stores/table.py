@@ -1,14 +1,15 @@
 """Entries and their index in plain dictionaries. The memory store is one of these, and a folder is read into one."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of
-from reflectory.ledger.index import NO_FACTS, Card, Facts, Tally, facts_of, reposted
+from reflectory.ledger.index import NO_FACTS, Card, Facts, Tally, facts_of, renoted, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
+from reflectory.ledger.stores.feed import Changes, Feeds, Position
 
 
 class Row(NamedTuple):
@@ -33,6 +34,8 @@ class Table(Transaction):
         self._postings: dict[int, dict[str, dict[int, None]]] = {}
         self._cards: dict[int, dict[str, Card]] = {}
         self._best: dict[int, Card] = {}
+        self._feeds = Feeds()
+        self._vectors: dict[int, dict[str, bytes]] = {}
 
     @contextmanager
     def change(self) -> Iterator[None]:
@@ -100,6 +103,22 @@ class Table(Transaction):
     def cards(self, topics: Collection[int]) -> list[Card]:
         return [self._best[topic] for topic in topics if topic in self._best]
 
+    def standing(self, topic: int) -> Card | None:
+        return self._best.get(topic)
+
+    def changes(self, space: int, since: Position | None, newest: int | None) -> Changes:
+        return self._feeds.changes(space, since, newest)
+
+    def vectors(self, model: str, keys: Collection[int]) -> dict[int, bytes]:
+        return {key: self._vectors[key][model] for key in keys if model in self._vectors.get(key, ())}
+
+    def keep_vectors(self, model: str, vectors: Mapping[int, bytes]) -> None:
+        for key, vector in vectors.items():
+            self._vectors.setdefault(key, {})[model] = vector
+
+    def count_vectors(self) -> int:
+        return sum(map(len, self._vectors.values()))
+
     def place(self, entry_id: str, row: Row | None) -> None:
         """Set or remove a row, and bring the index in line."""
         old = self.rows.get(entry_id)
@@ -121,11 +140,16 @@ class Table(Transaction):
             self._links.setdefault(target, {})[entry_id] = None
         self._count(was, -1)
         self._count(now, 1)
+        for space, note in renoted(was, now).items():
+            self._feeds.put(space, entry_id, note)
         if was.cards != now.cards:
+            former = self.cards({card.topic for card in was.cards + now.cards}) if self._vectors else []
             for card in was.cards:
                 self._drop_card(card)
             for card in now.cards:
                 self._add_card(card)
+            for card in filterfalse(self.stands, former):
+                self._vectors.pop(card.vector_key, None)
 
     def _count(self, facts: Facts, sign: int) -> None:
         for space, key, (tries, wins, tokens) in facts.tallies:
@@ -140,14 +164,14 @@ class Table(Transaction):
     def _add_card(self, card: Card) -> None:
         best = self._best.get(card.topic)
         self._cards.setdefault(card.topic, {})[card.id] = card
-        if best is None or _standing(card) > _standing(best):
+        if best is None or card.standing > best.standing:
             self._crown(card, card)
 
     def _drop_card(self, card: Card) -> None:
         rivals = self._cards[card.topic]
         del rivals[card.id]
         if self._best[card.topic].id == card.id:
-            self._crown(card, max(rivals.values(), key=_standing, default=None))
+            self._crown(card, max(rivals.values(), key=lambda rival: rival.standing, default=None))
 
     def _crown(self, of: Card, best: Card | None) -> None:
         """Have `best` stand for the topic of a card, which is then found by the terms of `best`."""
@@ -165,7 +189,3 @@ class Table(Transaction):
         del self._cards[of.topic], self._best[of.topic]
         if not postings:
             del self._postings[of.space]
-
-
-def _standing(card: Card) -> tuple[str, int]:
-    return card.rank, number_of(card.id)

@@ -59,7 +59,7 @@ def test_a_tenant_is_gone_from_every_file_and_the_others_go_on(tmp_path, ledger)
     before = [entry for entry in agent.ledger.entries() if getattr(entry, "scope", None) != "zanzibar"]
     assert holding(tmp_path, "zanzibar")
     erased = agent.forget_scope("zanzibar")
-    assert vars(erased) == {"entries": 7, "examples": 2, "lessons": 1, "reviews": 1, "threads": 4}
+    assert vars(erased) == {"entries": 7, "examples": 2, "lessons": 1, "reviews": 1, "threads": 4, "vectors": 0}
     assert holding(tmp_path, "zanzibar") == [] and list(agent.ledger.entries()) == before
     assert agent.ledger.recall("Thank zanzibar", name="agent", scope="zanzibar") == []
     assert (agent.ledger.verify().errors, agent.ledger.verify().warnings) == ((), ())
