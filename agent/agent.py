@@ -71,6 +71,9 @@ class Agent(Reflecting[T], Generic[T]):
         judge: A model to judge with, "always", or False. Left out, it runs with criteria or without checks.
         critic: A model that reviews rejected answers, "always", or False.
         threshold: The score that is accepted (0.8).
+        max_error: The largest share of `ok` results that may be wrong. The cheapest source that keeps it answers: the
+            ledger, the model, then the fallbacks. If none does, the result is "unsure" and waits in `review()`.
+        audit: The random share of `ok` results that waits in `review()` too (0.05 with `max_error`, else none).
         strategy: Pins "repair", "resample", "critique" or "reassign"; "learned" lets the ledger choose.
         fallbacks: Models or executors that take over, in order, before the run gives up.
         style: "concise" or "comprehensive", for answers written from sources.
@@ -106,6 +109,8 @@ class Agent(Reflecting[T], Generic[T]):
         judge: Model | bool | None = None,
         critic: Model | bool | None = None,
         threshold: float | None = None,
+        max_error: float | None = None,
+        audit: float | None = None,
         strategy: str | None = None,
         fallbacks: Sequence[Model | Function] | None = None,
         style: Literal["concise", "comprehensive"] | None = None,
@@ -336,7 +341,7 @@ class Agent(Reflecting[T], Generic[T]):
         return review.feedback(self._setup, entry_id, correct=correct, answer=answer, note=note, scope=scope)
 
     def review(self, scope: str | None = None, *, everything: bool = False, sheet: Source | None = None) -> Review:
-        """The runs that wait for a person's verdict, oldest first: paused ones, and those that did not succeed.
+        """The runs that wait for a person's verdict, oldest first: unsure, audited, paused and failed ones.
 
         `feedback` settles one. For many, `export` a sheet from the result, have it filled in, and pass it as `sheet`:
         its verdicts are taken first, all or none. `everything` adds the successes that nobody has judged.

@@ -16,13 +16,13 @@ from langchain_core.runnables import RunnableConfig
 from reflectory.agent import Agent
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes import routing
-from reflectory.nodes.data.attempts import Execution
+from reflectory.nodes.data.attempts import Execution, Strategy
 from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.node import JobNode
 from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
-from reflectory.nodes.state import WorkflowState, has_stopped
+from reflectory.nodes.state import Pending, WorkflowState, has_stopped
 from reflectory.nodes.workers.answers import execution_of
 from reflectory.result import Result
 from reflectory.running import intake
@@ -98,6 +98,10 @@ class ReflectionNode(_Part):
         opened.pop("execution", None)
         if self._setup.guards and state.stage != "execute":
             raise UsageError("guards= stop only the calls that ExecutorNode makes, and another node did this work.")
+        if (
+            state.pending.strategy is Strategy.LEDGER and not state.pending.given
+        ):  # The user's own node answered instead.
+            opened |= {"pending": Pending(), "request": state.request.model_copy(update={"draft": None})}
         if (given := state.execution) and isinstance(given.output, BaseMessage):
             read = execution_of(Watcher(Run(self._setup, state, config, Live()), "answer"), given.output)
             stated = given.model_dump(include={"success", "flaw"}, exclude_defaults=True)

@@ -25,6 +25,7 @@ from reflectory.nodes.data.attempts import (
     reported,
 )
 from reflectory.nodes.data.calls import ToolCall
+from reflectory.nodes.data.guesses import Source
 from reflectory.nodes.data.messages import as_messages, content_of, restored, stored
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import as_json
@@ -83,6 +84,14 @@ class Result(Generic[T]):
     stop_reason: StopReason = StopReason.ERROR
     score: float | None = None
     verified: bool = False
+    source: Source = "model"
+    """Who answered: the "ledger", with no model call; a "model", fallback or executor; or a "person"."""
+    confidence: float | None = None
+    """The chance that the answer is right, by people's verdicts. None until its source has 20."""
+    needs_review: bool = False
+    """It waits in `Agent.review`, because the agent is unsure or because it was drawn for an audit."""
+    doubt: str | None = None
+    """Why the agent is unsure, such as how many verdicts it lacks."""
     summary: str = ""
     errors: list[str] = field(default_factory=list)
     plan: Plan | None = None
@@ -143,7 +152,7 @@ class Result(Generic[T]):
         """In a few words, what kept the run from success."""
         if self.ok:
             return ""
-        causes = [self.question, self.best and self.best.feedback, *self.errors[-1:]]
+        causes = [self.question, self.doubt, self.best and self.best.feedback, *self.errors[-1:]]
         causes += [issue.message for issue in self.reflection.issues]
         return clip(next((cause for cause in causes if isinstance(cause, str) and cause), ""), 1000)
 

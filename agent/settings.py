@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, StrictBool
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
 from reflectory.nodes.data import kinds
-from reflectory.nodes.data.kinds import Criteria, Fraction, OnGiveUp, Style, Switch, Text, Texts, takes
+from reflectory.nodes.data.kinds import Criteria, ErrorRate, Fraction, OnGiveUp, Style, Switch, Text, Texts, takes
 from reflectory.nodes.data.limits import Limits, read_prices
 from reflectory.nodes.data.policy import Policy
 
@@ -83,6 +83,8 @@ class Settings:
     instructions: Text | None = None
     criteria: Criteria | None = None
     threshold: Fraction | None = None
+    max_error: ErrorRate | None = None
+    audit: Fraction | None = None
     strategy: Text | None = None
     judge: _Reviewer | None = None
     critic: _Reviewer | None = None

@@ -29,7 +29,7 @@ _LISTS = ("tags", "related_entries")
 OPTIONAL = {
     *("status", "created_at", "updated_at", "goal_id", "start", "due", "duration", "notes", "dispatch_to"),
     *("energy_zone", "energy_match", "outcome", "score", "run_id", "name", "scope", "task", "output"),
-    *("models", "agent_version"),
+    *("models", "agent_version", "source", "confidence", "needs_review", "doubt", "max_error"),
 }
 _TITLE_LENGTH = 80
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))

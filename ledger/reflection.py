@@ -50,3 +50,14 @@ class RunFields(_Fields):
     """Its tool calls, each with `tool`, `args` and perhaps `result`. None for an agent without tools."""
     answered_by_person: bool = False
     """`output` is what a person gave to `resume`, and it is to be learned."""
+    source: str = "model"
+    """Who answered: "ledger", "model" or "person"."""
+    confidence: float | None = None
+    needs_review: bool = False
+    """It was unsure or was drawn for an audit. It stays true after the verdict."""
+    doubt: str | None = None
+    max_error: float | None = None
+    answered_from: list[str] = []
+    """The ids of the examples behind an answer of the ledger."""
+    guesses: list[dict[str, Any]] = []
+    """For each answer that passed the checks: its source, signals and label, which a verdict turns into evidence."""

@@ -8,12 +8,13 @@ from reflectory.nodes.runtime.run import Run, Update
 def execute(run: Run) -> Job[Update]:
     state = run.state
     earlier = state.execution.steps if state.execution else []
-    if state.request.draft is not None:  # A person's answer, or work done elsewhere.
+    if state.request.draft is not None:  # A person's answer, the ledger's, or work done elsewhere.
         request = state.request.model_copy(update={"draft": None, "draft_flaw": ""})
         plan = state.plan and state.plan.model_copy(update={"missing": [], "more": False})
         done = [step for step in earlier if not step.failed]
         given = Execution(output=state.request.draft, flaw=state.request.draft_flaw, steps=done)
-        return {"execution": given, "request": request, "plan": plan}
+        pending = state.pending.model_copy(update={"given": True})
+        return {"execution": given, "request": request, "plan": plan, "pending": pending}
     if state.pending.planner_error:
         return {"execution": Execution(success=False, steps=earlier, error=state.pending.planner_error)}
     return (yield from run.worker.work(run))

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from reflectory.ledger.learning.search import Query
 from reflectory.ledger.text import clip
 from reflectory.nodes.data import procedures
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.reflection.weighing import consult
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import ATTACHED, Run, Update, mark_of
 from reflectory.nodes.state import Recalled
@@ -15,13 +17,18 @@ RECALL_TOKENS = 400
 def recall(run: Run) -> Job[Update]:
     setup, request, task = run.setup, run.state.request, run.state.task
     update: Update = {} if request.run_id else {"request": run.named_request}
-    if not (setup.learn and request.recall):
+    recalls = setup.learn and request.recall
+    if not recalls and setup.max_error is None:
         return update
     cap = min(RECALL_TOKENS, run.limits.tokens // 10)
     about: dict[str, Any] = {"name": setup.name, "scope": request.scope, "context": run.glimpse}
     about |= {"held_out": setup.evaluating}
     if callable(setup.policy.redact):  # As the stored tasks are; and they may be sent to an embedding service.
         task, about["context"] = setup.policy.cleaned(task), setup.policy.cleaned(about["context"])
+    if setup.max_error is not None:
+        update |= yield from consult(run, Query(task, **about))
+    if not recalls or "recalled" in update:
+        return update
     try:
         found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), max_tokens=cap, **about)
         known = []

@@ -14,9 +14,10 @@ from reflectory.nodes.reflection.summarize import summary_line
 from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update, log
-from reflectory.nodes.state import is_verified
+from reflectory.nodes.state import is_verified, sureness_of
 
 _ATTEMPT_CHARS = 4000
+_OF_A_GUESS = {"source", "served", "label", "signals", "passed"}
 
 
 def record(run: Run) -> Job[Update]:
@@ -56,7 +57,7 @@ def _fields(run: Run) -> RunFields:
     state, reflection, best = run.state, run.state.reflection, reported(run.state.attempts)
     assert reflection and reflection.stop_reason
     verified = is_verified(state)
-    teaches = verified and run.setup.learn
+    teaches = verified and run.setup.learn and best.source != "ledger"
     calls = procedures.taught_by(all_steps(state.attempts, state.attempts[-1].steps)) if run.setup.learn else None
     neighbours = zip(state.attempts, [None, *state.attempts], [*state.attempts[1:], None], strict=False)
     models = {role: name for each in (*state.attempts, best) for role, name in each.models.items() if role != "served"}
@@ -82,6 +83,14 @@ def _fields(run: Run) -> RunFields:
         lesson=lesson_of(run, best) if teaches else None,
         answered_by_person=run.setup.learn and best.ok and best.strategy is Strategy.PERSON,
         thread_id=state.request.thread_id,
+        max_error=run.setup.max_error,
+        answered_from=state.outlook.examples if state.outlook and best.source == "ledger" else [],
+        guesses=[
+            each.guess.model_dump(include=_OF_A_GUESS) | {"reported": each is best}
+            for each in state.attempts
+            if each.guess
+        ],
+        **sureness_of(state),
     )
 
 
@@ -98,7 +107,7 @@ def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None, po
         output=attempt.text and policy.excerpt(attempt.text, _ATTEMPT_CHARS),
         score_before=before.score if before else None,
         score=attempt.score,
-        success=attempt.ok and attempt.accepted,
+        success=(attempt.ok or bool(attempt.doubt)) and attempt.accepted,
         # The critic's call belongs to the strategy that asked for it, though it is made in the attempt before.
         tokens=attempt.usage.total_tokens + _critique_tokens(before, attempt) - _critique_tokens(attempt, after),
         seconds=round(attempt.seconds, 3),

@@ -21,6 +21,7 @@ from reflectory.nodes.data.attempts import (
 )
 from reflectory.nodes.data.calls import Decision, ToolCall, Turn
 from reflectory.nodes.data.channels import AnyText, AsJson
+from reflectory.nodes.data.guesses import Outlook, Source
 from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import Frozen, Value
@@ -93,6 +94,8 @@ class Pending(Frozen):
     strategy: Strategy = Strategy.FIRST
     worker: int = 0
     rounds: int = 0
+    given: bool = False
+    """The answer came from no worker."""
     again: bool = False
     """The execute node starts anew, so that the replies to its earlier questions are dropped."""
     in_a_row: list[str] = Field(default_factory=list)
@@ -137,6 +140,7 @@ class WorkflowState(BaseModel):
     request: Annotated[Request, AsJson] = Field(default_factory=Request)
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
+    outlook: Annotated[Outlook | None, AsJson] = None
     plan: Annotated[Plan | None, AsJson] = None
     turns: Annotated[list[Turn] | None, AsJson] = None
     """The replies of a model that calls tools itself. None if the plan comes another way."""
@@ -205,6 +209,23 @@ def is_verified(state: WorkflowState) -> bool:
     by_person = state.reflection is not None and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON
     checked = best.checks_passed and len(best.verdicts) > bool(best.judgement)
     return best.ok and checked and not by_person and not any(issue.casts_doubt for issue in best.issues)
+
+
+def source_of(state: WorkflowState) -> Source:
+    accepted = state.reflection is not None and state.reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON
+    return "person" if accepted else reported(state.attempts).source
+
+
+def sureness_of(state: WorkflowState) -> dict[str, Any]:
+    """Who answered and how surely, as the result and the R-entry both say it."""
+    best, source = reported(state.attempts), source_of(state)
+    guess = None if source == "person" else best.guess
+    return {
+        "source": source,
+        "confidence": guess and guess.confidence,
+        "needs_review": bool(guess and (guess.audited or guess.doubt)),
+        "doubt": best.doubt,
+    }
 
 
 def plans_again(state: WorkflowState) -> bool:

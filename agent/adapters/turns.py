@@ -1,5 +1,7 @@
 """A run inside `create_agent`, which calls the model and the tools itself. Each hook of the middleware is one job."""
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -19,6 +21,7 @@ from reflectory.nodes.data.messages import stored
 from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause, wait_for
 from reflectory.nodes.runtime.place import node_of, run_id_at
@@ -56,18 +59,23 @@ class Turn:
 
     def __init__(self, setup: Setup, host: Any, config: RunnableConfig) -> None:
         self.setup, self.host, self.config = setup, host, config
-        self.live = Live(show_drafts=chat.shows_drafts(config))
+        self.live = Live(show_drafts=chat.shows_drafts(config), needs_model=True)
         self.kept: dict[str, Any] = dict(host.get(STORED) or {"run_id": run_id_at(config, node_of(config))})
         self.state = WorkflowState.model_validate(self.kept.get("state", {}))
 
     def answer(self, request: ModelRequest[Any], handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
+        untyped = request.response_format is not None and self.setup.output is None
+        self.live = dataclasses.replace(self.live, needs_model=bool(request.tools) or untyped)
         journal = yield from self._opened(request.messages)
         if self.setup.guards and request.system_message:
             self.kept["system"] = str(request.system_message.text)
         while not has_stopped(self.state):
             reply = ModelResponse[Any]([])
-            if (draft := self.state.request.draft) is not None:  # A person's answer.
+            if (draft := self.state.request.draft) is not None:  # A person's answer, or the ledger's.
+                if self.setup.output and self.state.pending.strategy is Strategy.LEDGER:
+                    with contextlib.suppress(ValueError):  # The checks will refuse it.
+                        draft = as_typed(draft, self.setup.output)
                 reply.structured_response = None if request.response_format is None else draft
                 yield from self._walk("execute", "evaluate")
             elif journal.unknown:

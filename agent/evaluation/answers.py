@@ -8,15 +8,10 @@ from typing import Any
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import clip
-from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.runtime.setup import Setup
-
-
-def label_checks(setup: Setup) -> list[Check]:
-    """Those made by `one_of`, under whatever name."""
-    return [check for check in setup.checks if getattr(check.fn, "__qualname__", "").startswith("one_of.")]
 
 
 def is_labelled(setup: Setup) -> bool:
@@ -25,7 +20,7 @@ def is_labelled(setup: Setup) -> bool:
     fields = list(schema.get("properties", {}).values())
     inner = fields[0] if len(fields) == 1 else schema
     inner = schema.get("$defs", {}).get(inner.get("$ref", "").rpartition("/")[2], inner)
-    return bool(label_checks(setup)) or "enum" in inner or inner.get("type") == "boolean"
+    return bool(label_checks(setup.checks)) or "enum" in inner or inner.get("type") == "boolean"
 
 
 def possible(setup: Setup, answer: Any, where: str) -> Any:
@@ -37,7 +32,7 @@ def possible(setup: Setup, answer: Any, where: str) -> Any:
     except ValueError as error:
         shown = clip(as_text(answer), 200)
         raise UsageError(f"{where}: {shown!r} does not fit the agent's output type. {error}") from None
-    for check in label_checks(setup):
+    for check in label_checks(setup.checks):
         if not (verdict := check.read(check(value if setup.output else as_text(value)), setup.threshold)):
             raise UsageError(f"{where}: {clip(verdict.feedback, 600)}")
     return value
@@ -75,7 +70,7 @@ def as_read(text: str) -> str:
 
 
 def _ignores_case(setup: Setup, one: str, other: str) -> bool:
-    checks = label_checks(setup)
+    checks = label_checks(setup.checks)
     return bool(checks) and all(check(text) for check in checks for text in (one, other, one.swapcase()))
 
 

@@ -4,7 +4,7 @@ import functools
 import warnings
 from typing import Any
 
-from reflectory.evaluation.answers import label_checks, possible
+from reflectory.evaluation.answers import possible
 from reflectory.ledger import Entry
 from reflectory.ledger.entry import part_of
 from reflectory.ledger.learning.review import Review
@@ -13,6 +13,7 @@ from reflectory.ledger.transfer.sheet import read_sheet
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.data.checks import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.data.values import as_text
+from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.runtime.jobs import calling, drive, is_async
 from reflectory.nodes.runtime.setup import Setup
 
@@ -39,7 +40,7 @@ def vetted(setup: Setup, entry: Entry, correct: bool | None, answer: Any) -> Any
         return answer
     value = possible(setup, taught, f"The answer for {entry.id} was not stored")
     for check in setup.checks if answer is not None else ():
-        if check not in label_checks(setup) and not (verdict := _verdict(setup, check, value, entry.task or "")):
+        if check not in label_checks(setup.checks) and not (verdict := _verdict(setup, check, value, entry.task or "")):
             said = clip(verdict.feedback, 300)
             warnings.warn(
                 f"The answer for {entry.id} is kept, though it fails the check {check.name}. {said}", stacklevel=4

@@ -21,6 +21,8 @@ from reflectory.options.model import Options, names_model
 from reflectory.prompts import Prompts
 from reflectory.result import OUTPUT_TYPES
 
+AUDIT = 0.05
+
 
 def build(options: Options) -> Setup:
     """An option that needs no building goes to the field of the same name."""
@@ -50,6 +52,7 @@ def build(options: Options) -> Setup:
         "output_type": output_type,
         "plan": options.plan if isinstance(options.plan, Plan) else options.plan is True or bool(options.tools),
         "plans_in_json": options.plan is True or prompts.replaces("planner", "plan"),
+        "audit": options.audit if options.audit is not None else AUDIT if options.max_error else 0.0,
         "judge": judge,
         "judging": _mode(options.judge, "on_pass"),
         "critic": critic,

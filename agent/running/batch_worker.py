@@ -166,7 +166,8 @@ class NamedBatch:
     def _recorded(self, entry: Entry, order: Order) -> Result[Any]:
         ending = {"status": entry.outcome, "stop_reason": entry.stop_reason, "score": entry.score}
         ending["summary"] = entry.notes
-        kept = {name: entry[name] for name in ("verified", "usage", "seconds", "run_id", "thread_id") if name in entry}
+        names = ("verified", "usage", "seconds", "run_id", "thread_id", "source", "confidence", "needs_review", "doubt")
+        kept = {name: entry[name] for name in names if name in entry}
         reflection = ending | {"issues": entry.get("issues", []), "improvements": entry.get("improvements", [])}
         fields = {"task": order.text, "output": entry.output, "text": entry.output, "reflection": reflection}
         return self.typed(dataclasses.replace(from_dict(ending | kept | fields), entry=entry))

@@ -13,7 +13,7 @@ from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.node import stage
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import WorkflowState, is_verified
+from reflectory.nodes.state import WorkflowState, is_verified, sureness_of
 from reflectory.result import Attempts, Result, RunFailedError, retyped
 
 
@@ -37,6 +37,7 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
     if answered:
         best = reported(state.attempts)
         answer = {"output": best.output, "text": best.text, "score": best.score, "verified": is_verified(state)}
+        answer |= sureness_of(state)
     result: Result[Any] = Result(
         task=state.task,
         status=reflection.status,

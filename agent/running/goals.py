@@ -125,6 +125,8 @@ def _break_down(setup: Setup, goal: Doc, most: int, options: Mapping[str, Any]) 
         tools={},
         checks=(),
         criteria=(),
+        max_error=None,
+        audit=0.0,
         plan=False,
         judging="never",
         criticism="never",

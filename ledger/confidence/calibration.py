@@ -8,10 +8,8 @@ from scipy.special import expit
 
 from reflectory.ledger.confidence.bound import Array
 
-FEWEST = 20
-"""With fewer verdicts there is no confidence, and all scores are equal."""
-
-_FOLDS, _REFIT = 5, 1.1
+_FIRST_FIT, _REFIT = 20, 1.1
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,14 @@ class Calibration:
     def held_out(self, signals: Array) -> Array:
         return np.round(((signals - self.centre) * self.folds[np.arange(len(signals)) % _FOLDS]).sum(axis=1), 9)
 
-    def chance(self, score: Array) -> Array:
+    def chance(self, score: Array | float) -> Array:
         return np.asarray(expit(score + self.intercept))
 
 
 def calibrate(signals: Array, wrong: Array) -> Calibration:
     """The weights are fitted anew each time the verdicts have grown by a tenth, and the intercept always."""
     count, width = signals.shape
-    used = int(FEWEST * _REFIT ** int(np.log(count / FEWEST) / np.log(_REFIT))) if count >= FEWEST else 0
+    used = 0 if count < _FIRST_FIT else int(_FIRST_FIT * _REFIT ** int(np.log(count / _FIRST_FIT) / np.log(_REFIT)))
     centre, weights, folds = _fitted(signals[:used].tobytes(), wrong[:used].tobytes(), width)
     scores, intercept = np.r_[(signals - centre) @ weights, 0.0], 0.0
     for _ in range(20):  # Half a verdict each way keeps a spotless record from meaning certainty.

@@ -1,6 +1,7 @@
 """Where a series of verdicts stopped being like the ones before. What came before that is no evidence."""
 
 import math
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.special import xlogy
@@ -33,3 +34,19 @@ def broken_at(wrong: Array, max_error: float) -> int | None:
         if (level := level + up) > _ALARM:
             level, found = 0.0, start
     return found
+
+
+def widened_at(labels: Sequence[str], known: Collection[str]) -> int:
+    """The place from which far more answers are of new kinds than the rare kinds before it foretold. Else 0."""
+    _, first, kind, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    places = np.array([place for place in first if place and labels[place] not in known], dtype=int)
+    if not len(places):
+        return 0
+    second = np.full(len(first), len(labels))
+    again = np.setdiff1d(np.arange(len(labels)), first)
+    np.minimum.at(second, kind[again], again)
+    seen_once = ((first < places[:, None]) & (second >= places[:, None])).sum(axis=1)
+    due = (len(labels) - places) * (seen_once + 1) / places  # Good and Turing's estimate.
+    found = (places >= places[:, None]) @ counts[kind[places]]
+    ratio = np.where(found > due, xlogy(found, found / due) - found + due, 0)
+    return int(places[np.argmax(ratio)]) if ratio.max() > _CHANGE else 0

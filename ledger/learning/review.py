@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 
 
 def waits(doc: Doc, *, everything: bool) -> bool:
-    """A run without a verdict waits if it is paused or did not succeed. With `everything`, a success does too."""
+    """A run without a verdict waits if it is paused, did not succeed or was drawn for an audit; or with `everything`."""
     if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED):
         return False
     said = feedback_of(doc)
     if said.get("correct") is not None or said.get("answer") or doc.get("stop_reason") == "accepted_by_person":
         return False
-    return everything or doc.get("outcome") != "success"
+    return everything or doc.get("outcome") != "success" or doc.get("needs_review") is True
 
 
 class Review(list[Entry]):

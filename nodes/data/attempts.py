@@ -1,5 +1,6 @@
 """What a run keeps about itself. Paused runs store these records, so fields may be added but never renamed."""
 
+import math
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -7,6 +8,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from reflectory.nodes.data.checks import Verdict
+from reflectory.nodes.data.guesses import Guess, Source
 from reflectory.nodes.data.values import Frozen, Value, as_text
 
 _SAYS_NOTHING = re.compile(
@@ -60,6 +62,7 @@ class StopReason(StrEnum):
     ERROR = "error"
     REFLECTION_ERROR = "reflection_error"
     NEEDS_INPUT = "needs_input"
+    UNSURE = "unsure"
 
 
 class Strategy(StrEnum):
@@ -91,6 +94,7 @@ class Strategy(StrEnum):
     REASSIGN = "reassign"
     HINT = "hint"
     PERSON = "person"
+    LEDGER = "ledger"
 
 
 class IssueKind(StrEnum):
@@ -109,6 +113,7 @@ class IssueKind(StrEnum):
     LOOP = "loop"
     POLICY = "policy"
     REFLECTION_ERROR = "reflection_error"
+    UNSURE = "unsure"
 
 
 class StepStatus(StrEnum):
@@ -313,12 +318,26 @@ class Attempt(Frozen):
     seconds: float = 0.0
     worker: int = 0
     models: dict[str, str] = Field(default_factory=dict)
+    guess: Guess | None = None
+    """How sure the ledger is of an answer that passed the checks."""
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
 
     @property
     def ok(self) -> bool:
         """Whether its status is `success`."""
         return self.status is Status.SUCCESS
+
+    @property
+    def source(self) -> Source:
+        """Who answered. An executor or a fallback counts as "model"."""
+        return (
+            "ledger" if self.strategy is Strategy.LEDGER else "person" if self.strategy is Strategy.PERSON else "model"
+        )
+
+    @property
+    def doubt(self) -> str | None:
+        """Why an answer that passed the checks cannot stand under `max_error`."""
+        return None if self.ok or self.guess is None else self.guess.doubt
 
     @property
     def feedback(self) -> str:
@@ -366,11 +385,13 @@ def all_steps(attempts: Sequence[Attempt], latest: Sequence[StepResult] = ()) ->
 
 
 def best_attempt(attempts: list[Attempt]) -> Attempt:
-    """By success, then all checks passed, then having an output, then score, then the earliest."""
-    return max(
-        attempts,
-        key=lambda a: (a.ok, a.checks_passed, a.output is not None, a.score or 0.0, a.success_rate, -a.number),
-    )
+    """By success, then having only a doubt against it, all checks passed, an output, the score, and the earliest."""
+
+    def merit(a: Attempt) -> tuple[object, ...]:
+        doubted = a.guess.rank if a.guess and a.doubt else -math.inf
+        return a.ok, doubted, a.checks_passed, a.output is not None, a.score or 0.0, a.success_rate, -a.number
+
+    return max(attempts, key=merit)
 
 
 def says_what_to_change(attempt: Attempt) -> bool:

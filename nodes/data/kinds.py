@@ -135,6 +135,9 @@ Switch = Annotated[StrictBool, takes("true or false", read=read_switch)]
 Count = Annotated[int, Field(ge=1, lt=10**18), REAL, takes("a whole number from 1 up", read=read_number)]
 Seconds = Annotated[float, Field(gt=0, lt=1e18), REAL, takes("a finite number of seconds above 0", read=read_number)]
 Fraction = Annotated[float, Field(ge=0, le=1), REAL, takes("a number from 0 to 1", read=read_number)]
+ErrorRate = Annotated[
+    float, Field(gt=0, lt=1), REAL, takes("a share above 0 and below 1, such as 0.05", read=read_number)
+]
 Style = Annotated[Literal["concise", "comprehensive"], takes("concise or comprehensive", read=read_word)]
 OnGiveUp = Annotated[Literal["best", "raise", "ask"], takes("best, raise or ask", read=read_word)]
 Criteria = Annotated[

@@ -36,5 +36,6 @@ RETRIES = {
     Strategy.REASSIGN: Retry(for_answers=True, replans=True, rethinks=True, hands_over=True),
     Strategy.HINT: Retry(rethinks=True),
     Strategy.PERSON: Retry(),
+    Strategy.LEDGER: Retry(),
 }
 ANSWER_STRATEGIES = tuple(strategy for strategy, retry in RETRIES.items() if retry.for_answers)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy, all_steps
 from reflectory.nodes.data.events import Retrying
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.llm import briefing, prices
@@ -34,6 +34,8 @@ class Situation:
     rejected: Strategy = Strategy.REPAIR
     pinned: bool = False
     sign: Sign | None = None
+    can_hand_over: bool = False
+    """A later worker is worth asking for a surer answer."""
 
 
 def choose(at: Situation) -> Strategy | StopReason:
@@ -41,6 +43,8 @@ def choose(at: Situation) -> Strategy | StopReason:
     errors = {issue.kind for issue in blocking_errors(last)}
     if last.ok:
         return StopReason.ACCEPTED if last.verdicts else StopReason.UNCHECKED
+    if last.doubt or (last.source == "ledger" and not last.issue(IssueKind.REFLECTION_ERROR)):
+        return _another_source(at)
     if IssueKind.UNKNOWN_OUTCOME in errors:
         return StopReason.NEEDS_INPUT
     if last.issue(IssueKind.REFLECTION_ERROR):
@@ -65,6 +69,16 @@ def choose(at: Situation) -> Strategy | StopReason:
         strategy is Strategy.WAIT and any(step.tool and step.error for step in last.steps)
     )
     return Strategy.REASSIGN if last_chances and not about_a_tool else strategy
+
+
+def _another_source(at: Situation) -> Strategy | StopReason:
+    """Asking the same source again would not make it surer. Nor is another asked after tool calls, to repeat them."""
+    last = at.attempts[-1]
+    if last.source == "ledger":
+        return at.used_up or (Strategy.FIRST if at.can_hand_over or not last.doubt else StopReason.UNSURE)
+    acted = any(step.tool for step in all_steps(at.attempts, last.steps))
+    able = at.can_hand_over and at.reflection and at.attempts_left > 0 and not at.used_up
+    return Strategy.REASSIGN if able and not acted else StopReason.UNSURE
 
 
 def _out_of_the_loop(at: Situation, strategy: Strategy) -> Strategy | StopReason:
@@ -104,6 +118,8 @@ def decide(run: Run) -> Job[Update]:
         last = last.model_copy(update={"issues": [*last.issues, loops.as_issue(sign)], "improvements": improvements})
     attempts = [*state.attempts[:-1], last]
     fallbacks_left = len(run.setup.workers) - 1 - last.worker
+    settled, asked = last.ok or last.doubt or last.source == "ledger", -1 if last.source == "ledger" else last.worker
+    later = [place for place in (state.outlook.workers if state.outlook else ()) if place > asked]
     choice = choose(
         Situation(
             attempts=attempts,
@@ -112,9 +128,10 @@ def decide(run: Run) -> Job[Update]:
             reflection=run.setup.reflection,
             can_gather=bool(run.setup.allowed_tools),
             fallbacks_left=fallbacks_left,
-            rejected=Strategy.REPAIR if last.ok else (yield from _for_rejected(run, attempts, fallbacks_left)),
+            rejected=Strategy.REPAIR if settled else (yield from _for_rejected(run, attempts, fallbacks_left)),
             pinned=run.setup.strategy not in (None, "learned"),
             sign=sign,
+            can_hand_over=bool(later),
         )
     )
     pause = backoff(attempts, choice, run.random()) if isinstance(choice, Strategy) else 0.0
@@ -140,9 +157,10 @@ def decide(run: Run) -> Job[Update]:
     run.emit(Retrying(last.number + 1, choice, "\n".join(reasons)))
     if pause:
         yield Sleep(pause)
+    worker = later[0] if settled and later else last.worker + RETRIES[choice].hands_over
     return update | {
         "reflection": reflection_of(last, should_retry=True, retry_strategy=choice),
-        "pending": Pending(strategy=choice, worker=last.worker + RETRIES[choice].hands_over),
+        "pending": Pending(strategy=choice, worker=worker),
     }
 
 

@@ -20,12 +20,14 @@ from reflectory.nodes.data.events import Evaluated
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import Checked, check_answer, done_by
+from reflectory.nodes.reflection.weighing import weighed
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.workers import steering
 
 SUCCESS_RATE = 0.9
 PARTIAL_RATE = 0.5
+_NO_WORKER = (Strategy.PERSON, Strategy.LEDGER)
 
 
 def success_rate(execution: Execution | None) -> float:
@@ -96,6 +98,7 @@ def evaluate(run: Run) -> Job[Update]:
         seconds=run.seconds - sum(earlier.seconds for earlier in state.attempts),
         worker=state.pending.worker,
     )
+    attempt = yield from weighed(run, attempt)
     run.emit(Evaluated(attempt))
     return {"attempts": [*state.attempts, attempt]}
 
@@ -106,7 +109,7 @@ def _stopped_short(run: Run, execution: Execution, checked: Checked) -> Issue | 
     With no attempt left to ask in, the answer stands, but unverified.
     """
     state, example = run.state, run.state.procedure
-    if example is None or checked.text is None or execution.flaw or state.pending.strategy is Strategy.PERSON:
+    if example is None or checked.text is None or execution.flaw or state.pending.strategy in _NO_WORKER:
         return None
     if checked.passed and any(check.proves for check in run.checks):
         return None

@@ -25,6 +25,7 @@ RULES: dict[IssueKind, Sequence[str]] = {
     IssueKind.FAILED_CHECK: _QUALITY,
     IssueKind.QUALITY: _QUALITY,
     IssueKind.STOPPED_SHORT: ("Make the next call of the example, or say why none is needed.",),
+    IssueKind.UNSURE: ("Have a person give a verdict, or teach more examples.",),
     IssueKind.BUDGET: ("Raise the limits, or split the task.",),
     IssueKind.CONTEXT_CUT: ("Pass less context, or raise the token limit.",),
     IssueKind.REFLECTION_ERROR: ("Mend the check or the judge that gave no verdict.",),
@@ -43,6 +44,7 @@ def suggestions(issues: Sequence[Issue], written: Sequence[str]) -> list[str]:
 def improve(run: Run) -> Job[Update]:
     last, mode = run.state.attempts[-1], run.setup.criticism
     useful = mode == "always" or (mode == "on_failure" and not last.ok and last.number < run.max_attempts)
+    useful &= last.source != "ledger" and not (last.doubt and mode == "on_failure")
     if useful and last.text is not None and not last.issue(IssueKind.REFLECTION_ERROR):
         last = yield from with_critique(run, last)
     return amended(run, critique=last.critique, issues=last.issues, improvements=improvements_of(last))

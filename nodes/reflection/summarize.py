@@ -18,10 +18,8 @@ LABELS = {
     Status.NEED_MORE_INFO: "ℹ️ Needs more information",
 }
 HIGHLIGHTS = {"document": "📄", "summary": "📝", "analysis": "📊"}
-_GAVE_UP = (
-    *(StopReason.ATTEMPTS, StopReason.TOKENS, StopReason.SECONDS, StopReason.DOLLARS),
-    *(StopReason.LOOP, StopReason.NEEDS_INPUT),
-)
+_RAN_OUT = (StopReason.ATTEMPTS, StopReason.TOKENS, StopReason.SECONDS, StopReason.DOLLARS, StopReason.LOOP)
+_GAVE_UP = (*_RAN_OUT, StopReason.NEEDS_INPUT, StopReason.UNSURE)
 _ABOUT_THE_RUN = (IssueKind.LOOP, IssueKind.REFLECTION_ERROR, IssueKind.BUDGET, IssueKind.UNKNOWN_OUTCOME)
 _SUMMARY_CHARS = 600
 
@@ -42,7 +40,7 @@ def summary_line(best: Attempt, *, errors: int, seconds: float) -> str:
     declared = [o for o in outputs[:-1] if isinstance(o, Mapping) and str(o.get("type")) in HIGHLIGHTS]
     kinds = dict.fromkeys(map(output_type, [*declared, *outputs[-1:]]))
     parts = [
-        LABELS[best.status],
+        "❔ Unsure" if best.doubt else LABELS[best.status],
         f"step success rate {best.success_rate:.0%}",
         f"{len(outputs)} output{'' if len(outputs) == 1 else 's'}",
         f"{errors} error{'' if errors == 1 else 's'}",
@@ -57,6 +55,8 @@ def question_for(last: Attempt, best: Attempt, reason: StopReason) -> str:
         return f"{unknown.message}. Did it? Resume with happened=True or happened=False."
     if missing := [issue.evidence for issue in last.issues if issue.kind is IssueKind.MISSING_CONTEXT]:
         return f"The task needs more information: {'; '.join(missing)}. Can you give it as a hint?"
+    if best.doubt:
+        return f"The agent is unsure. {best.doubt}\nGive a hint or the answer, or accept its best guess."
     problem = clip(best.feedback or "; ".join(issue.message for issue in best.issues), 600)
     return (
         f"No attempt was accepted (limit reached: {reason}). {problem}\nGive a hint or the answer, or accept the best."
@@ -68,6 +68,7 @@ def summarize(run: Run) -> Update:
     last, best = state.attempts[-1], reported(state.attempts)
     reason = state.reflection.stop_reason if state.reflection else None
     assert reason is not None
+    reason = StopReason.UNSURE if best.doubt and reason in _RAN_OUT else reason
     asks = reason in _GAVE_UP and setup.on_give_up == "ask"
     pauses = asks or (reason is StopReason.NEEDS_INPUT and setup.has_checkpointer and bool(saver_in(run.config)))
     later = [issue for issue in last.issues if issue.kind in _ABOUT_THE_RUN and issue not in best.issues]

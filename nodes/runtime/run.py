@@ -60,6 +60,8 @@ class Live:
     tokens: bool = False
     show_drafts: bool = False
     runtime_context: Any = None
+    needs_model: bool = False
+    """The host has tools, or a form of answer, that the setup does not know of. So the ledger cannot answer."""
     in_one_node: bool = False
     """The nodes are walked within one node of another graph, so no checkpoint lies between them."""
 
@@ -134,7 +136,10 @@ class Run:
 
     @property
     def max_attempts(self) -> int:
-        return self.state.grant.attempts + 1 if self.state.grant else self.limits.attempts
+        """The ledger's attempt is free."""
+        if self.state.grant:
+            return self.state.grant.attempts + 1
+        return self.limits.attempts + any(first.source == "ledger" for first in self.state.attempts[:1])
 
     @property
     def usage(self) -> Usage:

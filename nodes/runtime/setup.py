@@ -62,6 +62,8 @@ class Setup:
     critic: Model | None = None
     criticism: Literal["never", "auto", "on_failure", "always"] = "auto"
     threshold: float = 0.8
+    max_error: float | None = None
+    audit: float = 0.0
     strategy: str | None = None
     limits: Limits = field(default_factory=Limits)
     prices: Mapping[str, Price | None] = field(default_factory=dict)
@@ -85,3 +87,8 @@ class Setup:
     def version(self) -> str:
         """A hash of what the agent tells its models."""
         return fingerprint(self.instructions, self.prompts.version, self.output_schema)
+
+    @functools.cached_property
+    def work_version(self) -> str:
+        """With a worker's name, all that a verdict on its answer depends on. A single run's own checks are left out."""
+        return fingerprint(self.version, *self.tools, *self.criteria, *(check.version for check in self.checks))[:12]

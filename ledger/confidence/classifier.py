@@ -1,0 +1,62 @@
+"""The ledger's own answer: kernel ridge regression on the examples nearest to a task.
+
+It is fitted afresh for each task. So nothing is trained, a change to the examples counts at once, and the cost does
+not grow with the ledger.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import config_context
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.kernel_ridge import KernelRidge
+
+from reflectory.ledger.confidence.bound import Array
+
+NEIGHBOURS = 48
+_SHARPNESS, _PENALTY = 2.0, 0.1
+
+
+@dataclass(frozen=True)
+class Vote:
+    support: dict[str, float]
+    """For each label of a neighbour, highest first. It is near 1 for a clear case."""
+    nearness: float
+    """The cosine of the nearest example."""
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.support))
+
+    @property
+    def signals(self) -> dict[str, float]:
+        first, second, *_ = *self.support.values(), 0.0
+        return {"margin": round(first - second, 4), "support": round(first, 4), "nearness": round(self.nearness, 4)}
+
+
+def vote(vector: Array, neighbours: Array, labels: Sequence[str]) -> Vote:
+    """The vectors are of length 1."""
+    names, cosines = list(dict.fromkeys(labels)), neighbours @ vector
+    targets = np.eye(len(names))[[names.index(label) for label in labels]]
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        fit = KernelRidge(alpha=_PENALTY, kernel="precomputed").fit(_kernel(neighbours @ neighbours.T), targets)
+    support = _kernel(cosines) @ fit.dual_coef_
+    return Vote({names[place]: float(support[place]) for place in np.argsort(-support)}, float(cosines.max()))
+
+
+def _kernel(cosines: Array) -> Array:
+    return np.exp(_SHARPNESS * (cosines.astype(float) - 1))
+
+
+class Spelling:
+    """Stands in where a ledger has no embeddings. Texts are near if they share runs of letters."""
+
+    def __init__(self) -> None:
+        self._hashing = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), n_features=1024)
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return list(self._hashing.transform(texts).toarray().tolist())

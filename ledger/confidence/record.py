@@ -1,0 +1,117 @@
+"""One agent's recent guesses and people's verdicts on them, in one scope, as this process last read them."""
+
+import bisect
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from reflectory.ledger.confidence.signals import LEDGER, in_order
+from reflectory.ledger.confidence.standing import Standing, Trial, standing_of
+from reflectory.ledger.entry import Doc, number_of, objects, part_of
+from reflectory.ledger.learning.following import Follower
+from reflectory.ledger.stores.base import Store
+
+if TYPE_CHECKING:
+    from reflectory.ledger.confidence.examples import Rehearsal
+
+RUNS = 10_000
+"""Verdicts on runs before the last so many are no evidence."""
+
+_TAUGHT_LAST = RUNS // 2
+_STALE_AFTER = 25
+Source = tuple[str, str]
+"""Who was asked, and who answered. The second tells of a change of model behind one name."""
+
+
+class Record:
+    """Hold `lock` to use it."""
+
+    def __init__(self, store: Store, space: int, label_of: Callable[[str], str | None], *, closed: bool) -> None:
+        self.lock = threading.Lock()
+        self.rehearsal: Rehearsal | None = None
+        self.newest = 0
+        self.latest: dict[str, str] = {}
+        """Who last answered for each who was asked."""
+        self._follower, self._label_of, self._closed = Follower(store, space, newest=RUNS), label_of, closed
+        self._runs: dict[str, list[Source]] = {}
+        self._trials: dict[Source, dict[str, Trial]] = {}
+        self._standings: dict[Source, dict[tuple[float | None, float], tuple[Standing, int]]] = {}
+        self._unsorted: set[Source] = set()
+
+    def catch_up(self) -> None:
+        afresh, notes = self._follower.poll()
+        if afresh:
+            self._runs, self._trials, self._standings = {}, {}, {}
+        for entry_id, note in sorted(notes.items(), key=lambda item: number_of(item[0])):
+            self._take(entry_id, note)
+        while len(self._runs) > RUNS:
+            self._take(next(iter(self._runs)), None)
+
+    def tried(self, source: Source) -> set[str]:
+        return set(self._trials.get(source, ()))
+
+    def rehearsed(self, source: Source, rehearsal: "Rehearsal") -> None:
+        self.rehearsal = rehearsal
+        self._standings.pop(source, None)
+
+    def standing(self, source: Source, max_error: float | None, audit: float) -> Standing:
+        """It is worked out again after each verdict, and as the recent answers move on."""
+        known = self._standings.setdefault(source, {})
+        if (key := (max_error, audit)) not in known or self.newest - known[key][1] >= _STALE_AFTER:
+            trials, taught = self._ordered(source)
+            known[key] = standing_of(trials, len(in_order({}, source[0])), max_error, audit, taught), self.newest
+        return known[key][0]
+
+    def _ordered(self, source: Source) -> tuple[list[Trial], set[str]]:
+        own = self._trials.get(source, {})
+        if source in self._unsorted:
+            self._unsorted.remove(source)
+            own = self._trials[source] = dict(sorted(own.items(), key=lambda item: number_of(item[0])))
+        votes = self.rehearsal.votes if self.rehearsal and source[0] == LEDGER and len(own) < _TAUGHT_LAST else []
+        trials, ids, between = list(own.values()), list(own), dict[int, list[Trial]]()
+        for number, said, label in votes:
+            trial = Trial(in_order(said.signals, LEDGER), said.label != label, label=label)
+            between.setdefault(bisect.bisect(ids, number, key=number_of), []).append(trial)
+        for place in sorted(between, reverse=True):
+            trials[place:place] = between[place]
+        return trials, {label for _, _, label in votes}
+
+    def _take(self, entry_id: str, note: Doc | None) -> None:
+        is_newest = number_of(entry_id) >= self.newest
+        self.newest = max(self.newest, number_of(entry_id))
+        now = self._read(note) if note else {}
+        for source in dict.fromkeys([*self._runs.get(entry_id, ()), *now]):
+            trials = self._trials.setdefault(source, {})
+            old, new = trials.get(entry_id), now.get(source)
+            if any(trial and trial.wrong is not None for trial in (old, new)):
+                self._standings.pop(source, None)
+            if new is None:
+                del trials[entry_id]
+                continue
+            trials[entry_id] = new
+            if is_newest:
+                self.latest[source[0]] = source[1]
+            elif old is None:
+                self._unsorted.add(source)
+        if now:
+            self._runs[entry_id] = list(now)
+        else:
+            self._runs.pop(entry_id, None)
+
+    def _read(self, note: Doc) -> dict[Source, Trial]:
+        guesses, correct, answer = objects(note["guesses"]), note["correct"], note["answer"]
+        shown = next((guess for guess in guesses if guess.get("reported")), {})
+        right = shown.get("label") if correct else self._label_of(answer) if isinstance(answer, str) else None
+        asked = note["asked"] or not any(guess.get("passed") for guess in guesses)
+        trials = {}
+        for guess in guesses:
+            source, label = (str(guess.get("source")), str(guess.get("served"))), guess.get("label")
+            wrong = None
+            if label is not None and right is not None:
+                wrong = label != right
+            elif guess is shown or (label is not None and label == shown.get("label")):
+                wrong = (True if answer else None) if correct is None else not correct
+            signals = in_order(part_of(guess, "signals"), source[0])
+            kind = str(right) if self._closed and right is not None else None
+            trials[source] = Trial(signals, wrong, guess.get("passed") is True, asked, kind)
+        return trials
