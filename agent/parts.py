@@ -98,9 +98,7 @@ class ReflectionNode(_Part):
         opened.pop("execution", None)
         if self._setup.guards and state.stage != "execute":
             raise UsageError("guards= stop only the calls that ExecutorNode makes, and another node did this work.")
-        if (
-            state.pending.strategy is Strategy.LEDGER and not state.pending.given
-        ):  # The user's own node answered instead.
+        if state.pending.strategy is Strategy.LEDGER and not state.pending.given:  # Another node answered.
             opened |= {"pending": Pending(), "request": state.request.model_copy(update={"draft": None})}
         if (given := state.execution) and isinstance(given.output, BaseMessage):
             read = execution_of(Watcher(Run(self._setup, state, config, Live()), "answer"), given.output)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def waits(doc: Doc, *, everything: bool) -> bool:
-    """A run without a verdict waits if it is paused, did not succeed or was drawn for an audit; or with `everything`."""
+    """A run without a verdict waits if it is paused, did not succeed or is audited. With `everything`, any does."""
     if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED):
         return False
     said = feedback_of(doc)
