@@ -22,6 +22,11 @@ LedgerOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+MaxError = Annotated[
+    float | None,
+    typer.Option(help="The largest share of ok answers that may be wrong, such as 0.05. Default: no bound."),
+]
+Audit = Annotated[float | None, typer.Option(help="The share of ok answers that a person reviews. Default: 0.05.")]
 OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
 NameFilter = Annotated[str | None, typer.Option("--name", help="Only the runs of this agent.")]
 ScopeFilter = Annotated[str | None, typer.Option("--scope", help="Only this scope; '' for the runs that have none.")]

@@ -9,7 +9,7 @@ import typer
 from pydantic import TypeAdapter
 
 from reflectory.cli.loading import own_agent, python_object, text_of
-from reflectory.cli.options import DEFAULT_LEDGER, JsonOption, LedgerOption, OwnAgent
+from reflectory.cli.options import DEFAULT_LEDGER, Audit, JsonOption, LedgerOption, MaxError, OwnAgent
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
 from reflectory.ledger.text import safe
@@ -33,7 +33,10 @@ Style = Annotated[str | None, typer.Option(help="concise or comprehensive, for a
 Threads = Annotated[str | None, typer.Option(help=f"Where paused runs are kept. Default: {DEFAULT_THREADS}.")]
 SettingsFile = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML or YAML settings file.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
-_OF_THE_AGENT = ("model", "base_url", "ledger", "name", "instructions", "style", "checkpointer", "settings")
+_OF_THE_AGENT = (
+    *("model", "base_url", "ledger", "name", "instructions", "style", "checkpointer", "settings"),
+    *("max_error", "audit"),
+)
 
 
 def run(
@@ -52,6 +55,8 @@ def run(
     seconds: Annotated[float | None, typer.Option(help="The most seconds. Default: 600.")] = None,
     dollars: Annotated[float | None, typer.Option(help="The most dollars. Default: no limit.")] = None,
     threshold: Annotated[float | None, typer.Option(help="The score that is accepted. Default: 0.8.")] = None,
+    max_error: MaxError = None,
+    audit: Audit = None,
     instructions: Instructions = None,
     style: Style = None,
     name: Name = None,
@@ -106,6 +111,8 @@ def resume(
     model: Model = None,
     base_url: BaseUrl = None,
     ledger: LedgerOption = None,
+    max_error: MaxError = None,
+    audit: Audit = None,
     instructions: Instructions = None,
     style: Style = None,
     name: Name = None,
@@ -160,6 +167,7 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
 
 
 def _finish(work: Any, typed: dict[str, Any]) -> None:
+    from reflectory.display.narration import origin_of
     from reflectory.result import RunFailedError
 
     try:
@@ -170,12 +178,16 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
         print_json(result.to_dict())
     else:
         say(result.summary + (f" | {result.entry.id}" if result.entry else ""), err=True)
+        if origin := origin_of(result):
+            say(origin + " It was drawn at random for an audit." * (result.ok and result.needs_review), err=True)
         for error_text in result.errors:
             say(f"Error: {error_text}", err=True)
         if result.question:
             replies = [["--approve"], ["--decline"]] if result.waiting else [["--hint", "..."]]
             commands = [f"  {_resume_command(str(result.thread_id), typed, reply)}" for reply in replies]
             say("\n".join([result.question, *commands]), err=True)
+        elif result.stop_reason == "unsure":
+            say(f"Unsure, so it waits in `reflectory review`. {result.doubt or ''}".strip(), err=True)
         elif not result.ok:
             cause = "" if result.why in result.errors else result.why
             say(f"Not accepted (stop reason: {result.stop_reason}). {cause}".strip(), err=True)
@@ -188,7 +200,8 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
 def _resume_command(thread_id: str, typed: dict[str, Any], reply: list[str]) -> str:
     words = ["reflectory", "resume", thread_id]
     for name in (*_OF_THE_AGENT, "agent", "scope"):
-        if (value := typed[name]) is not None:
+        if typed[name] is not None:
+            value = str(typed[name])
             secret = "://" in value and ("@" in value or "?" in value)
             words += [f"--{name.replace('_', '-')}", "URL" if secret else value]
     for spec in typed["check"] or ():

@@ -30,6 +30,7 @@ def results_frame(results: Sequence[Any], rows: Rows) -> "DataFrame":
 def _run(result: Any) -> dict[str, Any]:
     return {
         **{name: getattr(result, name) for name in ("task", "output", "ok", "score", "verified", "seconds")},
+        **{name: getattr(result, name) for name in ("source", "confidence", "needs_review", "doubt")},
         "status": result.status.value,
         "stop_reason": result.stop_reason.value,
         "attempts": len(result.attempts),

@@ -1,6 +1,7 @@
 """A run's events as lines of plain text, for a terminal."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from reflectory.display.terminal import one_line, say
 from reflectory.nodes.data.attempts import Attempt
@@ -40,6 +41,14 @@ def lines(event: Event) -> Iterator[str]:
     elif isinstance(event, Retrying):
         told = event.strategy in ANSWER_STRATEGIES  # The verdicts above have said why.
         yield f"Retrying: {event.strategy}" + ("" if told else f" ({one_line(event.reason, _WIDTH)})")
+
+
+def origin_of(result: Any) -> str:
+    """Who gave the answer, and how sure it is. Of a model's answer with no confidence there is nothing to say."""
+    if result.text is None or (result.source == "model" and result.confidence is None and not result.needs_review):
+        return ""
+    source = {"ledger": "the ledger", "person": "a person"}.get(result.source, "the model")
+    return f"From {source}" + ("." if result.confidence is None else f", with confidence {result.confidence:.3f}.")
 
 
 def _verdicts(attempt: Attempt) -> Iterator[str]:

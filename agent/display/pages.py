@@ -7,6 +7,7 @@ from langchain_core.runnables.graph import Graph
 
 from reflectory.display.difference import difference
 from reflectory.display.drawing import graph_svg
+from reflectory.display.narration import origin_of
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
@@ -30,6 +31,7 @@ _STOPPED = {
     StopReason.ERROR: "Stopped by an error",
     StopReason.REFLECTION_ERROR: "Stopped because a check or the judge broke",
     StopReason.NEEDS_INPUT: "Needs a person's reply",
+    StopReason.UNSURE: "Handed to a person, as no answer met the bound",
 }
 
 render = renderer("reflectory.display", as_text=as_text)
@@ -38,10 +40,16 @@ render = renderer("reflectory.display", as_text=as_text)
 def result_html(result: Any) -> str:
     best, plan = result.best, result.plan
     told = {issue.message for attempt in result.attempts for issue in attempt.issues}
+    waiting, unsure = {call.id for call in result.waiting}, result.stop_reason is StopReason.UNSURE
+    stopped = "Verified: every check passed" if result.verified and not unsure else _STOPPED.get(result.stop_reason)
     return render(
         "result",
         result=result,
-        stopped="Verified: every check passed" if result.verified else _STOPPED.get(result.stop_reason, "Stopped"),
+        title="⏸️ Waiting for approval" if waiting else "❔ Unsure" if unsure else None,
+        stopped=stopped or "Stopped",
+        unsure=unsure,
+        origin=origin_of(result),
+        earlier=[step for step in plan.steps if step.call_id and step.id not in waiting] if plan else [],
         plan=None if plan is None or plan == DIRECT else plan,
         direct=plan == DIRECT,
         # The plan is the last one made, so its states are the last attempt's.
@@ -62,6 +70,7 @@ def results_html(results: Sequence[Any]) -> str:
         "results",
         total=len(results),
         succeeded=sum(result.ok for result in results),
+        unsure=sum(result.stop_reason is StopReason.UNSURE for result in results),
         rescued=sum(result.ok and not all(first.accepted for first in result.attempts[:1]) for result in results),
         tokens=sum(result.usage.total_tokens for result in results),
         rows=[(index, results[index]) for index in chosen],
