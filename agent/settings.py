@@ -68,9 +68,9 @@ class Settings:
     """What the environment and the settings file say. A field that neither sets is None.
 
     The fields are named as the arguments of `Agent`: `model`, `base_url`, `api_key`, `good_endings`, `ledger`,
-    `checkpointer`, `name`, `instructions`, `criteria`, `threshold`, `strategy`, `judge`, `critic`, `fallbacks`, `plan`,
-    `style`, `learn`, `reflection`, `on_give_up`, `limits`, `policy`, `prompts` and `prices`. Its `repr` leaves out the
-    key, and passwords in URLs.
+    `checkpointer`, `name`, `instructions`, `criteria`, `threshold`, `max_error`, `audit`, `strategy`, `judge`,
+    `critic`, `fallbacks`, `plan`, `style`, `learn`, `reflection`, `on_give_up`, `limits`, `policy`, `prompts` and
+    `prices`. Its `repr` leaves out the key, and passwords in URLs.
     """
 
     model: Text | None = None

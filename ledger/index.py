@@ -223,7 +223,6 @@ def note_of(doc: Doc) -> Doc | None:
         return None
     return {
         "guesses": doc[GUESSES],
-        "bounded": doc.get("max_error") is not None,
         "asked": doc.get("needs_review") is True,
         "correct": verdict_of(doc),
         "answer": feedback_of(doc).get("answer"),

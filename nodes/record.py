@@ -1,13 +1,14 @@
 """The record node: one R-entry a run, whatever its outcome."""
 
 import functools
+from typing import Any
 
 from reflectory.ledger.reflection import AttemptFields, RunFields
 from reflectory.nodes.data import procedures
-from reflectory.nodes.data.attempts import Attempt, Strategy, all_steps, reported
+from reflectory.nodes.data.attempts import Attempt, StopReason, all_steps, best_attempt, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
-from reflectory.nodes.data.values import fingerprint
+from reflectory.nodes.data.values import as_text, fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.lesson import lesson_of
 from reflectory.nodes.reflection.summarize import summary_line
@@ -61,6 +62,8 @@ def _fields(run: Run) -> RunFields:
     calls = procedures.taught_by(all_steps(state.attempts, state.attempts[-1].steps)) if run.setup.learn else None
     neighbours = zip(state.attempts, [None, *state.attempts], [*state.attempts[1:], None], strict=False)
     models = {role: name for each in (*state.attempts, best) for role, name in each.models.items() if role != "served"}
+    accepted_guess = reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON and best.guess is not None
+    by_person = best.ok and (best.source == "person" or accepted_guess)
     return RunFields(
         outcome=reflection.status.value,
         stop_reason=reflection.stop_reason.value,
@@ -81,17 +84,26 @@ def _fields(run: Run) -> RunFields:
         recalled=[memory.id for memory in state.recalled],
         recalled_lessons=[memory.id for memory in state.recalled if memory.kind == "lesson"],
         lesson=lesson_of(run, best) if teaches else None,
-        answered_by_person=run.setup.learn and best.ok and best.strategy is Strategy.PERSON,
+        answered_by_person=run.setup.learn and by_person,
         thread_id=state.request.thread_id,
         max_error=run.setup.max_error,
         answered_from=state.outlook.examples if state.outlook and best.source == "ledger" else [],
-        guesses=[
-            each.guess.model_dump(include=_OF_A_GUESS) | {"reported": each is best}
-            for each in state.attempts
-            if each.guess
-        ],
+        guesses=_guesses(state.attempts, best, by_person=by_person),
         **sureness_of(state),
     )
+
+
+def _guesses(attempts: list[Attempt], best: Attempt, *, by_person: bool) -> list[dict[str, Any]]:
+    """A person who answers a paused run, or accepts its guess, gives a verdict on the guess that was shown."""
+    guessing = [each for each in attempts if each.guess]
+    judged = best_attempt(guessing) if by_person and guessing else None
+    return [
+        each.guess.model_dump(include=_OF_A_GUESS)
+        | {"reported": each is best}
+        | ({"wrong": as_text(each.output).strip() != as_text(best.output).strip()} if each is judged else {})
+        for each in attempts
+        if each.guess
+    ]
 
 
 @functools.lru_cache(maxsize=256)

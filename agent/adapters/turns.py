@@ -161,7 +161,9 @@ class Turn:
         """A `return_direct` tool or another middleware has the last word, so there is a verdict but no retry."""
         messages = self.host["messages"]
         journal = yield from self._opened(messages)
-        limits = self._limits.model_copy(update={"attempts": len(self.state.attempts) + 1})
+        limits = self._limits.model_copy(
+            update={"attempts": sum(each.source != "ledger" for each in self.state.attempts) + 1}
+        )
         self._apply({"request": self.state.request.model_copy(update={"limits": limits}), "grant": None})
         structured = self.host.get("structured_response") if self.kept.get("structured") else None
         ending = {"messages": messages, "structured_response": structured}

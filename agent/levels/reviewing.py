@@ -62,7 +62,8 @@ def for_critic(launcher: Launcher, level: str) -> Launcher:
     """The agent without its own checks and criteria, which are about answers."""
     if launcher.setup.critic is None:
         raise UsageError(f'reflect(level="{level}") needs a model. Give the agent one, or critic=model.')
-    setup = dataclasses.replace(launcher.setup, checks=(), criteria=(), output=None, judging="never")
+    bare: dict[str, Any] = {"checks": (), "criteria": (), "output": None, "max_error": None, "audit": 0.0}
+    setup = dataclasses.replace(launcher.setup, judging="never", **bare)
     return Launcher(setup)
 
 

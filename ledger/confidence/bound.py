@@ -72,10 +72,10 @@ def bound(scores: Array, wrong: Array, recent: Array, max_error: float) -> Bound
     more = np.outer(_GROWTH, count)
     enough = (_at_most(rate * more + 1, (1 - rate) * more) <= max_error)[:, large].any(axis=1)
     lacking = math.ceil(len(scores) * (_GROWTH[enough][0] - 1)) if enough.any() else None
-    if not wrong.any() or (lacking is None and promising):
+    if not wrong.any() or (lacking is None and (promising or len(scores) < 2 * _SMALLEST_GROUP)):
         lacking = max(fewest_verdicts(max_error) - len(scores), 1) if not wrong.any() else fewest_verdicts(max_error)
     return Bound(math.inf, lacking, promising)
 
 
 def _at_most(wrong: Array, right: Array) -> Array:
-    return np.nan_to_num(betaincinv(wrong, right, 1 - RISK), nan=1.0)
+    return np.asarray(np.nan_to_num(betaincinv(wrong, right, 1 - RISK), nan=1.0))

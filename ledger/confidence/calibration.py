@@ -21,10 +21,11 @@ class Calibration:
     """Weights that were fitted without every fifth verdict, so that none is scored by a fit that has seen it."""
 
     def score(self, signals: Array) -> Array:
-        return np.round((signals - self.centre) @ self.weights, 9)
+        return np.asarray((signals - self.centre) @ self.weights).round(9)
 
     def held_out(self, signals: Array) -> Array:
-        return np.round(((signals - self.centre) * self.folds[np.arange(len(signals)) % _FOLDS]).sum(axis=1), 9)
+        weighted = (signals - self.centre) * self.folds[np.arange(len(signals)) % _FOLDS]
+        return np.asarray(weighted.sum(axis=1)).round(9)
 
     def chance(self, score: Array | float) -> Array:
         return np.asarray(expit(score + self.intercept))

@@ -46,7 +46,7 @@ def vote(vector: Array, neighbours: Array, labels: Sequence[str]) -> Vote:
 
 
 def _kernel(cosines: Array) -> Array:
-    return np.exp(_SHARPNESS * (cosines.astype(float) - 1))
+    return np.asarray(np.exp(_SHARPNESS * (cosines.astype(float) - 1)))
 
 
 class Spelling:

@@ -28,9 +28,9 @@ def broken_at(wrong: Array, max_error: float) -> int | None:
     worse = min(3 * max_error, (1 + max_error) / 2)
     up, down = math.log(worse / max_error), math.log((1 - worse) / (1 - max_error))
     level, start, last, found = 0.0, 0, -1, None
-    for place in np.flatnonzero(wrong):
+    for place in np.flatnonzero(wrong).tolist():
         level, last = max(0.0, level + (place - last - 1) * down), place
-        start = start if level else int(place)
+        start = start if level else place
         if (level := level + up) > _ALARM:
             level, found = 0.0, start
     return found

@@ -18,7 +18,7 @@ _CHANGED = 0.05
 @dataclass(frozen=True)
 class Rehearsal:
     size: int = 0
-    steps: tuple[int, int] = (0, 0)
+    steps: tuple[object, int] = (None, 0)
     familiar: float = 0.0
     """How near 98% of the examples are to another. A task that is further from all of them is of no known kind."""
     votes: list[tuple[int, Vote, str]] = field(default_factory=list)

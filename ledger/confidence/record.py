@@ -101,16 +101,17 @@ class Record:
     def _read(self, note: Doc) -> dict[Source, Trial]:
         guesses, correct, answer = objects(note["guesses"]), note["correct"], note["answer"]
         shown = next((guess for guess in guesses if guess.get("reported")), {})
-        right = shown.get("label") if correct else self._label_of(answer) if isinstance(answer, str) else None
+        right = self._label_of(answer) if isinstance(answer, str) else None
+        right = shown.get("label") if right is None and correct else right
         asked = note["asked"] or not any(guess.get("passed") for guess in guesses)
         trials = {}
         for guess in guesses:
             source, label = (str(guess.get("source")), str(guess.get("served"))), guess.get("label")
-            wrong = None
+            wrong = guess["wrong"] if isinstance(guess.get("wrong"), bool) else None
             if label is not None and right is not None:
                 wrong = label != right
-            elif guess is shown or (label is not None and label == shown.get("label")):
-                wrong = (True if answer else None) if correct is None else not correct
+            elif correct is not None and (guess is shown or (label is not None and label == shown.get("label"))):
+                wrong = not correct
             signals = in_order(part_of(guess, "signals"), source[0])
             kind = str(right) if self._closed and right is not None else None
             trials[source] = Trial(signals, wrong, guess.get("passed") is True, asked, kind)

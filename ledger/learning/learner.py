@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.confidence.trust import Trust
 from reflectory.ledger.entry import Doc, Entry, blank_reflection, stamp, strings
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
     CONTEXT,
+    GUESSES,
     TAUGHT,
     VERDICTS,
     Tally,
@@ -59,6 +61,10 @@ def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
 class Learning(LedgerBase):
     _vectors: "VectorIndex | None" = None
 
+    @cached_property
+    def _trust(self) -> Trust:
+        return Trust(self.store, self._vectors)
+
     @_again_if_cut
     def record_run(
         self,
@@ -79,7 +85,10 @@ class Learning(LedgerBase):
         if not isinstance(run_id, str) or not run_id:
             raise UsageError(f"A run's id is text that is not empty, not {run_id!r}.")
         _check_owner(name, scope)
-        told = for_storing({"notes": summary, "task": task, **fields}, redact)
+        told = {"notes": summary, "task": task, **fields}
+        # Guesses hold no user's text, and are looked up by names that redaction must not change.
+        guesses = told.pop(GUESSES, None)
+        told = for_storing(told, redact) | ({GUESSES: guesses} if guesses else {})
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
@@ -180,7 +189,7 @@ class Learning(LedgerBase):
     def review(
         self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ..., everything: bool = False
     ) -> Review:
-        """The runs that wait for a verdict, oldest first: those that are paused or did not succeed.
+        """The runs that wait for a verdict, oldest first: unsure, audited, paused and failed ones.
 
         `everything` adds the successes that nobody has judged. It is of every agent and scope unless one is given.
         """
@@ -243,6 +252,7 @@ class Learning(LedgerBase):
             spread(tx, doc["id"], suspend=True)
         if self._vectors:
             self._vectors.forget_recent()
+        self._trust.clear()
         self.store.purge()
         return Entry.model_validate(stub)
 
@@ -266,6 +276,7 @@ class Learning(LedgerBase):
             erased = erase(tx, goes)
         if self._vectors:
             self._vectors.clear()
+        self._trust.clear()
         self.store.compact()
         return erased
 
@@ -305,7 +316,7 @@ def _updated(old: Doc, told: Doc) -> Doc:
     """A run's entry after a later run under its id. What a person said stays only where it still applies."""
     if old.get("forgotten"):
         return old
-    doc = old | told
+    doc = {key: value for key, value in old.items() if key != GUESSES} | told
     if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
         doc["title"] = blank_reflection("Reflection", told)["title"]
         for key in ("feedback", "suspended_by", "lessons_followed"):

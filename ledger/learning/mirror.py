@@ -2,9 +2,8 @@
 
 import itertools
 import threading
-from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +17,8 @@ from reflectory.ledger.stores.base import Store
 Vectors: TypeAlias = NDArray[np.float32]
 """One vector, or one in each row."""
 
-_LOGGED = 1_024
 _MIRROR_BYTES, _CARD_BYTES = 8_000, 1_000
 _SERIALS = itertools.count()
-
-
-class Step(NamedTuple):
-    """A confirmed card came (1) or went (-1)."""
-
-    wording: int
-    answer: str
-    sign: int
 
 
 class Mirror:
@@ -42,10 +32,8 @@ class Mirror:
         """The row of each topic."""
         self.confirmed: dict[int, tuple[Card, ...]] = {}
         """The cards with a row that a person stands behind, by the hash of their wording."""
-        self.answers: Counter[str] = Counter()
-        self.confirmed_count = self.steps = 0
-        self.log: deque[Step] = deque(maxlen=_LOGGED)
-        """The last of the `steps` that `confirmed` has taken."""
+        self.steps = 0
+        """How many of those have come or gone."""
         self._follower = Follower(store, space)
         self._known: dict[str, Card] = {}
         self._rivals: dict[int, dict[str, Card]] = {}
@@ -159,10 +147,7 @@ class Mirror:
         others = tuple(each for each in self.confirmed.pop(wording, ()) if each.topic != card.topic)
         if alike := ((*others, card) if sign > 0 else others):
             self.confirmed[wording] = alike
-        add(self.answers, card.text, sign)
-        self.confirmed_count += sign
         self.steps += 1
-        self.log.append(Step(wording, card.text, sign))
 
     def _resize(self, width: int) -> None:
         """With room for half as many again, so that a copy is rare."""
@@ -173,13 +158,6 @@ class Mirror:
             matrix[:used] = self.matrix
         self._matrix = matrix
         self._numbers, self._ranked = np.resize(self.numbers, capacity), np.resize(self.ranked, capacity)
-
-
-def add(counts: Counter[str], answer: str, amount: int) -> None:
-    """An answer that no card has is no key."""
-    counts[answer] += amount
-    if not counts[answer]:
-        del counts[answer]
 
 
 def highest(scores: NDArray[np.number], numbers: NDArray[np.int64], count: int) -> NDArray[np.intp]:

@@ -5,13 +5,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.index import Card, gist_of, shared_space, space_of
-from reflectory.ledger.learning.confirmed import Confirmed, Overlay
+from reflectory.ledger.learning.confirmed import Confirmed
 from reflectory.ledger.learning.embeddings import Embeddings, model_tag, tolerated
 from reflectory.ledger.learning.local_embeddings import LocalEmbeddings
 from reflectory.ledger.learning.mirror import Mirror, Vectors
@@ -33,7 +33,6 @@ _LATER = "what was learned is embedded at a later recall"
 @dataclass
 class _Held:
     mirror: Mirror
-    overlay: Overlay = field(default_factory=Overlay)
     size: int = 0
 
 
@@ -46,6 +45,7 @@ class VectorIndex:
     def __init__(self, store: Store, embeddings: Embeddings, *, stored: bool = True) -> None:
         self._store, self._embeddings = store, embeddings
         self._model = model_tag(embeddings) if stored else None
+        self.tag = self._model or type(embeddings).__name__
         self._lock = threading.Lock()
         self._held: OrderedDict[int, _Held] = OrderedDict()
         self._size = 0
@@ -62,22 +62,16 @@ class VectorIndex:
         return vector
 
     @contextmanager
-    def mirror(self, space: int) -> Iterator[Mirror]:
-        """A space's cards, up to date and locked."""
-        with self._caught_up(space) as held:
-            yield held.mirror
-
-    @contextmanager
     def confirmed(self, name: str | None, scope: str | None) -> Iterator[Confirmed]:
         """The examples that a person taught, confirmed or corrected for this scope or for all, up to date and locked.
 
         It raises what the embeddings raise. Call `embed` before it, so that no other thread waits for that.
         """
         with (
-            self._caught_up(space_of(name, scope, "example")) as own,
+            self.mirror(space_of(name, scope, "example")) as own,
             self.mirror(shared_space(name, "example")) as shared,
         ):
-            yield Confirmed(own.mirror, shared, own.overlay)
+            yield Confirmed(own, shared)
 
     def prepare(self, name: str | None, scope: str | None, *, shared: bool) -> None:
         """Embed what was just taught, so that the first run does not wait for it."""
@@ -105,7 +99,8 @@ class VectorIndex:
             self._size = 0
 
     @contextmanager
-    def _caught_up(self, space: int) -> Iterator[_Held]:
+    def mirror(self, space: int) -> Iterator[Mirror]:
+        """A space's cards, up to date and locked."""
         if self._store.in_transaction:  # Others would wait for the embeddings, or this for them, for ever.
             raise UsageError("The ledger cannot be searched by meaning inside a transaction.")
         with self._lock:
@@ -120,10 +115,10 @@ class VectorIndex:
                     mirror.fill(cards, self._vectors_of(cards))
             finally:
                 self._weigh(space, held)
-            yield held
+            yield mirror
 
     def _weigh(self, space: int, held: _Held) -> None:
-        size = held.mirror.size + 100 * len(held.overlay.answers)
+        size = held.mirror.size
         with self._lock:
             if self._held.get(space) is held:
                 self._size, held.size = self._size + size - held.size, size

@@ -97,6 +97,9 @@ class Strategy(StrEnum):
     LEDGER = "ledger"
 
 
+_SOURCES: dict[Strategy, Source] = {Strategy.LEDGER: "ledger", Strategy.PERSON: "person"}
+
+
 class IssueKind(StrEnum):
     TRANSIENT_ERROR = "transient_error"
     PARAMETER_ERROR = "parameter_error"
@@ -330,9 +333,7 @@ class Attempt(Frozen):
     @property
     def source(self) -> Source:
         """Who answered. An executor or a fallback counts as "model"."""
-        return (
-            "ledger" if self.strategy is Strategy.LEDGER else "person" if self.strategy is Strategy.PERSON else "model"
-        )
+        return _SOURCES.get(self.strategy, "model")
 
     @property
     def doubt(self) -> str | None:

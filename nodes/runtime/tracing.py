@@ -24,6 +24,7 @@ from reflectory.nodes.data.plans import Step
 from reflectory.nodes.data.values import as_json
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.state import sureness_of
 
 P = ParamSpec("P")
 _Told = dict[str, Any]
@@ -93,7 +94,11 @@ def recorded(run: Run) -> None:
         best = next((each.text for each in reversed(run.state.attempts) if each.ok), None)
         told |= _content(run, "gen_ai.output.messages", lambda: best and [_message(AIMessage(best), "stop")])
         told |= {"reflectory.attempts": len(run.state.attempts), "reflectory.tokens": run.usage.total_tokens}
-        _close(run_id, told, None if reflection.status is Status.SUCCESS or reason == "needs_input" else reason)
+        if run.state.attempts:
+            sureness = sureness_of(run.state)
+            told |= {f"reflectory.{name}": sureness[name] for name in ("source", "confidence", "needs_review")}
+        waits = reason in ("needs_input", "unsure")
+        _close(run_id, told, None if reflection.status is Status.SUCCESS or waits else reason)
 
 
 def model_call(sent: Any, outcome: BaseMessage | BaseException) -> None:

@@ -37,8 +37,8 @@ class Copy(dict):
 def test_a_poll_gives_everything_at_first_and_then_only_what_changed(ledger):
     first, second, following = guess(ledger), guess(ledger, "b", max_error=0.1, needs_review=True), follower(ledger)
     record(ledger), guess(ledger, scope="other"), guess(ledger, name="other")
-    plain = {"guesses": ["a"], "bounded": False, "asked": False, "correct": None, "answer": None}
-    asked = plain | {"guesses": ["b"], "bounded": True, "asked": True}
+    plain = {"guesses": ["a"], "asked": False, "correct": None, "answer": None}
+    asked = plain | {"guesses": ["b"], "asked": True}
     assert following.poll() == (True, {first: plain, second: asked})
     assert following.poll() == (False, {})
     ledger.forget(second)

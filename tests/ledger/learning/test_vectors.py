@@ -4,7 +4,6 @@ import sqlite3
 import subprocess
 import sys
 import zlib
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -287,8 +286,7 @@ def change(ledger, chance):
 @pytest.mark.parametrize(
     ("location", "steps"), [("memory", 300), *((store, 40) for store in DURABLE)], indirect=["location"]
 )
-def test_the_confirmed_examples_are_those_of_the_entries_after_any_changes(ledger, location, steps, monkeypatch):
-    monkeypatch.setattr(mirror, "_LOGGED", 3)
+def test_the_confirmed_examples_are_those_of_the_entries_after_any_changes(ledger, location, steps):
     chance, model, before = random.Random(steps), Drawn(), {}
     index = VectorIndex(ledger.store, model, stored=False)
     with Ledger(location) if location else ledger as writer:
@@ -299,12 +297,12 @@ def test_the_confirmed_examples_are_those_of_the_entries_after_any_changes(ledge
             scope, query = chance.choice([None, "one"]), index.embed(f"query {step}")
             cards = expected(ledger, scope)
             with index.confirmed(None, scope) as examples:
-                assert (len(examples), dict(examples.answers)) == (len(cards), Counter(card.text for card in cards))
+                assert len(examples) == len(cards)
                 assert (examples.newest(999)[0], examples.newest(2)[0]) == (cards, cards[:2])
                 nearest, matrix = examples.nearest(query, 3)
                 assert nearest == sorted(cards, key=lambda card: -model.vector(card.task) @ query)[:3]
                 assert all(np.allclose(row, model.vector(card.task)) for card, row in zip(nearest, matrix, strict=True))
-                assert before.setdefault(examples.revision, cards) == cards
+                assert before.setdefault(examples.steps, cards) == cards
     assert max(map(len, before.values())) > 3
 
 
@@ -312,14 +310,14 @@ def test_a_change_is_taken_in_place_and_a_plain_run_changes_nothing(ledger, monk
     teach(ledger, *(f"n{number}" for number in range(20)))
     index = ledger._vectors
     with index.confirmed(None, None) as examples:
-        revision = examples.revision
+        steps = examples.steps
     monkeypatch.delattr(mirror.Mirror, "_resize")
     entry = record(ledger, "drawer", proved=True)
     with index.confirmed(None, None) as examples:
-        assert (examples.revision, len(examples)) == (revision, 20)
+        assert (examples.steps, len(examples)) == (steps, 20)
     ledger.feedback(entry.id, answer="new"), ledger.forget("R-003")
     with index.confirmed(None, None) as examples:
-        assert (examples.revision != revision, examples.nearest(index.embed("reward"), 1)[0][0].text) == (True, "new")
+        assert (examples.steps != steps, examples.nearest(index.embed("reward"), 1)[0][0].text) == (True, "new")
 
 
 def test_the_mirrors_of_many_scopes_are_dropped_and_read_again_without_embedding(monkeypatch):
