@@ -98,6 +98,7 @@ def seen(way, mode, replies, **options):
         entry.pop(name, None)
     entry["usage"] = {name: entry["usage"][name] for name in ("calls", "output_tokens")}
     entry["attempts"] = [attempt | {"seconds": None, "tokens": None} for attempt in entry["attempts"]]
+    entry["guesses"] = [guess | {"source": None} for guess in entry.get("guesses", [])]
     verdict = {name: getattr(result, name) for name in ("ok", "verified", "status", "stop_reason", "text", "why")}
     return verdict | {"calls": len(model.requests), "entry": entry}
 

@@ -1,0 +1,181 @@
+"""The ledger answers closed sets by itself."""
+
+import enum
+import json
+
+import pytest
+import ways_in
+from bound_samples import CLEAR, KNOWN, STRANGE, WORDS, Label, always, messages, taught
+from embedding_samples import asks
+from pydantic import BaseModel
+
+from reflectory import Agent, Ledger, Limits, RunFailedError, UsageError, checks
+from reflectory.result import from_dict
+from reflectory.testing import ScriptedModel
+
+Kind = enum.Enum("Kind", {label: label for label in WORDS})
+
+
+class Triage(BaseModel):
+    team: Label
+    urgent: bool
+
+
+def test_a_taught_agent_answers_with_no_model_call_and_names_its_examples(run):
+    agent = taught(model := ScriptedModel())
+    result = run(agent, CLEAR)
+    assert (result.ok, result.output, result.source, result.needs_review) == (True, "billing", "ledger", False)
+    assert (model.requests, result.usage.total_tokens, result.errors) == ([], 0, [])
+    assert 0.9 < result.confidence < 1
+    assert result.entry["answered_from"] == result.recalled != []
+    assert all(set(agent.ledger.get(each).task.split()) <= set(WORDS["billing"]) for each in result.recalled)
+    assert agent.review() == []
+    again = from_dict(json.loads(json.dumps(result.to_dict())))
+    assert (again.source, again.confidence) == ("ledger", result.confidence)
+
+
+@pytest.mark.parametrize(
+    ("options", "written", "read"),
+    [
+        ({"checks": [checks.one_of(*WORDS)]}, str, str),
+        ({"output": Kind}, Kind, Kind),
+        ({"output": bool}, "billing".__eq__, "billing".__eq__),
+        ({"output": Triage}, lambda team: {"urgent": True, "team": team}, lambda team: Triage(team=team, urgent=True)),
+    ],
+)
+def test_every_closed_set_is_answered_in_its_own_type(options, written, read):
+    agent = Agent(ScriptedModel(), max_error=0.1, judge=False, **options)
+    agent.teach([case | {"expected": written(case["expected"])} for case in messages(60)])
+    result = agent.run(CLEAR)
+    assert (result.source, result.unwrap()) == ("ledger", read("billing"))
+
+
+def test_open_answers_are_never_the_ledgers():
+    agent = Agent(always("billing"), max_error=0.1, judge=False)
+    agent.teach(messages(60))
+    assert [each.source for each in agent.run(CLEAR).attempts] == ["model"]
+
+
+def test_without_a_bound_the_model_answers():
+    result = taught(max_error=None).run(CLEAR)
+    assert (result.ok, result.output, result.source, result.confidence) == (True, "returns", "model", None)
+
+
+@pytest.mark.parametrize("mode", ways_in.MODES)
+@pytest.mark.parametrize("way", ways_in.WAYS, ids=lambda way: way.__name__)
+def test_every_way_in_answers_from_the_ledger_or_hands_over(way, mode, monkeypatch):
+    options = {"checks": [checks.one_of(*WORDS)], "ledger": Ledger(), "max_error": 0.1, "audit": 0}
+    agent = taught(**options)
+    monkeypatch.setattr(ways_in, "TASK", CLEAR)
+    result = way(model := always("returns"), mode, **options)
+    assert (result.ok, result.text, result.source, model.requests) == (True, "billing", "ledger", [])
+    monkeypatch.setattr(ways_in, "TASK", STRANGE)
+    result = way(model, mode, **options)
+    assert (result.ok, result.stop_reason, result.needs_review, len(model.requests)) == (False, "unsure", True, 1)
+    assert [entry.task for entry in agent.review()] == [STRANGE]
+
+
+def test_a_request_that_fits_no_label_goes_to_a_person():
+    result = taught().run(STRANGE)
+    assert (result.ok, result.stop_reason, result.output in WORDS) == (False, "unsure", True)
+    assert "unlike the examples" in result.attempts[0].doubt
+    with pytest.raises(RunFailedError, match="unsure"):
+        result.unwrap()
+
+
+def test_the_checks_hold_for_the_ledger_too_and_its_attempt_is_free():
+    agent = taught(always("delivery"), checks=[checks.one_of(*WORDS)], limits=Limits(attempts=1))
+    result = agent.run(CLEAR, checks=[checks.excludes("billing")])
+    assert [(each.source, each.checks_passed) for each in result.attempts] == [("ledger", False), ("model", True)]
+    assert (result.ok, result.output) == (False, "delivery")
+
+
+def test_it_never_learns_from_its_own_answers():
+    def proof(output):
+        return True
+
+    agent = taught(checks=[checks.one_of(*WORDS), checks.Check(proof, "proof", proves=True)])
+    first, second = agent.run(CLEAR), agent.run(CLEAR)
+    assert first.source == "ledger"
+    assert first.entry.id not in [each.id for each in agent.ledger.recall(CLEAR, name="agent", scope=None)]
+    assert second.attempts[0].guess.signals == first.attempts[0].guess.signals
+
+
+@pytest.mark.parametrize("name", ["runs.db", "folder"])
+def test_a_correction_and_forgetting_count_at_the_next_run_of_another_ledger_object(tmp_path, name):
+    agent = taught(ledger=tmp_path / name)
+    wrong = agent.run(CLEAR)
+    other = Agent(ScriptedModel(), output=Label, ledger=tmp_path / name)
+    other.feedback(wrong.entry.id, answer="delivery")
+    assert agent.run(CLEAR).attempts[0].output == "delivery"
+    other.forget(wrong.entry.id)
+    assert agent.run(CLEAR).unwrap() == "billing"
+
+
+def test_scopes_stay_apart_but_for_what_is_shared():
+    agent = taught(scope="one")
+    assert agent.run(CLEAR, scope="one").source == "ledger"
+    for scope in ("two", None):
+        result = agent.run(CLEAR, scope=scope)
+        assert (result.stop_reason, result.source, result.recalled) == ("unsure", "model", [])
+    agent.teach(messages(60), shared=True)
+    assert agent.run(CLEAR, scope="two").unwrap() == "billing"
+
+
+def test_an_erased_scope_knows_nothing():
+    agent = taught(scope="one")
+    assert agent.run(CLEAR, scope="one").ok
+    agent.forget_scope("one")
+    assert [each.source for each in agent.run(CLEAR, scope="one").attempts] == ["model"]
+
+
+def test_a_label_that_was_dropped_is_not_given():
+    ledger = taught(checks=[checks.one_of(*KNOWN)]).ledger
+    agent = Agent(always("account"), checks=[checks.one_of("delivery", "account")], max_error=0.1, ledger=ledger)
+    result = agent.run(CLEAR)
+    assert (result.ok, result.output) == (False, "account")
+
+
+def test_too_few_examples_say_how_many_are_lacking():
+    result = taught(count=12).run(CLEAR)
+    assert result.stop_reason == "unsure"
+    assert "12 verdicts, and needs about 22 more" in result.attempts[0].doubt
+
+
+def test_it_does_not_answer_in_place_of_tool_calls_or_within_a_conversation():
+    def look_up() -> str:
+        """Look."""
+        return "found"
+
+    acting = taught(ScriptedModel([asks("look_up"), "billing"]), checks=[checks.one_of(*WORDS)], tools=[look_up])
+    assert [each.source for each in acting.run(CLEAR).attempts] == ["model"]
+    result = taught().run(CLEAR, history=[("user", "Hello"), ("assistant", "Hello")])
+    assert [each.source for each in result.attempts] == ["model"]
+
+
+def test_an_evaluation_leaks_no_case_and_is_no_evidence():
+    agent = taught(audit=1)
+    odd = {"task": CLEAR, "expected": "delivery"}
+    agent.teach([odd])
+    report = agent.evaluate([odd, *messages(5, seed=1)], progress=False)
+    assert (report.accuracy, report.rows[0].output) == (5 / 6, "billing")
+    assert agent.review() == []
+
+
+def test_a_ledger_that_cannot_say_is_unsure():
+    class Broken:
+        def embed_query(self, text):
+            raise ConnectionError("down")
+
+        embed_documents = embed_query
+
+    agent = Agent(always('"billing"'), output=Label, judge=False, max_error=0.1, ledger=Ledger(embeddings=Broken()))
+    result = agent.run(CLEAR)
+    assert (result.stop_reason, result.output) == ("unsure", "billing")
+    assert "down" in result.errors[0]
+
+
+@pytest.mark.parametrize("option", [{"max_error": 0}, {"max_error": 5}, {"max_error": "5%"}, {"audit": 1.5}])
+def test_a_bad_share_is_refused_by_name(option):
+    with pytest.raises(UsageError, match=next(iter(option))):
+        Agent(ScriptedModel(), **option)
