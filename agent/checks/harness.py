@@ -30,10 +30,10 @@ class _Watcher(ast.NodeTransformer):
     def __init__(self) -> None:
         self.seen: dict[str, Any] = {}
         self.unrun: dict[int, str] = {}  # The functions that hold an assert and have not been entered.
-        self.statement, self.asserts = "", 0
+        self.statement = ""
 
     def begin(self, statement: str) -> None:
-        self.seen, self.statement, self.asserts = {}, statement, self.asserts + 1
+        self.seen, self.statement = {}, statement
 
     def note(self, label: str, value: Any) -> Any:
         self.seen[label] = value
@@ -165,7 +165,7 @@ def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[...,
     watcher = names["__watcher__"] = _Watcher()
     for label, is_test, step in _steps(job["tests"], names, watcher):
         report("running", label[:300])
-        watcher.seen, watcher.statement, before = {}, "", watcher.asserts
+        watcher.begin("")
         try:
             step()
         except BaseException as error:
@@ -178,7 +178,7 @@ def _run_tests(job: dict[str, Any], names: dict[str, Any], report: Callable[...,
             elif not (is_ours and type(error).__name__ == "SkipTest"):
                 report("failed", f"`{label[:300]}` raised {described}.{_missing_import(error)}")
         else:
-            if is_test or watcher.asserts > before:
+            if is_test or watcher.statement:
                 report("passed")
     report("unrun", ", ".join(watcher.unrun.values()))
 
