@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
-from typing import NamedTuple
 
 from reflectory.ledger.errors import UsageError
 
@@ -22,31 +21,25 @@ _OPT_OUT = "or pass sandbox=False to run the model's code in a plain subprocess,
 _PROBE_SECONDS = 30
 
 
-class Ended(NamedTuple):
-    """What a child process left behind."""
+def run_python(source: str, stdin: str, *, wrapper: Sequence[str], seconds: float) -> tuple[str, bool]:
+    """Run `source` with an empty environment in an empty folder, then end its whole process group.
 
-    stdout: str
-    stderr: str
-    timed_out: bool
-
-
-def run_python(source: str, stdin: str, *, wrapper: Sequence[str], seconds: float) -> Ended:
-    """Run `source` with an empty environment in an empty folder, then end its whole process group."""
+    Returns what it printed, errors included, and whether it ran out of time.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="reflectory-", ignore_cleanup_errors=True) as folder,
         # Files, not pipes: a child that outlives its parent would hold a pipe open.
         tempfile.TemporaryFile() as given,
         tempfile.TemporaryFile() as out,
-        tempfile.TemporaryFile() as err,
     ):
         given.write(stdin.encode())
         given.seek(0)
         inherited = {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
         command, env = [*wrapper, sys.executable, "-s", "-P", "-B", "-c", source], _ENVIRONMENT | inherited
         try:
-            process = Popen(command, stdin=given, stdout=out, stderr=err, cwd=folder, env=env, start_new_session=True)
+            process = Popen(command, stdin=given, stdout=out, stderr=out, cwd=folder, env=env, start_new_session=True)
         except OSError as error:
-            return Ended("", str(error), False)
+            return str(error), False
         try:
             with contextlib.suppress(TimeoutExpired):
                 process.wait(seconds)
@@ -58,8 +51,7 @@ def run_python(source: str, stdin: str, *, wrapper: Sequence[str], seconds: floa
             process.kill()
             process.wait()
         out.seek(0)
-        err.seek(0)
-        return Ended(out.read(FILE_BYTES).decode(errors="replace"), err.read(500).decode(errors="replace"), timed_out)
+        return out.read(FILE_BYTES).decode(errors="replace"), timed_out
 
 
 def bubblewrap() -> tuple[str, ...]:
@@ -74,15 +66,15 @@ def bubblewrap() -> tuple[str, ...]:
 def _probed(program: str) -> tuple[str, ...]:
     # Versions before 0.7 have no --size, and some containers may not mount /proc.
     with tempfile.NamedTemporaryFile() as outside:
-        probe = f"import os; print('visible' if os.path.exists({outside.name!r}) else 'hidden')"
+        probe = f"import os; print('' if os.path.exists({outside.name!r}) else 'hidden')"
         for sized, proc in ((True, True), (True, False), (False, True), (False, False)):
             wrapper = _command(program, sized=sized, proc=proc)
-            ended = run_python(probe, "", wrapper=wrapper, seconds=_PROBE_SECONDS)
-            if ended.stdout.strip() == "hidden":
+            printed, timed_out = run_python(probe, "", wrapper=wrapper, seconds=_PROBE_SECONDS)
+            if "hidden" in printed.splitlines():
                 return wrapper
-            if ended.timed_out:
+            if timed_out:
                 break
-    cause = ended.stderr.strip() or "it did not hide this machine's files"
+    cause = printed[:500].strip() or "it did not hide this machine's files"
     raise UsageError(f"bubblewrap does not work here ({cause}). Allow unprivileged user namespaces, {_OPT_OUT}")
 
 

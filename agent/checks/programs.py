@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 
 from reflectory.checks.extraction import extract_code
 from reflectory.checks.making import PASS, fail, whole_number
-from reflectory.checks.processes import FILE_BYTES, Ended, bubblewrap, run_python
+from reflectory.checks.processes import FILE_BYTES, bubblewrap, run_python
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.checks import Check, CheckError, Verdict
 from reflectory.nodes.data.kinds import Seconds, Switch, checked
@@ -56,26 +56,26 @@ def python_tests(
             return fail(f"The answer has no code. {requirement} Put it in a ```python block.")
         marker = os.urandom(16).hex()
         job = json.dumps({"code": code, "setup": prelude, "tests": source, "limits": limits, "marker": marker})
-        return _verdict(run_python(harness, job, wrapper=wrapper, seconds=seconds), marker, seconds)
+        return _verdict(*run_python(harness, job, wrapper=wrapper, seconds=seconds), marker, seconds)
 
     return Check(passes_tests, "python_tests", requirement, proves=True)
 
 
-def _verdict(ended: Ended, marker: str, seconds: float) -> Verdict:
+def _verdict(printed: str, timed_out: bool, marker: str, seconds: float) -> Verdict:
     events: dict[str, list[str]] = {}
-    for line in ended.stdout.split("\n")[:-1]:
+    for line in printed.split("\n")[:-1]:
         if line.startswith(marker):
             event, text = json.loads(line.removeprefix(marker))
             events.setdefault(event, []).append(text.encode(errors="replace").decode())
     if "started" not in events:
-        cause = f"it took over {seconds:g} s; raise seconds=" if ended.timed_out else ended.stderr.strip()
+        cause = f"it took over {seconds:g} s; raise seconds=" if timed_out else printed[:500].strip()
         raise CheckError(f"python_tests could not start Python: {cause}")
     if "broken" in events:
         raise CheckError(f"The setup of python_tests raised {events['broken'][0]}. Mend it.")
     failures, passed = events.get("failed", []), len(events.get("passed", []))
     if "finished" not in events:
         during = f"during `{events['running'][-1]}`" if "running" in events else "before any test ran"
-        if ended.timed_out:
+        if timed_out:
             return fail(f"The code was still running after {seconds:g} s, {during}. End every loop, or make it faster.")
         return fail(f"The process ended {during}. Do not exit, and do not use too much memory.")
     if failures:

@@ -139,7 +139,14 @@ def test_the_sandbox_hides_files_environment_and_network(sandboxed, tmp_path, mo
         assert sandboxed(tests)("import os, socket").feedback == ""
 
 
-@pytest.mark.parametrize(("script", "cause"), [(None, "not on PATH"), ("echo denied >&2; exit 1", "denied")])
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "not on PATH"),
+        ("echo denied >&2; exit 1", "denied"),
+        ('while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "did not hide"),
+    ],
+)
 def test_without_a_working_sandbox_the_check_cannot_be_made(tmp_path, monkeypatch, script, cause):
     if script:
         (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{script}\n")
@@ -147,6 +154,14 @@ def test_without_a_working_sandbox_the_check_cannot_be_made(tmp_path, monkeypatc
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UsageError, match=f"{cause}.*sandbox=False"):
         checks.python_tests(TESTS)
+
+
+def test_a_python_that_cannot_start_is_not_blamed_on_the_answer(tmp_path, monkeypatch):
+    (tmp_path / "python").write_text("#!/bin/sh\necho no libpython >&2\n")
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    with pytest.raises(ReflectoryError, match="could not start Python: no libpython"):
+        plain()(ADD)
 
 
 @pytest.mark.parametrize("tests", ["", [], "add(1, 2) == 3", "tests.py", "assert (", "def test_a(tmp_path): 1", None])
