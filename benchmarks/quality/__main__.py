@@ -1,8 +1,6 @@
 """Measure accuracy and tokens on any OpenAI-compatible model: python -m benchmarks.quality --help"""
 
 import argparse
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,14 +8,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.quality import banking, ifeval, mbpp, results, workbench
+from benchmarks.quality import banking, ifeval, mbpp, results, serving, workbench
 from benchmarks.quality.arms import ARMS, learning_agent
 from benchmarks.quality.peers import PEERS
-from benchmarks.quality.relay import Line, relaying
-from benchmarks.quality.replies import Replies
+from benchmarks.quality.relay import Line
 from benchmarks.quality.results import Outcome
 from benchmarks.quality.running import OutageError, outcomes
-from reflectory.local import DEFAULT_REPOSITORY
 
 _REPLY_CAP = 384
 _SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 63}
@@ -32,7 +28,7 @@ _ARMS = {
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
-    folder = options.cache.expanduser() / re.sub(r"[^\w.-]", "_", options.model)
+    folder = serving.folder_of(options)
     try:
         if options.command == "report":
             from benchmarks.quality.report import report
@@ -49,15 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(options: argparse.Namespace, folder: Path) -> None:
-    key = os.environ.get("REFLECTORY_API_KEY") or os.environ.get("OPENAI_API_KEY") or "no-key"
-    if not (url := options.base_url):
-        from reflectory.local import server, weights
-
-        endpoint = server.serve(weights.prepare(options.model))
-        url, key = endpoint.base_url, endpoint.api_key
-    replies = Replies(url, key, folder / "replies", options.pause_file)
     count = options.n or _SIZES[options.suite]
-    with relaying(replies, options.model, options.local or ("" if options.base_url else "llama.cpp")) as relay:
+    with serving.relay_for(options) as relay:
         for arm in options.arms or _ARMS[options.suite]:
             file = folder / "results" / (options.suite + "-tuning" * options.tuning) / f"{arm}.jsonl"
             if options.again:
@@ -107,21 +96,16 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="run a suite, carrying on from where it stopped")
     run.add_argument("suite", choices=_SIZES)
     run.add_argument("--data", type=Path, required=True, help="the folder with the data sets")
-    run.add_argument("--base-url", help="a server, with its key in REFLECTORY_API_KEY; else the local model runs")
-    marks = {"dest": "local", "action": "store_const", "default": ""}
-    run.add_argument("--llama-cpp", const="llama.cpp", help="mark the server as llama.cpp", **marks)
-    run.add_argument("--as-local", const="small", help="mark it as a small model on llama.cpp", **marks)
+    serving.add_server_options(run)
     run.add_argument("--arms", nargs="+", default=[], help="all of them unless given")
     run.add_argument("--n", type=_positive, help="how many problems")
     run.add_argument("--jobs", type=_positive, default=4, help="problems at a time")
     run.add_argument("--tuning", action="store_true", help="use the problems that are not reported on")
     run.add_argument("--again", action="store_true", help="score these arms afresh; cached replies are still used")
-    run.add_argument("--pause-file", type=Path, help="make no new request while this file exists")
     report = commands.add_parser("report", help="print the tables")
     report.add_argument("--images", type=Path, help="a folder for the plots")
     for command in (run, report):
-        command.add_argument("--model", default=DEFAULT_REPOSITORY, help="its name on the server, or its repository")
-        command.add_argument("--cache", type=Path, default=Path("~/.cache/reflectory/benchmarks"))
+        serving.add_model_options(command)
     return parser
 
 

@@ -1,0 +1,14 @@
+"""How the figures are printed."""
+
+from collections.abc import Sequence
+
+from scipy.stats import binomtest
+
+
+def share(marks: Sequence[bool], digits: int = 1) -> str:
+    """With its 95% interval, and the counts."""
+    if not marks:
+        return "none"
+    low, high = binomtest(count := int(sum(marks)), len(marks)).proportion_ci(method="wilson")
+    middle, low, high = (f"{100 * each:.{digits}f}" for each in (count / len(marks), low, high))
+    return f"{middle}% ({low} to {high}; {count:,} of {len(marks):,})"

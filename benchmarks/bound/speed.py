@@ -1,0 +1,68 @@
+"""The CPU time of a ledger's answer and of a verdict, on SQLite, with the embedding and the R-entry."""
+
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from benchmarks.bound.messages import Message, labels_of, taught
+from benchmarks.quality.arms import chat_model, limits
+from benchmarks.quality.relay import Line
+from reflectory import Agent, Ledger
+from reflectory.testing import ScriptedModel
+
+SIZES, TIMED = (5_000, 50_000), 300
+
+
+def report(messages: list[Message], examples: list[Message]) -> Iterator[str]:
+    """The sizes and the kinds of run take turns, and each run has a message of its own, so that each embeds one."""
+    labels, fresh = labels_of(messages), iter(messages)
+    with tempfile.TemporaryDirectory() as folder:
+        ledgers = {size: Ledger(f"{folder}/{size}.db", embeddings="local") for size in SIZES}
+        agents = {size: taught(_grown(examples, size), labels, ledgers[size]) for size in SIZES}
+        instant = ScriptedModel([f'"{messages[0].expected}"'] * 2 * TIMED)
+        checked = Agent(instant, output=labels, ledger=ledgers[SIZES[0]])
+        times: dict[str, list[float]] = {}
+        for turn in range(TIMED):
+            times.setdefault("a checked run with an instant model at 5,000", []).append(
+                _timed(checked.run, next(fresh).task)[0]
+            )
+            for size, agent in agents.items():
+                spent, result = _timed(agent.run, (message := next(fresh)).task)
+                if result.ok:
+                    times.setdefault(f"a ledger answer at {size:,}", []).append(spent)
+                if turn % 6 == 0:  # About as often as in the stream. The next answer pays for weighing the verdict.
+                    spent, _ = _timed(agent.feedback, result.entry.id, answer=message.expected)
+                    times.setdefault(f"a feedback at {size:,}", []).append(spent)
+        for ledger in ledgers.values():
+            ledger.close()
+    for name, spent in sorted(times.items()):
+        later = spent[1:]  # The first reads the ledger into memory.
+        middle, mean = statistics.median(later), statistics.mean(later)
+        yield f"{name}: median {middle:.2f} ms, mean {mean:.2f} ms, of {len(later)}; the first took {spent[0]:.0f} ms"
+
+
+def of_a_model(messages: list[Message], examples: list[Message], line: Line) -> Iterator[str]:
+    agent = taught(examples, labels := labels_of(messages))
+    model = Agent(chat_model(line), output=labels, ledger=agent.ledger, limits=limits(1))
+    seconds = [model.run(each.task).seconds for each in messages[:6]]
+    yield f"the model's answer, with the list of intents cached: median {statistics.median(seconds[1:]):.1f} s of 5"
+
+
+def _grown(examples: list[Message], size: int) -> list[Message]:
+    """Past the real ones, an example is two messages of one intent."""
+    chance, grown, by_intent = random.Random(0), dict.fromkeys(examples[:size]), dict[str, list[str]]()
+    for task, expected in examples:
+        by_intent.setdefault(expected, []).append(task)
+    while len(grown) < size:
+        task, expected = chance.choice(examples)
+        grown[Message(f"{task} {chance.choice(by_intent[expected])}", expected)] = None
+    return list(grown)
+
+
+def _timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    start = time.process_time()
+    value = call(*arguments, **options)
+    return 1000 * (time.process_time() - start), value
