@@ -17,7 +17,7 @@ from benchmarks.quality.relay import Line
 from reflectory import Agent, Ledger, checks
 
 JUDGED, NEW = 150, 100
-_TEMPERATURES = (0.7, 0.8)
+_SAMPLED_AT = 0.7
 _INSTRUCTIONS = "Solve the problem. Be brief: one short line with an equation for each step, and no other words."
 _ANSWER = re.compile(r"Answer:[\s*$\\]*(-?\d[\d,]*(?:\.\d+)?)")
 _FORM = checks.matches(_ANSWER, description='a last line like "Answer: 42"')
@@ -52,18 +52,18 @@ def report(data: Path, new_line: Callable[[], Line], jobs: int) -> Iterator[str]
         judged = list(pool.map(solve, [task for task, _ in rows[:JUDGED]]))
         for result, (_, answer) in zip(judged, rows, strict=False):
             ledger.feedback(result.entry.id, correct=number_in(result.text) == answer)
-        new = list(pool.map(lambda row: [solve(row[0], each) for each in (0.0, *_TEMPERATURES)], rows[JUDGED:]))
+        new = list(pool.map(lambda row: [solve(row[0], each) for each in (0.0, _SAMPLED_AT)], rows[JUDGED:]))
     kept = [(runs, answer) for runs, (_, answer) in zip(new, rows[JUDGED:], strict=True) if runs[0].ok]
     right = np.array([number_in(runs[0].text) == answer for runs, answer in kept])
     confidence = np.array([runs[0].confidence for runs, _ in kept])
-    agreeing = np.array([sum(number_in(run.text) == number_in(runs[0].text) for run in runs[1:]) for runs, _ in kept])
+    agreeing = np.array([number_in(first.text) == number_in(second.text) for (first, second), _ in kept])
     yield f"{len(kept)} of {NEW} new answers passed the check. Right: {share(list(right), 0)}"
-    for name, signal in (("confidence", confidence), ("agreement with two more samples", agreeing)):
+    for name, signal in (("confidence", confidence), ("agreement with a second sample", agreeing)):
         found = bootstrap((right, signal), roc_auc_score, paired=True, n_resamples=1000, method="percentile", rng=0)
         low, high = found.confidence_interval
         yield f"{name} ranks right above wrong in {roc_auc_score(right, signal):.2f} of pairs ({low:.2f} to {high:.2f})"
     yield f"Brier score {brier_score_loss(right, confidence):.3f}; of the share itself, {right.var():.3f}"
     for third in np.array_split(np.argsort(confidence), 3):
         yield f"confidence {confidence[third].mean():.2f}: right {share(list(right[third]), 0)}"
-    for count in range(len(_TEMPERATURES) + 1):
-        yield f"{count} samples agree: right {share(list(right[agreeing == count]), 0)}"
+    for told, its in (("agrees", agreeing), ("differs", ~agreeing)):
+        yield f"the second sample {told}: right {share(list(right[its]), 0)}"
