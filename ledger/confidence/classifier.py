@@ -37,12 +37,14 @@ class Vote:
 
 def vote(vector: Array, neighbours: Array, labels: Sequence[str]) -> Vote:
     """The vectors are of length 1."""
-    names, cosines = list(dict.fromkeys(labels)), neighbours @ vector
-    targets = np.eye(len(names))[[names.index(label) for label in labels]]
+    # The support of a label is k(K + λI)⁻¹y. Solving for k, and no `@`, keeps BLAS from starting threads that spin.
+    cosines, between = np.vecdot(neighbours, vector), np.vecdot(neighbours[:, None], neighbours)
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        fit = KernelRidge(alpha=_PENALTY, kernel="precomputed").fit(_kernel(neighbours @ neighbours.T), targets)
-    support = _kernel(cosines) @ fit.dual_coef_
-    return Vote({names[place]: float(support[place]) for place in np.argsort(-support)}, float(cosines.max()))
+        fit = KernelRidge(alpha=_PENALTY, kernel="precomputed").fit(_kernel(between), _kernel(cosines))
+    support = dict.fromkeys(labels, 0.0)
+    for label, weight in zip(labels, fit.dual_coef_.tolist(), strict=True):
+        support[label] += weight
+    return Vote(dict(sorted(support.items(), key=lambda item: -item[1])), float(cosines.max()))
 
 
 def _kernel(cosines: Array) -> Array:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reflectory.ledger.confidence.classifier import NEIGHBOURS, Vote, vote
+from reflectory.ledger.confidence.classifier import NEIGHBOURS, vote
+from reflectory.ledger.confidence.signals import LEDGER, in_order
+from reflectory.ledger.confidence.standing import Trial
 from reflectory.ledger.entry import number_of
 from reflectory.ledger.index import Card
 from reflectory.ledger.learning.confirmed import Confirmed
@@ -21,8 +23,8 @@ class Rehearsal:
     steps: tuple[object, int] = (None, 0)
     familiar: float = 0.0
     """How near 98% of the examples are to another. A task that is further from all of them is of no known kind."""
-    votes: list[tuple[int, Vote, str]] = field(default_factory=list)
-    """An entry's number, what the others say of it, and its own label. They are in no order of their file's."""
+    votes: list[tuple[int, Trial]] = field(default_factory=list)
+    """An entry's number, and how the others answer it. They are in no order of their file's."""
 
     def is_stale(self, examples: Confirmed) -> bool:
         (made, then), (now_made, now) = self.steps, examples.steps
@@ -44,5 +46,6 @@ def rehearse(examples: Confirmed, label_of: Callable[[Card], str], counts: Calla
             if counts((card := cards[row]).id):
                 near = np.argpartition(-its, count - 1)[:count]
                 said = vote(vectors[row], vectors[near], [label_of(cards[other]) for other in near])
-                votes.append((number_of(card.id), said, label_of(card)))
+                trial = Trial(in_order(said.signals, LEDGER), said.label != label_of(card), label=label_of(card))
+                votes.append((number_of(card.id), trial))
     return Rehearsal(len(cards), examples.steps, float(np.quantile(nearness, _STRANGEST)), votes)

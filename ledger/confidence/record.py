@@ -68,13 +68,13 @@ class Record:
             self._unsorted.remove(source)
             own = self._trials[source] = dict(sorted(own.items(), key=lambda item: number_of(item[0])))
         votes = self.rehearsal.votes if self.rehearsal and source[0] == LEDGER and len(own) < _TAUGHT_LAST else []
-        trials, ids, between = list(own.values()), list(own), dict[int, list[Trial]]()
-        for number, said, label in votes:
-            trial = Trial(in_order(said.signals, LEDGER), said.label != label, label=label)
-            between.setdefault(bisect.bisect(ids, number, key=number_of), []).append(trial)
+        trials, between = list(own.values()), dict[int, list[Trial]]()
+        numbers = list(map(number_of, own)) if votes else []
+        for number, trial in votes:
+            between.setdefault(bisect.bisect(numbers, number), []).append(trial)
         for place in sorted(between, reverse=True):
             trials[place:place] = between[place]
-        return trials, {label for _, _, label in votes}
+        return trials, {str(trial.label) for _, trial in votes}
 
     def _take(self, entry_id: str, note: Doc | None) -> None:
         is_newest = number_of(entry_id) >= self.newest

@@ -98,7 +98,7 @@ class Trust:
         if not kept:  # What a person said of this very task stands alone, or a crowd of neighbours could outvote it.
             return Advice()
         cards, vectors = [cards[place] for place in kept], vectors[kept]
-        cosines = (vectors @ vector).tolist()
+        cosines = (vectors * vector).sum(axis=1).tolist()
         if not terms.closed:
             return Advice(cosines[0] + 1e-6 >= familiar)
         said = vote(vector, vectors, labels := list(map(label_of, cards)))
@@ -123,7 +123,8 @@ class Trust:
             return Weighed(standing.confidence(values))
         passed = familiar and standing.passes(values)
         doubt = _doubt(standing, terms.max_error, passed=passed, familiar=familiar)
-        return Weighed(standing.confidence(values), passed, doubt, standing.bound.promising)
+        confidence = standing.confidence(values) if familiar else None  # No verdict was on a task like it.
+        return Weighed(confidence, passed, doubt, standing.bound.promising)
 
     @contextmanager
     def _record(self, terms: Terms) -> Iterator["Record"]:

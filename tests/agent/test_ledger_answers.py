@@ -79,6 +79,7 @@ def test_a_request_that_fits_no_label_goes_to_a_person():
     result = taught().run(STRANGE)
     assert (result.ok, result.stop_reason, result.output in WORDS) == (False, "unsure", True)
     assert "unlike the examples" in result.attempts[0].doubt
+    assert result.attempts[0].guess.confidence is None
     with pytest.raises(RunFailedError, match="unsure"):
         result.unwrap()
 
