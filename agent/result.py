@@ -75,7 +75,30 @@ class Attempts(list[Attempt]):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result(Generic[T]):
-    """The best attempt of a run, and what led to it. Test `ok` before you use `output`, or call `unwrap()`."""
+    """The best attempt of a run, and what led to it. Test `ok` before you use `output`, or call `unwrap()`.
+
+    Attributes:
+        task: What was asked.
+        output: The answer, in the agent's `output` type. A run that failed may have one too.
+        text: The same as text.
+        status: How far the run succeeded.
+        stop_reason: Why it stopped trying.
+        score: From 0 to 1, by the checks and the judge. None if nothing scored the answer.
+        verified: It is `ok`, and a check or the judge passed it. That is not the same as being right.
+        summary: The outcome in one line.
+        errors: What went wrong on the way, also in a run that recovered.
+        plan: The steps of the last attempt.
+        attempts: All of them, in order.
+        reflection: What the run made of its work.
+        usage: The calls, tokens and dollars of all attempts.
+        seconds: The time, without pauses.
+        entry: The run's R-entry. None in an evaluation, or if it could not be written.
+        memories: The examples and lessons that were recalled, or that a ledger's answer rests on.
+        run_id: What finds the run in the ledger.
+        thread_id: What `resume` takes, if the agent has a checkpointer.
+        history: The earlier turns, as stored. Use `messages` for the next turn.
+        attachments: The task's images, as stored.
+    """
 
     task: str
     output: T | None = None

@@ -20,7 +20,7 @@ class Figures(BaseModel):
 
 
 class Period(Figures):
-    """Runs under one bound, from `start` to `end`. Those later called wrong count too. Rates are from 0 to 1."""
+    """The `runs` under one bound, from `start` to `end`. Those later called wrong count too. Rates are 0 to 1."""
 
     start: datetime | None
     end: datetime | None
@@ -34,6 +34,7 @@ class Period(Figures):
     audits: int
     """`ok` runs that were drawn for an audit and have a verdict."""
     audits_waiting: int
+    """Those that have none yet."""
     wrong: int
     """Of `audits`."""
     error: float | None
@@ -53,10 +54,11 @@ class CurvePoint(Figures):
     share: float
     error: float
     verdicts: int
+    """How many it rests on."""
 
 
 class BoundStats(Period):
-    """All the runs of one agent in one scope under one `max_error`."""
+    """All the runs of one agent's `name` in one `scope` under one `max_error`."""
 
     name: str | None
     scope: str | None

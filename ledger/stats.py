@@ -12,7 +12,17 @@ from reflectory.ledger.index import TAUGHT, is_withdrawn, verdict_of
 
 
 class StrategyStats(Figures):
-    """The attempts of one strategy. `first` stands for first attempts."""
+    """The attempts of one strategy. `first` stands for first attempts.
+
+    Attributes:
+        tries: How many there were.
+        wins: Those that were accepted.
+        tokens: What all of them cost.
+        win_rate: Wins over tries.
+        wins_per_1k_tokens: Wins for a thousand tokens.
+        mean_gain: An attempt's score less that of the one before.
+        mean_seconds: An attempt's time.
+    """
 
     tries: int
     wins: int
@@ -32,7 +42,22 @@ class EnergyStats(Figures):
 
 
 class Stats(Figures):
-    """Rates are shares of `tasks` unless they say otherwise, from 0 to 1. A figure with nothing to measure is None."""
+    """Rates are shares of `tasks` unless they say otherwise, from 0 to 1. A figure with nothing to measure is None.
+
+    Attributes:
+        tasks: The runs that were not withdrawn.
+        retried: Those with more than one attempt.
+        success_rate: The run was `ok`.
+        first_try_rate: It was `ok` without a retry.
+        mean_tokens: Of a run.
+        mean_attempts: Of a run.
+        mean_seconds: Of a run.
+        total_tokens: Of all runs.
+        outcomes: The runs with each status.
+        stop_reasons: The runs with each stop reason.
+        strategies: The attempts of each strategy.
+        energy: For each zone of the schedule, how much work ran in its preferred window.
+    """
 
     tasks: int
     withdrawn: int

@@ -131,7 +131,7 @@ class WorkflowState(BaseModel):
         hints: What people told `resume`.
         entry_id: The run's R-entry, once it is written.
         version: That of the stored format. It is the library's own bookkeeping, as are `request`, `pending`, `effects`,
-            `spent` and `grant`.
+            `outlook`, `spent` and `grant`.
     """
 
     version: int = STATE_VERSION

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     serving.add_server_options(parser)
     options = parser.parse_args(arguments)
     logging.getLogger("reflectory").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "The number of unique classes")  # The regression's first fits.
     try:
         for part in options.parts:
             # The speed is measured as a user would have it. For the rest, idle threads only slow a small machine.

@@ -45,7 +45,7 @@ def regression(messages: list[Message], seed: int, threshold: float = THRESHOLD)
     labels, chance, known = np.array([each.expected for each in messages]), random.Random(seed), []
     for start in range(0, len(messages), _REFIT_EVERY):
         rows = range(start, min(start + _REFIT_EVERY, len(messages)))
-        model = known and LogisticRegression(C=100, max_iter=200).fit(vectors[known], labels[known])
+        model = LogisticRegression(C=100, max_iter=200).fit(vectors[known], labels[known]) if known else None
         for row in rows:
             odds = model.predict_proba(vectors[[row]])[0] if model else None
             ok = odds is not None and bool(odds.max() >= threshold)

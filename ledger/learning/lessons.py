@@ -20,7 +20,19 @@ value wrong"""
 
 
 class Lesson(BaseModel):
-    """One lesson of one agent in one scope. `ids` are all the entries that taught it, and `id` is the first."""
+    """One lesson of one agent in one scope. `ids` are all the entries that taught it, and `id` is the first.
+
+    Attributes:
+        text: The advice.
+        task: The task on which it was learned.
+        name: The agent's.
+        scope: The tenant's or user's.
+        source: A person's note, or a check's message.
+        state: Only an `active` one is recalled. A `retired` one was followed by too many failures, a `replaced` one
+            has a newer note, a `suspended` one drew on a wrong run, and an `unconfirmed` one was imported.
+        successes: The runs that recalled it and went well.
+        failures: Those that did not.
+    """
 
     model_config = ConfigDict(frozen=True)
 

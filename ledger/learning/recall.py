@@ -20,7 +20,10 @@ _CONTEXT = 40
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """An example (`text` is the answer to `task`) or a lesson. `similarity` runs from 0 to 1."""
+    """What the entry `id` taught. Its `kind` is an example (`text` is the answer to `task`) or a lesson.
+
+    `similarity` runs from 0 to 1.
+    """
 
     id: str
     kind: MemoryKind

@@ -49,6 +49,7 @@ class StopReason(StrEnum):
         ERROR: No retry can help, as with a refused key or an empty quota. Read `errors`.
         REFLECTION_ERROR: A check has a bug, or the judge gave no verdict. The answer is there, but not accepted.
         NEEDS_INPUT: Information is missing, the run is paused, or a `once` call has an unknown outcome. Read `why`.
+        UNSURE: No answer is sure enough for `max_error`. The best guess is there, and waits in `review()`.
     """
 
     ACCEPTED = "accepted"
@@ -81,6 +82,7 @@ class Strategy(StrEnum):
         REASSIGN: The next of `fallbacks` takes over.
         HINT: A person gave a hint to `resume`.
         PERSON: A person gave the answer to `resume`.
+        LEDGER: The ledger answered from its examples. It calls no model, and does not count against the attempts.
     """
 
     FIRST = "first"
