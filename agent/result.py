@@ -110,7 +110,7 @@ class Result(Generic[T]):
     source: Source = "model"
     """Who answered: the "ledger", with no model call; a "model", fallback or executor; or a "person"."""
     confidence: float | None = None
-    """The chance that the answer is right, by people's verdicts. None until its source has 20, or for a strange task."""
+    """Its chance of being right, by people's verdicts. None until its source has 20, or for an unfamiliar task."""
     needs_review: bool = False
     """It waits in `Agent.review`, because the agent is unsure or because it was drawn for an audit."""
     doubt: str | None = None

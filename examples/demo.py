@@ -1,6 +1,7 @@
-"""Three tasks on a real model, printed as they happen. `make demo` runs this; REFLECTORY_MODEL picks another model.
+"""Tasks on a real model, printed as they happen. `make demo` runs this; REFLECTORY_MODEL picks another model.
 
-The tasks were chosen by trial: the local model recovers on these, and fails others.
+The tasks were chosen by trial: the local model recovers on these, and fails others. The examples in messages.csv are
+model-written and model-labelled.
 """
 
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from reflectory import Agent, ReflectoryError, checks
+from reflectory import Agent, Ledger, ReflectoryError, checks
 
 MODEL = os.environ.get("REFLECTORY_MODEL") or "local"
 
@@ -59,6 +60,23 @@ def main():
             cost = f"{result.usage.calls} calls, {result.usage.total_tokens} tokens"
             print(f"{entry.id}: {entry.outcome}, {cost}" + (f". Lesson: {entry.lesson}" if entry.lesson else ""))
     print(f"\nRead an entry in full: .venv/bin/reflectory show R-001 --ledger {ledger}")
+    answer_within_a_bound(Ledger(ledger, embeddings="local"))
+
+
+def answer_within_a_bound(ledger):
+    teams = checks.one_of("billing", "delivery", "returns", "account")
+    agent = Agent(MODEL, checks=[teams], max_error=0.1, ledger=ledger, name="triage")
+    count = agent.teach(Path(__file__).with_name("messages.csv"))
+    print(f"\nAn agent with max_error=0.1 was taught {count} messages, each with the team that it is for.")
+    for task in ("Why was my card charged twice?", "Do you have any jobs in Leeds?"):
+        result = agent.run(task)
+        print(f"\nTask: {task}", *result.errors, sep="\n")
+        if result.ok:
+            print(f"{result.output}, from the {result.source}, with confidence {result.confidence:.1%}")
+            print(f"{result.entry.id}: {result.usage.calls} model calls. It rests on {', '.join(result.recalled)}.")
+        else:
+            print(f"Handed to a person. {result.why}")
+    print(f"\nWaiting for a verdict: {', '.join(entry.id for entry in agent.review())}")
 
 
 if __name__ == "__main__":

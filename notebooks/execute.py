@@ -1,7 +1,7 @@
 """Run the notebooks in a real kernel of this Python, and save their outputs in place.
 
     python notebooks/execute.py                 # all of them
-    python notebooks/execute.py 01 learning     # those whose names hold these words
+    python notebooks/execute.py 01 tools        # those whose names hold these words
     python notebooks/execute.py --check 01      # run it, and save nothing
 
 They use the model that REFLECTORY_MODEL names, or the local one.
@@ -9,6 +9,7 @@ They use the model that REFLECTORY_MODEL names, or the local one.
 
 import argparse
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -47,7 +48,11 @@ def execute(notebook: nbformat.NotebookNode) -> None:
         # With no folder to look in, the only kernel is the one of the running Python.
         manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **sockets)
         client = NotebookClient(notebook, km=manager, timeout=CELL_SECONDS, record_timing=False, coalesce_streams=True)
-        client.execute(cwd=folder, cleanup_kc=True)
+        for path in (FOLDER.parent / "examples").glob("*.csv"):
+            Path(folder, "examples").mkdir(exist_ok=True)
+            shutil.copy(path, Path(folder, "examples"))
+        Path(folder, "notebooks").mkdir()
+        client.execute(cwd=f"{folder}/notebooks", cleanup_kc=True)
 
 
 def tidy(notebook: nbformat.NotebookNode) -> None:

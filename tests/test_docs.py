@@ -1,6 +1,8 @@
 """The manual's examples run and do what it says of them. `make docs` checks its links."""
 
+import csv
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,22 +11,32 @@ from langchain_core.messages import AIMessage
 
 from reflectory import models
 from reflectory.cli import build_app
+from reflectory.ledger.learning.local_embeddings import LocalEmbeddings
 from reflectory.options import building
 from reflectory.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+TEAMS = dict(csv.reader((ROOT / "examples/messages.csv").read_text("utf-8").splitlines()))
 
 
 def text_of(page):
     return (ROOT / page).read_text("utf-8")
 
 
+def by_team(_, text):
+    """Stands in for the embedding model, which would be a download. It knows which team each example is for."""
+    teams = TEAMS | {"Why was my card charged twice?": "billing"}
+    return [float(teams.get(text) == team) for team in ("billing", "delivery", "returns", "account", None)]
+
+
 @pytest.fixture
 def examples(tmp_path, monkeypatch):
     """Runs a page's examples, or those at some places, on a model that begins with these replies. Gives their names."""
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    monkeypatch.setattr(LocalEmbeddings, "embed_query", by_team)
 
     def run(page, *replies, only=None):
         model = ScriptedModel([*replies, *(f"This is reply {number}." for number in range(1000))])
@@ -59,6 +71,13 @@ def test_the_refund_is_guarded_approved_and_made(examples, page, place, cents):
     result = examples(page, made_up, real, "It is refunded.", only=[place])["result"]
     assert result.verified
     assert [step.args["order_id"] for step in result.steps if step.ok] == ["A-1042"]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide/learning.md"])
+def test_the_taught_agent_answers_one_message_and_hands_over_the_other(examples, page):
+    names = examples(page, "account", only=[0])
+    assert (names["result"].unwrap(), names["result"].source) == ("billing", "ledger")
+    assert names["strange"].stop_reason == "unsure"
 
 
 def test_a_person_finishes_the_run_that_gave_up(examples):

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.quality import banking, ifeval, mbpp, results, serving, workbench
+from benchmarks.quality import ifeval, mbpp, results, serving, workbench
 from benchmarks.quality.arms import ARMS, learning_agent
 from benchmarks.quality.peers import PEERS
 from benchmarks.quality.relay import Line
@@ -16,11 +16,10 @@ from benchmarks.quality.results import Outcome
 from benchmarks.quality.running import OutageError, outcomes
 
 _REPLY_CAP = 384
-_SIZES = {"mbpp": 100, "ifeval": 60, "banking77": 150, "workbench": 63}
+_SIZES = {"mbpp": 100, "ifeval": 60, "workbench": 63}
 _ARMS = {
     "mbpp": (*ARMS, "reflectory-learned", *PEERS),
     "ifeval": (*ARMS, "reflectory-learned", *PEERS),
-    "banking77": (*banking.ARMS, *banking.CURVE_ARMS),
     "workbench": workbench.ARMS,
 }
 
@@ -53,7 +52,7 @@ def _run(options: argparse.Namespace, folder: Path) -> None:
                 file.unlink(missing_ok=True)
             done = results.load(file)
             running = _outcomes(options, arm, count, done, partial(relay.line, _REPLY_CAP))
-            left = count + banking.KNOWN * (arm == "right-wrong") - len(done)
+            left = count - len(done)
             for outcome in track(running, arm, total=max(left, 0), console=Console(stderr=True), transient=True):
                 results.save(file, outcome)
             every = results.load(file).values()
@@ -64,16 +63,6 @@ def _run(options: argparse.Namespace, folder: Path) -> None:
 def _outcomes(
     options: argparse.Namespace, arm: str, count: int, done: dict[str, Outcome], new_line: Callable[[], Line]
 ) -> Iterator[Outcome]:
-    if options.suite == "banking77":
-        embeddings = None
-        if arm.endswith("embeddings"):
-            from benchmarks.quality.embeddings import MiniLM
-
-            embeddings = MiniLM()
-        messages, output = banking.read(options.data, tuning=options.tuning)
-        return banking.stream(
-            arm, messages, output, count=count, done=done, new_line=new_line, jobs=options.jobs, embeddings=embeddings
-        )
     if options.suite == "workbench":
         parts = workbench.split(folder := options.data / "workbench")
         rows = [row for row in (parts.tuning if options.tuning else parts.reported)[:count] if row["id"] not in done]

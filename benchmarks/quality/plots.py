@@ -1,4 +1,4 @@
-"""Accuracy against tokens, and the learning curve."""
+"""Accuracy against tokens."""
 
 from pathlib import Path
 from statistics import fmean
@@ -6,7 +6,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.quality import banking
 from benchmarks.quality.evaluations import report_of
 from benchmarks.quality.results import Outcome, Suite
 
@@ -21,10 +20,6 @@ def draw(suites: dict[str, Suite], folder: Path) -> None:
         for name, axes in zip(shown, figure.subplots(1, len(shown), squeeze=False)[0], strict=True):
             _accuracy_against_tokens(axes, _TITLES[name], suites[name])
         figure.savefig(folder / "quality.png", dpi=110)
-    if "banking77" in suites:
-        figure = Figure((6, 3.6), layout="constrained")
-        _learning_curve(figure.subplots(), suites["banking77"])
-        figure.savefig(folder / "learning.png", dpi=110)
 
 
 def _accuracy_against_tokens(axes: Any, title: str, suite: Suite) -> None:
@@ -32,28 +27,12 @@ def _accuracy_against_tokens(axes: Any, title: str, suite: Suite) -> None:
         every, colour = list(outcomes.values()), _OURS if arm.startswith("reflectory") else _THEIRS
         _point(axes, fmean(each.tokens for each in every), every, colour, marker, f"{arm} (n={len(every)})")
     axes.legend(fontsize=8, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
-    _label(axes, title, "Tokens a problem")
+    axes.set(title=title, xlabel="Tokens a problem", ylabel="Right, % (95% interval)", ylim=(0, 100))
+    axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlim(left=0)
 
 
-def _learning_curve(axes: Any, suite: Suite) -> None:
-    """On the messages that every point has run."""
-    arms = zip((0, *banking.CURVE, banking.KNOWN), ("no-recall", *banking.CURVE_ARMS, "recall"), strict=True)
-    points = {size: suite[arm] for size, arm in arms if arm in suite}
-    shared = set.intersection(*map(set, points.values())) if points else set()
-    if shared:
-        heights = [_point(axes, size, [each[id] for id in shared], _OURS, "o") for size, each in points.items()]
-        axes.plot(list(points), heights, color=_OURS)
-    _label(axes, f"Banking77, the same {len(shared)} messages", "Corrected answers in the ledger")
-
-
-def _point(axes: Any, x: float, outcomes: list[Outcome], colour: str, marker: str, label: str = "") -> float:
+def _point(axes: Any, x: float, outcomes: list[Outcome], colour: str, marker: str, label: str) -> None:
     report = report_of(label, outcomes)
     axes.vlines(x, *(100 * end for end in report.interval), color=colour, alpha=0.35)
     axes.plot(x, 100 * report.accuracy, marker, color=colour, label=label)
-    return 100 * report.accuracy
-
-
-def _label(axes: Any, title: str, across: str) -> None:
-    axes.set(title=title, xlabel=across, ylabel="Right, % (95% interval)", ylim=(0, 100))
-    axes.spines[["top", "right"]].set_visible(False)

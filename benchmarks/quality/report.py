@@ -6,11 +6,9 @@ from benchmarks.quality import results
 from benchmarks.quality.evaluations import report_of
 from benchmarks.quality.results import Suite
 
-_PRODUCT = {"mbpp": "reflectory", "ifeval": "reflectory", "banking77": "recall"}
-
 
 def report(folder: Path, images: Path | None = None) -> str:
-    suites = {name: _scored(folder / name) for name in _PRODUCT}
+    suites = {name: _scored(folder / name) for name in ("mbpp", "ifeval")}
     suites = {name: suite for name, suite in suites.items() if suite}
     actions = _scored(folder / "workbench")
     if not (suites or actions):
@@ -19,7 +17,7 @@ def report(folder: Path, images: Path | None = None) -> str:
         from benchmarks.quality.plots import draw
 
         draw(suites, images)
-    tables = {name: table(suite, _PRODUCT[name]) for name, suite in suites.items()}
+    tables = {name: table(suite, "reflectory") for name, suite in suites.items()}
     for title, taught in (("taught templates", True), ("other templates", False)) if actions else ():
         part = {
             arm: {id: each for id, each in of.items() if each.marks["taught"] == taught} for arm, of in actions.items()
@@ -58,8 +56,10 @@ def table(suite: Suite, product: str) -> str:
     ]
     for arm, outcomes in suite.items():
         report, count = report_of(arm, outcomes.values()), len(outcomes)
+        low, high = (100 * end for end in report.interval)
+        right = f"{report.accuracy:.0%} ({low:.0f} to {high:.0f})"
         costs = f"{report.usage.total_tokens / count:,.0f} | {report.usage.calls / count:.2f}"
-        rows.append(f"| `{arm}` | {count} | {report.accuracy:.0%} | {costs} | {_versus(suite, product, arm)} |")
+        rows.append(f"| `{arm}` | {count} | {right} | {costs} | {_versus(suite, product, arm)} |")
     return "\n".join(rows)
 
 
@@ -75,6 +75,4 @@ def _versus(suite: Suite, product: str, arm: str) -> str:
 
 def _scored(folder: Path) -> Suite:
     suite = {file.stem: results.load(file) for file in sorted(folder.glob("*.jsonl"), key=lambda file: file.stem)}
-    if "right-wrong" in suite:  # It also answered the messages that filled its ledger.
-        suite["right-wrong"] = {id: each for id, each in suite["right-wrong"].items() if id in suite.get("recall", ())}
     return {arm: outcomes for arm, outcomes in suite.items() if outcomes}

@@ -1,7 +1,9 @@
+import math
 import subprocess
 import sys
 
 import pytest
+from bound_samples import messages, taught
 from langgraph.checkpoint.memory import InMemorySaver
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 
@@ -118,3 +120,15 @@ def test_the_log_is_silent_until_it_is_set_up():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (done.stdout.split(), done.stderr) == (["WARNING", "INFO"], "")
+
+
+def test_a_bound_has_gauges_for_the_share_answered_alone_and_the_audited_error(registry):
+    agent = taught(metrics=registry, audit=1)
+    results = [agent.run(case["task"]) for case in messages(4, seed=1)]
+    assert math.isnan(total(registry, "error_ratio"))
+    agent.feedback(results[0].entry.id, correct=True)
+    agent.feedback(results[1].entry.id, answer="returns")
+    names = ("max_error_ratio", "answered_alone_ratio", "answered_by_ledger_ratio", "audits_waiting", "error_ratio")
+    assert [total(registry, name, agent="agent", max_error="0.1") for name in names] == [0.1, 0, 1, 2, 0.5]
+    assert total(registry, "error_low_ratio") < 0.5 < total(registry, "error_high_ratio")
+    assert total(registry, "improvements_total") == 0

@@ -1,10 +1,9 @@
-import csv
 import json
 
 import pytest
 from mock_server import MockServer, error
 
-from benchmarks.quality import banking, results
+from benchmarks.quality import results
 from benchmarks.quality.__main__ import main
 from benchmarks.quality.replies import Meter, Replies
 
@@ -58,30 +57,6 @@ def test_hidden_asserts_decide_and_reach_no_prompt(bench, tmp_path):
     assert "double(50)" not in "".join(server.prompts)
 
 
-@pytest.mark.parametrize(("arm", "taught"), [("recall", True), ("no-recall", False), ("right-wrong", False)])
-def test_a_message_sees_earlier_corrections_and_never_its_own(bench, tmp_path, monkeypatch, arm, taught):
-    monkeypatch.setattr(banking, "KNOWN", 1)
-    with (tmp_path / "banking77.csv").open("w", newline="") as file:
-        rows = [("card lost today", "lost"), ("card lost again", "lost"), ("what is the fee", "fee")]
-        csv.writer(file).writerows([("text", "category"), *rows])
-    messages, output = banking.read(tmp_path, tuning=False)
-    messages.sort(key=lambda each: each.id)
-    monkeypatch.setattr(banking, "read", lambda *_, **__: (messages, output))
-    with MockServer(then={"intent": "fee"}) as server:
-        bench(server, "banking77", arm, "--n", "1", "--jobs", "1")
-    assert ("card lost today" in server.prompts[-1]) == taught
-    assert server.prompts[-1].count("card lost again") == 1
-
-
-def test_the_plain_nearest_neighbour_knows_only_earlier_messages(bench, monkeypatch):
-    texts = [("card lost", "lost"), ("the fee", "fee"), ("a refund", "refund"), ("lost card fee", "own")]
-    messages = [banking.Message(str(number), *each) for number, each in enumerate(texts)]
-    monkeypatch.setattr(banking, "KNOWN", 3)
-    monkeypatch.setattr(banking, "read", lambda *_, **__: (messages, None))
-    with MockServer() as server:
-        assert [(each.answer, each.calls) for each in bench(server, "banking77", "bm25")] == [("lost", 0)]
-
-
 def test_the_report_compares_arms_on_the_problems_that_both_ran(tmp_path, capsys):
     folder = tmp_path / "m" / "results" / "mbpp"
     for number in range(4):
@@ -91,4 +66,4 @@ def test_the_report_compares_arms_on_the_problems_that_both_ran(tmp_path, capsys
     with (folder / "loop.jsonl").open("a") as file:
         file.write('\n{"id": "cut sho')
     main(["report", "--model", "m", "--cache", str(tmp_path)])
-    assert "| `loop` | 2 | 50% | 400 | 3.00 | +50 (-40 to +90) | 0.25 |" in capsys.readouterr().out
+    assert "| `loop` | 2 | 50% (9 to 91) | 400 | 3.00 | +50 (-40 to +90) | 0.25 |" in capsys.readouterr().out

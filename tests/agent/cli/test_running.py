@@ -110,3 +110,11 @@ def test_an_agent_of_your_own_is_used_as_it_is(server):
 def test_bad_input_gets_a_message_and_costs_nothing(server, arguments, code, named):
     assert named in cli(*arguments, code=code).stderr
     assert not server.requests
+
+
+def test_under_a_bound_an_unsure_answer_fails_and_waits_for_review(server):
+    server.replies += ["4"]
+    result = cli("run", "Add 2 and 2", *CHECK, "--max-error", "0.05", code=1)
+    assert "waits in `reflectory review`" in result.stderr
+    assert "needs about 69 more" in result.stderr
+    assert "R-001" in cli("review").stdout

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from bound_samples import CLEAR, STRANGE, taught
 from langgraph.checkpoint.memory import InMemorySaver
 from pages import MARKUP, Page
 from pydantic import BaseModel
@@ -195,3 +196,13 @@ def test_without_pandas_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(UsageError, match=r"reflectory\[notebook\]"):
         result.to_dataframe()
+
+
+def test_a_result_says_who_answered_and_why_it_is_unsure():
+    agent = taught()
+    results = agent.batch([CLEAR, STRANGE], progress=False)
+    sure, unsure = (result._repr_html_() for result in results)
+    assert f"From the ledger, with confidence {results[0].confidence:.3f}" in sure
+    assert all(words in unsure for words in ("Handed to a person", "Best guess", results[1].doubt))
+    assert "1 handed over as unsure" in results._repr_html_()
+    assert results.to_dataframe()["needs_review"].tolist() == [False, True]
