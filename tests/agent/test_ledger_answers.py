@@ -2,11 +2,14 @@
 
 import enum
 import json
+import subprocess
+import sys
 
 import pytest
 import ways_in
 from bound_samples import CLEAR, KNOWN, STRANGE, WORDS, Label, always, messages, taught
 from embedding_samples import asks
+from ledger_samples import DURABLE, new_location
 from pydantic import BaseModel
 
 from reflectory import Agent, Ledger, Limits, RunFailedError, UsageError, checks
@@ -102,15 +105,21 @@ def test_it_never_learns_from_its_own_answers():
     assert second.attempts[0].guess.signals == first.attempts[0].guess.signals
 
 
-@pytest.mark.parametrize("name", ["runs.db", "folder"])
-def test_a_correction_and_forgetting_count_at_the_next_run_of_another_ledger_object(tmp_path, name):
-    agent = taught(ledger=tmp_path / name)
-    wrong = agent.run(CLEAR)
-    other = Agent(ScriptedModel(), output=Label, ledger=tmp_path / name)
-    other.feedback(wrong.entry.id, answer="delivery")
-    assert agent.run(CLEAR).attempts[0].output == "delivery"
-    other.forget(wrong.entry.id)
-    assert agent.run(CLEAR).unwrap() == "billing"
+@pytest.mark.slow
+@pytest.mark.parametrize("store", DURABLE)
+def test_a_correction_and_forgetting_in_another_process_count_at_the_next_run(tmp_path, store):
+    with new_location(store, tmp_path) as place, Ledger(place) as ledger:
+
+        def elsewhere(*words):
+            command = [sys.executable, "-c", "from reflectory.cli import main; main()", *words, "--ledger", str(place)]
+            subprocess.run(command, check=True, capture_output=True)
+
+        agent = taught(checks=[checks.one_of(*WORDS)], ledger=ledger)
+        wrong = agent.run(CLEAR)
+        elsewhere("feedback", wrong.entry.id, "--answer", "delivery")
+        assert agent.run(CLEAR).attempts[0].output == "delivery"
+        elsewhere("forget", wrong.entry.id)
+        assert agent.run(CLEAR).unwrap() == "billing"
 
 
 def test_scopes_stay_apart_but_for_what_is_shared():
