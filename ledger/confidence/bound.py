@@ -14,8 +14,11 @@ from scipy.special import betaincinv
 
 Array: TypeAlias = NDArray[Any]
 
-RISK = 0.03
-"""Of one test. The promise is 10% over all of them: many scores are tried, and again after each verdict."""
+RISK = 0.015
+"""Of one test of all the answers. A test of a part gets its share of this, since a small part is easily lucky.
+
+The promise is 10% over all the tests: many scores are tried, and again after each verdict.
+"""
 
 _GROUPS, _SMALLEST_GROUP = 40, 10
 _WORTH_ASKING = 0.2
@@ -62,7 +65,8 @@ def bound(scores: Array, wrong: Array, recent: Array, max_error: float) -> Bound
     squares = (np.cumsum(weight**2 * errors) + unseen**2) * (1 - mean) ** 2
     squares += np.cumsum(weight**2 * (judged - errors)) * mean**2
     worth = mean * (1 - mean) * (total + unseen) ** 2 / np.maximum(squares, 1e-12)
-    keeps = _at_most(mean * worth, (1 - mean) * worth) <= max_error
+    risk = RISK * total / total[-1]
+    keeps = _at_most(mean * worth, (1 - mean) * worth, risk) <= max_error
 
     rate, count, large = found / total, total / unseen, total >= _WORTH_ASKING * total[-1]
     at_least = np.nan_to_num(betaincinv(rate * count, (1 - rate) * count + 1, 0.1))
@@ -70,12 +74,12 @@ def bound(scores: Array, wrong: Array, recent: Array, max_error: float) -> Bound
     if keeps.any():
         return Bound(float(lowest[keeps][-1]), 0, promising)
     more = np.outer(_GROWTH, count)
-    enough = (_at_most(rate * more + 1, (1 - rate) * more) <= max_error)[:, large].any(axis=1)
+    enough = (_at_most(rate * more + 1, (1 - rate) * more, risk) <= max_error)[:, large].any(axis=1)
     lacking = math.ceil(len(scores) * (_GROWTH[enough][0] - 1)) if enough.any() else None
     if not wrong.any() or (lacking is None and (promising or len(scores) < 2 * _SMALLEST_GROUP)):
         lacking = max(fewest_verdicts(max_error) - len(scores), 1) if not wrong.any() else fewest_verdicts(max_error)
     return Bound(math.inf, lacking, promising)
 
 
-def _at_most(wrong: Array, right: Array) -> Array:
-    return np.asarray(np.nan_to_num(betaincinv(wrong, right, 1 - RISK), nan=1.0))
+def _at_most(wrong: Array, right: Array, risk: Array) -> Array:
+    return np.asarray(np.nan_to_num(betaincinv(wrong, right, 1 - risk), nan=1.0))

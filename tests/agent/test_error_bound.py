@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from reflectory import Agent, Ledger, Policy, checks
 from reflectory.testing import ScriptedModel
 
-ENOUGH = 16
+ENOUGH = 19
 """Spotless verdicts that show an error of at most 20%."""
 
 

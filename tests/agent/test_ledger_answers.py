@@ -149,7 +149,7 @@ def test_a_label_that_was_dropped_is_not_given():
 def test_too_few_examples_say_how_many_are_lacking():
     result = taught(count=12).run(CLEAR)
     assert result.stop_reason == "unsure"
-    assert "12 verdicts, and needs about 22 more" in result.attempts[0].doubt
+    assert "12 verdicts, and needs about 28 more" in result.attempts[0].doubt
 
 
 def test_it_does_not_answer_in_place_of_tool_calls_or_within_a_conversation():

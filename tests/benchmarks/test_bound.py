@@ -26,7 +26,7 @@ def test_held_back_intents_appear_only_after_the_turn_and_with_their_usual_share
 
 def test_a_simulation_answers_where_it_can_and_not_where_it_cannot():
     assert len(simulation.simulate(lambda signal: np.full_like(signal, 0.3), 0, 150)) == 0
-    assert len(simulation.simulate(lambda signal: np.full_like(signal, 0.0), 0, 150)) == 150 - 69
+    assert len(simulation.simulate(lambda signal: np.full_like(signal, 0.0), 0, 150)) == 150 - 82
 
 
 def test_the_last_answer_of_a_solution_counts():

@@ -10,7 +10,7 @@ from reflectory.ledger.confidence.signals import in_order
 from reflectory.ledger.confidence.standing import Trial, standing_of
 
 
-@pytest.mark.parametrize(("count", "errors"), [(69, 0), (200, 3), (1000, 40)])
+@pytest.mark.parametrize(("count", "errors"), [(82, 0), (200, 3), (1000, 40)])
 def test_with_equal_scores_the_bound_is_clopper_and_pearsons(count, errors):
     scores, wrong = np.zeros(count), np.arange(count) < errors
     limit = beta.ppf(1 - RISK, errors + 1, count - errors)
@@ -22,7 +22,7 @@ def test_the_verdicts_that_it_says_are_lacking_are_enough():
     def of(count):
         return bound(np.zeros(count), np.arange(count) % 50 == 1, np.zeros(count), 0.05)
 
-    assert (fewest_verdicts(0.05), of(100).threshold) == (69, math.inf)
+    assert (fewest_verdicts(0.05), of(100).threshold) == (82, math.inf)
     assert of(100 + of(100).lacking + 49).threshold == -math.inf
 
 
