@@ -4,15 +4,19 @@ import enum
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import ways_in
-from bound_samples import CLEAR, KNOWN, STRANGE, WORDS, Label, always, messages, taught
-from embedding_samples import asks
+from bound_samples import CLEAR, KNOWN, STRANGE, WORDS, Label, always, messages, stream, taught
+from embedding_samples import asks, said
+from langchain.agents import create_agent
 from ledger_samples import DURABLE, new_location
 from pydantic import BaseModel
 
 from reflectory import Agent, Ledger, Limits, RunFailedError, UsageError, checks
+from reflectory.middleware import ReflectionMiddleware
 from reflectory.result import from_dict
 from reflectory.testing import ScriptedModel
 
@@ -189,3 +193,29 @@ def test_a_ledger_that_cannot_say_is_unsure():
 def test_a_bad_share_is_refused_by_name(option):
     with pytest.raises(UsageError, match=next(iter(option))):
         Agent(ScriptedModel(), **option)
+
+
+def test_a_host_with_a_response_format_gets_the_ledgers_answer_as_its_type():
+    options = {"output": Triage, "ledger": Ledger(), "max_error": 0.1, "audit": 0}
+    cases = [case | {"expected": Triage(team=case["expected"], urgent=False)} for case in messages(60)]
+    Agent(model := ScriptedModel(), **options).teach(cases)
+    host = create_agent(model, middleware=[ReflectionMiddleware(**options)], response_format=Triage)
+    assert host.invoke(said(CLEAR))["structured_response"] == Triage(team="billing", urgent=False)
+
+
+def test_a_stored_run_that_the_ledger_was_unsure_of_takes_a_hint_in_another_agent(tmp_path):
+    options = {"ledger": tmp_path / "runs.db", "checkpointer": tmp_path / "threads.db", "on_give_up": "ask"}
+    paused = taught(**options).run(STRANGE)
+    assert [each.source for each in paused.attempts] == ["ledger", "model"]
+    again = taught(always('"account"'), **options).resume(paused.thread_id, hint="It is about an account.")
+    assert (again.ok, again.attempts[-1].output) == (False, "account")
+    assert taught(**options).resume(paused.thread_id, answer="account").source == "person"
+
+
+def test_runs_and_verdicts_on_many_threads_agree():
+    agent, cases = taught(audit=0.3), messages(60, seed=3)
+    with ThreadPoolExecutor(6) as pool:
+        results = [result for part in pool.map(partial(stream, agent), zip(cases)) for result in part]
+    assert not any(result.errors for result in results)
+    assert all(result.output == case["expected"] for result, case in zip(results, cases, strict=True) if result.ok)
+    assert sum(result.ok for result in results) > 50
