@@ -74,7 +74,8 @@ class BoundStats(Period):
 
 def review_reason(doc: Doc) -> Literal["unsure", "audit"] | None:
     """Why a bound sent this run to a person. It stays so after the verdict."""
-    if doc.get("stop_reason") == "unsure":
+    asked = doc.get("source") == "person" and doc.get("max_error") and doc.get("guesses")
+    if doc.get("stop_reason") == "unsure" or asked or doc.get("doubt"):
         return "unsure"
     return "audit" if doc.get("outcome") == "success" and doc.get("needs_review") is True else None
 

@@ -77,6 +77,7 @@ class Facts(NamedTuple):
     notes: tuple[tuple[int, str], ...] = ()
     """The JSON that the entry shows to the followers of each space. Each of its cards is a note too."""
     judged: bool = False
+    audited: bool = False
 
 
 NO_FACTS = Facts()
@@ -162,6 +163,10 @@ def with_context(task: str, context: object) -> str:
     return f"{task}\n{context}" if isinstance(context, str) and context else task
 
 
+def task_key(asked: str) -> str:
+    return f"{digest(plain(asked).rstrip('? ')):x}"
+
+
 def cards_of(doc: Doc) -> tuple[Card, ...]:
     """The example, the procedure and the lesson that an entry offers to recall."""
     task, feedback = doc.get("task"), feedback_of(doc)
@@ -214,14 +219,16 @@ def facts_of(doc: Doc | None) -> Facts:
     notes = [(card.space, encode(card._asdict())) for card in cards]
     if note := note_of(doc):
         notes.append((space_of(*owner_of(doc), GUESSES), encode(note)))
-    return Facts(key, links, cards, _tallies(doc), tuple(notes), verdict_of(doc) is not None)
+    audited = doc.get("needs_review") is True and doc.get("outcome") == "success"
+    return Facts(key, links, cards, _tallies(doc), tuple(notes), verdict_of(doc) is not None, audited)
 
 
 def note_of(doc: Doc) -> Doc | None:
     """What a run's sources guessed, and what a person has said of it."""
     if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED) or not isinstance(doc.get(GUESSES), list):
         return None
-    return {
+    judged = {} if verdict_of(doc) is None else {"task": task_key(with_context(str(doc.get("task")), doc.get(CONTEXT)))}
+    return judged | {
         "guesses": doc[GUESSES],
         "asked": doc.get("needs_review") is True,
         "correct": verdict_of(doc),

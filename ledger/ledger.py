@@ -6,6 +6,7 @@ from datetime import date, datetime
 from types import EllipsisType
 from typing import TYPE_CHECKING, Literal, Self
 
+from reflectory.ledger.confidence.trust import Trust
 from reflectory.ledger.entry import stamp
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.embeddings import Embeddings, as_embeddings
@@ -47,6 +48,10 @@ class Ledger(Learning, Reviewing):
             from reflectory.ledger.learning.vectors import VectorIndex  # NumPy is slow to import.
 
             self._vectors = VectorIndex(self.store, self.embeddings)
+        self._trust = Trust(self.store, self._vectors)
+
+    def _on_erasure(self) -> None:
+        self._trust.clear()
 
     @property
     def in_memory(self) -> bool:

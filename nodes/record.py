@@ -5,7 +5,7 @@ from typing import Any
 
 from reflectory.ledger.reflection import AttemptFields, RunFields
 from reflectory.nodes.data import procedures
-from reflectory.nodes.data.attempts import Attempt, StopReason, all_steps, best_attempt, reported
+from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy, all_steps, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import as_text, fingerprint
@@ -94,16 +94,15 @@ def _fields(run: Run) -> RunFields:
 
 
 def _guesses(attempts: list[Attempt], best: Attempt, *, by_person: bool) -> list[dict[str, Any]]:
-    """A person who answers a paused run, or accepts its guess, gives a verdict on the guess that was shown."""
-    guessing = [each for each in attempts if each.guess]
-    judged = best_attempt(guessing) if by_person and guessing else None
-    return [
-        each.guess.model_dump(include=_OF_A_GUESS)
-        | {"reported": each is best}
-        | ({"wrong": as_text(each.output).strip() != as_text(best.output).strip()} if each is judged else {})
-        for each in attempts
-        if each.guess
-    ]
+    """A person who answers a paused run, accepts its guess, or has it changed by a hint, judges the guesses so far."""
+    guesses = []
+    for each in attempts:
+        if each.guess:
+            differs = as_text(each.output).strip() != as_text(best.output).strip()
+            hinted = any(later.strategy is Strategy.HINT for later in attempts[each.number :])
+            verdict = {"wrong": differs} if by_person or (hinted and differs) else {}
+            guesses.append(each.guess.model_dump(include=_OF_A_GUESS) | {"reported": each is best} | verdict)
+    return guesses
 
 
 @functools.lru_cache(maxsize=256)

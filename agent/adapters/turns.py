@@ -66,7 +66,9 @@ class Turn:
     def answer(self, request: ModelRequest[Any], handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
         untyped = request.response_format is not None and self.setup.output is None
-        self.live = dataclasses.replace(self.live, needs_model=bool(request.tools) or untyped)
+        host = [str(request.system_message.text)] if request.system_message else []
+        host += [getattr(tool, "name", "") for tool in request.tools]
+        self.live = dataclasses.replace(self.live, needs_model=bool(request.tools) or untyped, host=host)
         journal = yield from self._opened(request.messages)
         if self.setup.guards and request.system_message:
             self.kept["system"] = str(request.system_message.text)

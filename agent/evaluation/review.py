@@ -7,13 +7,14 @@ from typing import Any
 from reflectory.evaluation.answers import possible
 from reflectory.ledger import Entry
 from reflectory.ledger.entry import part_of
+from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.review import Review
 from reflectory.ledger.text import clip
 from reflectory.ledger.transfer.sheet import read_sheet
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.data.checks import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.data.values import as_text
-from reflectory.nodes.llm.labels import label_checks
+from reflectory.nodes.llm.labels import label_checks, labels_of
 from reflectory.nodes.runtime.jobs import calling, drive, is_async
 from reflectory.nodes.runtime.setup import Setup
 
@@ -45,6 +46,12 @@ def vetted(setup: Setup, entry: Entry, correct: bool | None, answer: Any) -> Any
             warnings.warn(
                 f"The answer for {entry.id} is kept, though it fails the check {check.name}. {said}", stacklevel=4
             )
+    labels = labels_of(setup.output, *label_checks(setup.checks))
+    if answer is not None and entry.output and (label := labels.read(as_text(value))) is not None:
+        if label == labels.read(entry.output):
+            return entry.output  # However it was spelt, it confirms the run.
+        if correct and entry.get("max_error"):
+            raise UsageError(f"{entry.id} answered {entry.output}, so it cannot be correct if the answer is {label}.")
     return answer if answer is None or isinstance(answer, str) or not setup.output else as_text(value)
 
 

@@ -28,7 +28,7 @@ def report(messages: list[Message], examples: list[Message], sizes: list[int]) -
         yield f"taught {size:,}: right when it must answer: {share(right)}"
         model = LogisticRegression(C=100, max_iter=200).fit(_vectors(examples[:size]), _labels(examples[:size]))
         yield f"taught {size:,}: the regression: {share(list(model.predict(_vectors(asked)) == _labels(asked)))}"
-        results, right = results[:1000], right[:1000]  # After that it stops, as nobody reviews the audits.
+        results, right = results[:700], right[:700]  # Later it stops, as nobody reviews the audits.
         yield f"taught {size:,}: ok, with no verdict on any run: {share([result.ok for result in results])}"
         wrong = [not mark for result, mark in zip(results, right, strict=True) if result.ok]
         yield f"taught {size:,}: wrong, of those: {share(wrong)}"

@@ -14,7 +14,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from reflectory.ledger.confidence.bound import Array
 
-NEIGHBOURS = 48
+NEIGHBOURS = 96
 _SHARPNESS, _PENALTY = 2.0, 0.1
 
 

@@ -13,7 +13,7 @@ from reflectory.ledger.index import Card
 from reflectory.ledger.learning.confirmed import Confirmed
 
 _SAMPLE, _AT_ONCE = 1_000, 100
-_STRANGEST = 0.02
+_STRANGEST, _FEWEST = 0.02, 10
 _CHANGED = 0.05
 
 
@@ -21,7 +21,7 @@ _CHANGED = 0.05
 class Rehearsal:
     size: int = 0
     steps: tuple[object, int] = (None, 0)
-    familiar: float = 0.0
+    familiar: float = 1.0
     """How near 98% of the examples are to another. A task that is further from all of them is of no known kind."""
     votes: list[tuple[int, Trial]] = field(default_factory=list)
     """An entry's number, and how the others answer it. They are in no order of their file's."""
@@ -48,4 +48,5 @@ def rehearse(examples: Confirmed, label_of: Callable[[Card], str], counts: Calla
                 said = vote(vectors[row], vectors[near], [label_of(cards[other]) for other in near])
                 trial = Trial(in_order(said.signals, LEDGER), said.label != label_of(card), label=label_of(card))
                 votes.append((number_of(card.id), trial))
-    return Rehearsal(len(cards), examples.steps, float(np.quantile(nearness, _STRANGEST)), votes)
+    familiar = float(np.quantile(nearness, _STRANGEST)) if len(cards) >= _FEWEST else 1.0
+    return Rehearsal(len(cards), examples.steps, familiar, votes)

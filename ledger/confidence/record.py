@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from reflectory.ledger.confidence.signals import LEDGER, in_order
+from reflectory.ledger.confidence.signals import LEDGER, OF_THE_LEDGER, in_order
 from reflectory.ledger.confidence.standing import Standing, Trial, standing_of
 from reflectory.ledger.entry import Doc, number_of, objects, part_of
 from reflectory.ledger.learning.following import Follower
@@ -37,18 +37,25 @@ class Record:
         self._trials: dict[Source, dict[str, Trial]] = {}
         self._standings: dict[Source, dict[tuple[float | None, float], tuple[Standing, int]]] = {}
         self._unsorted: set[Source] = set()
+        self._judged: dict[str, tuple[str, int, str | None]] = {}
+        """For each run with a verdict: its task, its number, and its label if that was wrong."""
 
     def catch_up(self) -> None:
         afresh, notes = self._follower.poll()
         if afresh:
-            self._runs, self._trials, self._standings = {}, {}, {}
+            self._runs, self._trials, self._standings, self._judged = {}, {}, {}, {}
         for entry_id, note in sorted(notes.items(), key=lambda item: number_of(item[0])):
             self._take(entry_id, note)
         while len(self._runs) > RUNS:
             self._take(next(iter(self._runs)), None)
 
-    def tried(self, source: Source) -> set[str]:
-        return set(self._trials.get(source, ()))
+    def tried(self) -> set[str]:
+        """The runs in which the ledger guessed."""
+        return {entry_id for source, own in self._trials.items() if source[0] in OF_THE_LEDGER for entry_id in own}
+
+    def rejected(self, task: str) -> str | None:
+        """The label that a person called wrong in the latest verdict on this very task."""
+        return max((each for each in self._judged.values() if each[0] == task), default=("", 0, None))[2]
 
     def rehearsed(self, source: Source, rehearsal: "Rehearsal") -> None:
         self.rehearsal = rehearsal
@@ -80,6 +87,10 @@ class Record:
         is_newest = number_of(entry_id) >= self.newest
         self.newest = max(self.newest, number_of(entry_id))
         now = self._read(note) if note else {}
+        self._judged.pop(entry_id, None)
+        if note and self._closed and "task" in note:
+            label = _shown(note).get("label") if note["correct"] is False else None
+            self._judged[entry_id] = note["task"], number_of(entry_id), label
         for source in dict.fromkeys([*self._runs.get(entry_id, ()), *now]):
             trials = self._trials.setdefault(source, {})
             old, new = trials.get(entry_id), now.get(source)
@@ -100,11 +111,12 @@ class Record:
 
     def _read(self, note: Doc) -> dict[Source, Trial]:
         guesses, correct, answer = objects(note["guesses"]), note["correct"], note["answer"]
-        shown = next((guess for guess in guesses if guess.get("reported")), {})
+        shown = _shown(note)
         right = self._label_of(answer) if isinstance(answer, str) else None
         right = shown.get("label") if right is None and correct else right
-        asked = note["asked"] or not any(guess.get("passed") for guess in guesses)
-        trials = {}
+        paused = any("wrong" in guess for guess in guesses)
+        asked = note["asked"] or paused or not any(guess.get("passed") for guess in guesses)
+        trials: dict[Source, Trial] = {}
         for guess in guesses:
             source, label = (str(guess.get("source")), str(guess.get("served"))), guess.get("label")
             wrong = guess["wrong"] if isinstance(guess.get("wrong"), bool) else None
@@ -114,5 +126,10 @@ class Record:
                 wrong = not correct
             signals = in_order(part_of(guess, "signals"), source[0])
             kind = str(right) if self._closed and right is not None else None
-            trials[source] = Trial(signals, wrong, guess.get("passed") is True, asked, kind)
+            # A source's second guess had a person's hint, so it says nothing of how the source does alone.
+            trials.setdefault(source, Trial(signals, wrong, guess.get("passed") is True, asked, kind))
         return trials
+
+
+def _shown(note: Doc) -> Doc:
+    return next((guess for guess in objects(note["guesses"]) if guess.get("reported")), {})

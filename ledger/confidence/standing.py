@@ -15,7 +15,7 @@ FEWEST = 20
 """With fewer verdicts there is no confidence."""
 
 _RECENT, _MOST_VERDICTS = 500, 3_000
-_AUDITS_DUE, _AUDITS_NEEDED = 50, 20
+_AUDITS_DUE, _AUDITS_NEEDED, _DUE_WITHIN = 50, 0.4, 4_000
 _STREAK = 5
 
 
@@ -88,7 +88,8 @@ def standing_of(
     if max_error:
         recent = np.arange(judged[0] if len(judged) else 0, len(trials))[-_RECENT:]
         limit = bound(fit.held_out(seen), wrong[judged], fit.held_out(matrix(recent)), max_error)
-    due = math.ceil(_AUDITS_DUE / audit) if audit else len(trials) + 1
-    unaudited = passed.sum() >= due and fair[passed][-due:].sum() < _AUDITS_NEEDED
+    due = min(_AUDITS_DUE, math.ceil(audit * _DUE_WITHIN))
+    audits = fair[passed & np.array(asks, dtype=bool)]
+    unaudited = 0 < due <= len(audits) and audits[-due:].mean() < _AUDITS_NEEDED
     improving = not wrong[judged[-_STREAK:]].any()
     return Standing(len(judged), fit, limit, len(judged) < len(every), bool(unaudited), improving)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from reflectory.ledger.confidence.signals import LEDGER, in_order
-from reflectory.ledger.index import GUESSES, VERDICTS, Card, space_of
+from reflectory.ledger.confidence.signals import LEDGER, REPEAT, in_order
+from reflectory.ledger.index import GUESSES, VERDICTS, Card, space_of, task_key
 from reflectory.ledger.learning.ranking import wording_of
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.stores.base import Store
@@ -47,7 +47,9 @@ class Advice(NamedTuple):
     signals: Mapping[str, float] = {}
     behind: Sequence[tuple[Card, float]] = ()
     """The nearest examples with the answer, and their cosines."""
-    served: str = ""
+    source: tuple[str, str] = (LEDGER, "")
+    rejected: str | None = None
+    """The answer that a person has called wrong for this very task."""
 
 
 class Weighed(NamedTuple):
@@ -88,22 +90,26 @@ class Trust:
         source = LEDGER, self._vectors.tag
         with self._record(terms) as record, self._vectors.confirmed(terms.name, terms.scope) as examples:
             if record.rehearsal is None or record.rehearsal.is_stale(examples):
-                tried = record.tried(source)
+                tried = record.tried()
                 record.rehearsed(source, rehearse(examples, label_of, lambda id_: terms.closed and id_ not in tried))
             assert record.rehearsal
             familiar = record.rehearsal.familiar
+            rejected = None if query.held_out else record.rejected(task_key(asked))
             cards, vectors = examples.nearest(vector, NEIGHBOURS)
         same = [place for place, card in enumerate(cards[:_BEHIND]) if wording_of(card.task) == wording_of(asked)]
-        kept = [place for place in range(len(cards)) if place not in same] if query.held_out or not same else same[:1]
-        if not kept:  # What a person said of this very task stands alone, or a crowd of neighbours could outvote it.
-            return Advice()
+        repeat = bool(same) and not query.held_out
+        # What a person said of this very task stands alone, or a crowd of neighbours could outvote it.
+        if not (kept := same[:1] if repeat else [place for place in range(len(cards)) if place not in same]):
+            return Advice(rejected=rejected)
         cards, vectors = [cards[place] for place in kept], vectors[kept]
         cosines = (vectors * vector).sum(axis=1).tolist()
+        known = repeat or cosines[0] + 1e-6 >= familiar
         if not terms.closed:
-            return Advice(cosines[0] + 1e-6 >= familiar)
+            return Advice(known)
         said = vote(vector, vectors, labels := list(map(label_of, cards)))
         behind = [(card, cosines[place]) for place, card in enumerate(cards) if labels[place] == said.label]
-        return Advice(cosines[0] + 1e-6 >= familiar, said.support, said.signals, behind[:_BEHIND], source[1])
+        source = (REPEAT, source[1]) if repeat else source
+        return Advice(known, said.support, said.signals, behind[:_BEHIND], source, rejected)
 
     def worth_asking(self, terms: Terms, sources: Sequence[str]) -> tuple[list[bool], int]:
         """Whether each may keep the bound, and a number that differs from one run to the next."""
@@ -116,9 +122,13 @@ class Trust:
             with self._store.read() as tx:
                 if not tx.tallies(space_of(terms.name, None, VERDICTS)):
                     return Weighed()
+        values = in_order(signals, source[0])
         with self._record(terms) as record:
             standing = record.standing(source, terms.max_error, terms.audit)
-        values = in_order(signals, source[0])
+            unrefuted = standing.bound.promising and not (standing.changed or standing.unaudited)
+            if source[0] == REPEAT and unrefuted and not standing.passes(values):  # It is no harder than a new task.
+                of_new = record.standing((LEDGER, source[1]), terms.max_error, terms.audit)
+                standing = of_new if of_new.passes(values) else standing
         if terms.max_error is None:
             return Weighed(standing.confidence(values))
         passed = familiar and standing.passes(values)

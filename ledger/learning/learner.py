@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.confidence.trust import Trust
 from reflectory.ledger.entry import Doc, Entry, blank_reflection, stamp, strings
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
@@ -60,10 +59,6 @@ def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
 
 class Learning(LedgerBase):
     _vectors: "VectorIndex | None" = None
-
-    @cached_property
-    def _trust(self) -> Trust:
-        return Trust(self.store, self._vectors)
 
     @_again_if_cut
     def record_run(
@@ -252,7 +247,7 @@ class Learning(LedgerBase):
             spread(tx, doc["id"], suspend=True)
         if self._vectors:
             self._vectors.forget_recent()
-        self._trust.clear()
+        self._on_erasure()
         self.store.purge()
         return Entry.model_validate(stub)
 
@@ -265,6 +260,9 @@ class Learning(LedgerBase):
         """Remove the runs that ended before an age such as "90d", or a date. What a person vouched for stays."""
         return self._erase(partial(has_aged, self._moment_of(older_than)))
 
+    def _on_erasure(self) -> None:
+        """For a subclass that holds erased text in memory."""
+
     def _moment_of(self, age: object) -> datetime:
         moment = self.clock() - age if isinstance(age, timedelta) else self._bound("older_than", age)
         if moment is None or moment > self.clock():
@@ -276,7 +274,7 @@ class Learning(LedgerBase):
             erased = erase(tx, goes)
         if self._vectors:
             self._vectors.clear()
-        self._trust.clear()
+        self._on_erasure()
         self.store.compact()
         return erased
 

@@ -64,4 +64,5 @@ def _class_of(row: Row) -> str | None:
     # A run that was called wrong has no card. If it went first, the verdicts that are left would flatter the agent.
     if row.facts.judged or any(card.rank for card in row.facts.cards):
         return "confirmed"
-    return "learned" if row.facts.cards else "plain"
+    # If audits went with the plain runs, nothing would show that nobody reviews them.
+    return "learned" if row.facts.cards or row.facts.audited else "plain"

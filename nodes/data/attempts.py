@@ -1,6 +1,5 @@
 """What a run keeps about itself. Paused runs store these records, so fields may be added but never renamed."""
 
-import math
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -389,9 +388,10 @@ def all_steps(attempts: Sequence[Attempt], latest: Sequence[StepResult] = ()) ->
 
 def best_attempt(attempts: list[Attempt]) -> Attempt:
     """By success, then having only a doubt against it, all checks passed, an output, the score, and the earliest."""
+    hinted = max((a.number for a in attempts if a.strategy is Strategy.HINT), default=0)
 
     def merit(a: Attempt) -> tuple[object, ...]:
-        doubted = a.guess.rank if a.guess and a.doubt else -math.inf
+        doubted = (a.number >= hinted, a.guess.rank) if a.guess and a.doubt else ()
         return a.ok, doubted, a.checks_passed, a.output is not None, a.score or 0.0, a.success_rate, -a.number
 
     return max(attempts, key=merit)

@@ -36,6 +36,8 @@ class Outlook(Frozen):
     """A random number from 0 to 1, which decides on an audit."""
     familiar: bool = True
     support: dict[str, float] = Field(default_factory=dict)
+    rejected: str | None = None
+    """The label that a person has called wrong for this very task."""
     guess: Guess | None = None
     """The ledger's, not yet checked."""
     examples: list[str] = Field(default_factory=list)

@@ -5,23 +5,23 @@ import math
 import random
 from collections.abc import Mapping
 
-from reflectory.ledger.confidence.signals import LEDGER
+from reflectory.ledger.confidence.signals import OF_THE_LEDGER
 from reflectory.ledger.confidence.trust import Advice, Terms, Weighed
 from reflectory.ledger.learning.search import Query
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, Strategy
 from reflectory.nodes.data.guesses import Guess, Outlook
-from reflectory.nodes.data.values import as_text
+from reflectory.nodes.data.values import as_text, fingerprint
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.labels import label_checks, labels_of
 from reflectory.nodes.runtime.jobs import Job
-from reflectory.nodes.runtime.run import Run, Update
-from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.runtime.run import GLIMPSE_CHARS, Run, Update
 from reflectory.nodes.state import Pending, Recalled
 
 EXPLORED = 0.1
 """The share of the tasks on which a source that cannot keep the bound is still asked."""
 
 _COMPARED_CHARS = 80
+_REJECTED = Weighed(0.0, doubt="A person has called this answer to this task wrong.")
 
 
 def consult(run: Run, query: Query) -> Job[Update]:
@@ -32,8 +32,8 @@ def consult(run: Run, query: Query) -> Job[Update]:
     def look() -> tuple[Advice, Weighed | None, list[bool], int]:
         advice, found = trust.advise(terms, query) if setup.learn else Advice(), None
         if advice.behind and _ledger_may_answer(run):
-            found = trust.weigh(terms, (LEDGER, advice.served), advice.signals, familiar=advice.familiar)
-        return advice, found, *trust.worth_asking(terms, [_source(setup, place) for place in everyone])
+            found = trust.weigh(terms, advice.source, advice.signals, familiar=advice.familiar)
+        return advice, found, *trust.worth_asking(terms, [_source(run, place) for place in everyone])
 
     try:
         advice, found, worth, serial = yield run.on_ledger(look, seconds=run.time_for("recall"))
@@ -43,11 +43,12 @@ def consult(run: Run, query: Query) -> Job[Update]:
     seed = None if setup.seed is None else f"{setup.seed}:{serial}:{query.task[:1000]}"
     draw = random.Random(seed).random()  # One for both, so that an audit's verdict serves every source that was asked.
     workers = [place for place in everyone if worth[place] or draw < EXPLORED]
-    outlook = Outlook(workers=workers, draw=draw, familiar=advice.familiar, support=advice.support)
+    known = {"familiar": advice.familiar, "support": advice.support, "rejected": advice.rejected}
+    outlook = Outlook.model_validate({"workers": workers, "draw": draw} | known)
     if found is None:
         return {"outlook": outlook, "pending": Pending(worker=next(iter(workers), 0))}
     cards, label = [card for card, _ in advice.behind], next(iter(advice.support))
-    guess = _guess(terms, (LEDGER, advice.served), label, advice.signals, found)
+    guess = _guess(terms, advice.source, label, advice.signals, _REJECTED if label == advice.rejected else found)
     update: Update = {
         "outlook": outlook.model_copy(update={"guess": guess, "examples": [card.id for card in cards]}),
         "pending": Pending(strategy=Strategy.LEDGER),
@@ -65,7 +66,7 @@ def consult(run: Run, query: Query) -> Job[Update]:
 def weighed(run: Run, attempt: Attempt) -> Job[Attempt]:
     """An attempt that passed its checks, with its confidence. If it is in doubt, it is no success."""
     outlook, ledgers = run.state.outlook, attempt.strategy is Strategy.LEDGER
-    if not attempt.ok or (run.state.pending.given and not ledgers):
+    if not attempt.ok or attempt.source == "person":
         return attempt
     guess = outlook.guess if ledgers and outlook else (yield from _workers_guess(run, attempt))
     assert guess
@@ -94,9 +95,12 @@ def _workers_guess(run: Run, attempt: Attempt) -> Job[Guess]:
     }
     signals = {name: round(value, 4) for name, value in signals.items() if value}
     models = state.pending.models
-    source = _source(run.setup, attempt.worker), models.get("served") or models.get("worker") or ""
+    asked = _source(run, None if state.pending.given else attempt.worker)
+    source = asked, models.get("served") or models.get("worker") or ""
     found = Weighed(doubt=None if terms.max_error is None else "The ledger's verdicts could not be read.")
-    if outlook or terms.max_error is None:
+    if outlook and label is not None and label == outlook.rejected:
+        found = _REJECTED
+    elif outlook or terms.max_error is None:
         try:
             familiar = outlook is None or outlook.familiar
             weigh = functools.partial(run.setup.ledger._trust.weigh, terms, source, signals, familiar=familiar)
@@ -117,7 +121,7 @@ def _guess(
     if found.promising and not terms.closed:
         rank = 2.0
     else:
-        rank = found.confidence if found.confidence is not None else -1.0 - (source[0] == LEDGER)
+        rank = found.confidence if found.confidence is not None else -1.0 - (source[0] in OF_THE_LEDGER)
     told = {"confidence": found.confidence, "passed": found.passed, "doubt": found.doubt, "rank": rank}
     return Guess.model_validate({"source": source[0], "served": source[1], "label": label, "signals": signals} | told)
 
@@ -127,11 +131,16 @@ def _ledger_may_answer(run: Run) -> bool:
     request = run.state.request
     earlier_turns = any(message["type"] != "system" for message in request.history)
     others = run.setup.tools or run.live.needs_model or request.draft is not None
-    return not (others or earlier_turns or request.attachments)
+    unread = sum(len(text) + 1 for text in run.state.context) > GLIMPSE_CHARS + 1
+    return not (others or earlier_turns or unread or request.attachments)
 
 
-def _source(setup: Setup, place: int) -> str:
-    return f"{place}:{setup.workers[place].name}:{setup.work_version}"
+def _source(run: Run, place: int | None) -> str:
+    """Without a place, the answer is a draft that was handed in."""
+    told = [message["content"] for message in run.state.request.history if message["type"] == "system"]
+    hosts = (*told, *run.live.host)
+    version = fingerprint(run.setup.work_version, *hosts)[:12] if hosts else run.setup.work_version
+    return f"draft:{version}" if place is None else f"{place}:{run.setup.workers[place].name}:{version}"
 
 
 def _terms(run: Run) -> Terms:

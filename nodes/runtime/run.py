@@ -31,13 +31,13 @@ log = logging.getLogger("reflectory")
 log.addHandler(logging.NullHandler())
 
 Update = dict[str, Any]
-_GLIMPSE_CHARS = 300
+GLIMPSE_CHARS = 300
 ATTACHED = "[attached: "
 REFLECTION_PHASES = ("check", "judge", "critic")
 
 
 def glimpse_of(context: Sequence[str], attachments: Sequence[Any], policy: Policy) -> str:
-    text = policy.excerpt("\n".join(context), _GLIMPSE_CHARS)
+    text = policy.excerpt("\n".join(context), GLIMPSE_CHARS)
     return f"{mark_of(attachments)} {text}".strip() if attachments else text
 
 
@@ -62,6 +62,8 @@ class Live:
     runtime_context: Any = None
     needs_model: bool = False
     """The host has tools, or a form of answer, that the setup does not know of. So the ledger cannot answer."""
+    host: Sequence[str] = ()
+    """The host's system prompt and tools, on which a verdict on its model depends."""
     in_one_node: bool = False
     """The nodes are walked within one node of another graph, so no checkpoint lies between them."""
 

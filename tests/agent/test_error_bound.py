@@ -2,11 +2,14 @@
 
 import pytest
 from bound_samples import CLEAR, WORDS, Label, always, messages, stream, taught
-from embedding_samples import asks
+from embedding_samples import asks, said
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from reflectory import Agent, Ledger, Policy, checks
+from reflectory import Agent, Ledger, Policy, checks, outcome
+from reflectory.ledger.stores import memory
+from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
 
 ENOUGH = 19
@@ -189,3 +192,57 @@ def test_a_job_that_is_run_again_keeps_who_answered(tmp_path):
 def test_a_users_own_redaction_does_not_hide_the_verdicts():
     agent = bounded(policy=Policy(redact=lambda text: text.replace("adding", "[name]")))
     assert stream(agent, sums(ENOUGH + 1))[-1].ok
+
+
+def test_a_ledger_in_memory_keeps_the_audits_that_nobody_reviews(monkeypatch):
+    monkeypatch.setitem(memory.LIMITS, "plain", 10)
+    agent = bounded(audit=0.5)
+    stream(agent, sums(ENOUGH))
+    assert "latest audits" in stream(agent, sums(140, 100), reviews=False)[-1].doubt
+
+
+def test_a_draft_is_held_to_the_bound_and_does_not_share_the_workers_trust():
+    agent = Agent(always("1"), checks=[checks.max_words(1)], max_error=0.2, audit=0, learn=False)
+    assert stream(agent, [{"task": "One", "expected": "1"}] * (ENOUGH + 1))[-1].ok
+    assert agent.reflect("1", task="One").stop_reason == "unsure"
+
+
+def test_a_hinted_answer_is_shown_and_earns_no_trust():
+    agent = Agent(
+        ScriptedModel(["wrong", "right"] * 30),
+        max_error=0.2,
+        judge=False,
+        learn=False,
+        on_give_up="ask",
+        checkpointer=InMemorySaver(),
+    )
+    for _ in range(ENOUGH + 1):
+        thread = agent.run("Go").thread_id
+        assert agent.resume(thread, hint="Say right.").output == "right"
+        assert agent.resume(thread, accept=True).unwrap() == "right"
+    assert agent.ledger.stats().bounds[0].unsure_rate == 1
+    assert f"By {ENOUGH + 1} verdicts, more than 20%" in agent.run("Go").doubt
+
+
+def test_replies_to_paused_runs_count_as_the_missing_audits():
+    agent = bounded(lambda task: "1", audit=0.001, on_give_up="ask", checkpointer=InMemorySaver())
+    eager = bounded(lambda task: "1", audit=1, ledger=agent.ledger)
+    stream(eager, [{"task": "One", "expected": "1"}] * ENOUGH)
+    assert all(eager.run("One").ok for _ in range(4))
+    for _ in range(2):
+        paused = agent.run("One")
+        assert "latest audits" in paused.doubt
+        agent.resume(paused.thread_id, answer="1")
+    assert agent.run("One").ok
+
+
+def test_a_hosts_new_system_prompt_sets_the_verdicts_aside():
+    options = {"max_error": 0.2, "audit": 0, "judge": False, "learn": False, "ledger": Ledger()}
+
+    def answer(prompt):
+        host = create_agent(always("1"), system_prompt=prompt, middleware=[ReflectionMiddleware(**options)])
+        return outcome(host.invoke(said("One"))["messages"][-1])
+
+    for _ in range(ENOUGH):
+        options["ledger"].feedback(answer("Count.").entry.id, correct=True)
+    assert (answer("Count.").ok, answer("Guess.").ok) == (True, False)

@@ -219,3 +219,43 @@ def test_runs_and_verdicts_on_many_threads_agree():
     assert not any(result.errors for result in results)
     assert all(result.output == case["expected"] for result, case in zip(results, cases, strict=True) if result.ok)
     assert sum(result.ok for result in results) > 50
+
+
+def test_verdicts_on_one_repeated_task_vouch_for_no_other():
+    agent = Agent(always('"returns"'), output=Label, max_error=0.1, audit=0, seed=0)
+    assert stream(agent, [{"task": CLEAR, "expected": "billing"}] * 45)[-1].unwrap() == "billing"
+    assert not agent.run(f"{CLEAR} parcel").ok
+
+
+def test_a_taught_example_is_answered_as_it_was_taught():
+    [case] = messages(1)
+    assert taught().run(case["task"]).unwrap() == case["expected"]
+
+
+def test_an_answer_that_was_called_wrong_is_not_given_again_until_it_is_confirmed():
+    agent = taught(always('"billing"'), count=120)
+    agent.feedback(agent.run(CLEAR).entry.id, correct=False)
+    again = agent.run(CLEAR.upper())
+    assert (again.ok, again.why) == (False, "A person has called this answer to this task wrong.")
+    agent.feedback(again.entry.id, correct=True)
+    assert agent.run(CLEAR).unwrap() == "billing"
+
+
+def test_it_does_not_answer_from_a_part_of_the_context():
+    assert taught().run(CLEAR, context=["card"]).source == "ledger"
+    assert [each.source for each in taught().run(CLEAR, context=["card " * 70]).attempts] == ["model"]
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "typed"),
+    [({"checks": [checks.one_of(*WORDS, ignore_case=True)]}, "account", "Account"), ({"output": bool}, "true", "TRUE")],
+)
+def test_the_runs_own_label_in_another_spelling_confirms_it(options, reply, typed):
+    agent = Agent(always(reply), max_error=0.1, **options)
+    assert agent.feedback(agent.run("Go").entry.id, answer=typed)["feedback"]["correct"] is True
+
+
+def test_a_run_cannot_be_right_if_the_answer_is_another_label():
+    agent = taught()
+    with pytest.raises(UsageError, match="cannot be correct"):
+        agent.feedback(agent.run(CLEAR).entry.id, correct=True, answer="delivery")

@@ -7,7 +7,7 @@ import pytest
 from ledger_samples import DURABLE, record
 
 from reflectory.ledger import Ledger
-from reflectory.ledger.index import GUESSES, space_of
+from reflectory.ledger.index import GUESSES, space_of, task_key
 from reflectory.ledger.learning.following import Follower
 from reflectory.ledger.stores import memory
 
@@ -46,7 +46,7 @@ def test_a_poll_gives_everything_at_first_and_then_only_what_changed(ledger):
     afresh, notes = following.poll()
     assert (afresh, list(notes.items())) == (
         False,
-        [(second, None), (first, plain | {"correct": False, "answer": "c"})],
+        [(second, None), (first, plain | {"correct": False, "answer": "c", "task": task_key(ledger.get(first).task)})],
     )
 
 
