@@ -60,7 +60,7 @@ def _lines(part: str, options: argparse.Namespace) -> Iterator[str]:
     elif part == "accuracy":
         yield from accuracy.report(messages, examples, options.taught)
     elif part == "speed":
-        yield from speed.report(messages, examples)
+        yield from speed.report(messages, examples, options.cache.expanduser() / "taught")
     else:
         with serving.relay_for(options) as relay:
             new_line = partial(relay.line, _REPLY_CAP)

@@ -1,13 +1,15 @@
 """The CPU time of a ledger's answer and of a verdict, on SQLite, with the embedding and the R-entry."""
 
 import random
+import shutil
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from benchmarks.bound.messages import Message, labels_of, taught
+from benchmarks.bound.messages import Message, labels_of, ledger_alone, taught
 from benchmarks.quality.arms import chat_model, limits
 from benchmarks.quality.relay import Line
 from reflectory import Agent, Ledger
@@ -16,12 +18,16 @@ from reflectory.testing import ScriptedModel
 SIZES, TIMED = (5_000, 50_000), 300
 
 
-def report(messages: list[Message], examples: list[Message]) -> Iterator[str]:
+def report(messages: list[Message], examples: list[Message], kept: Path) -> Iterator[str]:
     """The sizes and the kinds of run take turns, and each run has a message of its own, so that each embeds one."""
     labels, fresh = labels_of(messages), iter(messages)
     with tempfile.TemporaryDirectory() as folder:
+        for size in SIZES:  # Embedding 50,000 takes minutes, so the taught ledgers are kept.
+            with Ledger(kept / f"{size}.db", embeddings="local") as ledger:
+                taught(_grown(examples, size), labels, ledger)
+            shutil.copy(kept / f"{size}.db", folder)
         ledgers = {size: Ledger(f"{folder}/{size}.db", embeddings="local") for size in SIZES}
-        agents = {size: taught(_grown(examples, size), labels, ledgers[size]) for size in SIZES}
+        agents = {size: ledger_alone(ledger, labels) for size, ledger in ledgers.items()}
         instant = ScriptedModel([f'"{messages[0].expected}"'] * 2 * TIMED)
         checked = Agent(instant, output=labels, ledger=ledgers[SIZES[0]])
         times: dict[str, list[float]] = {}

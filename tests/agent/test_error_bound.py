@@ -7,7 +7,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from reflectory import Agent, Ledger, Policy, checks, outcome
+from reflectory import Agent, Ledger, Policy, Verdict, checks, outcome
 from reflectory.ledger.stores import memory
 from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
@@ -246,3 +246,14 @@ def test_a_hosts_new_system_prompt_sets_the_verdicts_aside():
     for _ in range(ENOUGH):
         options["ledger"].feedback(answer("Count.").entry.id, correct=True)
     assert (answer("Count.").ok, answer("Guess.").ok) == (True, False)
+
+
+def test_the_score_of_a_check_that_passes_is_a_signal():
+    def agrees(output, task):
+        return Verdict(True, score=1.0 if "easy" in task else 0.5)
+
+    agent = bounded(lambda task: "yes", max_error=None, checks=[agrees])
+    for number in range(40):
+        result = agent.run(f"{'easy' if number % 2 else 'hard'} {number}")
+        agent.feedback(result.entry.id, correct=bool(number % 2) or number % 8 == 0)
+    assert agent.run("easy").confidence > 0.8 > 0.5 > agent.run("hard").confidence
