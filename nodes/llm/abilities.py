@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 
 from reflectory.nodes.data.errors import NoToolsError
 from reflectory.nodes.data.model import Model, Options
-from reflectory.nodes.llm.clients import client_of
+from reflectory.nodes.llm.clients import client_of, response_format
 
 _USUAL_REPLY_TOKENS = 4096
 
@@ -90,6 +90,8 @@ def features(
     client, found = model.client, {}
     if schema:
         found["schema"] = client.shaped(model.bare, schema)
+        if not found["schema"] and _on_llama_cpp(model):  # It takes any schema, where OpenAI takes only an object's.
+            found["schema"] = {"extra_body": response_format(schema)}
     if grammar and _on_llama_cpp(model) and not _has_own_grammar(model):
         found["grammar"] = {"extra_body": {"grammar": grammar}}
     if variation and _on_llama_cpp(model):  # With the usual top-k and top-p, a small model mostly repeats itself.

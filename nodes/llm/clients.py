@@ -56,16 +56,16 @@ def _shaped_openai(chat: Any, schema: Options) -> Options:
         shape = {"type": "json_schema", "name": "reply", "schema": _loosened(schema), "strict": False}
         return {"text": {**chat.model_kwargs.get("text", {}), "format": shape}}
     # In extra_body, as the `response_format` argument makes the client parse, and raise on a fenced reply.
-    return {"extra_body": _response_format(schema)}
+    return {"extra_body": response_format(schema)}
 
 
 def _shaped_closed(chat: Any, schema: Options) -> Options:
     """These clients forbid every key that a schema does not name, which would leave a `dict` field always empty."""
     usable = schema.get("type") == "object" and not _is_open(schema)
-    return _response_format(_loosened(schema, _RANGES + _SIZES)) if usable else {}
+    return response_format(_loosened(schema, _RANGES + _SIZES)) if usable else {}
 
 
-def _response_format(schema: Options) -> Options:
+def response_format(schema: Options) -> Options:
     return {"response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": _loosened(schema)}}}
 
 
@@ -120,7 +120,7 @@ _ROWS = {
     "langchain_google_genai.ChatGoogleGenerativeAI": Client(
         provider="google_genai",
         quiet=lambda chat: {"max_retries": 1},  # It counts the first try too.
-        shaped=lambda chat, schema: _response_format(schema),
+        shaped=lambda chat, schema: response_format(schema),
         cap="max_output_tokens",
     ),
     "langchain_aws.ChatBedrockConverse": _CONVERSE,

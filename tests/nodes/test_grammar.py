@@ -1,5 +1,6 @@
 import random
 import re
+from typing import Literal
 
 import pytest
 from mock_server import MockServer, error
@@ -77,3 +78,10 @@ def test_a_server_that_refuses_the_grammar_is_asked_without_it():
         result = Agent(server.chat_model(metadata=SMALL), checks=[checks.excludes("cat")]).run("Task")
     assert (result.output, len(result.attempts)) == ("dog", 2)
     assert "grammar" not in server.requests[2] and "min_p" in server.requests[2]
+
+
+@pytest.mark.parametrize(("marks", "held"), [({"reflectory_server": "llama.cpp"}, True), ({}, False)])
+def test_llama_cpp_is_held_to_a_schema_that_is_no_object(marks, held):
+    with MockServer(['"yes"']) as server:
+        assert Agent(server.chat_model(metadata=marks), output=Literal["yes", "no"]).run("Task").unwrap() == "yes"
+    assert ("response_format" in server.requests[0]) == held
