@@ -67,7 +67,7 @@ def _print_bounds(bounds: "list[BoundStats]") -> None:
         for each in bounds[:_BUSIEST]
     )
     print_table(("AGENT", "SCOPE", "BOUND", "RUNS", *columns), rows)
-    say()
+    say("Alone means with no person, not even for an audit. Only audits measure the error.\n")
     if bounds[1:]:
         more = f"And {len(bounds) - _BUSIEST} more. " if bounds[_BUSIEST:] else ""
         say(f"{more}Choose one with --name, --scope or --since to see it over time.\n")
