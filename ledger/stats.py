@@ -52,7 +52,7 @@ class Stats(Figures):
         mean_tokens: Of a run.
         mean_attempts: Of a run.
         mean_seconds: Of a run.
-        total_tokens: Of all runs.
+        total_tokens: Of all `tasks`, so without what the withdrawn runs cost.
         outcomes: The runs with each status.
         stop_reasons: The runs with each stop reason.
         strategies: The attempts of each strategy.
