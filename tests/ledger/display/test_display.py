@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from ledger_samples import record
@@ -124,3 +125,11 @@ def test_the_display_loads_only_when_it_is_used_and_without_langchain():
         assert not {"pandas", "langchain_core"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_chart_stays_hidden_where_a_host_strips_the_style_sheet():
+    """Or its labels would show as loose text, as in a notebook that is not trusted yet."""
+    root = Path(__file__).parents[3]
+    templates = [*root.glob("agent/display/*.jinja"), *root.glob("ledger/display/*.jinja")]
+    charts = [chart for path in templates for chart in Page(path.read_text("utf-8")).of_class("chart")]
+    assert {("hidden" in chart, chart.get("style")) for chart in charts} == {(True, "display:none")}
