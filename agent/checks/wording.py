@@ -76,7 +76,7 @@ def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
         answer = as_wording(output).strip()
         return PASS if fold(answer) in allowed else fail(f'"{excerpt(answer)}" is not allowed. {requirement}')
 
-    return Check(is_label, "one_of", requirement)
+    return Check(is_label, "one_of", requirement, _labels=tuple(labels))
 
 
 def starts_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:

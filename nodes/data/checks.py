@@ -75,6 +75,7 @@ class Check:
     proves: bool = False
     fails_on: tuple[type[Exception], ...] = ()
     _bans: tuple[Ban, ...] = field(default=(), kw_only=True, repr=False)  # Texts that fail it wherever they stand.
+    _labels: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # The only answers that pass it.
 
     def __call__(self, output: Any, *, task: str = "", context: Any = (), steps: Any = ()) -> Any:
         """Call the function, with `task`, `context` and `steps` if it takes them."""

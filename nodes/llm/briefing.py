@@ -86,7 +86,7 @@ def _closing_examples(run: Run) -> str:
 def _is_choice(run: Run) -> bool:
     schema = run.setup.output_schema or {}
     fields = [*schema.get("properties", {"": schema}).values(), *schema.get("$defs", {}).values()]
-    return all("enum" in field or "$ref" in field for field in fields) or any(c.name == "one_of" for c in run.checks)
+    return all("enum" in field or "$ref" in field for field in fields) or any(c._labels for c in run.checks)
 
 
 def _is_small(run: Run) -> bool:
@@ -123,15 +123,22 @@ def variation(run: Run) -> int:
 
 
 def retry_grammar(run: Run) -> str:
-    """A small model that is told to avoid a word writes it all the same, so its retries are kept from doing so."""
-    if run.setup.output_schema or not _repairs_afresh(run):
+    """A local model explains its label however it is told not to, and a small one writes a word that it must avoid."""
+    if run.setup.output_schema or not _failed_a_check(run):
         return ""
-    return grammar.avoiding(tuple(dict.fromkeys(ban for check in run.checks for ban in check._bans)))
+    if labels := next((check._labels for check in run.checks if check._labels), ()):
+        return grammar.among(labels)
+    bans = dict.fromkeys(ban for check in run.checks for ban in check._bans)
+    return grammar.avoiding(tuple(bans)) if _is_small(run) else ""
 
 
 def _repairs_afresh(run: Run) -> bool:
     """A small model copies an answer that it is shown, so after a failed check it gets the feedback alone."""
-    return _is_small(run) and any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
+    return _is_small(run) and _failed_a_check(run)
+
+
+def _failed_a_check(run: Run) -> bool:
+    return any(not attempt.checks_passed for attempt in _rejected(run)[-1:])
 
 
 def _rejected(run: Run) -> list[Attempt]:

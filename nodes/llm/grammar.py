@@ -1,4 +1,4 @@
-"""A llama.cpp grammar (GBNF) that allows any reply but those with a banned text."""
+"""Grammars for llama.cpp (GBNF): only these labels, or any reply but those with a banned text."""
 
 import functools
 import string
@@ -16,6 +16,10 @@ class _State(NamedTuple):
     begun: frozenset[tuple[Ban, int]] = frozenset()
     """Each ban whose start the reply ends with, and how many of its characters that is."""
     in_a_word: bool = False
+
+
+def among(labels: tuple[str, ...]) -> str:
+    return "root ::= " + " | ".join(f'"{_listed(list(label))}"' for label in labels)
 
 
 @functools.lru_cache(maxsize=64)
@@ -53,5 +57,5 @@ def _after(state: _State, character: str, opened: list[Ban]) -> _State | None:
 
 
 def _listed(characters: list[str]) -> str:
-    """The inside of a character class. Only ASCII letters and digits stand unescaped, so no text can break out."""
+    """The inside of a class or a literal. Only ASCII letters and digits stand unescaped, so no text can break out."""
     return "".join(each if each in _IN_A_WORD else f"\\U{ord(each):08X}" for each in characters)

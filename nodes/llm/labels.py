@@ -14,7 +14,7 @@ from reflectory.nodes.llm import parsing
 
 def label_checks(checks: Sequence[Check]) -> list[Check]:
     """Those made by `one_of`, under whatever name."""
-    return [check for check in checks if getattr(check.fn, "__qualname__", "").startswith("one_of.")]
+    return [check for check in checks if check._labels]
 
 
 class Labels:

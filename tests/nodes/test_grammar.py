@@ -85,3 +85,14 @@ def test_llama_cpp_is_held_to_a_schema_that_is_no_object(marks, held):
     with MockServer(['"yes"']) as server:
         assert Agent(server.chat_model(metadata=marks), output=Literal["yes", "no"]).run("Task").unwrap() == "yes"
     assert ("response_format" in server.requests[0]) == held
+
+
+@pytest.mark.parametrize(
+    ("marks", "held"),
+    [({"reflectory_server": "llama.cpp"}, r'root ::= "yes" | "\U00000022n\U000000F6\U00000022"'), ({}, None)],
+)
+def test_a_retry_on_llama_cpp_can_write_only_a_label(marks, held):
+    labels = checks.check(checks.one_of("yes", '"nö"'), name="renamed")
+    with MockServer(["yes, because", "yes"]) as server:
+        assert Agent(server.chat_model(metadata=marks), checks=[labels]).run("Task").ok
+    assert [request.get("grammar") for request in server.requests] == [None, held]
