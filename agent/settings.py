@@ -250,7 +250,7 @@ def _yaml(text: str, path: Path) -> Any:
         """Keeps scalars as text, so that `no` and `007` stay words, and refuses a key that is given twice."""
 
         def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-            tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+            tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call, unused-ignore]
             return self.DEFAULT_SCALAR_TAG if tag.endswith((":bool", ":int", ":float", ":timestamp", ":value")) else tag
 
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:

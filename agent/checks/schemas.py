@@ -130,4 +130,4 @@ def _mended(draft: Any) -> Any:
         return draft.VALIDATORS["additionalProperties"](validator, rule, value, {"properties": named})
 
     mended = {"pattern": pattern, "multipleOf": multiple, "patternProperties": by_name, "additionalProperties": others}
-    return jsonschema.validators.extend(draft, mended)  # type: ignore[no-untyped-call]
+    return jsonschema.validators.extend(draft, mended)  # type: ignore[no-untyped-call, unused-ignore]
