@@ -8,31 +8,26 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.entry import Doc, Entry, blank_reflection, stamp, strings
+from reflectory.ledger.entry import Doc, Entry, stamp
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
 from reflectory.ledger.index import (
-    CONTEXT,
     GUESSES,
     TAUGHT,
     VERDICTS,
     Tally,
     cards_of,
-    feedback_of,
-    is_shared,
-    is_withdrawn,
-    lesson_key,
     owner_of,
     space_of,
 )
 from reflectory.ledger.learning.erasure import Erased, erase, has_aged, is_of
-from reflectory.ledger.learning.feedback import moment_of, read_feedback, spread, take_feedback
-from reflectory.ledger.learning.lessons import Lesson, collect, track_record
+from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
+from reflectory.ledger.learning.lessons import Lesson, collect
 from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
+from reflectory.ledger.learning.recording import record
 from reflectory.ledger.learning.review import Review, waits
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
-from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction, not_found
 
 if TYPE_CHECKING:
@@ -88,20 +83,7 @@ class Learning(LedgerBase):
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
         with self.store.transaction() as tx:
-            old = tx.run(run_id)
-            if old and owner_of(old)[1] != scope:
-                raise LedgerError(f"The run id {run_id!r} is taken in another scope. Give this run its own id.")
-            doc = _updated(old, told) if old else blank_reflection("Reflection", told) | told
-            if told.get("answered_by_person") and not doc.get("forgotten"):
-                doc["feedback"] = feedback_of(doc) | {"answer": doc.get("output"), "at": moment_of(now)}
-            _note_what_it_drew_on(tx, doc)
-            if old is None:
-                doc = tx.add("reflection", doc)
-            if source_id is not None:
-                link_run(tx, source_id, doc, succeeded=told.get("outcome") == "success", now=now)
-            if old or source_id is not None:
-                tx.put(doc)
-            return Entry.model_validate(doc)
+            return Entry.model_validate(record(tx, told, source_id, now))
 
     @_again_if_cut
     def find_run(self, run_id: str, *, scope: str | EllipsisType | None = ...) -> Entry | None:
@@ -308,40 +290,6 @@ def _counts(**counts: int) -> dict[str, int]:
         if not isinstance(value, int) or value < 0:
             raise UsageError(f"{option} is {value!r}. Give a whole number from 0 up.")
     return counts
-
-
-def _updated(old: Doc, told: Doc) -> Doc:
-    """A run's entry after a later run under its id. What a person said stays only where it still applies."""
-    if old.get("forgotten"):
-        return old
-    doc = {key: value for key, value in old.items() if key != GUESSES} | told
-    if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
-        doc["title"] = blank_reflection("Reflection", told)["title"]
-        for key in ("feedback", "suspended_by", "lessons_followed"):
-            doc.pop(key, None)
-    elif old.get("output") != doc.get("output") and feedback_of(doc).get("correct") is not None:
-        doc["feedback"]["correct"] = None  # The verdict was on another answer than this one.
-    return doc
-
-
-def _note_what_it_drew_on(tx: Transaction, doc: Doc) -> None:
-    """Name the lessons that the run followed, and suspend it if a source was withdrawn while it ran."""
-    followed, causes = [], strings(doc.get("suspended_by"))
-    # An entry can be recalled for its example alone. `recalled_lessons` names those whose lesson was shown.
-    shown = strings(doc.get("recalled_lessons", doc.get("recalled")))
-    for source in filter(None, map(tx.get, strings(doc.get("recalled")))):
-        if owner_of(source) != owner_of(doc) and not is_shared(source):
-            continue
-        cards = cards_of(source)
-        if not cards:
-            causes += [source["id"]] if is_withdrawn(source) else strings(source.get("suspended_by"))
-        for card in (card for card in cards if card.kind == "lesson" and card.id in shown):
-            if not track_record(tx, *owner_of(doc), card.text).retires(by_person=bool(card.rank)):
-                followed.append(lesson_key(card.text))
-    if followed:
-        doc["lessons_followed"] = list(dict.fromkeys(followed))
-    if causes and feedback_of(doc).get("correct") is None:
-        doc["suspended_by"] = list(dict.fromkeys(causes))
 
 
 def _own_run(tx: Transaction, entry_id: str, scope: str | EllipsisType | None) -> Doc:
