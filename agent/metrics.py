@@ -11,7 +11,8 @@ from itertools import islice
 from reflectory.ledger import Ledger
 from reflectory.ledger.bounds import Bounds, BoundStats
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason, Strategy, best_attempt
+from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason, Strategy
+from reflectory.nodes.data.hindsight import best_attempt
 from reflectory.nodes.state import WorkflowState
 
 try:

@@ -14,18 +14,10 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.text import clip
-from reflectory.nodes.data.attempts import (
-    Attempt,
-    Reflection,
-    Status,
-    StepResult,
-    StopReason,
-    Usage,
-    all_steps,
-    reported,
-)
+from reflectory.nodes.data.attempts import Attempt, Reflection, Status, StepResult, StopReason, Usage
 from reflectory.nodes.data.calls import ToolCall
 from reflectory.nodes.data.guesses import Source
+from reflectory.nodes.data.hindsight import all_steps, reported
 from reflectory.nodes.data.messages import as_messages, content_of, restored, stored
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import as_json

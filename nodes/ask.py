@@ -5,7 +5,8 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from reflectory.nodes.data.attempts import Status, StopReason, Strategy, reported
+from reflectory.nodes.data.attempts import Status, StopReason, Strategy
+from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.data.limits import MAX_TASK_CHARS
 from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.runtime.jobs import Job

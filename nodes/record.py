@@ -5,7 +5,8 @@ from typing import Any
 
 from reflectory.ledger.reflection import AttemptFields, RunFields
 from reflectory.nodes.data import procedures
-from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy, all_steps, reported
+from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy
+from reflectory.nodes.data.hindsight import all_steps, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import as_text, fingerprint

@@ -17,11 +17,11 @@ from reflectory.nodes.data.attempts import (
     StopReason,
     Strategy,
     Usage,
-    reported,
 )
 from reflectory.nodes.data.calls import Decision, ToolCall, Turn
 from reflectory.nodes.data.channels import AnyText, AsJson
 from reflectory.nodes.data.guesses import Outlook, Source
+from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.data.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import Frozen, Value

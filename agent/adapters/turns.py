@@ -14,8 +14,9 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import chat, transcript
-from reflectory.nodes.data.attempts import Execution, StepResult, StepStatus, StopReason, Strategy, Usage, reported
+from reflectory.nodes.data.attempts import Execution, StepResult, StepStatus, StopReason, Strategy, Usage
 from reflectory.nodes.data.errors import BudgetError, GuardError, RefusedCallError, UnknownOutcomeError
+from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.data.limits import Limits
 from reflectory.nodes.data.messages import stored
 from reflectory.nodes.llm import failures

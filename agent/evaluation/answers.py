@@ -15,7 +15,7 @@ from reflectory.nodes.runtime.setup import Setup
 
 
 def is_labelled(setup: Setup) -> bool:
-    """Whether the agent's answers are a closed set."""
+    """Whether an answer is a single label, as a confusion table needs."""
     schema = setup.output_schema or {}
     fields = list(schema.get("properties", {}).values())
     inner = fields[0] if len(fields) == 1 else schema

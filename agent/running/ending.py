@@ -6,7 +6,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from pydantic import TypeAdapter
 
-from reflectory.nodes.data.attempts import Attempt, Issue, Reflection, Status, StopReason, reported
+from reflectory.nodes.data.attempts import Attempt, Issue, Reflection, Status, StopReason
+from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.record import record
 from reflectory.nodes.reflection.summarize import LABELS
 from reflectory.nodes.runtime.jobs import Job

@@ -1,20 +1,12 @@
 """What a run keeps about itself. Paused runs store these records, so fields may be added but never renamed."""
 
-import re
-from collections.abc import Sequence
 from enum import StrEnum
 
 from pydantic import Field
 
 from reflectory.nodes.data.checks import Verdict
 from reflectory.nodes.data.guesses import Guess, Source
-from reflectory.nodes.data.values import Frozen, Value, as_text
-
-_SAYS_NOTHING = re.compile(
-    r"(?:(?:that|this|it|the|answer|output|result|is|was|check|test|assertion|try|again|still|please|not|no|wrong"
-    r"|incorrect|correct|right|bad|invalid|false|fail|failed|rejected|nope|error)\b\W*)*",
-    re.IGNORECASE,
-)
+from reflectory.nodes.data.values import Frozen, Value
 
 
 class Status(StrEnum):
@@ -370,41 +362,3 @@ class Reflection(Frozen):
     stop_reason: StopReason | None = None
     question: str | None = None
     summary: str = ""
-
-
-def all_steps(attempts: Sequence[Attempt], latest: Sequence[StepResult] = ()) -> list[StepResult]:
-    """`latest`, after the calls that only earlier attempts list as made, as those of an executor do."""
-
-    def mark(step: StepResult) -> object:
-        return step.id, step.tool, step.seconds, step.seconds or as_text(step.args)
-
-    seen, earlier = set(map(mark, latest)), []
-    for step in (step for attempt in attempts for step in attempt.steps if step.tool and not step.failed):
-        if mark(step) not in seen:
-            seen.add(mark(step))
-            earlier.append(step)
-    return [step for step in (*earlier, *latest) if not step.replayed]
-
-
-def best_attempt(attempts: list[Attempt]) -> Attempt:
-    """By success, then having only a doubt against it, all checks passed, an output, the score, and the earliest."""
-    hinted = max((a.number for a in attempts if a.strategy is Strategy.HINT), default=0)
-
-    def merit(a: Attempt) -> tuple[object, ...]:
-        doubted = (a.number >= hinted, a.guess.rank) if a.guess and a.doubt else ()
-        return a.ok, doubted, a.checks_passed, a.output is not None, a.score or 0.0, a.success_rate, -a.number
-
-    return max(attempts, key=merit)
-
-
-def says_what_to_change(attempt: Attempt) -> bool:
-    """False where all the feedback amounts to "wrong"."""
-    return any(not v.passed and not _SAYS_NOTHING.fullmatch(v.feedback.strip()[:200]) for v in attempt.verdicts)
-
-
-def reported(attempts: list[Attempt]) -> Attempt:
-    """The best attempt. A run that ends on an open question reports that, unless an earlier attempt has an answer."""
-    best, last = best_attempt(attempts), attempts[-1]
-    open_question = last.status is Status.NEED_MORE_INFO and best.output is None
-    stale = best.status is Status.NEED_MORE_INFO and last.status is not Status.NEED_MORE_INFO
-    return last if not best.ok and (open_question or stale) else best

@@ -10,11 +10,13 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.data import messages, procedures
-from reflectory.nodes.data.attempts import Attempt, IssueKind, StepResult, Strategy, says_what_to_change
+from reflectory.nodes.data.attempts import Attempt, IssueKind, StepResult, Strategy
+from reflectory.nodes.data.hindsight import says_what_to_change
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import grammar, sources
 from reflectory.nodes.llm.call import Prompt
+from reflectory.nodes.llm.labels import label_checks, labels_of
 from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.run import Run
 
@@ -84,9 +86,7 @@ def _closing_examples(run: Run) -> str:
 
 
 def _is_choice(run: Run) -> bool:
-    schema = run.setup.output_schema or {}
-    fields = [*schema.get("properties", {"": schema}).values(), *schema.get("$defs", {}).values()]
-    return all("enum" in field or "$ref" in field for field in fields) or any(c._labels for c in run.checks)
+    return labels_of(run.setup.output, *label_checks(run.checks)).closed
 
 
 def _is_small(run: Run) -> bool:

@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from reflectory.nodes.data.attempts import Execution, Issue, IssueKind, StepResult, all_steps
+from reflectory.nodes.data.attempts import Execution, Issue, IssueKind, StepResult
 from reflectory.nodes.data.checks import CheckError, Verdict
 from reflectory.nodes.data.errors import BudgetError
+from reflectory.nodes.data.hindsight import all_steps
 from reflectory.nodes.data.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.data.plans import ANSWER
 from reflectory.nodes.data.values import as_text

@@ -4,8 +4,9 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy, all_steps
+from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, StopReason, Strategy
 from reflectory.nodes.data.events import Retrying
+from reflectory.nodes.data.hindsight import all_steps
 from reflectory.nodes.data.strategies import RETRIES
 from reflectory.nodes.llm import briefing, prices
 from reflectory.nodes.llm.failures import describe

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from reflectory.ledger.learning.lessons import adds_to
-from reflectory.nodes.data.attempts import Attempt, says_what_to_change
+from reflectory.nodes.data.attempts import Attempt
 from reflectory.nodes.data.checks import Check
+from reflectory.nodes.data.hindsight import says_what_to_change
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.runtime.run import Run
 

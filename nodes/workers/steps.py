@@ -9,10 +9,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from reflectory.nodes.data import arguments, messages
-from reflectory.nodes.data.attempts import StepResult, StepStatus, all_steps
+from reflectory.nodes.data.attempts import StepResult, StepStatus
 from reflectory.nodes.data.calls import ToolCall
 from reflectory.nodes.data.errors import GuardError, MisfitError, RefusedCallError, ReplyError
 from reflectory.nodes.data.events import StepFinished
+from reflectory.nodes.data.hindsight import all_steps
 from reflectory.nodes.data.plans import Step, pointing, resolve
 from reflectory.nodes.data.values import as_json, as_text, fingerprint
 from reflectory.nodes.llm import sources
