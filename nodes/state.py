@@ -1,5 +1,6 @@
 """The one state that every node reads. It survives as JSON, and holds no model, tool or ledger."""
 
+import time
 from typing import Annotated, Any, Literal
 
 from langgraph.channels import UntrackedValue
@@ -33,6 +34,12 @@ class Request(Frozen):
     """What the caller asked for besides the task. `limits` and `threshold` default to the agent's."""
 
     run_id: str = ""
+    serial: str = ""
+    """Tells this run from the earlier ones that a caller gave the same `run_id`."""
+    job: str = ""
+    """Names the job that the run is a task of, and on whose behalf. Its tasks share the keys of `once`."""
+    began: float = Field(default_factory=time.time)
+    """When the task was handed over. What was erased since then is not written back."""
     scope: str | None = None
     source_id: str | None = None
     thread_id: str | None = None

@@ -17,6 +17,7 @@ from reflectory.ledger.entry import Doc, Kind, format_id, kind_of, read_doc, sta
 from reflectory.ledger.errors import LedgerError, NotFoundError, UsageError
 from reflectory.ledger.index import Card, Tally
 from reflectory.ledger.stores.feed import Changes, Position
+from reflectory.ledger.stores.holds import Holds
 
 
 class Transaction(ABC):
@@ -99,6 +100,18 @@ class Transaction(ABC):
     def set_envelope(self, name: str, envelope: Doc) -> None: ...
 
     @abstractmethod
+    def mark(self, key: str) -> Doc | None:
+        """A small record that must outlast the entries: a call that was made, a job's cost, an erasure."""
+
+    @abstractmethod
+    def set_mark(self, key: str, mark: Doc | None) -> None:
+        """Store a mark, or with None delete it. One that has a `scope` is erased with that scope."""
+
+    @abstractmethod
+    def marks(self) -> dict[str, Doc]:
+        """Every mark, by its key."""
+
+    @abstractmethod
     def linking_ids(self, entry_id: str) -> list[str]: ...
 
     @abstractmethod
@@ -147,8 +160,8 @@ class Store(ABC):
     location: str
     """Where it is, fit to show: it never holds a password."""
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, holds: Holds) -> None:
+        self.location, self.holds = location, holds
         self._local = threading.local()
 
     @contextmanager

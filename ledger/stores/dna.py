@@ -14,6 +14,8 @@ from reflectory.ledger.text import decoded
 
 SCHEMA = "StructureDNA-v1.0"
 MANIFEST = "manifest"
+HOME_OF_MARKS: Kind = "reflection"
+"""The file whose `metadata.marks` holds the ledger's marks."""
 _PENDING = "sha256:pending"
 _SKILLS = {
     "goal": "goal.manager",
@@ -111,6 +113,19 @@ def check_schema(path: Path, document: Doc) -> None:
 
 def metadata_of(document: Mapping[str, Any]) -> Doc:
     return dict(document.get("metadata") or {})
+
+
+def take_marks(envelope: Doc | None) -> dict[str, Doc]:
+    """Remove the marks from an envelope that was read, and return them."""
+    marks = ((envelope or {}).get("metadata") or {}).pop("marks", None)
+    return {key: mark for key, mark in marks.items() if isinstance(mark, dict)} if isinstance(marks, dict) else {}
+
+
+def with_marks(kind: Kind, envelope: Doc | None, marks: Callable[[], dict[str, Doc]]) -> Doc | None:
+    """An envelope as it is written to this kind's file."""
+    if kind != HOME_OF_MARKS or not (every := marks()):
+        return envelope
+    return {**(envelope or {}), "metadata": metadata_of(envelope or {}) | {"marks": every}}
 
 
 def listing_of(document: Any, *, manifest: bool = False) -> Listing:

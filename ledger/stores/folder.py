@@ -18,6 +18,7 @@ from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.index import facts_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.stores.holds import holds_beside
 from reflectory.ledger.stores.table import Row
 from reflectory.ledger.stores.vector_file import FolderTable
 
@@ -31,7 +32,7 @@ class FolderStore(Store):
     """It writes nothing, not even the folder, before the first change."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(str(path))
+        super().__init__(str(path), holds_beside(path / "reflectory"))
         self.path = path
         self._table = FolderTable(path)
         self._lock = threading.Lock()
@@ -79,6 +80,8 @@ class FolderStore(Store):
                 touched = (self._table.rows.get(entry_id, old) for entry_id, old in self._table.before.items())
                 changed = {row.kind for row in touched if row}
                 changed.update(kind for kind in KINDS if self._table.envelopes.get(kind) != envelopes.get(kind))
+                if self._table.marks_before:
+                    changed.add(dna.HOME_OF_MARKS)
                 if changed or also is not None:
                     with journal.explained(self.path):
                         self._save(changed.union(also or ()))
@@ -136,6 +139,8 @@ class FolderStore(Store):
                         table.reserve(target_kind, number_of(target))
         table.order[kind] = {entry["id"]: None for entry in entries}
         table.reserve(kind, number_of(dna.metadata_of(envelope or {}).get("last_id")))
+        if kind == dna.HOME_OF_MARKS:
+            table.mark_texts = {key: encode(mark) for key, mark in dna.take_marks(envelope).items()}
         self._keep_envelope(kind, envelope)
 
     def _keep_envelope(self, name: str, envelope: Doc | None) -> None:
@@ -150,7 +155,7 @@ class FolderStore(Store):
             pieces = {text: known.get(text) or dna.piece_of(text) for text in self._table.texts(kind)}
             self._pieces[kind] = pieces
             buffer, last = io.BytesIO(), self._table.last_number(kind)
-            envelope = self._table.envelope(kind)
+            envelope = dna.with_marks(kind, self._table.envelope(kind), self._table.marks)
             listings[kind] = dna.write_file(buffer.write, kind, envelope, pieces.values(), last=last, now=now)
             written[f"{kind}.json"] = buffer.getvalue()
         written[_MANIFEST_FILE] = dna.render_manifest(self._table.envelope(dna.MANIFEST), listings, now=now)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.stores.holds import Holds
 from reflectory.ledger.stores.table import Row, Table
 
 # Each class of run has its own allowance, so that a flood of plain runs cannot push out what was learned.
@@ -16,7 +17,7 @@ MAX_CHARACTERS = 32_000_000
 
 class MemoryStore(Store):
     def __init__(self) -> None:
-        super().__init__("memory")
+        super().__init__("memory", Holds())
         self._table = Table()
         self._lock = threading.Lock()
         self._queues: dict[str, OrderedDict[str, int]] = {name: OrderedDict() for name in LIMITS}

@@ -1,6 +1,6 @@
 """The tables of a SQL ledger, as named steps that run when it is opened. Add steps; never edit a released one.
 
-The entries table is the ledger. The vectors are a cache, and the others an index that `index.facts_of` derives.
+The entries and the marks are the ledger. The vectors are a cache, and the rest an index that `index.facts_of` derives.
 """
 
 REINDEX = "REINDEX"
@@ -38,6 +38,12 @@ MIGRATIONS: dict[str, tuple[str, ...]] = {
             PRIMARY KEY (space, id)) {keyed}""",
         "CREATE UNIQUE INDEX reflectory_notes_order ON reflectory_notes (space, version)",
         "CREATE TABLE reflectory_vectors (card BIGINT, model TEXT, vector {bytes} NOT NULL, PRIMARY KEY (card, model))",
+        REINDEX,
+    ),
+    "0005_queue": (
+        "CREATE TABLE reflectory_marks (name TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE reflectory_queue (
+            line BIGINT, number BIGINT, seq BIGINT, PRIMARY KEY (line, number, seq)) {keyed}""",
         REINDEX,
     ),
 }

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import methodcaller
 from types import MappingProxyType
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.stores.holds import Holds
 from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection
 from reflectory.ledger.stores.sql import POOL_SIZE, SqlStore
@@ -37,6 +39,7 @@ _WRITE = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL lock_timeout = '90s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
 SELECT pg_advisory_xact_lock(1380271692, hashtext(coalesce(current_schema(), '')))"""
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_PINNED = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
 
 
 class Server(Pool[T]):
@@ -102,6 +105,49 @@ def _is_cut(error: BaseException) -> bool:
     return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
 
 
+class ServerHolds(Holds):
+    """Advisory locks, all on one connection that is taken from the pool while any is held.
+
+    That connection stays in a transaction, so that a pooler such as PgBouncer keeps it on one session. If it breaks,
+    its locks are gone, and the holds count in this process alone until all have been given back.
+    """
+
+    def __init__(self, server: Server[Any]) -> None:
+        super().__init__()
+        self._server = server
+        self._connection: Any = None
+
+    def _take(self, number: int) -> bool:
+        if not self._held:
+            self._connection = None
+            with suppress(psycopg.Error):  # The call that follows waits for the server, or says what is wrong.
+                self._connection, _ = self._server.take(methodcaller("execute", _PINNED))
+        if not (taken := self._asked("pg_try_advisory_lock", number)):
+            self._hand_back_if_unused()
+        return taken
+
+    def _release(self, number: int) -> None:
+        self._asked("pg_advisory_unlock", number)
+        self._hand_back_if_unused()
+
+    def _asked(self, function: str, number: int) -> bool:
+        if self._connection is not None:
+            with suppress(psycopg.Error):
+                query = f"SELECT 1 WHERE {function}({number:d} # hashtext(coalesce(current_schema(), ''))::bigint)"
+                return self._connection.execute(query).fetchone() is not None
+        return True
+
+    def _hand_back_if_unused(self) -> None:
+        if self._connection is not None and not self._held:
+            connection, self._connection = self._connection, None
+            try:
+                connection.execute("SELECT pg_advisory_unlock_all(); COMMIT")
+            except psycopg.Error:
+                connection.close()
+            else:
+                self._server.keep(connection)
+
+
 class _Connection:
     def __init__(self, **options: Any) -> None:
         self._raw = psycopg.connect(**options)
@@ -131,8 +177,8 @@ class PostgresStore(SqlStore):
     driver_error = psycopg.Error
 
     def __init__(self, url: str) -> None:
-        self._server: Server[Connection] = Server(url, "ledger", _Connection, POOL_SIZE)
-        super().__init__(self._server.location, self._server)
+        self._server: Server[Connection] = Server(url, "ledger", _Connection, POOL_SIZE - 1)  # One is for the holds.
+        super().__init__(self._server.location, self._server, ServerHolds(self._server))
 
     def _start(self, write: bool) -> Connection:
         begin = methodcaller("execute", _WRITE if write else _READ)

@@ -44,7 +44,7 @@ def _uncolumn(text: str) -> str:
     return str(json.loads(f'"{text}"')) if "\\" in text else text
 
 
-def _marks(values: Collection[object]) -> str:
+def _places(values: Collection[object]) -> str:
     return ",".join("?" * len(values))
 
 
@@ -80,7 +80,7 @@ class SqlTransaction(Transaction):
         listed = list(keys)
         for start in range(0, len(listed), _KEYS_A_QUERY):
             some = listed[start : start + _KEYS_A_QUERY]
-            yield from self.rows(f"{statement} ({_marks(some)})", *values, *some)
+            yield from self.rows(f"{statement} ({_places(some)})", *values, *some)
 
     def stored(self, entry_id: str) -> str | None:
         text: str | None = self._value("SELECT body FROM reflectory_entries WHERE id = ?", _column(entry_id))
@@ -143,6 +143,20 @@ class SqlTransaction(Transaction):
         upsert = "INSERT INTO reflectory_envelopes VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body"
         self.do(upsert, name, encode(envelope))
 
+    def mark(self, key: str) -> Doc | None:
+        text = self._value("SELECT body FROM reflectory_marks WHERE name = ?", _column(key))
+        return None if text is None else dict(json.loads(text))
+
+    def set_mark(self, key: str, mark: Doc | None) -> None:
+        if mark is None:
+            self.do("DELETE FROM reflectory_marks WHERE name = ?", _column(key))
+            return
+        upsert = "INSERT INTO reflectory_marks VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body"
+        self.do(upsert, _column(key), encode(mark))
+
+    def marks(self) -> dict[str, Doc]:
+        return {_uncolumn(key): json.loads(text) for key, text in self.rows("SELECT name, body FROM reflectory_marks")}
+
     def linking_ids(self, entry_id: str) -> list[str]:
         query = "SELECT id FROM reflectory_links JOIN reflectory_entries USING (seq) WHERE target = ? ORDER BY seq"
         return [_uncolumn(key) for (key,) in self.rows(query, digest(entry_id))]
@@ -169,7 +183,7 @@ class SqlTransaction(Transaction):
             return []
         rows = self.rows(
             "SELECT (SELECT body FROM reflectory_cards c WHERE c.topic = t.topic "
-            f"ORDER BY standing DESC, seq DESC LIMIT 1) FROM reflectory_topics t WHERE topic IN ({_marks(topics)})",
+            f"ORDER BY standing DESC, seq DESC LIMIT 1) FROM reflectory_topics t WHERE topic IN ({_places(topics)})",
             *topics,
         )
         return [Card(*json.loads(text)) for (text,) in rows]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from reflectory.ledger.entry import Doc, Kind, read_doc
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.stores.base import Store
+from reflectory.ledger.stores.holds import Holds
 from reflectory.ledger.stores.migrations import MIGRATIONS, REINDEX
 from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection, SqlTransaction, paged
@@ -21,8 +22,8 @@ class SqlStore(Store):
     """A query that gives a row if the migrations table exists."""
     driver_error: type[Exception]
 
-    def __init__(self, location: str, pool: Pool[Connection]) -> None:
-        super().__init__(location)
+    def __init__(self, location: str, pool: Pool[Connection], holds: Holds) -> None:
+        super().__init__(location, holds)
         self._pool = pool
         try:
             self._migrate()

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from weakref import WeakValueDictionary
 
 from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.stores.holds import holds_beside
 from reflectory.ledger.stores.journal import explained
 from reflectory.ledger.stores.pool import Pool
 from reflectory.ledger.stores.queries import Connection
@@ -70,7 +71,7 @@ class SqliteStore(SqlStore):
         self.path = path
         with explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        super().__init__(str(path), Pool(partial(_connect, path), POOL_SIZE))
+        super().__init__(str(path), Pool(partial(_connect, path), POOL_SIZE), holds_beside(path))
         _STORES[id(self)] = self
 
     def _start(self, write: bool) -> Connection:

@@ -27,6 +27,9 @@ class Table(Transaction):
         self.envelopes: dict[str, str] = {}
         self.before: dict[str, Row | None] = {}
         """The rows that the open change has touched, as they were."""
+        self.mark_texts: dict[str, str] = {}
+        self.marks_before: dict[str, str | None] = {}
+        """The marks that the open change has touched, as they were."""
         self._numbers: dict[Kind, int] = dict.fromkeys(KINDS, 0)
         self._runs: dict[str, str] = {}
         self._links: dict[str, dict[str, None]] = {}
@@ -41,11 +44,14 @@ class Table(Transaction):
     def change(self) -> Iterator[None]:
         """Undo what the block wrote if it raises."""
         numbers, envelopes, self.before = self._numbers.copy(), self.envelopes.copy(), {}
+        self.marks_before = {}
         try:
             yield
         except BaseException:
             for entry_id, row in self.before.items():
                 self.place(entry_id, row)
+            for key, text in self.marks_before.items():
+                self._place_mark(key, text)
             self._numbers, self.envelopes = numbers, envelopes
             raise
 
@@ -83,6 +89,22 @@ class Table(Transaction):
 
     def set_envelope(self, name: str, envelope: Doc) -> None:
         self.envelopes[name] = encode(envelope)
+
+    def mark(self, key: str) -> Doc | None:
+        return json.loads(self.mark_texts[key]) if key in self.mark_texts else None
+
+    def set_mark(self, key: str, mark: Doc | None) -> None:
+        self.marks_before.setdefault(key, self.mark_texts.get(key))
+        self._place_mark(key, None if mark is None else encode(mark))
+
+    def marks(self) -> dict[str, Doc]:
+        return {key: json.loads(text) for key, text in self.mark_texts.items()}
+
+    def _place_mark(self, key: str, text: str | None) -> None:
+        if text is None:
+            self.mark_texts.pop(key, None)
+        else:
+            self.mark_texts[key] = text
 
     def linking_ids(self, entry_id: str) -> list[str]:
         return sorted(self._links.get(entry_id, ()), key=number_of)

@@ -32,7 +32,7 @@ def export_folder(store: Store, folder: Path, *, overwrite: bool, now: str) -> i
         if not overwrite:
             _refuse_to_lose(tx, folder, seen)
         for kind in KINDS:
-            envelope, last = tx.envelope(kind), tx.last_number(kind)
+            envelope, last = dna.with_marks(kind, tx.envelope(kind), tx.marks), tx.last_number(kind)
             if envelope is None and seen[f"{kind}.json"] is None and next(tx.texts(kind), None) is None:
                 continue
             with change.file(f"{kind}.json") as file:
@@ -81,6 +81,9 @@ def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
         for name in (*KINDS, dna.MANIFEST):
             if ours.envelope(name) is None and (envelope := theirs.envelope(name)) is not None:
                 ours.set_envelope(name, envelope)
+        for key, mark in theirs.marks().items() if trust else ():  # Or a call made there would be made again here.
+            if ours.mark(key) is None:
+                ours.set_mark(key, mark)
     return added
 
 
