@@ -11,6 +11,7 @@ from itertools import islice
 from reflectory.ledger import Ledger
 from reflectory.ledger.bounds import Bounds, BoundStats
 from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.nodes.data.attempts import Attempt, IssueKind, StopReason, Strategy
 from reflectory.nodes.data.hindsight import best_attempt
 from reflectory.nodes.state import WorkflowState
@@ -114,7 +115,7 @@ def _recent_bounds(ledger: Ledger) -> list[BoundStats]:
     bounds = Bounds()
     try:
         for doc in islice(ledger.store.scan("reflection", newest_first=True), RECENT_ENTRIES):
-            bounds.add(doc | {"scope": None})
+            bounds.add(StoredRun(doc | {"scope": None}))
     except LedgerError:
         return []
     return bounds.figures()

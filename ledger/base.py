@@ -9,7 +9,7 @@ from typing import Any
 
 from reflectory.ledger.entry import KINDS, OPTIONAL, Doc, Entry, as_kind, read_time, standard_status, system_clock
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.reflection import RunFields
+from reflectory.ledger.records.written import RunFields
 from reflectory.ledger.stores.base import Store
 
 _AGO = re.compile(r"(\d{1,5})\s*([hdw])")

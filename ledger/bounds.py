@@ -2,12 +2,11 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.ledger.entry import Doc, read_time
-from reflectory.ledger.index import owner_of, verdict_of
+from reflectory.ledger.entry import read_time
+from reflectory.ledger.records.run import StoredRun
 
 PERIODS = 10
 FEWEST_VERDICTS = 10
@@ -72,28 +71,15 @@ class BoundStats(Period):
     """
 
 
-def review_reason(doc: Doc) -> Literal["unsure", "audit"] | None:
-    """Why a bound sent this run to a person. It stays so after the verdict."""
-    asked = doc.get("source") == "person" and doc.get("max_error") and doc.get("guesses")
-    if doc.get("stop_reason") == "unsure" or asked or doc.get("doubt"):
-        return "unsure"
-    return "audit" if doc.get("outcome") == "success" and doc.get("needs_review") is True else None
-
-
-def fraction(value: object) -> float | None:
-    """A confidence or a bound, though a person may have edited the entry."""
-    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
-
-
 class Bounds:
     """Takes entries oldest first. Its memory grows with the agents, scopes and bounds, and not with their runs."""
 
     def __init__(self) -> None:
         self._records: dict[tuple[str | None, str | None, float], _Record] = defaultdict(_Record)
 
-    def add(self, doc: Doc) -> None:
-        if doc.get("run_id") and not doc.get("forgotten") and (bound := fraction(doc.get("max_error"))) is not None:
-            self._records[*owner_of(doc), bound].add(doc)
+    def add(self, run: StoredRun) -> None:
+        if (bound := run.max_error) is not None and run.is_run and not run.is_forgotten:
+            self._records[*run.owner, bound].add(run)
 
     def figures(self) -> list[BoundStats]:
         """The busiest first."""
@@ -134,18 +120,19 @@ class _Record:
         self._slice_runs = 1
         self._by_confidence: dict[float, Counter[tuple[str, str]]] = defaultdict(Counter)
 
-    def add(self, doc: Doc) -> None:
-        reason = review_reason(doc)
-        ok = doc.get("outcome") == "success" and doc.get("source") != "person"
-        verdict = verdict_of(doc) if reason else None
+    def add(self, run: StoredRun) -> None:
+        reason = run.review_reason
+        ok = run.succeeded and run.source != "person"
+        verdict = run.verdict if reason else None
         audited = ok and verdict is not None
-        facts = {"runs": True, "alone": ok and not reason, "ledger": ok and doc.get("source") == "ledger"}
+        facts = {"runs": True, "alone": ok and not reason, "ledger": ok and run.source == "ledger"}
         facts |= {"unsure": reason == "unsure", "drawn": ok and reason == "audit"}
         facts |= {"audits": audited, "wrong": audited and not verdict}
-        last = self._open_slice(doc.get("created_at"))
+        created = run.as_written("created_at")  # It is read as a time only if a period starts or ends with it.
+        last = self._open_slice(created)
         last.counts.update(name for name, holds in facts.items() if holds)
-        last.end = doc.get("created_at")
-        if (ok or reason == "unsure") and (confidence := fraction(doc.get("confidence"))) is not None:
+        last.end = created
+        if (ok or reason == "unsure") and (confidence := run.confidence) is not None:
             counted = {"runs": True, "judged": verdict is not None, "wrong": verdict is False}
             group = "ok" if ok else "unsure"
             self._by_confidence[round(confidence, 3)].update((group, name) for name, holds in counted.items() if holds)

@@ -9,7 +9,10 @@ import json
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from reflectory.ledger.entry import IMPORTED, Doc, amount, encode, number_of, objects, part_of, strings
+from reflectory.ledger.entry import Doc, encode, number_of
+from reflectory.ledger.records.parts import StoredFeedback
+from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.records.written import TAUGHT as TAUGHT
 from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
@@ -20,12 +23,6 @@ Tally: TypeAlias = tuple[int, int, int]
 
 TOTAL = ""
 """The term that every card has: its frequency is the size of the space."""
-
-CONTEXT = "context_excerpt"
-"""The field with a glimpse of what a run worked from. An answer is right only for its task and that together."""
-
-TAUGHT, EXAMPLE_ID = "taught", "example_id"
-"""An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
 
 VERDICTS = "verdicts"
 """An agent's tally, over all scopes, of the runs that people judged and of those that they found right."""
@@ -117,13 +114,8 @@ def shared_space(name: str | None, kind: CardKind) -> int:
 
 
 def key_of(doc: Doc) -> str | None:
-    """What finds a run or a taught example again. Other entries have none."""
-    key = doc.get("run_id") or doc.get(EXAMPLE_ID)
-    return key if isinstance(key, str) else None
-
-
-def is_shared(doc: Doc) -> bool:
-    return doc.get(TAUGHT) is True and doc.get("shared") is True
+    """What a store finds a run or a taught example by. Other entries have none."""
+    return StoredRun(doc).key
 
 
 def lesson_key(text: str) -> str:
@@ -131,36 +123,8 @@ def lesson_key(text: str) -> str:
     return hashlib.blake2b(encode(plain(text)).encode(), digest_size=8).hexdigest()
 
 
-def lesson_of(doc: Doc) -> str | None:
-    """The entry's lesson, whether or not it may be recalled. A person's note replaces what a check taught."""
-    lesson = feedback_of(doc).get("note") or doc.get("lesson")
-    return lesson if isinstance(lesson, str) and lesson.strip() else None
-
-
-def owner_of(doc: Doc) -> tuple[str | None, str | None]:
-    """The agent's name and the scope. One that was typed as a number must not become None, a scope of its own."""
-    name, scope = doc.get("name"), doc.get("scope")
-    return None if name is None else str(name), None if scope is None else str(scope)
-
-
-def feedback_of(doc: Doc) -> Doc:
-    """What a person said about this run in this ledger."""
-    return {} if doc.get(IMPORTED) else part_of(doc, "feedback")
-
-
-def verdict_of(doc: Doc) -> bool | None:
-    """Whether a person found the run's own answer right. A taught example is no run, and has no verdict."""
-    correct = feedback_of(doc).get("correct")
-    return correct if isinstance(correct, bool) and doc.get("run_id") else None
-
-
-def is_withdrawn(doc: Doc) -> bool:
-    """Whether the run was forgotten or called wrong."""
-    return bool(doc.get("forgotten")) or part_of(doc, "feedback").get("correct") is False
-
-
-def with_context(task: str, context: object) -> str:
-    return f"{task}\n{context}" if isinstance(context, str) and context else task
+def with_context(task: str, context: str | None) -> str:
+    return f"{task}\n{context}" if context else task
 
 
 def task_key(asked: str) -> str:
@@ -169,102 +133,124 @@ def task_key(asked: str) -> str:
 
 def cards_of(doc: Doc) -> tuple[Card, ...]:
     """The example, the procedure and the lesson that an entry offers to recall."""
-    task, feedback = doc.get("task"), feedback_of(doc)
-    if not isinstance(task, str) or doc.get("forgotten") or doc.get(IMPORTED):
+    run = StoredRun(doc)
+    task, feedback = run.task, run.feedback
+    if task is None or run.is_forgotten or run.is_imported:
         return ()
-    sound = not is_withdrawn(doc) and not doc.get("suspended_by")
-    proved = sound and doc.get("proved") is True and doc.get("outcome") == "success"
-    confirmed, when = feedback.get("correct") is True, f"by a person {feedback.get('at')}"
+    asked = with_context(task, run.context)
+    sound = not run.is_withdrawn and not run.is_suspended
+    proved = sound and run.is_proved
+    confirmed, when = feedback.correct is True, f"by a person {feedback.at}"
     cards = []
-    answer = feedback.get("answer") or (doc.get("output") if confirmed or proved else None)
-    if isinstance(answer, str) and is_mangled(answer, doc, feedback):
-        answer = None
-    rank = when if confirmed or feedback.get("answer") else ""
-    if isinstance(answer, str) and answer.strip():
-        cards.append(_shown(doc, "example", answer, rank))
-    acted_right = confirmed or (proved and not feedback.get("answer"))
-    if acted_right and isinstance(doc.get("calls"), list) and not has_redacted_calls(doc):
-        cards.append(_shown(doc, "procedure", answer if isinstance(answer, str) else "", rank))
-    if (lesson := lesson_of(doc)) and (sound or feedback.get("note")):
-        space = space_of(*owner_of(doc), "lesson")
-        if feedback.get("note"):  # A task has one note at a time: the newest.
-            topic, rank = digest(space, plain(with_context(task, doc.get(CONTEXT)))), when
+    answer = _right_answer(run, feedback, vouched_for=confirmed or proved)
+    rank = when if confirmed or feedback.has_answer else ""
+    if answer.strip():
+        cards.append(_shown(run, "example", asked, answer, rank))
+    acted_right = confirmed or (proved and not feedback.has_answer)
+    if acted_right and run.calls is not None and not has_redacted_calls(run):
+        cards.append(_shown(run, "procedure", asked, answer, rank))
+    if (lesson := run.lesson) and (sound or feedback.has_note):
+        space = space_of(*run.owner, "lesson")
+        if feedback.has_note:  # A task has one note at a time: the newest.
+            topic, rank = digest(space, plain(asked)), when
         else:
             topic, rank = digest(space, plain(task), lesson_key(lesson)), ""
-        cards.append(Card(doc["id"], "lesson", task, lesson, space, topic, rank))
+        cards.append(Card(run.id, "lesson", task, lesson, space, topic, rank))
     return tuple(cards)
 
 
-def has_redacted_calls(doc: Doc) -> bool:
+def _right_answer(run: StoredRun, feedback: StoredFeedback, *, vouched_for: bool) -> str:
+    """A person's answer, or else the run's own if it is vouched for. Empty if there is none, or it was redacted."""
+    if not feedback.has_answer and not vouched_for:
+        return ""
+    answer = feedback.answer if feedback.has_answer else run.output
+    return "" if answer is None or is_mangled(answer, run.doc, feedback.doc) else answer
+
+
+def has_redacted_calls(run: StoredRun) -> bool:
     """A call whose arguments were redacted would teach the model to pass the mark."""
-    return any(MARK in encode(call.get("args")) for call in objects(doc.get("calls")))
+    return any(MARK in encode(call.get("args")) for call in run.calls or ())
 
 
-def _shown(doc: Doc, kind: CardKind, answer: str, rank: str) -> Card:
-    name, scope = owner_of(doc)
-    space = shared_space(name, kind) if is_shared(doc) else space_of(name, scope, kind)
-    asked = with_context(doc["task"], doc.get(CONTEXT))
-    return Card(doc["id"], kind, asked, answer, space, digest(space, " ".join(asked.split())), rank)
+def _shown(run: StoredRun, kind: CardKind, asked: str, answer: str, rank: str) -> Card:
+    space = shared_space(run.name, kind) if run.is_shared else space_of(*run.owner, kind)
+    return Card(run.id, kind, asked, answer, space, digest(space, " ".join(asked.split())), rank)
 
 
 def facts_of(doc: Doc | None) -> Facts:
     if doc is None:
         return NO_FACTS
-    related = doc.get("related_entries")
-    related = [part.strip() for part in related.split(",")] if isinstance(related, str) else strings(related)
-    links = frozenset(related + strings(doc.get("recalled")))
-    if (key := key_of(doc)) is None:
+    run = StoredRun(doc)
+    links = frozenset(run.related_entries + run.recalled)
+    if (key := run.key) is None:
         return Facts(links=links)
     cards = cards_of(doc)
     notes = [(card.space, encode(card._asdict())) for card in cards]
-    if note := note_of(doc):
-        notes.append((space_of(*owner_of(doc), GUESSES), encode(note)))
-    audited = doc.get("needs_review") is True and doc.get("outcome") == "success"
-    return Facts(key, links, cards, _tallies(doc), tuple(notes), verdict_of(doc) is not None, audited)
+    if note := note_of(run):
+        notes.append((space_of(*run.owner, GUESSES), encode(note)))
+    audited = run.needs_review and run.succeeded
+    return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, audited)
 
 
-def note_of(doc: Doc) -> Doc | None:
+def note_of(run: StoredRun) -> Doc | None:
     """What a run's sources guessed, and what a person has said of it."""
-    if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED) or not isinstance(doc.get(GUESSES), list):
+    if run.guesses is None or not run.is_run or run.is_forgotten or run.is_imported:
         return None
-    judged = {} if verdict_of(doc) is None else {"task": task_key(with_context(str(doc.get("task")), doc.get(CONTEXT)))}
+    judged = {} if run.verdict is None else {"task": task_key(with_context(str(run.as_written("task")), run.context))}
     return judged | {
-        "guesses": doc[GUESSES],
-        "asked": doc.get("needs_review") is True,
-        "correct": verdict_of(doc),
-        "answer": feedback_of(doc).get("answer"),
+        "guesses": run.guesses,
+        "asked": run.needs_review,
+        "correct": run.verdict,
+        "answer": run.feedback.as_written("answer"),
     }
 
 
-def _tallies(doc: Doc) -> tuple[tuple[int, str, Tally], ...]:
-    if doc.get("forgotten") or doc.get(IMPORTED):
+def _tallies(run: StoredRun) -> tuple[tuple[int, str, Tally], ...]:
+    if run.is_forgotten or run.is_imported:
         return ()
-    name, scope = owner_of(doc)
+    name, scope = run.owner
     tallies: list[tuple[int, str, Tally]] = []
-    if not is_withdrawn(doc):
-        for attempt in objects(doc.get("attempts")):
-            strategy = attempt.get("strategy")
-            if isinstance(strategy, str):
-                tally = (1, int(attempt.get("success") is True), int(amount(attempt.get("tokens"))))
+    if not run.is_withdrawn:
+        for attempt in run.attempts:
+            if (strategy := attempt.strategy) is not None:
+                tally = (1, int(attempt.succeeded), int(attempt.tokens))
                 tallies.append((space_of(name, scope, "strategy"), strategy, tally))
-    if (verdict := verdict_of(doc)) is not None:
+    if (verdict := run.verdict) is not None:
         tallies.append((space_of(name, None, VERDICTS), VERDICTS, (1, int(verdict), 0)))
-    went_well = _went_well(doc)
+    went_well = _went_well(run)
     if went_well is not None:
-        for key in strings(doc.get("lessons_followed")):
+        for key in run.lessons_followed:
             tallies.append((space_of(name, scope, key), FOLLOWED, (1, int(went_well), 0)))
-    if (pardoned := int(amount(feedback_of(doc).get(PARDONED)))) and (lesson := lesson_of(doc)):
+    if (pardoned := run.feedback.pardoned) and (lesson := run.lesson):
         tallies.append((space_of(name, scope, lesson_key(lesson)), PARDONED, (pardoned, 0, 0)))
     return tuple(tallies)
 
 
-def _went_well(doc: Doc) -> bool | None:
+def _went_well(run: StoredRun) -> bool | None:
     """None where the run says nothing about its lessons: it is paused or unchecked, or a server was down."""
-    correct = feedback_of(doc).get("correct")
-    if isinstance(correct, bool):
+    if (correct := run.feedback.correct) is not None:
         return correct
-    if doc.get("outcome") == "need_more_info":
+    if run.outcome == "need_more_info":
         return None
-    if doc.get("stop_reason") in ("unchecked", "needs_input", "error", "reflection_error"):
+    if run.stop_reason in ("unchecked", "needs_input", "error", "reflection_error"):
         return None
-    return doc.get("outcome") == "success"
+    return run.succeeded
+
+
+# For `learning/feedback.py`, which reads the entry that it changes as a dict. Other code uses `StoredRun`.
+
+
+def lesson_of(doc: Doc) -> str | None:
+    return StoredRun(doc).lesson
+
+
+def owner_of(doc: Doc) -> tuple[str | None, str | None]:
+    return StoredRun(doc).owner
+
+
+def feedback_of(doc: Doc) -> Doc:
+    return StoredRun(doc).feedback.doc
+
+
+def is_withdrawn(doc: Doc) -> bool:
+    return StoredRun(doc).is_withdrawn

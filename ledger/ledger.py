@@ -47,11 +47,13 @@ class Ledger(Learning, Reviewing):
         if self.embeddings is not None:
             from reflectory.ledger.learning.vectors import VectorIndex  # NumPy is slow to import.
 
-            self._vectors = VectorIndex(self.store, self.embeddings)
-        self._trust = Trust(self.store, self._vectors)
+            self.vectors = VectorIndex(self.store, self.embeddings)
+        self.trust = Trust(self.store, self.vectors)
+        """Gives the ledger's own answer, and weighs answers against people's verdicts, for agents with `max_error`."""
+        self._trust = self.trust  # The name that `nodes/reflection/weighing.py` uses.
 
     def _on_erasure(self) -> None:
-        self._trust.clear()
+        self.trust.clear()
 
     @property
     def in_memory(self) -> bool:

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Literal
 
 from pydantic import Field
 
-from reflectory.ledger.bounds import Bounds, BoundStats, Figures, review_reason
-from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
-from reflectory.ledger.index import TAUGHT, is_withdrawn, verdict_of
+from reflectory.ledger.bounds import Bounds, BoundStats, Figures
+from reflectory.ledger.entry import Doc, amount
+from reflectory.ledger.records.parts import StoredAttempt
+from reflectory.ledger.records.run import StoredRun
 
 
 class StrategyStats(Figures):
@@ -108,8 +108,8 @@ class _Sums(defaultdict[str, float]):
         for name, value in amounts.items():
             self[name] += value
 
-    def add_gain(self, before: object, after: object) -> None:
-        if isinstance(before, int | float) and isinstance(after, int | float):
+    def add_gain(self, before: float | None, after: float | None) -> None:
+        if before is not None and after is not None:
             self.add(gains=1, gain=amount(after) - amount(before))
 
     def ratio(self, part: str, whole: str) -> float | None:
@@ -121,29 +121,28 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     strategies: dict[str, _Sums] = defaultdict(_Sums)
     zones: dict[str, _Sums] = defaultdict(_Sums)
     outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
-    for doc in docs:
-        if doc.get(TAUGHT):
+    for run in map(StoredRun, docs):
+        if run.is_taught:
             continue
-        _add_judgements(runs, doc)
-        bounds.add(doc)
-        if is_withdrawn(doc):
+        attempts = run.attempts
+        _add_judgements(runs, run, attempts)
+        bounds.add(run)
+        if run.is_withdrawn:
             runs.add(withdrawn=1)
             continue
-        if isinstance(doc.get("energy_match"), bool):
-            zones[str(doc.get("energy_zone") or "unknown")].add(count=1, match=doc["energy_match"])
-        if doc.get("run_id") is None:
+        if (match := run.energy_match) is not None:
+            zones[run.energy_zone or "unknown"].add(count=1, match=match)
+        if not run.is_listed_as_run:
             continue
-        attempts = objects(doc.get("attempts"))
-        _add_run(runs, doc, attempts)
-        outcomes[str(doc.get("outcome"))] += 1
-        stop_reasons[str(doc.get("stop_reason"))] += 1
-        kinds = {str(issue.get("kind")) for issue in objects(doc.get("issues"))}
+        _add_run(runs, run, attempts)
+        outcomes[str(run.as_written("outcome"))] += 1
+        stop_reasons[str(run.as_written("stop_reason"))] += 1
+        kinds = {str(issue.kind) for issue in run.issues}
         for attempt in attempts:
-            kinds.update(strings(attempt.get("issues")))
-            sums = strategies[str(attempt.get("strategy") or "first")]
-            sums.add(tries=1, wins=attempt.get("success") is True)
-            sums.add(tokens=amount(attempt.get("tokens")), seconds=amount(attempt.get("seconds")))
-            sums.add_gain(attempt.get("score_before"), attempt.get("score"))
+            kinds.update(attempt.issue_kinds)
+            sums = strategies[str(attempt.as_written("strategy") or "first")]
+            sums.add(tries=1, wins=attempt.succeeded, tokens=attempt.tokens, seconds=attempt.seconds)
+            sums.add_gain(attempt.score_before, attempt.score)
         issues.update(sorted(kinds))
     return Stats(
         tasks=int(runs["tasks"]),
@@ -177,34 +176,22 @@ def summarize(docs: Iterable[Doc]) -> Stats:
     )
 
 
-def ending_of(doc: Doc) -> Literal["withdrawn", "unsure", "unsuccessful", "first", "rescued"]:
-    """How a run ended. A success came at the first try, or was rescued by a retry."""
-    if is_withdrawn(doc):
-        return "withdrawn"
-    if doc.get("outcome") != "success":
-        return "unsure" if review_reason(doc) else "unsuccessful"
-    attempts = objects(doc.get("attempts"))
-    return "first" if len(attempts) < 2 or attempts[0].get("success") is True else "rescued"
-
-
-def _add_judgements(runs: _Sums, doc: Doc) -> None:
-    if doc.get("run_id") and doc.get("outcome") and doc.get("stop_reason") not in ("unchecked", "unsure"):
-        by_person = doc.get("stop_reason") == "accepted_by_person" or any(
-            each.get("strategy") == "person" for each in objects(doc.get("attempts"))[-1:]
-        )
-        runs.add(checked=1, passed=doc["outcome"] == "success" and not by_person)
-    if (verdict := verdict_of(doc)) is not None:
+def _add_judgements(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) -> None:
+    stop_reason = run.stop_reason
+    if run.is_run and run.as_written("outcome") and stop_reason not in ("unchecked", "unsure"):
+        by_person = stop_reason == "accepted_by_person" or (attempts and attempts[-1].strategy == "person")
+        runs.add(checked=1, passed=run.succeeded and not by_person)
+    if (verdict := run.verdict) is not None:
         runs.add(verdicts=1, right=verdict)
 
 
-def _add_run(runs: _Sums, doc: Doc, attempts: list[Doc]) -> None:
-    tokens = amount(part_of(doc, "usage").get("total_tokens"))
-    runs.add(tasks=1, attempts=len(attempts), tokens=tokens, seconds=amount(doc.get("seconds")))
-    runs.add(succeeded=doc.get("outcome") == "success", **{ending_of(doc): 1})
+def _add_run(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) -> None:
+    runs.add(tasks=1, attempts=len(attempts), tokens=run.usage.total_tokens, seconds=run.seconds)
+    runs.add(succeeded=run.succeeded, **{run.ending: 1})
     if len(attempts) > 1:
-        first, last = attempts[0].get("score"), attempts[-1].get("score")
+        first, last = attempts[0].score, attempts[-1].as_written("score")
         runs.add(retried=1, worsened=last is not None and amount(last) < amount(first))
-        runs.add_gain(first, doc.get("score"))
+        runs.add_gain(first, run.score)
 
 
 def _strategy(sums: _Sums) -> StrategyStats:

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from reflectory.ledger.reflection import AttemptFields, RunFields
+from reflectory.ledger.records.written import AttemptFields, RunFields
 from reflectory.nodes.data import procedures
 from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy
 from reflectory.nodes.data.hindsight import all_steps, reported

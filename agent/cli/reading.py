@@ -15,9 +15,10 @@ from reflectory.cli.options import (
     open_ledger,
 )
 from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
-from reflectory.ledger.bounds import review_reason
-from reflectory.ledger.entry import Entry, amount, objects, part_of, read_time
+from reflectory.ledger.entry import Entry, objects
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.records.parts import StoredUsage
+from reflectory.ledger.records.run import StoredRun
 
 _OUTCOMES = ("success", "partial_success", "failure", "need_more_info")
 _LATEST = 20
@@ -62,26 +63,26 @@ _HEADERS = ("ID", "WHEN", "RESULT", "SCORE", "ATTEMPTS", "TOKENS", "AGENT", "SCO
 
 
 def _row(entry: Entry) -> list[object]:
-    created, fields = read_time(entry.created_at), entry.model_extra or {}
-    correct = part_of(fields, "feedback").get("correct")
-    state = "taught" if entry.get("taught") else entry.outcome or entry.status or ""
-    state = "unsure" if review_reason(fields) == "unsure" else state
+    run = StoredRun.of(entry)
+    created, correct = run.created_at, run.feedback_from_anywhere.correct
+    state = "taught" if run.is_taught else entry.outcome or entry.status or ""
+    state = "unsure" if run.review_reason == "unsure" else state
     mark = " (confirmed)" if correct is True and state != "taught" else " (wrong)" if correct is False else ""
     return [
         entry.id,
         created and f"{created:%Y-%m-%d %H:%M}",
-        "forgotten" if entry.get("forgotten") else f"{state}{mark}",
-        _score(entry.score),
-        len(objects(entry.get("attempts"))) or None,
-        part_of(fields, "usage").get("total_tokens"),
+        "forgotten" if run.is_forgotten else f"{state}{mark}",
+        _score(run.score),
+        len(run.attempts) or None,
+        run.usage.as_written("total_tokens"),
         one_line(entry.name, 20),
         one_line(entry.scope, 20),
         one_line(entry.task or entry.title, 60),
     ]
 
 
-def _score(score: object) -> str:
-    return f"{score:.2f}" if isinstance(score, int | float) else ""
+def _score(score: float | None) -> str:
+    return "" if score is None else f"{score:.2f}"
 
 
 def show(
@@ -96,28 +97,30 @@ def show(
         print_json(entry)
         return
     say(f"{entry.id}  {one_line(entry.title, 200)}\n")
-    is_run = entry.run_id is not None
+    run = StoredRun.of(entry)
+    is_run = run.is_listed_as_run
     left_out = _HEADING + _NOT_LISTED if is_run else _HEADING
     fields = {key: value for key, value in entry.to_dict().items() if key not in left_out}
     if is_run:
-        fields["usage"] = next(map(_usage, objects([entry.get("usage")])), None)
-        fields["sent_to_review"] = review_reason(entry.to_dict())
+        fields["usage"] = _usage(run.usage) if isinstance(run.as_written("usage"), dict) else None
+        fields["sent_to_review"] = run.review_reason
         if fields.get("updated_at") == fields.get("created_at"):
             fields.pop("updated_at", None)
     _print_fields(fields)
-    for attempt in objects(entry.get("attempts")) if is_run else ():
-        verdict = "passed" if attempt.get("success") else "failed"
-        if score := _score(attempt.get("score")):
+    for attempt in run.attempts if is_run else ():
+        verdict = "passed" if attempt.as_written("success") else "failed"
+        if score := _score(attempt.score):
             verdict += f", score {score}"
-        cost = f"{attempt.get('tokens') or 0} tokens, {amount(attempt.get('seconds')):.1f} s"
-        say(f"\nAttempt {attempt.get('number')} ({attempt.get('strategy')}): {verdict}, {cost}")
-        _print_fields({key: attempt.get(key) for key in ("output", "feedback", "issues")}, "  ")
+        cost = f"{attempt.as_written('tokens') or 0} tokens, {attempt.seconds:.1f} s"
+        say(f"\nAttempt {attempt.as_written('number')} ({attempt.as_written('strategy')}): {verdict}, {cost}")
+        _print_fields({key: attempt.as_written(key) for key in ("output", "feedback", "issues")}, "  ")
 
 
-def _usage(usage: dict[str, Any]) -> str:
-    estimated = " (estimated)" if usage.get("estimated") else ""
-    dollars = f", ${amount(usage['dollars']):.4g}" if usage.get("dollars") else ""
-    return f"{usage.get('total_tokens', 0)} tokens{estimated}, {usage.get('calls', 0)} model call(s){dollars}"
+def _usage(usage: StoredUsage) -> str:
+    tokens, calls = (usage.doc.get(count, 0) for count in ("total_tokens", "calls"))
+    estimated = " (estimated)" if usage.is_estimated else ""
+    dollars = f", ${usage.dollars:.4g}" if usage.as_written("dollars") else ""
+    return f"{tokens} tokens{estimated}, {calls} model call(s){dollars}"
 
 
 def _print_fields(fields: dict[str, Any], indent: str = "") -> None:

@@ -22,6 +22,6 @@ def forget_scope(ledger: Ledger, saver: "BaseCheckpointSaver[Any] | None", scope
 
 
 def prune(ledger: Ledger, saver: "BaseCheckpointSaver[Any] | None", older_than: Age) -> Erased:
-    before = ledger._moment_of(older_than)
+    before = ledger.prune_cutoff(older_than)
     threads = delete_threads(saver, lambda thread: thread.ended_before(before)) if saver else 0
     return dataclasses.replace(ledger.prune(before), threads=threads)

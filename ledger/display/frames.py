@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from reflectory.ledger.entry import Doc, objects, part_of, read_time, strings
+from reflectory.ledger.entry import Doc, read_time
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.index import is_withdrawn
+from reflectory.ledger.records.run import StoredRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,29 +66,29 @@ def wants_attempts(rows: object) -> bool:
 
 def ledger_frame(docs: Iterable[Doc], rows: Rows) -> "DataFrame":
     """The runs that the statistics count."""
-    runs = (doc for doc in docs if doc.get("run_id") is not None and not is_withdrawn(doc))
+    runs = (run for run in map(StoredRun, docs) if run.is_listed_as_run and not run.is_withdrawn)
     if wants_attempts(rows):
-        return frame((row for doc in runs for row in _attempts(doc)), OF_A_RUN | ATTEMPT | _OF_AN_ENTRY)
+        return frame((row for run in runs for row in _attempts(run)), OF_A_RUN | ATTEMPT | _OF_AN_ENTRY)
     return frame(map(run_row, runs), RUN | _OF_AN_ENTRY)
 
 
-def run_row(doc: Doc) -> Doc:
-    attempts = objects(doc.get("attempts"))
-    return doc | {
-        "entry": doc["id"],
-        "ok": doc.get("outcome") == "success",
-        "status": doc.get("outcome"),
+def run_row(run: StoredRun) -> Doc:
+    attempts = run.attempts
+    return run.doc | {
+        "entry": run.id,
+        "ok": run.succeeded,
+        "status": run.as_written("outcome"),
         "attempts": len(attempts),
-        "first_score": attempts[0].get("score") if attempts else None,
-        "tokens": part_of(doc, "usage").get("total_tokens"),
-        "dollars": part_of(doc, "usage").get("dollars"),
+        "first_score": attempts[0].score if attempts else None,
+        "tokens": run.usage.as_written("total_tokens"),
+        "dollars": run.usage.as_written("dollars"),
     }
 
 
-def _attempts(doc: Doc) -> Iterator[Doc]:
-    run = {"entry": doc["id"], **{name: doc.get(name) for name in ("task", *_OF_AN_ENTRY)}}
-    for attempt in objects(doc.get("attempts")):
-        yield attempt | run | {"ok": attempt.get("success"), "issues": strings(attempt.get("issues"))}
+def _attempts(run: StoredRun) -> Iterator[Doc]:
+    of_the_run = {"entry": run.id, **{name: run.as_written(name) for name in ("task", *_OF_AN_ENTRY)}}
+    for attempt in run.attempts:
+        yield attempt.doc | of_the_run | {"ok": attempt.succeeded, "issues": attempt.issue_kinds}
 
 
 def _as(kind: str, value: Any) -> Any:

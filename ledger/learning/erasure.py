@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from reflectory.ledger.entry import KINDS, Doc, read_time, strings
-from reflectory.ledger.index import TAUGHT, cards_of, lesson_of, owner_of
+from reflectory.ledger.entry import KINDS
+from reflectory.ledger.index import cards_of
 from reflectory.ledger.learning.review import waits
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 
 
@@ -32,31 +33,34 @@ class Erased:
         return f"Removed: {entries} (with {examples}, {lessons}, waiting {reviews}{embedded}), {threads}."
 
 
-def erase(tx: Transaction, goes: Callable[[Doc], bool]) -> Erased:
+def erase(tx: Transaction, goes: Callable[[StoredRun], bool]) -> Erased:
     """The entries that stay lose their links to those that go."""
     counts, ids = Counter[str](), []
-    for doc in (doc for kind in KINDS for doc in tx.scan(kind) if goes(doc)):
-        ids.append(doc["id"])
-        counts["examples"] += bool(doc.get(TAUGHT)) or any(card.kind != "lesson" for card in cards_of(doc))
-        counts["lessons"] += lesson_of(doc) is not None
-        counts["reviews"] += waits(doc, everything=False)
+    for run in filter(goes, (StoredRun(doc) for kind in KINDS for doc in tx.scan(kind))):
+        ids.append(run.id)
+        counts["examples"] += run.is_taught or any(card.kind != "lesson" for card in cards_of(run.doc))
+        counts["lessons"] += run.lesson is not None
+        counts["reviews"] += waits(run, everything=False)
     vectors = tx.count_vectors()
     for entry_id in ids:
         tx.remove(entry_id)
     counts["vectors"] = vectors - tx.count_vectors()
     gone = set(ids)
     for doc in {doc["id"]: doc for entry_id in ids for doc in tx.linking(entry_id)}.values():
-        if gone.intersection(related := strings(doc.get("related_entries"))):
+        if gone.intersection(related := StoredRun(doc).related_entries):
             tx.put(doc | {"related_entries": [other for other in related if other not in gone]})
     return Erased(len(ids), **counts)
 
 
-def is_of(scope: str, doc: Doc) -> bool:
-    return owner_of(doc)[1] == scope
+def is_of(scope: str, run: StoredRun) -> bool:
+    return run.scope == scope
 
 
-def has_aged(before: datetime, doc: Doc) -> bool:
+def has_aged(before: datetime, run: StoredRun) -> bool:
     """A run that has ended, of which no person has said anything, and that no goal's work is linked to."""
-    changed = read_time(doc.get("updated_at")) or read_time(doc.get("created_at"))
-    is_kept = doc.get("feedback") or doc.get("related_entries") or doc.get("stop_reason") == "needs_input"
-    return bool(doc.get("run_id")) and not is_kept and changed is not None and changed < before
+    if not run.is_run or run.stop_reason == "needs_input":
+        return False
+    if run.as_written("feedback") or run.as_written("related_entries"):  # Also what a person wrote in another form.
+        return False
+    changed = run.changed_at
+    return changed is not None and changed < before

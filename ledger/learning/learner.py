@@ -10,15 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.entry import Doc, Entry, stamp
 from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
-from reflectory.ledger.index import (
-    GUESSES,
-    TAUGHT,
-    VERDICTS,
-    Tally,
-    cards_of,
-    owner_of,
-    space_of,
-)
+from reflectory.ledger.index import GUESSES, VERDICTS, Tally, cards_of, space_of
 from reflectory.ledger.learning.erasure import Erased, erase, has_aged, is_of
 from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
 from reflectory.ledger.learning.lessons import Lesson, collect
@@ -27,6 +19,8 @@ from reflectory.ledger.learning.recording import record
 from reflectory.ledger.learning.review import Review, waits
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
+from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.records.written import TAUGHT
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
 
@@ -53,7 +47,8 @@ def _again_if_cut(method: Callable[P, T]) -> Callable[P, T]:
 
 
 class Learning(LedgerBase):
-    _vectors: "VectorIndex | None" = None
+    vectors: "VectorIndex | None" = None
+    """The embedded examples and lessons, if the ledger has `embeddings`."""
 
     @_again_if_cut
     def record_run(
@@ -90,7 +85,7 @@ class Learning(LedgerBase):
         """The R-entry of a run, or None. With `scope`, a run of another scope is not found."""
         with self.store.read() as tx:
             doc = tx.run(run_id)
-        return Entry.model_validate(doc) if doc and scope in (..., owner_of(doc)[1]) else None
+        return Entry.model_validate(doc) if doc and scope in (..., StoredRun(doc).scope) else None
 
     @_again_if_cut
     def recall(
@@ -112,7 +107,7 @@ class Learning(LedgerBase):
         `held_out` leaves out all that was learned from this very task, as an evaluation must.
         """
         sizes = _counts(max_tokens=max_tokens, examples=examples, lessons=lessons)
-        return recall(self.store, self._vectors, _query(task, context, name, scope, held_out), **sizes)
+        return recall(self.store, self.vectors, _query(task, context, name, scope, held_out), **sizes)
 
     @_again_if_cut
     def procedures(
@@ -127,7 +122,7 @@ class Learning(LedgerBase):
     ) -> list[Procedure]:
         """The nearest taught examples, and confirmed or proved runs, that have tool calls. As `recall`, but uncut."""
         query = _query(task, context, name, scope, held_out)
-        return procedures(self.store, self._vectors, query, **_counts(count=count))
+        return procedures(self.store, self.vectors, query, **_counts(count=count))
 
     @_again_if_cut
     def add_examples(
@@ -148,8 +143,8 @@ class Learning(LedgerBase):
         with self.store.transaction() as tx:
             count = teach(tx, examples, {"name": name, "scope": scope, "shared": shared}, self.clock(), redact=redact)
             self.store.require_room()
-        if self._vectors:
-            self._vectors.prepare(name, scope, shared=shared)
+        if self.vectors:
+            self.vectors.prepare(name, scope, shared=shared)
         return count
 
     @_again_if_cut
@@ -172,7 +167,7 @@ class Learning(LedgerBase):
         """
         _check_owner(*(None if each is ... else each for each in (name, scope)))
         docs = self._select("reflection", None, None, given(name=name, scope=scope))
-        return Review(Entry.model_validate(doc) for doc in docs if waits(doc, everything=everything))
+        return Review(Entry.model_validate(doc) for doc in docs if waits(StoredRun(doc), everything=everything))
 
     @_again_if_cut
     def verdict_record(self, *, name: str | None) -> tuple[int, int]:
@@ -185,7 +180,7 @@ class Learning(LedgerBase):
     def require_run(self, entry_id: str, *, scope: str | EllipsisType | None = ...) -> Entry:
         """The entry that `feedback` would change, or the error that it would raise for this id."""
         with self.store.read() as tx:
-            return Entry.model_validate(_own_run(tx, entry_id, scope))
+            return Entry.model_validate(_own_run(tx, entry_id, scope).doc)
 
     def feedback(
         self,
@@ -205,16 +200,16 @@ class Learning(LedgerBase):
         """
         said = for_storing(read_feedback(correct, answer, note), redact, "answer")
         with self.store.transaction() as tx:
-            doc = _own_run(tx, entry_id, scope)
-            if doc.get("forgotten"):
-                raise LedgerError(f"{doc['id']} was forgotten, so it has no task to learn from. Run the task again.")
-            take_feedback(tx, doc, said, self.clock())
-        if self._vectors:
-            self._vectors.keep(cards_of(doc))
-        taught = said.get("answer") or (correct and doc.get("output"))
-        if isinstance(taught, str) and is_mangled(taught, doc, doc["feedback"]):
-            warnings.warn(f"Redaction changed the answer of {doc['id']}, so it will not be recalled.", stacklevel=2)
-        return Entry.model_validate(doc)
+            run = _own_run(tx, entry_id, scope)
+            if run.is_forgotten:
+                raise LedgerError(f"{run.id} was forgotten, so it has no task to learn from. Run the task again.")
+            take_feedback(tx, run.doc, said, self.clock())
+        if self.vectors:
+            self.vectors.keep(cards_of(run.doc))
+        taught = said.get("answer") or (correct and run.output)
+        if isinstance(taught, str) and is_mangled(taught, run.doc, run.feedback.doc):
+            warnings.warn(f"Redaction changed the answer of {run.id}, so it will not be recalled.", stacklevel=2)
+        return Entry.model_validate(run.doc)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
         """Erase a run's task, answers and lesson for good, and suspend the unconfirmed runs that drew on it.
@@ -222,13 +217,13 @@ class Learning(LedgerBase):
         A stub with its id and links stays, marked `forgotten`, so that the id is never used again.
         """
         with self.store.transaction() as tx:
-            doc = _own_run(tx, entry_id, scope)
-            stub = {key: doc[key] for key in _KEPT_WHEN_FORGOTTEN if key in doc}
+            run = _own_run(tx, entry_id, scope)
+            stub = {key: run.doc[key] for key in _KEPT_WHEN_FORGOTTEN if key in run.doc}
             stub.update(title="Forgotten", notes=None, forgotten=True, updated_at=stamp(self.clock()))
             tx.put(stub)
-            spread(tx, doc["id"], suspend=True)
-        if self._vectors:
-            self._vectors.forget_recent()
+            spread(tx, run.id, suspend=True)
+        if self.vectors:
+            self.vectors.forget_recent()
         self._on_erasure()
         self.store.purge()
         return Entry.model_validate(stub)
@@ -240,22 +235,23 @@ class Learning(LedgerBase):
 
     def prune(self, older_than: timedelta | datetime | date | str) -> Erased:
         """Remove the runs that ended before an age such as "90d", or a date. What a person vouched for stays."""
-        return self._erase(partial(has_aged, self._moment_of(older_than)))
+        return self._erase(partial(has_aged, self.prune_cutoff(older_than)))
 
-    def _on_erasure(self) -> None:
-        """For a subclass that holds erased text in memory."""
-
-    def _moment_of(self, age: object) -> datetime:
+    def prune_cutoff(self, age: timedelta | datetime | date | str) -> datetime:
+        """The time before which `prune` removes runs, for an age such as "90d" or a date that has passed."""
         moment = self.clock() - age if isinstance(age, timedelta) else self._bound("older_than", age)
         if moment is None or moment > self.clock():
             raise UsageError(f'older_than is {age!r}. Give an age such as "90d", or a date that has passed.')
         return moment
 
-    def _erase(self, goes: Callable[[Doc], bool]) -> Erased:
+    def _on_erasure(self) -> None:
+        """For a subclass that holds erased text in memory."""
+
+    def _erase(self, goes: Callable[[StoredRun], bool]) -> Erased:
         with self.store.transaction() as tx:
             erased = erase(tx, goes)
-        if self._vectors:
-            self._vectors.clear()
+        if self.vectors:
+            self.vectors.clear()
         self._on_erasure()
         self.store.compact()
         return erased
@@ -292,11 +288,11 @@ def _counts(**counts: int) -> dict[str, int]:
     return counts
 
 
-def _own_run(tx: Transaction, entry_id: str, scope: str | EllipsisType | None) -> Doc:
+def _own_run(tx: Transaction, entry_id: str, scope: str | EllipsisType | None) -> StoredRun:
     _check_owner(None, None if scope is ... else scope)
-    doc = tx.require(entry_id)
-    if scope not in (..., owner_of(doc)[1]):
+    run = StoredRun(tx.require(entry_id))
+    if scope not in (..., run.scope):
         raise not_found(entry_id)
-    if not isinstance(doc.get("run_id"), str) and not doc.get(TAUGHT):
-        raise UsageError(f"{doc['id']} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")
-    return doc
+    if run.run_id is None and not run.is_taught:
+        raise UsageError(f"{run.id} is not an agent's run, so nothing was learned from it. Give a run's R-entry.")
+    return run

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.ledger.entry import IMPORTED, Doc, number_of, part_of
-from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, lesson_key, lesson_of, owner_of, space_of
+from reflectory.ledger.entry import Doc, number_of
+from reflectory.ledger.index import FOLLOWED, PARDONED, cards_of, lesson_key, space_of
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.terms import FILLERS, terms
 
@@ -75,16 +76,17 @@ def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
     """The lessons of these entries, with duplicates merged, oldest first."""
     groups: dict[tuple[str | None, str | None, str], list[Doc]] = {}
     newest: dict[int, tuple[str, int, Doc]] = {}
-    for doc in docs:
-        text = lesson_of(doc) or (doc.get(IMPORTED) and lesson_of({**doc, IMPORTED: False}))
-        offered = next((card for card in cards_of(doc) if card.kind == "lesson"), None)
-        if text and (offered or doc.get(IMPORTED) or doc.get("suspended_by")):
-            state = "active" if offered else "unconfirmed" if doc.get(IMPORTED) else "suspended"
-            teacher = {"id": doc["id"], "text": text, "task": str(doc.get("task")), "state": state}
-            teacher["source"] = "person" if part_of(doc, "feedback").get("note") else "check"
-            groups.setdefault((*owner_of(doc), lesson_key(text)), []).append(teacher)
+    for run in map(StoredRun, docs):
+        feedback = run.feedback_from_anywhere  # An import's note is listed, though it is not recalled.
+        text = run.lesson or run.lesson_after(feedback)
+        offered = next((card for card in cards_of(run.doc) if card.kind == "lesson"), None)
+        if text and (offered or run.is_imported or run.is_suspended):
+            state = "active" if offered else "unconfirmed" if run.is_imported else "suspended"
+            teacher = {"id": run.id, "text": text, "task": str(run.as_written("task")), "state": state}
+            teacher["source"] = "person" if feedback.has_note else "check"
+            groups.setdefault((*run.owner, lesson_key(text)), []).append(teacher)
             if offered and offered.rank:  # Of the notes on one task, only the newest is recalled.
-                this = (offered.rank, number_of(doc["id"]), teacher)
+                this = (offered.rank, number_of(run.id), teacher)
                 *older, newest[offered.topic] = sorted(
                     [this, newest[offered.topic]] if offered.topic in newest else [this], key=lambda each: each[:2]
                 )

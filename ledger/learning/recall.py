@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from reflectory.ledger.entry import objects
 from reflectory.ledger.index import MemoryKind, cards_of, lesson_key
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.learning.ranking import Match
 from reflectory.ledger.learning.search import Query, search
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.text import estimate
 
@@ -59,12 +59,13 @@ def recall(
 def procedures(store: Store, vectors: "VectorIndex | None", query: Query, count: int) -> list[Procedure]:
     if not (matches := search(store, vectors, query, {"procedure": count})[:count]):
         return []
+    found = []
     with store.read() as tx:
-        return [
-            Procedure(card.id, doc["task"], card.text, objects(doc["calls"]), round(similarity, 4))
-            for similarity, card in matches
-            if card in cards_of(doc := tx.get(card.id) or {})  # It may have been forgotten since the search.
-        ]
+        for similarity, card in matches:
+            run = StoredRun(tx.get(card.id) or {})
+            if card in cards_of(run.doc):  # It may have been forgotten since the search.
+                found.append(Procedure(card.id, run.task or "", card.text, run.calls or [], round(similarity, 4)))
+    return found
 
 
 def _live_lessons(

@@ -4,21 +4,20 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reflectory.ledger.entry import IMPORTED, Doc, Entry
-from reflectory.ledger.index import feedback_of
+from reflectory.ledger.entry import Entry
+from reflectory.ledger.records.run import StoredRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def waits(doc: Doc, *, everything: bool) -> bool:
+def waits(run: StoredRun, *, everything: bool) -> bool:
     """A run without a verdict waits if it is paused, did not succeed or is audited. With `everything`, any does."""
-    if not doc.get("run_id") or doc.get("forgotten") or doc.get(IMPORTED):
+    if not run.is_run or run.is_forgotten or run.is_imported:
         return False
-    said = feedback_of(doc)
-    if said.get("correct") is not None or said.get("answer") or doc.get("stop_reason") == "accepted_by_person":
+    if run.feedback.is_judged or run.feedback.has_answer or run.stop_reason == "accepted_by_person":
         return False
-    return everything or doc.get("outcome") != "success" or doc.get("needs_review") is True
+    return everything or not run.succeeded or run.needs_review
 
 
 class Review(list[Entry]):

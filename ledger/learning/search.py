@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from reflectory.ledger.index import CONTEXT, TOTAL, Card, CardKind, shared_space, space_of, with_context
+from reflectory.ledger.index import TOTAL, Card, CardKind, shared_space, space_of, with_context
 from reflectory.ledger.learning.embeddings import tolerated
 from reflectory.ledger.learning.ranking import Match, best_first, nearest, wording_of
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.stores.base import Store, Transaction
 
@@ -45,7 +46,7 @@ class Query:
         if not self.held_out or wording_of(redact(card.task)) not in self._wordings:
             return True
         # A lesson's card has the task alone. One that was learned on other data is no part of this case.
-        context = (tx.get(card.id) or {}).get(CONTEXT) if card.kind == "lesson" else None
+        context = StoredRun(tx.get(card.id) or {}).context if card.kind == "lesson" else None
         return wording_of(redact(with_context(card.task, context))) not in self._wordings
 
 

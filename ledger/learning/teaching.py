@@ -7,8 +7,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from reflectory.ledger.entry import IMPORTED, Doc, blank_reflection, encode, stamp
-from reflectory.ledger.index import CONTEXT, EXAMPLE_ID, TAUGHT, has_redacted_calls, with_context
+from reflectory.ledger.index import has_redacted_calls, with_context
 from reflectory.ledger.learning.feedback import moment_of, spread
+from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.records.written import CONTEXT, EXAMPLE_ID, TAUGHT
 from reflectory.ledger.redaction import Redact, for_storing
 from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.text import clip
@@ -36,7 +38,7 @@ def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetim
         fields: Doc = {"task": example.task, CONTEXT: example.context or None}
         fields |= {"output": example.answer, "calls": example.calls}
         fields = for_storing(fields, redact)
-        if fields["output"] != example.answer or has_redacted_calls(fields):
+        if fields["output"] != example.answer or has_redacted_calls(StoredRun(fields)):
             mangled.append(fields["task"])
         question = Example(fields["task"], context=fields[CONTEXT] or "").question
         told["example-" + hashlib.blake2b(encode([owner, question]).encode(), digest_size=12).hexdigest()] = fields

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflectory.ledger.entry import Doc, kind_of
-from reflectory.ledger.index import feedback_of
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.schedule.planning import Planning
 from reflectory.ledger.schedule.reflecting import reflection_of
 from reflectory.ledger.schedule.regoal import Regoal, in_words, suggest
@@ -31,7 +31,7 @@ def read_progress(ledger: Planning, goal_id: str, scope: str | None) -> Progress
         tasks = [doc for doc in work if kind_of(doc["id"]) == "task" and doc.get("status") != "canceled"]
         found = {task["id"]: reflection_of(tx, task) for task in tasks if task.get("status") == "done"}
         seen = {task_id: doc for task_id, doc in found.items() if doc and doc.get("scope") in (None, scope)}
-        results = {task_id: text for task_id, doc in seen.items() if (text := _result(doc))}
+        results = {task_id: text for task_id, doc in seen.items() if (text := _result(StoredRun(doc)))}
         return Progress(goal, tasks, results, suggest(tx, [*seen.values()][-1]) if seen else None)
 
 
@@ -52,8 +52,7 @@ def new_thread(ledger: Planning, task_id: str) -> str:
     return thread_id
 
 
-def _result(reflection: Doc) -> str:
+def _result(run: StoredRun) -> str:
     """A person's correction stands in for the run's answer, and one that they called wrong is not passed on."""
-    feedback = feedback_of(reflection)
-    own = None if feedback.get("correct") is False else reflection.get("output")
-    return in_words(feedback.get("answer") or reflection.get("result") or own)
+    own = None if run.feedback.correct is False else run.as_written("output")
+    return in_words(run.feedback.as_written("answer") or run.as_written("result") or own)

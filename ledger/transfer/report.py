@@ -10,13 +10,12 @@ from typing import Any
 from markupsafe import Markup
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.bounds import fraction
 from reflectory.ledger.display.entries import about, place, state, when, why_reviewed
 from reflectory.ledger.display.frames import run_row
 from reflectory.ledger.display.markup import asset, render
-from reflectory.ledger.entry import Doc, objects, read_time, strings
-from reflectory.ledger.index import feedback_of, is_withdrawn, lesson_of
-from reflectory.ledger.stats import ending_of, summarize
+from reflectory.ledger.entry import Doc
+from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.stats import summarize
 
 SIGNATURE = '<meta name="generator" content="Reflectory">'
 _MOST_COLUMNS, _MOST_ATTEMPTS = 60, 10
@@ -33,16 +32,16 @@ _LONGEST_HISTORY = timedelta(days=365 * (_MOST_COLUMNS - 1))
 
 def report_html(ledger: LedgerBase, *, runs: int, filters: Mapping[str, Any]) -> str:
     """The figures cover every run that passes `filters` (those of `stats`); the list holds the latest `runs`."""
-    latest: deque[Doc] = deque(maxlen=runs)
+    latest: deque[StoredRun] = deque(maxlen=runs)
     days: dict[date, Counter[str]] = defaultdict(Counter)
     fields = {name: value for name, value in filters.items() if name not in ("since", "until")}
 
     def noted() -> Iterator[Doc]:
         for doc in ledger._select("reflection", filters.get("since"), filters.get("until"), fields):
-            if doc.get("run_id") is not None:
-                latest.append(doc)
-                if not is_withdrawn(doc) and (time := read_time(doc.get("created_at"))):
-                    days[time.date()][ending_of(doc)] += 1
+            if (run := StoredRun(doc)).is_listed_as_run:
+                latest.append(run)
+                if not run.is_withdrawn and (time := run.created_at):
+                    days[time.date()][run.ending] += 1
             yield doc
 
     stats = summarize(noted())
@@ -57,7 +56,7 @@ def report_html(ledger: LedgerBase, *, runs: int, filters: Mapping[str, Any]) ->
         stats=stats,
         period=period,
         columns=columns,
-        runs=[_listed(doc) for doc in reversed(latest)],
+        runs=[_listed(run) for run in reversed(latest)],
     )
 
 
@@ -74,19 +73,19 @@ def _history(days: Mapping[date, Counter[str]]) -> tuple[str, list[tuple[date, C
     return period, list(columns.items())
 
 
-def _listed(doc: Doc) -> Doc:
-    row, attempts = run_row(doc), objects(doc.get("attempts"))
+def _listed(run: StoredRun) -> Doc:
+    row, attempts = run_row(run), run.attempts
     shown = attempts if len(attempts) <= _MOST_ATTEMPTS else [attempts[0], *attempts[1 - _MOST_ATTEMPTS :]]
     return {name: row.get(name) for name in _FIELDS} | {
-        "task": about(doc),
-        "when": when(doc.get("created_at")),
-        "state": str(state(doc) or "unknown"),
-        "ending": ending_of(doc),
-        "tries": [{name: attempt.get(name) for name in _ATTEMPT_FIELDS} for attempt in shown],
-        "issues": [issue.get("message") for issue in objects(doc.get("issues")) if issue.get("kind") != "failed_check"],
-        "correction": feedback_of(doc).get("answer"),
-        "lesson": lesson_of(doc),
-        "recalled": list(dict.fromkeys(strings(doc.get("answered_from")) + strings(doc.get("recalled")))),
-        "confidence": None if (confidence := fraction(doc.get("confidence"))) is None else f"{confidence:.3f}",
-        "waited": why_reviewed(doc),
+        "task": about(run),
+        "when": when(run.created_at),
+        "state": str(state(run) or "unknown"),
+        "ending": run.ending,
+        "tries": [{name: attempt.as_written(name) for name in _ATTEMPT_FIELDS} for attempt in shown],
+        "issues": [issue.as_written("message") for issue in run.issues if issue.kind != "failed_check"],
+        "correction": run.feedback.as_written("answer"),
+        "lesson": run.lesson,
+        "recalled": list(dict.fromkeys(run.answered_from + run.recalled)),
+        "confidence": None if run.confidence is None else f"{run.confidence:.3f}",
+        "waited": why_reviewed(run),
     }

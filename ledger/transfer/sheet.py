@@ -5,11 +5,12 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any, Protocol
 
-from reflectory.ledger.bounds import fraction
 from reflectory.ledger.display.entries import why_reviewed
-from reflectory.ledger.entry import Doc, Entry, objects, part_of
+from reflectory.ledger.entry import Doc, Entry
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import CONTEXT, digest, owner_of
+from reflectory.ledger.index import digest
+from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.records.written import CONTEXT
 from reflectory.ledger.redaction import Redact
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
@@ -41,12 +42,12 @@ class Judged(Protocol):
 
 
 def row_of(entry: Entry) -> Doc:
-    doc = entry.model_extra or {}
-    issues = [str(issue.get("message")) for issue in objects(doc.get("issues"))]
-    why = "" if entry.outcome == "success" else " ".join([*issues[-1:], f"(stopped: {doc.get('stop_reason')})"])
-    shown = {"id": entry.id, "task": entry.task, "context": doc.get(CONTEXT), "output": entry.output}
-    shown |= {"why": why_reviewed(doc) or why, "source": doc.get("source")}
-    shown["confidence"] = None if (confidence := fraction(doc.get("confidence"))) is None else round(confidence, 3)
+    run = StoredRun.of(entry)
+    last_issue = [str(issue.message) for issue in run.issues[-1:]]
+    why = "" if run.succeeded else " ".join([*last_issue, f"(stopped: {run.as_written('stop_reason')})"])
+    shown = {"id": entry.id, "task": entry.task, "context": run.as_written(CONTEXT), "output": entry.output}
+    shown |= {"why": why_reviewed(run) or why, "source": entry.source}
+    shown["confidence"] = None if run.confidence is None else round(run.confidence, 3)
     return shown | dict.fromkeys(_SAID) | {"stamp": _stamp(entry)}
 
 
@@ -82,8 +83,8 @@ def read_sheet(
         changed = 0
         with ledger.store.transaction():
             for row, entry, said in verdicts.values():  # noqa: B007
-                if _is_news(doc := entry.model_extra or {}, said):
-                    ledger.feedback(entry.id, **said, scope=owner_of(doc)[1], redact=redact)
+                if _is_news(run := StoredRun.of(entry), said):
+                    ledger.feedback(entry.id, **said, scope=run.scope, redact=redact)
                     changed += 1
     except (UsageError, LedgerError) as error:
         raise type(error)(f"{row.where}: {error} No verdict was taken.") from None
@@ -110,10 +111,10 @@ def _verdict(ledger: Judged, row: Row, scope: str | EllipsisType | None, vet: Ve
     return entry, {"correct": correct, "answer": answer, "note": None if note is None else str(note)}
 
 
-def _is_news(doc: Doc, said: Doc) -> bool:
+def _is_news(run: StoredRun, said: Doc) -> bool:
     """Reading a sheet again must not make its verdicts newer than those given since."""
-    earlier = part_of(doc, "feedback")
-    return any(value is not None and str(value) != str(earlier.get(name)) for name, value in said.items())
+    earlier = run.feedback_from_anywhere
+    return any(value is not None and str(value) != str(earlier.as_written(name)) for name, value in said.items())
 
 
 def _stamp(entry: Entry) -> str:

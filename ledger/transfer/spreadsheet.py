@@ -4,7 +4,8 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from reflectory.ledger.entry import Doc, encode, objects, part_of
+from reflectory.ledger.entry import Doc, encode
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.journal import explained
 from reflectory.ledger.transfer.files import refuse_foreign, replacing
 
@@ -21,7 +22,7 @@ _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next rows.
 def export_csv(docs: Iterable[Doc], path: Path, *, overwrite: bool) -> int:
     if not overwrite:
         refuse_foreign(path, ",".join(f'"{column}"' for column in _COLUMNS[:6]).encode())
-    return write_csv(_COLUMNS, map(_flat, docs), path)
+    return write_csv(_COLUMNS, (_flat(StoredRun(doc)) for doc in docs), path)
 
 
 def write_csv(columns: Sequence[str], rows: Iterable[Doc], path: Path) -> int:
@@ -45,16 +46,15 @@ def as_typed_in(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(_FORMULA_SIGNS) else text
 
 
-def _flat(doc: Doc) -> Doc:
-    usage, feedback = part_of(doc, "usage"), part_of(doc, "feedback")
-    return doc | {
-        "title": doc.get("title", doc.get("action")),
-        "attempts": len(objects(doc.get("attempts"))) or None,
-        "tokens": usage.get("total_tokens"),
-        "issues": [issue.get("kind") for issue in objects(doc.get("issues"))],
-        "correct": feedback.get("correct"),
-        "correction": feedback.get("answer"),
-        "note": feedback.get("note"),
+def _flat(entry: StoredRun) -> Doc:
+    feedback = entry.feedback_from_anywhere
+    return {"title": entry.as_written("action"), **entry.doc} | {
+        "attempts": len(entry.attempts) or None,
+        "tokens": entry.usage.as_written("total_tokens"),
+        "issues": [issue.kind for issue in entry.issues],
+        "correct": feedback.as_written("correct"),
+        "correction": feedback.as_written("answer"),
+        "note": feedback.as_written("note"),
     }
 
 

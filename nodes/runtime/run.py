@@ -233,7 +233,7 @@ class Run:
     def on_ledger(self, method: Callable[..., Any], *args: Any, seconds: float | None = None, **options: Any) -> Call:
         """A call of the ledger. One that does no I/O needs no thread."""
         ledger = self.setup.ledger
-        quick = ledger.in_memory and ledger._vectors is None and self.setup.max_error is None
+        quick = ledger.in_memory and ledger.vectors is None and self.setup.max_error is None
         scope = () if quick else [waiting_for(self.seconds_left)]
         return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick, scope=scope)
 

@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from reflectory.ledger.entry import Doc, Entry
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.schedule.deadlines import Notice
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.slots import energy_zone, planned_span
@@ -65,7 +66,13 @@ class Agenda(list[Entry]):
         for entry in self[:MOST_BLOCKS]:
             (start, end), doc = self.times(entry), entry.to_dict()
             zone = energy_zone(doc, self.profile)
-            row = {"id": entry.id, "title": about(doc), "status": entry.status, "zone": zone, "tone": tone(zone)}
+            row = {
+                "id": entry.id,
+                "title": about(StoredRun(doc)),
+                "status": entry.status,
+                "zone": zone,
+                "tone": tone(zone),
+            }
             bars.append((Span(start, end), row | {"day": short_day(start), "time": f"{start:%H:%M}–{end:%H:%M}"}))
         picture = chart(self.profile, self.days, bars, whole=len(self) <= MOST_BLOCKS)
         return render("week", agenda=self, chart=picture, rows=[row for _, row in bars])

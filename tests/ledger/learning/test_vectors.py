@@ -308,7 +308,7 @@ def test_the_confirmed_examples_are_those_of_the_entries_after_any_changes(ledge
 
 def test_a_change_is_taken_in_place_and_a_plain_run_changes_nothing(ledger, monkeypatch):
     teach(ledger, *(f"n{number}" for number in range(20)))
-    index = ledger._vectors
+    index = ledger.vectors
     with index.confirmed(None, None) as examples:
         steps = examples.steps
     monkeypatch.delattr(mirror.Mirror, "_resize")
@@ -325,8 +325,8 @@ def test_the_mirrors_of_many_scopes_are_dropped_and_read_again_without_embedding
     ledger = Ledger(embeddings=Drawn())
     for number in range(60):
         teach(ledger, f"drawer{number}", scope=str(number))
-    assert sum(held.mirror.size for held in ledger._vectors._held.values()) <= 200_000
-    ledger._vectors.forget_recent()
+    assert sum(held.mirror.size for held in ledger.vectors._held.values()) <= 200_000
+    ledger.vectors.forget_recent()
     assert (recalled(ledger, "0reward", scope="0"), len(ledger.embeddings.documents)) == (["DRAWER0"], 60)
 
 
@@ -334,8 +334,8 @@ def test_threads_teach_and_search_at_once(ledger):
     def work(number):
         task, scope = f"drawer{number}", str(number % 2)
         teach(ledger, task, **({"scope": scope} if number % 3 else {"shared": True}))
-        query = ledger._vectors.embed(task[::-1])
-        with ledger._vectors.confirmed(None, scope) as examples:
+        query = ledger.vectors.embed(task[::-1])
+        with ledger.vectors.confirmed(None, scope) as examples:
             return examples.nearest(query, 1)[0][0].task
 
     with ThreadPoolExecutor(4) as pool:

@@ -4,6 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+CONTEXT = "context_excerpt"
+"""The field with a glimpse of what a run worked from. An answer is right only for its task and that together."""
+
+TAUGHT, EXAMPLE_ID = "taught", "example_id"
+"""An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
+
 
 class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

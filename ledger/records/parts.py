@@ -1,0 +1,153 @@
+"""The parts of a stored run: a person's feedback, the attempts, the issues and the usage."""
+
+from reflectory.ledger.entry import Doc, amount, strings
+
+
+class Stored:
+    """A typed view of stored JSON. It copies and caches nothing, so it is cheap and follows changes to `doc`.
+
+    People edit ledgers by hand, so no property raises. A field that is missing, or holds a value of the wrong type,
+    reads as None, 0 or empty. To write, change `doc` and store that, which keeps the fields that no view knows.
+    """
+
+    __slots__ = ("doc",)
+
+    def __init__(self, doc: Doc) -> None:
+        self.doc = doc
+
+    def as_written(self, field: str) -> object:
+        """A field's value, whatever its type. It is for showing or copying, where a person's edit must not vanish."""
+        return self.doc.get(field)
+
+
+class StoredFeedback(Stored):
+    """What a person said about a run. It is empty if nobody has."""
+
+    __slots__ = ()
+
+    @property
+    def correct(self) -> bool | None:
+        """Whether the person found the run's own answer right."""
+        correct = self.doc.get("correct")
+        return correct if isinstance(correct, bool) else None
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether `correct` was filled in, even if by hand with something that is neither True nor False."""
+        return self.doc.get("correct") is not None
+
+    @property
+    def answer(self) -> str | None:
+        """The right answer, as the person gave it."""
+        return text(self.doc.get("answer"))
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether `answer` was filled in. Even one that is no text replaces the run's own."""
+        return bool(self.doc.get("answer"))
+
+    @property
+    def note(self) -> str | None:
+        """The person's advice, which becomes a lesson."""
+        return text(self.doc.get("note"))
+
+    @property
+    def has_note(self) -> bool:
+        """Whether `note` was filled in. Even one that is no text replaces the lesson of a check."""
+        return bool(self.doc.get("note"))
+
+    @property
+    def at(self) -> str | None:
+        """When the person spoke, as text that sorts by time."""
+        return spelled(self.doc.get("at"))
+
+    @property
+    def pardoned(self) -> int:
+        """The failures that the person chose not to hold against the run's lesson."""
+        return int(amount(self.doc.get("pardoned")))
+
+
+class StoredAttempt(Stored):
+    """One attempt of a run. `AttemptFields` is what was written."""
+
+    __slots__ = ()
+
+    @property
+    def strategy(self) -> str | None:
+        return text(self.doc.get("strategy"))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.doc.get("success") is True
+
+    @property
+    def score(self) -> float | None:
+        return number(self.doc.get("score"))
+
+    @property
+    def score_before(self) -> float | None:
+        """The score of the attempt before this one."""
+        return number(self.doc.get("score_before"))
+
+    @property
+    def tokens(self) -> float:
+        return amount(self.doc.get("tokens"))
+
+    @property
+    def seconds(self) -> float:
+        return amount(self.doc.get("seconds"))
+
+    @property
+    def issue_kinds(self) -> list[str]:
+        return strings(self.doc.get("issues"))
+
+
+class StoredIssue(Stored):
+    """Something that went wrong in a run."""
+
+    __slots__ = ()
+
+    @property
+    def kind(self) -> str | None:
+        return spelled(self.doc.get("kind"))
+
+    @property
+    def message(self) -> str | None:
+        return spelled(self.doc.get("message"))
+
+
+class StoredUsage(Stored):
+    """What a run's model calls cost."""
+
+    __slots__ = ()
+
+    @property
+    def total_tokens(self) -> float:
+        return amount(self.doc.get("total_tokens"))
+
+    @property
+    def dollars(self) -> float:
+        return amount(self.doc.get("dollars"))
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether the tokens were estimated, because a server did not count them."""
+        return bool(self.doc.get("estimated"))
+
+
+def text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def spelled(value: object) -> str | None:
+    """Any value but None as text, such as a name that was typed as a number."""
+    return None if value is None else str(value)
+
+
+def number(value: object) -> float | None:
+    return value if isinstance(value, int | float) else None
+
+
+def fraction(value: object) -> float | None:
+    """A number from 0 to 1, such as a confidence or a bound."""
+    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None

@@ -1,0 +1,297 @@
+"""The one reader of stored runs and taught examples."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from reflectory.ledger.entry import IMPORTED, Doc, Entry, amount, objects, part_of, read_time, strings
+from reflectory.ledger.records.parts import (
+    Stored,
+    StoredAttempt,
+    StoredFeedback,
+    StoredIssue,
+    StoredUsage,
+    fraction,
+    number,
+    spelled,
+    text,
+)
+from reflectory.ledger.records.written import CONTEXT, EXAMPLE_ID, TAUGHT
+
+
+class StoredRun(Stored):
+    """The R-entry of a run or of a taught example. `RunFields` is what was written.
+
+    Any other entry can be read too: it is no run, and has none of a run's fields.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls({"id": entry.id, **(entry.model_extra or {})})
+
+    # What the entry is, and whose.
+
+    @property
+    def id(self) -> str:
+        """The entry's id, such as R-007. An entry has one once it is stored."""
+        entry_id: str = self.doc["id"]
+        return entry_id
+
+    @property
+    def run_id(self) -> str | None:
+        return text(self.doc.get("run_id"))
+
+    @property
+    def key(self) -> str | None:
+        """What finds a run or a taught example again. Other entries have none."""
+        return text(self.doc.get("run_id") or self.doc.get(EXAMPLE_ID))
+
+    @property
+    def is_run(self) -> bool:
+        """Whether an agent's run wrote the entry. A taught example is no run."""
+        return bool(self.doc.get("run_id"))
+
+    @property
+    def is_listed_as_run(self) -> bool:
+        """Whether figures and tables include the entry. They also keep a run whose id was blanked by hand."""
+        return self.doc.get("run_id") is not None
+
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.doc.get(TAUGHT))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the entry is an example that was taught for every scope."""
+        return self.doc.get(TAUGHT) is True and self.doc.get("shared") is True
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether the entry came from another ledger, and no person has confirmed it here."""
+        return bool(self.doc.get(IMPORTED))
+
+    @property
+    def is_forgotten(self) -> bool:
+        return bool(self.doc.get("forgotten"))
+
+    @property
+    def name(self) -> str | None:
+        """The agent's name."""
+        return spelled(self.doc.get("name"))
+
+    @property
+    def scope(self) -> str | None:
+        """The tenant or user. One that was typed as a number must not read as None, which is a scope of its own."""
+        return spelled(self.doc.get("scope"))
+
+    @property
+    def owner(self) -> tuple[str | None, str | None]:
+        """The agent's name and the scope."""
+        return self.name, self.scope
+
+    @property
+    def created_at(self) -> datetime | None:
+        return read_time(self.doc.get("created_at"))
+
+    @property
+    def changed_at(self) -> datetime | None:
+        """When the entry was last updated, or else when it was created."""
+        return read_time(self.doc.get("updated_at")) or self.created_at
+
+    @property
+    def related_entries(self) -> list[str]:
+        """The ids of the goals and work that the entry is linked to. People also write them as text with commas."""
+        related = self.doc.get("related_entries")
+        return [part.strip() for part in related.split(",")] if isinstance(related, str) else strings(related)
+
+    @property
+    def energy_zone(self) -> str | None:
+        """The zone of the schedule that the linked work belongs to."""
+        return spelled(self.doc.get("energy_zone") or None)
+
+    @property
+    def energy_match(self) -> bool | None:
+        """Whether the linked work ran in its preferred window."""
+        match = self.doc.get("energy_match")
+        return match if isinstance(match, bool) else None
+
+    # The work.
+
+    @property
+    def task(self) -> str | None:
+        return text(self.doc.get("task"))
+
+    @property
+    def context(self) -> str | None:
+        """A glimpse of what the run worked from."""
+        return text(self.doc.get(CONTEXT))
+
+    @property
+    def output(self) -> str | None:
+        """The run's own answer, whatever a person has said of it."""
+        return text(self.doc.get("output"))
+
+    @property
+    def calls(self) -> list[Doc] | None:
+        """The tool calls, each with `tool`, `args` and perhaps `result`. None for an agent without tools."""
+        calls = self.doc.get("calls")
+        return objects(calls) if isinstance(calls, list) else None
+
+    @property
+    def attempts(self) -> list[StoredAttempt]:
+        return [StoredAttempt(attempt) for attempt in objects(self.doc.get("attempts"))]
+
+    @property
+    def issues(self) -> list[StoredIssue]:
+        return [StoredIssue(issue) for issue in objects(self.doc.get("issues"))]
+
+    @property
+    def usage(self) -> StoredUsage:
+        return StoredUsage(part_of(self.doc, "usage"))
+
+    @property
+    def seconds(self) -> float:
+        return amount(self.doc.get("seconds"))
+
+    # How the run ended.
+
+    @property
+    def outcome(self) -> str | None:
+        return text(self.doc.get("outcome"))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.doc.get("outcome") == "success"
+
+    @property
+    def stop_reason(self) -> str | None:
+        return text(self.doc.get("stop_reason"))
+
+    @property
+    def score(self) -> float | None:
+        return number(self.doc.get("score"))
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether a check that proves an answer passed it, so that it may be learned without a person's verdict."""
+        return self.doc.get("proved") is True and self.succeeded
+
+    @property
+    def ending(self) -> Literal["withdrawn", "unsure", "unsuccessful", "first", "rescued"]:
+        """How the run ended. A success came at the first try, or was rescued by a retry."""
+        if self.is_withdrawn:
+            return "withdrawn"
+        if not self.succeeded:
+            return "unsure" if self.review_reason else "unsuccessful"
+        attempts = self.attempts
+        return "first" if len(attempts) < 2 or attempts[0].succeeded else "rescued"
+
+    # The error bound.
+
+    @property
+    def source(self) -> str | None:
+        """Who answered: "ledger", "model" or "person"."""
+        return text(self.doc.get("source"))
+
+    @property
+    def confidence(self) -> float | None:
+        return fraction(self.doc.get("confidence"))
+
+    @property
+    def max_error(self) -> float | None:
+        return fraction(self.doc.get("max_error"))
+
+    @property
+    def guesses(self) -> list[object] | None:
+        """What each source would have answered, as stored. None where no answer was weighed."""
+        guesses = self.doc.get("guesses")
+        return guesses if isinstance(guesses, list) else None
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the answer was not sure enough."""
+        return spelled(self.doc.get("doubt") or None)
+
+    @property
+    def needs_review(self) -> bool:
+        """Whether the run was unsure or was drawn for an audit. It stays true after the verdict."""
+        return self.doc.get("needs_review") is True
+
+    @property
+    def review_reason(self) -> Literal["unsure", "audit"] | None:
+        """Why a bound sent the run to a person. It stays so after the verdict."""
+        doc = self.doc
+        asked = doc.get("source") == "person" and doc.get("max_error") and doc.get("guesses")
+        if doc.get("stop_reason") == "unsure" or asked or doc.get("doubt"):
+            return "unsure"
+        return "audit" if self.succeeded and self.needs_review else None
+
+    # What people said.
+
+    @property
+    def feedback(self) -> StoredFeedback:
+        """What a person said about the run in this ledger. An import's feedback does not count until confirmed."""
+        return StoredFeedback({} if self.doc.get(IMPORTED) else part_of(self.doc, "feedback"))
+
+    @property
+    def feedback_from_anywhere(self) -> StoredFeedback:
+        """What a person said about the run, here or in the ledger that it was imported from."""
+        return StoredFeedback(part_of(self.doc, "feedback"))
+
+    @property
+    def verdict(self) -> bool | None:
+        """Whether a person found the run's own answer right. A taught example is no run, and has no verdict."""
+        return self.feedback.correct if self.is_run else None
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether the run was forgotten or called wrong."""
+        return self.is_forgotten or self.feedback_from_anywhere.correct is False
+
+    @property
+    def answered_by_person(self) -> bool:
+        """Whether `output` is what a person gave to `resume`, and is to be learned."""
+        return bool(self.doc.get("answered_by_person"))
+
+    # What the run drew on, and what it teaches.
+
+    @property
+    def recalled(self) -> list[str]:
+        """The ids of the entries that the run was reminded of."""
+        return strings(self.doc.get("recalled"))
+
+    @property
+    def recalled_lessons(self) -> list[str]:
+        """Those of `recalled` whose lesson was shown, and not only their example. All, if the entry does not say."""
+        return strings(self.doc.get("recalled_lessons", self.doc.get("recalled")))
+
+    @property
+    def answered_from(self) -> list[str]:
+        """The ids of the examples behind an answer of the ledger."""
+        return strings(self.doc.get("answered_from"))
+
+    @property
+    def lessons_followed(self) -> list[str]:
+        """The keys of the lessons whose record the run counts in."""
+        return strings(self.doc.get("lessons_followed"))
+
+    @property
+    def is_suspended(self) -> bool:
+        """Whether the run drew on one that was withdrawn, and so teaches nothing until a person confirms it."""
+        return bool(self.doc.get("suspended_by"))
+
+    @property
+    def suspended_by(self) -> list[str]:
+        """The ids of the withdrawn runs that this one drew on."""
+        return strings(self.doc.get("suspended_by"))
+
+    @property
+    def lesson(self) -> str | None:
+        """The run's lesson, whether or not it may be recalled. A person's note replaces what a check taught."""
+        return self.lesson_after(self.feedback)
+
+    def lesson_after(self, feedback: StoredFeedback) -> str | None:
+        """The lesson that the run has if this feedback counts."""
+        lesson = feedback.note if feedback.has_note else text(self.doc.get("lesson"))
+        return lesson if lesson and lesson.strip() else None
