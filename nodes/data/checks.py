@@ -118,6 +118,16 @@ class Check:
             "Return True, False, a float from 0 to 1, or a Verdict."
         )
 
+    def read_as_rule(self, value: Any) -> Verdict:
+        """Turn what an approval rule returned into a verdict that passes if a person is to be asked.
+
+        Only False is a no. None, 0 or "" may come from a missing argument or a forgotten `return`, and a score or a
+        failing `Verdict` may mean "this call is bad" as well as "do not ask". Those raise `CheckError`.
+        """
+        if _is_bool(value) or isinstance(value, re.Match):
+            return Verdict(bool(value), name=self.name)
+        raise CheckError(f"It returned {_said(value, repr)[:80]}. Return True to ask, or False not to.")
+
     def read_error(self, error: Exception) -> Verdict:
         """Turn what the function raised into a failing verdict, or raise `CheckError` if it is a bug."""
         misuse = isinstance(error, ReflectoryError) and not isinstance(error, self.fails_on)

@@ -39,14 +39,14 @@ def guard(run: Run, call: ToolCall, tool: BaseTool | None, steps: Sequence[StepR
 
 
 def needs_approval(run: Run, call: ToolCall, steps: Sequence[StepResult]) -> Job[bool]:
-    """Only a rule that plainly says no spares the person the question."""
+    """Whether a call waits for a person. Only a rule that returns False spares them the question."""
     if not (rule := run.setup.approve.get(call.tool)):
         return False
     if rule is True:
         return True
     try:
         context = sources.for_checks(run, steps)
-        return (yield from verdict_of(run, rule, _copy(call), context, steps, may_raise=False)).passed
+        return (yield from verdict_of(run, rule, _copy(call), context, steps, as_rule=True)).passed
     except CheckError as error:
         run.error(f"The rule for approving {call.tool} gave no verdict, so a person is asked. {error}")
         return True

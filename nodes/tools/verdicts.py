@@ -17,9 +17,12 @@ from reflectory.nodes.runtime.run import Run
 
 @tracing.check
 def verdict_of(
-    run: Run, check: Check, value: Any, context: Sequence[str], steps: Sequence[StepResult], *, may_raise: bool = True
+    run: Run, check: Check, value: Any, context: Sequence[str], steps: Sequence[StepResult], *, as_rule: bool = False
 ) -> Job[Verdict]:
-    """It raises `CheckError` for a check that is broken, and `BudgetError` if the run has nothing left for it."""
+    """Call a check, a guard or, with `as_rule`, an approval rule, and read what it says.
+
+    It raises `CheckError` for one that is broken, and `BudgetError` if the run has nothing left for it.
+    """
     fn = functools.partial(check, value, task=run.state.task, context=context, steps=steps)
     seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
     try:
@@ -36,7 +39,7 @@ def verdict_of(
     except BudgetError:
         raise
     except Exception as error:
-        if not may_raise:
+        if as_rule:
             raise CheckError(f"It raised {describe(error)}.") from error
         return check.read_error(error)
-    return check.read(returned, run.threshold)
+    return check.read_as_rule(returned) if as_rule else check.read(returned, run.threshold)
