@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.text import clip
-from reflectory.nodes.data.attempts import Attempt, Reflection, Status, StepResult, StopReason, Usage
+from reflectory.nodes.data.attempts import Attempt, IssueKind, Reflection, Status, StepResult, StopReason, Usage
 from reflectory.nodes.data.calls import ToolCall
 from reflectory.nodes.data.guesses import Source
 from reflectory.nodes.data.hindsight import all_steps, reported
@@ -167,7 +167,8 @@ class Result(Generic[T]):
         """In a few words, what kept the run from success."""
         if self.ok:
             return ""
-        causes = [self.question, self.doubt, self.best and self.best.feedback, *self.errors[-1:]]
+        declined = [issue.message for issue in self.reflection.issues if issue.kind is IssueKind.DECLINED]
+        causes = [self.question, *declined, self.doubt, self.best and self.best.feedback, *self.errors[-1:]]
         causes += [issue.message for issue in self.reflection.issues]
         return clip(next((cause for cause in causes if isinstance(cause, str) and cause), ""), 1000)
 

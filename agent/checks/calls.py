@@ -7,7 +7,7 @@ from typing import Any
 from reflectory.checks.making import PASS, fail, whole_number
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import StepResult, StepStatus
-from reflectory.nodes.data.calls import ToolCall
+from reflectory.nodes.data.calls import Decision, ToolCall
 from reflectory.nodes.data.checks import Check, Verdict
 from reflectory.nodes.data.kinds import Texts, checked, listed
 from reflectory.nodes.data.values import as_json, as_text
@@ -23,7 +23,8 @@ _IS_PROSE = {"body", "text", "message", "content", "subject", "title", "note", "
 def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | None = None) -> Check:
     """The run made a successful call of this tool: exactly `times` if given, and with these `args` among its own.
 
-    A call that failed, that a guard refused or that a person declined does not count.
+    A call that failed, that a guard refused or that a person declined does not count. If a person declined the
+    call, or changed these `args`, and the attempt ends without it, the run stops as `declined` and is not retried.
     """
     name = _name(tool)
     times = None if times is None else whole_number(times, "called(times=...)")
@@ -43,7 +44,19 @@ def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | Non
         advice = f"Call it{how_often}." if times is None or made < times else f"The limit is {times}."
         return fail(f"The tool {call} was called {made} times. {advice}")
 
-    return Check(was_called, "called", f"Do not call {call}." if times == 0 else f"Call the tool {call}{how_often}.")
+    def veto(steps: Sequence[StepResult], decisions: Sequence[Decision]) -> str | None:
+        ours = [step for step in steps if step.tool == name and _has(step.args, wanted)]
+        if sum(step.ok for step in ours) >= (1 if times is None else times):
+            return None
+        if any(step.status is StepStatus.DECLINED for step in ours):
+            return f"A person declined the call of {call}."
+        for edit in (each for each in decisions if each.type == "edit" and each.call.tool == name):
+            if _has(edit.call.args, wanted) and not _has(edit.args, wanted):
+                return f"A person declined the call of {call}, and changed its arguments to {as_text(edit.args)}."
+        return None
+
+    requirement = f"Do not call {call}." if times == 0 else f"Call the tool {call}{how_often}."
+    return Check(was_called, "called", requirement, _veto=veto)
 
 
 def known_values(tools: Iterable[Any] | None = None, args: Iterable[str] | None = None) -> Check:

@@ -32,6 +32,7 @@ _STOPPED = {
     StopReason.REFLECTION_ERROR: "Stopped because a check or the judge broke",
     StopReason.NEEDS_INPUT: "Needs a person's reply",
     StopReason.UNSURE: "Handed to a person, as no answer met the bound",
+    StopReason.DECLINED: "Stopped because a person declined a call",
 }
 
 render = renderer("reflectory.display", as_text=as_text)

@@ -41,6 +41,8 @@ class StopReason(StrEnum):
         REFLECTION_ERROR: A check has a bug, or the judge gave no verdict. The answer is there, but not accepted.
         NEEDS_INPUT: Information is missing, the run is paused, or a `once` call has an unknown outcome. Read `why`.
         UNSURE: No answer is sure enough for `max_error`. The best guess is there, and waits in `review()`.
+        DECLINED: A person declined a call that `checks.called` demands, or changed the arguments that it demands.
+            Another attempt would only ask them again, so the run neither retries nor pauses.
     """
 
     ACCEPTED = "accepted"
@@ -55,6 +57,7 @@ class StopReason(StrEnum):
     REFLECTION_ERROR = "reflection_error"
     NEEDS_INPUT = "needs_input"
     UNSURE = "unsure"
+    DECLINED = "declined"
 
 
 class Strategy(StrEnum):
@@ -110,6 +113,7 @@ class IssueKind(StrEnum):
     POLICY = "policy"
     REFLECTION_ERROR = "reflection_error"
     UNSURE = "unsure"
+    DECLINED = "declined"
 
 
 class StepStatus(StrEnum):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from reflectory.nodes.data.attempts import Attempt, Status, StepResult, Strategy
+from reflectory.nodes.data.attempts import Attempt, IssueKind, Status, StepResult, Strategy
 from reflectory.nodes.data.values import as_text
 
 _SAYS_NOTHING = re.compile(
@@ -44,8 +44,13 @@ def says_what_to_change(attempt: Attempt) -> bool:
 
 
 def reported(attempts: list[Attempt]) -> Attempt:
-    """The best attempt. A run that ends on an open question reports that, unless an earlier attempt has an answer."""
+    """The best attempt. A run that ends on an open question reports that, unless an earlier attempt has an answer.
+
+    A run that a person's refusal ended reports that attempt, since an earlier answer may claim that the call was made.
+    """
     best, last = best_attempt(attempts), attempts[-1]
+    if last.issue(IssueKind.DECLINED) and not best.ok:
+        return last
     open_question = last.status is Status.NEED_MORE_INFO and best.output is None
     stale = best.status is Status.NEED_MORE_INFO and last.status is not Status.NEED_MORE_INFO
     return last if not best.ok and (open_question or stale) else best

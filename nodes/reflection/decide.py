@@ -48,6 +48,8 @@ def choose(at: Situation) -> Strategy | StopReason:
         return _another_source(at)
     if IssueKind.UNKNOWN_OUTCOME in errors:
         return StopReason.NEEDS_INPUT
+    if last.issue(IssueKind.DECLINED):
+        return StopReason.DECLINED
     if last.issue(IssueKind.REFLECTION_ERROR):
         return StopReason.REFLECTION_ERROR
     if IssueKind.PERMANENT_ERROR in errors:

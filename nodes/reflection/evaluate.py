@@ -73,9 +73,10 @@ def evaluate(run: Run) -> Job[Update]:
     unfaulted = (checked.output is not None or checked.passed) and all(verdicts)
     rate = success_rate(state.execution)
     unknown = execution.error is not None and execution.error.kind is IssueKind.UNKNOWN_OUTCOME
+    vetoes = _vetoes(run, execution)
     status = classify(
         rate,
-        sufficient=state.context_sufficient and not unknown,
+        sufficient=(state.context_sufficient or bool(vetoes)) and not unknown,
         intact=not broken and execution.success and not required_failed(execution.steps),
         accepted=unfaulted,
         score=score,
@@ -93,7 +94,7 @@ def evaluate(run: Run) -> Job[Update]:
         verdicts=verdicts,
         judgement=judgement,
         steps=execution.steps,
-        issues=[*broken, *([short] if short else [])],
+        issues=[*vetoes, *broken, *([short] if short else [])],
         usage=run.usage_since(len(state.attempts)),
         seconds=run.seconds - sum(earlier.seconds for earlier in state.attempts),
         worker=state.pending.worker,
@@ -101,6 +102,13 @@ def evaluate(run: Run) -> Job[Update]:
     attempt = yield from weighed(run, attempt)
     run.emit(Evaluated(attempt))
     return {"attempts": [*state.attempts, attempt]}
+
+
+def _vetoes(run: Run, execution: Execution) -> list[Issue]:
+    """An issue for each check that a person has kept from passing. It takes no answer, so it holds without one too."""
+    steps = done_by(run, execution)
+    reasons = [check._veto(steps, run.state.decisions) for check in run.checks if check._veto]
+    return [Issue(kind=IssueKind.DECLINED, message=reason) for reason in reasons if reason]
 
 
 def _stopped_short(run: Run, execution: Execution, checked: Checked) -> Issue | None:

@@ -26,6 +26,7 @@ RULES: dict[IssueKind, Sequence[str]] = {
     IssueKind.QUALITY: _QUALITY,
     IssueKind.STOPPED_SHORT: ("Make the next call of the example, or say why none is needed.",),
     IssueKind.UNSURE: ("Have a person give a verdict, or teach more examples.",),
+    IssueKind.DECLINED: ("Find out why the person declined before running the task again.",),
     IssueKind.BUDGET: ("Raise the limits, or split the task.",),
     IssueKind.CONTEXT_CUT: ("Pass less context, or raise the token limit.",),
     IssueKind.REFLECTION_ERROR: ("Mend the check or the judge that gave no verdict.",),

@@ -38,17 +38,23 @@ def read_result(step: Step, outcome: Any) -> StepResult:
     refused = isinstance(outcome, GuardError)
     if isinstance(outcome, BaseException):
         error = failures.issue_from(outcome, where)
+    elif isinstance(outcome, ToolMessage) and _is_from_a_person(outcome):
+        return not_run(step, StepStatus.DECLINED, str(outcome.text))
     elif isinstance(outcome, ToolMessage) and outcome.status == "error":
-        if _DECLINED.match(text := str(outcome.text)):
-            return not_run(step, StepStatus.DECLINED, text)
         refused = outcome.response_metadata.get(KIND) == StepStatus.REFUSED
         kind = IssueKind.STEP_ERROR if refused else error_kind(outcome)
-        error = Issue(kind=kind, message=f"{where}: {clip(text, 2000)}")
+        error = Issue(kind=kind, message=f"{where}: {clip(str(outcome.text), 2000)}")
     elif isinstance(outcome, ToolMessage):
         outcome, artifact = _unwrapped(outcome.content), outcome.artifact
     if error:
         return StepResult(**_about(step), status=StepStatus.REFUSED if refused else StepStatus.FAILED, error=error)
     return StepResult(**_about(step), output=outcome, artifact=artifact)
+
+
+def _is_from_a_person(message: ToolMessage) -> bool:
+    """Whether a person rejected the call, or answered in the tool's place. A stored message keeps only the words."""
+    marked_so = message.additional_kwargs.get("lc_source") == "hitl_interrupt_decision"
+    return marked_so or (message.status == "error" and bool(_DECLINED.match(message.text)))
 
 
 def _unwrapped(content: Any) -> Any:
