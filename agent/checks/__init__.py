@@ -5,7 +5,7 @@
 A check can also be called on its own: `checks.max_words(80)("some text")` gives a `Verdict`.
 """
 
-from reflectory.checks.calls import called, known_values
+from reflectory.checks.calls import called
 from reflectory.checks.counts import (
     bullets,
     characters,
@@ -19,6 +19,7 @@ from reflectory.checks.counts import (
 from reflectory.checks.evaluators import evaluator
 from reflectory.checks.evaluators import is_evaluator as is_evaluator
 from reflectory.checks.extraction import extract_code, extract_sql
+from reflectory.checks.known import known_values
 from reflectory.checks.programs import python_tests
 from reflectory.checks.queries import sql
 from reflectory.checks.reports import citations, sections

@@ -50,6 +50,14 @@ def whole_number(value: Any, where: str) -> int:
     return int(checked(_Whole, value, where))
 
 
+def tool_name(tool: Any) -> str:
+    """The name of a tool that is given by name, as a function, or as a LangChain tool."""
+    name = tool if isinstance(tool, str) else getattr(tool, "name", None) or getattr(tool, "__name__", None)
+    if not (isinstance(name, str) and name.strip()):
+        raise UsageError(f"A tool is named by its name, or given as it is, not as {tool!r}.")
+    return name
+
+
 def texts(given: Sequence[str | Iterable[str]], where: str) -> list[str]:
     """The texts of `f("a", "b")` or `f(["a", "b"])`."""
     flat = [t for item in given for t in (item if isinstance(item, Iterable) and not isinstance(item, str) else [item])]

@@ -140,7 +140,7 @@ class Options(BaseModel, frozen=True):
                 f"An executor makes its own calls, so {gate}= could not stop one. Give the tools to the Agent, "
                 f"or give create_agent a {instead}."
             )
-        guarded = [name for guard in self.guards for name in getattr(guard.fn, "tools", ()) if self.tools]
+        guarded = [name for guard in self.guards for name in guard._tools if self.tools]
         for option, names in (("approve=", self.approve), ("A guard", guarded)):
             if unknown := [name for name in names if name not in self.tools]:
                 raise UsageError(

@@ -76,6 +76,8 @@ class Check:
     fails_on: tuple[type[Exception], ...] = ()
     _bans: tuple[Ban, ...] = field(default=(), kw_only=True, repr=False)  # Texts that fail it wherever they stand.
     _labels: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # The only answers that pass it.
+    _tools: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # Those that a guard names.
+    _reads_origins: bool = field(default=False, kw_only=True, repr=False)  # A guard whose `context` holds `Origin`s.
     _veto: Callable[..., str | None] | None = field(default=None, kw_only=True, repr=False)
     """Given a run's steps and people's decisions, it says how a person kept this check from passing, if one did."""
 

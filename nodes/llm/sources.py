@@ -1,12 +1,14 @@
 """The evidence of a run: the context, then step results, numbered from [1], and the conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from reflectory.ledger.text import clip, estimate
 from reflectory.nodes.data import messages
-from reflectory.nodes.data.attempts import StepResult
+from reflectory.nodes.data.attempts import StepResult, StepStatus
+from reflectory.nodes.data.origins import Origin
 from reflectory.nodes.data.plans import ANSWER
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.llm import fitting
@@ -21,6 +23,38 @@ def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
     """What a check gets as `context`. A tool's error may only repeat what a model made up, so it is no source."""
     said = [str(each.text) for each in _history(run) if getattr(each, "status", "") != "error" and each.text]
     return [*run.state.context, *(messages.split_output(step.output)[0] for step in _results(steps)), *said]
+
+
+def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) -> list[Origin]:
+    """All that a call's values may come from besides the task: the evidence, without what a model wrote."""
+    state = run.state
+    said = [*instructions, *state.hints]
+    said += [text for each in state.decisions for text in (as_text(each.args), each.message)]
+    said += [step.note for step in steps if step.status is StepStatus.DECLINED]
+    results = [_result(messages.split_output(step.output)[0], step.args) for step in steps if step.ok and step.tool]
+    given = [Origin(text, is_data=True) for text in state.context]
+    return [*map(Origin, said), *given, *results, *_earlier_origins(run)]
+
+
+def _earlier_origins(run: Run) -> Iterator[Origin]:
+    """The origins in the history. A result whose id names no one call counts as handed all that its turn asked."""
+    asked: list[Any] = []
+    for message in _history(run):
+        if isinstance(message, AIMessage):
+            asked = message.tool_calls or asked
+        elif not isinstance(message, ToolMessage):
+            yield Origin(message.text)
+        elif message.status != "error":
+            handed = [call["args"] for call in asked if call["id"] == message.tool_call_id]
+            handed = handed or [call["args"] for call in asked]
+            args = handed[0] if len(handed) == 1 else handed
+            # The arguments of a call that a person edited are theirs, and its result begins with a note that says so.
+            edited = run.setup.prompts.render("decision", type="edit", args=as_text(args), why="")
+            yield _result(message.text, {} if edited and message.text.startswith(edited) else args)
+
+
+def _result(text: str, args: Any) -> Origin:
+    return Origin(text, is_data=True, handed=args if isinstance(args, Mapping) else {"input": args})
 
 
 def fitted(

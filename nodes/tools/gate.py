@@ -22,13 +22,12 @@ def guard(run: Run, call: ToolCall, tool: BaseTool | None, steps: Sequence[StepR
     """Raise `GuardError` unless every guard passes the call. `host` is a system prompt that is not the agent's."""
     if not run.setup.guards:
         return
-    state, done = run.state, [step for step in steps if step.ok and not step.replayed]
-    said = [host, briefing.instructions(run), *state.hints, as_text(arguments.described(tool)) if tool else ""]
-    said += [as_text([each.args, each.message]) for each in state.decisions if each.args or each.message]
+    done = [step for step in steps if step.ok and not step.replayed]
+    instructions = [host, briefing.instructions(run), as_text(arguments.described(tool)) if tool else ""]
     # What a model step wrote is no source: it may have made a value up.
     context = sources.for_checks(run, [step for step in done if step.tool])
     for check in run.setup.guards:
-        known = [*context, *said] if getattr(check.fn, "reads_instructions", False) else context
+        known = sources.origins(run, steps, instructions) if check._reads_origins else context
         try:
             verdict = yield from verdict_of(run, check, _copy(call), known, done)
         except CheckError as error:

@@ -17,7 +17,7 @@ from reflectory.nodes.runtime.run import Run
 
 @tracing.check
 def verdict_of(
-    run: Run, check: Check, value: Any, context: Sequence[str], steps: Sequence[StepResult], *, as_rule: bool = False
+    run: Run, check: Check, value: Any, context: Sequence[Any], steps: Sequence[StepResult], *, as_rule: bool = False
 ) -> Job[Verdict]:
     """Call a check, a guard or, with `as_rule`, an approval rule, and read what it says.
 
