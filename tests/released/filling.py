@@ -11,10 +11,10 @@ MONDAY = datetime.fromisoformat("2025-11-03T13:05:00-05:00")
 QUESTIONS = ["How long is the refund period?", "Label: my wallet and card are gone", "退款期限", "Which courier ships?"]
 
 
-def opened(location, days=0):
+def opened(location, days=0, **options):
     """The ledger, with a clock that moves a minute at each look."""
     minutes = itertools.count()
-    return Ledger(location, clock=lambda: MONDAY + timedelta(days, minutes=next(minutes)))
+    return Ledger(location, clock=lambda: MONDAY + timedelta(days, minutes=next(minutes)), **options)
 
 
 def in_days(output):

@@ -1,11 +1,11 @@
-"""Every key of the release's settings, with a value for it."""
+"""Every key of the releases' settings, with a value for it."""
 
 import functools
 import json
 
 from reflectory.settings import load_settings
 
-SAMPLES = {
+FIRST = {
     "model": "openai:small",
     "base_url": "http://127.0.0.1:9/v1",
     "api_key": "not-a-key",
@@ -41,6 +41,14 @@ SAMPLES = {
     "workflows.reflection.criteria": ["completeness"],
     "workflows.reflection.timeout_ms": 30000,
 }
+ADDED_IN_C2594D6 = {
+    "good_endings": ["eos", "done"],
+    "max_error": 0.1,
+    "audit": 0.2,
+    "limits.dollars": 0.5,
+    "prices": {"small": {"input": 2.0, "output": 8.0, "cached": 0.5}},
+}
+SAMPLES = FIRST | ADDED_IN_C2594D6
 FIELDS = [*dict.fromkeys(key.partition(".")[0] for key in SAMPLES if not key.startswith("workflows"))]
 
 
@@ -53,7 +61,8 @@ def read_every_way(key, folder):
     for name in dict.fromkeys([parts[-1], "_".join(parts), "__".join(parts)]):
         variable = f"REFLECTORY_{name.upper()}"
         found[variable] = load_settings(environ={variable: text})
-    return {
+    read = {
         place: {field: getattr(settings, field) for field in FIELDS if getattr(settings, field) is not None}
         for place, settings in found.items()
     }
+    return json.loads(json.dumps(read))

@@ -2,17 +2,15 @@
 
 import os
 import signal
-import sqlite3
 import tempfile
 import time
 import traceback
-from contextlib import closing
 from pathlib import Path
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from tests.released.dumps import FIXTURES, dump, read_json, write_json
+from tests.released.dumps import FIXTURES, dump, keep_latest_checkpoints, read_json, write_json
 from tests.released.stories import NODES, PAUSES, WAYS, World
 
 # before-NODE: as it starts. after-NODE: its writes are stored, and the checkpoint that follows is not.
@@ -29,12 +27,6 @@ STOPS = {
     "middleware": [*ASKS, "in-ship", "in-answer", "after-tools-2", "after-model-4"],
     "parts": [*ALIVE, "in-ship", "after-planner", "after-executor", "after-reflect", "before-recorder"],
 }
-# A resume reads only the latest checkpoint of each namespace, and the rest is nine tenths of the file.
-PRUNE = """
-DELETE FROM checkpoints WHERE (checkpoint_ns, checkpoint_id) NOT IN
-    (SELECT checkpoint_ns, max(checkpoint_id) FROM checkpoints GROUP BY checkpoint_ns);
-DELETE FROM writes WHERE (checkpoint_ns, checkpoint_id) NOT IN (SELECT checkpoint_ns, checkpoint_id FROM checkpoints);
-"""
 
 
 class Doomed(World, BaseCallbackHandler):
@@ -106,8 +98,7 @@ def make_threads():
             folder, case = Path(name), f"{way}.{stop}"
             (folder / "calls").touch()
             stopped(way, stop, folder)
-            with closing(sqlite3.connect(folder / "threads.db")) as connection:
-                connection.executescript(PRUNE)
+            keep_latest_checkpoints(folder / "threads.db")
             (FIXTURES / f"threads/{case}.sql").write_text(dump(folder / "threads.db"), encoding="utf-8")
             if 'INSERT INTO "reflectory_entries"' in (ledger := dump(folder / "runs.db")):
                 (FIXTURES / f"threads/{case}.ledger.sql").write_text(ledger, encoding="utf-8")

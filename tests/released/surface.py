@@ -70,7 +70,7 @@ def returned():
 
 
 def names():
-    found = _described(exported())
+    found = described(exported())
     for path, value in returned().items():
         found |= _members(path, type(value))
     return found
@@ -78,7 +78,7 @@ def names():
 
 def ray_names():
     """Apart from the others, since the module cannot be imported without Ray."""
-    return _described(exported([".ray"]))
+    return described(exported([".ray"]))
 
 
 def ledger_tool_arguments():
@@ -132,7 +132,7 @@ def _lost_parameters(released, current):
     yield from (f"{name} is new and required" for name in current.keys() - released if current[name][1] == REQUIRED)
 
 
-def _described(values):
+def described(values):
     found = {}
     for path, value in values:
         found[path] = _describe(value)

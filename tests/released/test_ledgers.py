@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from reflectory.cli import build_app
-from tests.released.dumps import FIXTURES, read_json, restore
+from tests.released.dumps import FIXTURES, narrowed, read_json, restore
 from tests.released.filling import QUESTIONS, agent_of, opened, read_back
 
 # What pytest itself warns of may be left over from an earlier test.
@@ -37,15 +37,6 @@ def released(store):
 
 def entries_in(reading):
     return {key: value for key, value in reading.items() if re.fullmatch(r"[A-Z]-\d+", key)}
-
-
-def narrowed(value, like):
-    """`value` without the keys that were added since `like`."""
-    if isinstance(value, dict) and isinstance(like, dict):
-        return {key: narrowed(inner, like[key]) for key, inner in value.items() if key in like}
-    if isinstance(value, list) and isinstance(like, list) and len(value) == len(like):
-        return [narrowed(*pair) for pair in zip(value, like, strict=True)]
-    return value
 
 
 def test_it_opens_whole_and_every_entry_is_the_same_field_for_field(ledger, released):

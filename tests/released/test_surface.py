@@ -1,4 +1,4 @@
-"""What the release let users import, call and type is all still there. More may be."""
+"""What each release let users import, call and type is all still there. More may be."""
 
 import pytest
 
@@ -8,37 +8,50 @@ from reflectory.prompts import Prompts
 from reflectory.settings import load_settings
 from reflectory.testing import ScriptedModel
 from tests.released import surface
-from tests.released.dumps import read_json
+from tests.released.c2594d6 import manual
+from tests.released.dumps import RELEASES, read_json
 from tests.released.settings import read_every_way
 
 NODES = {"recall", "plan", "execute", "evaluate", "analyze", "improve", "decide", "summarize", "record", "ask"}
+SETTINGS = {key: read for prefix in RELEASES.values() for key, read in read_json(f"{prefix}settings.json").items()}
+
+each_release = pytest.mark.parametrize("prefix", RELEASES.values(), ids=RELEASES)
 
 
 def test_every_name_keeps_its_signature_and_members():
     assert list(surface.losses(read_json("names.json"), surface.names())) == []
 
 
+def test_every_name_that_the_manual_showed_keeps_its_signature_and_members():
+    released = read_json("c2594d6/names.json")
+    assert list(surface.losses(released, manual.names_now(released))) == []
+
+
 @pytest.mark.slow
-def test_the_names_that_need_ray_keep_theirs():
+@each_release
+def test_the_names_that_need_ray_keep_theirs(prefix):
     pytest.importorskip("ray", reason="needs Ray, which `make test-slow` installs")
-    assert list(surface.losses(read_json("ray.json"), surface.ray_names())) == []
+    assert list(surface.losses(read_json(f"{prefix}ray.json"), surface.ray_names())) == []
 
 
-def test_every_ledger_tool_keeps_its_arguments():
+@each_release
+def test_every_ledger_tool_keeps_its_arguments(prefix):
     current = surface.ledger_tool_arguments()
-    for name, arguments in read_json("ledger_tools.json").items():
+    for name, arguments in read_json(f"{prefix}ledger_tools.json").items():
         assert set(arguments) <= set(current[name]), name
 
 
-def test_every_command_keeps_its_arguments_and_flags():
-    assert list(surface.losses(read_json("commands.json"), surface.commands())) == []
+@each_release
+def test_every_command_keeps_its_arguments_and_flags(prefix):
+    assert list(surface.losses(read_json(f"{prefix}commands.json"), surface.commands())) == []
 
 
-@pytest.mark.parametrize(("name", "variables"), read_json("prompts.json").items())
-def test_a_replaced_prompt_may_use_every_variable_that_it_had(name, variables):
-    template = " ".join(f"{{{{ {variable} }}}}" for variable in variables)
-    rendered = Prompts({name: template}).render(name, **{variable: variable for variable in variables})
-    assert rendered.split() == variables
+@each_release
+def test_a_replaced_prompt_may_use_every_variable_that_it_had(prefix):
+    for name, variables in read_json(f"{prefix}prompts.json").items():
+        template = " ".join(f"{{{{ {variable} }}}}" for variable in variables)
+        rendered = Prompts({name: template}).render(name, **{variable: variable for variable in variables})
+        assert rendered.split() == variables, name
 
 
 def test_the_graph_keeps_its_nodes():
@@ -46,9 +59,9 @@ def test_the_graph_keeps_its_nodes():
 
 
 @pytest.mark.filterwarnings("error:.* is not a setting")
-@pytest.mark.parametrize("key", read_json("settings.json"))
+@pytest.mark.parametrize("key", SETTINGS)
 def test_a_setting_means_what_it_did_in_a_file_and_in_each_of_its_variables(key, tmp_path):
-    assert read_every_way(key, tmp_path) == read_json("settings.json")[key]
+    assert read_every_way(key, tmp_path) == SETTINGS[key]
 
 
 @pytest.mark.filterwarnings("error:.* is not a setting")
