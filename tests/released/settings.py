@@ -62,7 +62,7 @@ def read_every_way(key, folder):
         variable = f"REFLECTORY_{name.upper()}"
         found[variable] = load_settings(environ={variable: text})
     read = {
-        place: {field: getattr(settings, field) for field in FIELDS if getattr(settings, field) is not None}
+        place: {field: getattr(settings, field) for field in FIELDS if getattr(settings, field, None) is not None}
         for place, settings in found.items()
     }
     return json.loads(json.dumps(read))
