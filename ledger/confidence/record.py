@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from reflectory.ledger.answers import reported_guess, same_label
 from reflectory.ledger.confidence.signals import LEDGER, OF_THE_LEDGER, in_order
 from reflectory.ledger.confidence.standing import Standing, Trial, standing_of
 from reflectory.ledger.entry import Doc, number_of, objects, part_of
@@ -89,7 +90,7 @@ class Record:
         now = self._read(note) if note else {}
         self._judged.pop(entry_id, None)
         if note and self._closed and "task" in note:
-            label = _shown(note).get("label") if note["correct"] is False else None
+            label = reported_guess(note).get("label") if note["correct"] is False else None
             self._judged[entry_id] = note["task"], number_of(entry_id), label
         for source in dict.fromkeys([*self._runs.get(entry_id, ()), *now]):
             trials = self._trials.setdefault(source, {})
@@ -111,9 +112,8 @@ class Record:
 
     def _read(self, note: Doc) -> dict[Source, Trial]:
         guesses, correct, answer = objects(note["guesses"]), note["correct"], note["answer"]
-        shown = _shown(note)
-        right = self._label_of(answer) if isinstance(answer, str) else None
-        right = shown.get("label") if right is None and correct else right
+        shown = reported_guess(note)
+        right = self._right_label(answer, correct, shown.get("label"))
         paused = any("wrong" in guess for guess in guesses)
         asked = note["asked"] or paused or not any(guess.get("passed") for guess in guesses)
         trials: dict[Source, Trial] = {}
@@ -121,15 +121,21 @@ class Record:
             source, label = (str(guess.get("source")), str(guess.get("served"))), guess.get("label")
             wrong = guess["wrong"] if isinstance(guess.get("wrong"), bool) else None
             if label is not None and right is not None:
-                wrong = label != right
+                wrong = not same_label(str(label), right)
             elif correct is not None and (guess is shown or (label is not None and label == shown.get("label"))):
                 wrong = not correct
             signals = in_order(part_of(guess, "signals"), source[0])
-            kind = str(right) if self._closed and right is not None else None
+            kind = right if self._closed else None
             # A source's second guess had a person's hint, so it says nothing of how the source does alone.
             trials.setdefault(source, Trial(signals, wrong, guess.get("passed") is True, asked, kind))
         return trials
 
-
-def _shown(note: Doc) -> Doc:
-    return next((guess for guess in objects(note["guesses"]) if guess.get("reported")), {})
+    def _right_label(self, answer: object, correct: bool | None, shown: object) -> str | None:
+        """The label that a person's verdict makes the right one, if it names any."""
+        given = self._label_of(answer) if isinstance(answer, str) else None
+        if shown is None:
+            return given
+        if given is None:
+            return str(shown) if correct else None
+        # A run that was called wrong is wrong, though the answer given with that verdict is its own.
+        return None if correct is False and same_label(given, str(shown)) else given

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic_core import to_jsonable_python
 
+from reflectory.ledger.answers import is_own_answer
 from reflectory.ledger.entry import IMPORTED, Doc, amount, part_of, stamp, strings
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.index import PARDONED, TAUGHT, cards_of, feedback_of, is_withdrawn, lesson_of, owner_of
@@ -16,7 +17,7 @@ def take_feedback(tx: Transaction, doc: Doc, said: Doc, now: datetime) -> None:
     """Store the feedback on a run, and suspend or release the runs that drew on it."""
     was_withdrawn = is_withdrawn(doc)
     if "answer" in said and "correct" not in said:  # A person who gives the run's own answer finds it right.
-        said = said | {"correct": _value(said["answer"]) == _value(doc.get("output"))}
+        said = said | {"correct": is_own_answer(doc, said["answer"])}
     before = {card.kind: card.text for card in cards_of(doc)}
     doc["feedback"] = _merge(doc, said) | {"at": moment_of(now)}
     doc["updated_at"] = stamp(now)
@@ -55,15 +56,6 @@ def read_feedback(correct: object, answer: object, note: object) -> Doc:
     if not (said := {key: value for key, value in said.items() if value is not None}):
         raise UsageError("This feedback says nothing. Say whether the answer was correct, or give an answer or a note.")
     return said
-
-
-def _value(answer: object) -> object:
-    """An answer without the differences of spacing and order that JSON allows."""
-    text = answer.strip() if isinstance(answer, str) else ""
-    try:
-        return json.loads(text) if text.startswith(("{", "[", '"')) else text
-    except (ValueError, RecursionError):
-        return text
 
 
 def _merge(doc: Doc, said: Doc) -> Doc:
