@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from reflectory.ledger.records.written import AttemptFields, RunFields
+from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data import procedures
 from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy
 from reflectory.nodes.data.hindsight import all_steps, reported
@@ -89,20 +90,33 @@ def _fields(run: Run) -> RunFields:
         thread_id=state.request.thread_id,
         max_error=run.setup.max_error,
         answered_from=state.outlook.examples if state.outlook and best.source == "ledger" else [],
-        guesses=_guesses(state.attempts, best, by_person=by_person),
+        guesses=_guesses(run, best, by_person=by_person),
         **sureness_of(state),
     )
 
 
-def _guesses(attempts: list[Attempt], best: Attempt, *, by_person: bool) -> list[dict[str, Any]]:
+def _guesses(run: Run, best: Attempt, *, by_person: bool) -> list[dict[str, Any]]:
     """A person who answers a paused run, accepts its guess, or has it changed by a hint, judges the guesses so far."""
+    attempts, kind = run.state.attempts, kind_of(run.setup)
+
+    def differs(attempt: Attempt) -> bool:
+        if kind.same_reply(attempt.text or "", best.text or ""):
+            return False
+        # A default such as a new id is another each time that a reply is read. Only the outputs know the first.
+        whole = all(kind.survives_json(kind.read_reply(each.text or "")) for each in (attempt, best))
+        return not (whole and as_text(attempt.output) == as_text(best.output))
+
     guesses = []
     for each in attempts:
         if each.guess:
-            differs = as_text(each.output).strip() != as_text(best.output).strip()
-            hinted = any(later.strategy is Strategy.HINT for later in attempts[each.number :])
-            verdict = {"wrong": differs} if by_person or (hinted and differs) else {}
-            guesses.append(each.guess.model_dump(include=_OF_A_GUESS) | {"reported": each is best} | verdict)
+            guess = each.guess.model_dump(include=_OF_A_GUESS) | {"reported": each is best}
+            if each is best:
+                guess |= kind.for_ledger(best.output, run.setup.policy.redact)
+            if by_person:
+                guess["wrong"] = differs(each)
+            elif any(later.strategy is Strategy.HINT for later in attempts[each.number :]) and differs(each):
+                guess["wrong"] = True
+            guesses.append(guess)
     return guesses
 
 

@@ -5,20 +5,22 @@ import functools
 import inspect
 import numbers
 import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from reflectory.checkpoints.savers import open_saver
-from reflectory.evaluation.answers import differences, is_labelled, plain, possible
+from reflectory.evaluation.answers import is_labelled, possible
 from reflectory.evaluation.cases import Case, read_cases
 from reflectory.evaluation.report import Report
 from reflectory.evaluation.rows import Row, Try
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.transfer.tables import Source
+from reflectory.nodes.answers.calls import Calls
+from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data.checks import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.data.kinds import as_label
-from reflectory.nodes.data.values import as_json, fingerprint
+from reflectory.nodes.data.values import as_json
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.jobs import Call, Job, Parallel, calling, is_async
 from reflectory.nodes.runtime.setup import Setup
@@ -117,9 +119,9 @@ def _row(setup: Setup, case: Case, expected: Any, result: Result[Any], score: Sc
         except Exception as broken:
             error = str(broken) if isinstance(broken, CheckError) else f"score= raised {describe(broken)}"
     elif by_calls:  # An outage makes no call either, so doing nothing is right only in a run that succeeded.
-        verdict = Verdict(result.ok and _tally(output) == _tally(expected))
+        verdict = Verdict(result.ok and Calls(setup.tools).same(output, expected))
     else:
-        fields = differences(setup, output, expected)
+        fields = kind_of(setup).differences(output, expected)
         verdict = Verdict(not fields)
     return Row(
         key=case.key,
@@ -154,7 +156,3 @@ def _scored(setup: Setup, score: Score, output: Any, expected: Any, result: Resu
 
 def _calls_made(result: Result[Any]) -> list[dict[str, Any]]:
     return [{"tool": step.tool, "args": as_json(step.args)} for step in result.steps if step.ok]
-
-
-def _tally(calls: list[dict[str, Any]]) -> Counter[str]:
-    return Counter(fingerprint(call["tool"], plain(call["args"])) for call in calls)

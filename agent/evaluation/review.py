@@ -6,15 +6,18 @@ from typing import Any
 
 from reflectory.evaluation.answers import possible
 from reflectory.ledger import Entry
+from reflectory.ledger.answers import is_typed_output
 from reflectory.ledger.entry import part_of
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.review import Review
+from reflectory.ledger.redaction import scrub
 from reflectory.ledger.text import clip
 from reflectory.ledger.transfer.sheet import read_sheet
 from reflectory.ledger.transfer.tables import Source
+from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data.checks import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.data.values import as_text
-from reflectory.nodes.llm.labels import label_checks, labels_of
+from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.runtime.jobs import calling, drive, is_async
 from reflectory.nodes.runtime.setup import Setup
 
@@ -22,7 +25,7 @@ from reflectory.nodes.runtime.setup import Setup
 def feedback(
     setup: Setup, entry_id: str, *, correct: bool | None, answer: Any, note: str | None, scope: str | None
 ) -> Entry:
-    answer = vetted(setup, setup.ledger.require_run(entry_id, scope=scope), correct, answer)
+    correct, answer = judged(setup, setup.ledger.require_run(entry_id, scope=scope), correct, answer)
     said = {"correct": correct, "answer": answer, "note": note}
     return setup.ledger.feedback(entry_id, **said, scope=scope, redact=setup.policy.redact)
 
@@ -34,25 +37,58 @@ def review(setup: Setup, *, scope: str | None, everything: bool, sheet: Source |
 
 
 def vetted(setup: Setup, entry: Entry, correct: bool | None, answer: Any) -> Any:
-    """The answer to store. What the feedback would teach is refused if the agent could never give it."""
+    """The answer to store for a row of a sheet. One that confirms the run is stored in the run's own words."""
+    verdict, answer = judged(setup, entry, correct, answer)
+    return entry.output if verdict and correct is None else answer
+
+
+def judged(setup: Setup, entry: Entry, correct: bool | None, answer: Any) -> tuple[bool | None, Any]:
+    """The verdict and the answer to store. What the feedback would teach is refused if the agent could never give it.
+
+    A person's own verdict stands. Without one, the run was right if their answer is the same as its own.
+    """
     taught = entry.output if answer is None and correct is True else answer
     corrected_before = answer is None and entry.get("unconfirmed_import") and part_of(entry.to_dict(), "feedback")
     if entry.name != setup.name or taught is None or corrected_before or not as_text(taught).strip():
-        return answer
+        return correct, answer
     value = possible(setup, taught, f"The answer for {entry.id} was not stored")
-    for check in setup.checks if answer is not None else ():
+    if answer is None:
+        return correct, None
+    _warn_of_failed_checks(setup, entry, value)
+    kind, same = kind_of(setup), _is_own(setup, entry, value)
+    verdict = same if correct is None else correct
+    if (label := kind.label_of(as_text(value))) is not None:
+        if same:
+            return verdict, entry.output  # However it was spelt, the ledger learns one spelling.
+        if correct and entry.output and entry.get("max_error"):
+            raise UsageError(f"{entry.id} answered {entry.output}, so it cannot be correct if the answer is {label}.")
+        if not isinstance(answer, str) or kind.label_of(answer) != label:
+            return verdict, as_text(value)
+    return verdict, as_text(value) if setup.output and not isinstance(answer, str) else answer
+
+
+def _is_own(setup: Setup, entry: Entry, value: Any) -> bool:
+    """Whether a value is the run's own answer."""
+    if entry.output is None:
+        return False
+    kind, text = kind_of(setup), as_text(value)
+    stored = scrub(text, secrets=setup.policy.redact)
+    if stored != text:  # The entry has lost its secrets, so the value is compared without its own.
+        value = kind.read_reply(stored)
+    own = kind.read_reply(entry.output)
+    if kind.same(own, value):
+        return True
+    # A default such as a new id is another each time that the reply is read. Only the entry knows the first.
+    return is_typed_output(entry.to_dict(), stored) and kind.survives_json(own) and kind.survives_json(value)
+
+
+def _warn_of_failed_checks(setup: Setup, entry: Entry, value: Any) -> None:
+    for check in setup.checks:
         if check not in label_checks(setup.checks) and not (verdict := _verdict(setup, check, value, entry.task or "")):
             said = clip(verdict.feedback, 300)
             warnings.warn(
-                f"The answer for {entry.id} is kept, though it fails the check {check.name}. {said}", stacklevel=4
+                f"The answer for {entry.id} is kept, though it fails the check {check.name}. {said}", stacklevel=5
             )
-    labels = labels_of(setup.output, *label_checks(setup.checks))
-    if answer is not None and entry.output and (label := labels.read(as_text(value))) is not None:
-        if label == labels.read(entry.output):
-            return entry.output  # However it was spelt, it confirms the run.
-        if correct and entry.get("max_error"):
-            raise UsageError(f"{entry.id} answered {entry.output}, so it cannot be correct if the answer is {label}.")
-    return answer if answer is None or isinstance(answer, str) or not setup.output else as_text(value)
 
 
 def _verdict(setup: Setup, check: Check, value: Any, task: str) -> Verdict:

@@ -7,6 +7,8 @@ from reflectory.evaluation.cases import Case, read_cases
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.teaching import Example
 from reflectory.ledger.transfer.tables import Source
+from reflectory.nodes.answers.calls import Calls
+from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data.values import as_text
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.run import glimpse_of
@@ -22,7 +24,7 @@ def teach(setup: Setup, examples: Source, *, scope: str | None, shared: bool, ta
             ready = [_example(setup, case) for case in cases]
         except UsageError as error:
             raise UsageError(f"{str(error).rstrip('.')}. Nothing was taught.") from None
-        _warn_of_rivals(cases, ready)
+        _warn_of_rivals(setup, cases, ready)
         return setup.ledger.add_examples(ready, name=setup.name, scope=scope, shared=shared, redact=setup.policy.redact)
 
     count: int = yield Call(store)
@@ -37,12 +39,19 @@ def _example(setup: Setup, case: Case) -> Example:
     return Example(case.task, answer, glimpse_of(case.context, case.attachments, setup.policy), case.calls)
 
 
-def _warn_of_rivals(cases: list[Case], examples: list[Example]) -> None:
+def _agree(setup: Setup, one: Example, other: Example) -> bool:
+    if (one.calls is None) != (other.calls is None):
+        return False
+    same_answer = kind_of(setup).same_reply(one.answer or "", other.answer or "")
+    return same_answer and Calls(setup.tools).same(one.calls or [], other.calls or [])
+
+
+def _warn_of_rivals(setup: Setup, cases: list[Case], examples: list[Example]) -> None:
     seen: dict[str, tuple[Case, Example]] = {}
     rivals = []
     for case, example in zip(cases, examples, strict=True):
         first, earlier = seen.setdefault(example.question, (case, example))
-        if (earlier.answer, earlier.calls) != (example.answer, example.calls):
+        if earlier is not example and not _agree(setup, earlier, example):
             rivals.append(f"{first.where} and {case.where}")
     if rivals:
         more = f", as do {len(rivals) - 1} more pairs" if rivals[1:] else ""

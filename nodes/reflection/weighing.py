@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from reflectory.ledger.confidence.signals import OF_THE_LEDGER
 from reflectory.ledger.confidence.trust import Advice, Terms, Weighed
 from reflectory.ledger.learning.search import Query
+from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, Status, Strategy
 from reflectory.nodes.data.guesses import Guess, Outlook
 from reflectory.nodes.data.values import as_text, fingerprint
@@ -108,9 +109,11 @@ def _workers_guess(run: Run, attempt: Attempt) -> Job[Guess]:
         except Exception as error:
             if terms.max_error is not None:
                 run.error(f"The ledger cannot say how sure an answer is: {describe(error)}")
-    if not terms.closed and len(said := as_text(attempt.output).strip()) <= _COMPARED_CHARS:
+    if not terms.closed and len(as_text(attempt.output).strip()) <= _COMPARED_CHARS:
         # A number, since the text may be private. It tells only which of this run's answers are the same.
-        label = str(next(each.number for each in (*earlier, attempt) if as_text(each.output).strip() == said))
+        kind = kind_of(run.setup)
+        same = (each.number for each in earlier if kind.same_reply(each.text or "", attempt.text or ""))
+        label = str(next(same, attempt.number))
     return _guess(terms, source, label, signals, found)
 
 
@@ -146,4 +149,5 @@ def _source(run: Run, place: int | None) -> str:
 def _terms(run: Run) -> Terms:
     setup, scope = run.setup, run.state.request.scope
     labels = labels_of(setup.output, *label_checks(setup.checks))
-    return Terms(setup.name, scope, setup.max_error, setup.audit, labels.version, labels.closed, labels.read)
+    label_of = kind_of(setup).label_of
+    return Terms(setup.name, scope, setup.max_error, setup.audit, labels.version, labels.closed, label_of)

@@ -1,0 +1,27 @@
+"""Tool calls as a kind of answer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from reflectory.ledger.answers import spelling
+from reflectory.nodes.answers.kinds import Kind
+from reflectory.nodes.answers.parts import parts_of
+from reflectory.nodes.data.arguments import as_read
+
+
+class Calls(Kind):
+    """A list of calls, each with `tool` and `args`, in any order. Two are the same if the tool would get the same."""
+
+    def __init__(self, tools: Mapping[str, BaseTool]) -> None:
+        self._tools = tools
+
+    def parts(self, value: Any) -> Any:
+        return sorted(map(self._call, value), key=spelling)
+
+    def _call(self, call: Mapping[str, Any]) -> dict[str, Any]:
+        tool, args = self._tools.get(call["tool"]), call["args"]
+        if tool is not None and isinstance(args, Mapping):  # An executor's own tools are not known here.
+            args = as_read(tool, args)
+        return {"tool": call["tool"], "args": parts_of(args)}

@@ -1,0 +1,40 @@
+"""A typed value taken apart into the records, lists and single values that the ledger's comparer knows."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Mapping, Set
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
+
+from reflectory.ledger.answers import spelling
+from reflectory.nodes.data.values import as_json, as_text
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parts_of(value: Any) -> Any:
+    """The value's fields under their own names. A serializer is not asked, since it may round a field or hide it."""
+    match value:
+        case Enum():
+            return parts_of(value.value)
+        case RootModel():
+            return parts_of(value.root)
+        case Secret() | SecretStr() | SecretBytes():
+            return parts_of(value.get_secret_value())
+        case BaseModel() | Mapping():
+            return {as_text(key): parts_of(item) for key, item in dict(value).items()}
+        case Set():
+            return sorted(map(parts_of, value), key=spelling)
+        case list() | tuple() | deque():
+            return [parts_of(item) for item in value]
+        case datetime() if value.tzinfo:  # One moment, in whichever zone it was written.
+            return str(value - _EPOCH)
+        case int() | float() | Decimal():
+            return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: parts_of(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return as_json(value)
