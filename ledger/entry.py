@@ -194,4 +194,4 @@ def strings(value: Any) -> list[str]:
 
 def amount(value: Any) -> float:
     """A count, score or duration; 0 for anything else."""
-    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
+    return value if isinstance(value, (int, float)) and 0 <= value < 1e12 else 0

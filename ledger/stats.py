@@ -104,13 +104,10 @@ class _Sums(defaultdict[str, float]):
     def __init__(self) -> None:
         super().__init__(float)
 
-    def add(self, **amounts: float) -> None:
-        for name, value in amounts.items():
-            self[name] += value
-
     def add_gain(self, before: float | None, after: float | None) -> None:
         if before is not None and after is not None:
-            self.add(gains=1, gain=amount(after) - amount(before))
+            self["gains"] += 1
+            self["gain"] += amount(after) - amount(before)
 
     def ratio(self, part: str, whole: str) -> float | None:
         return self[part] / self[whole] if self[whole] else None
@@ -128,10 +125,12 @@ def summarize(docs: Iterable[Doc]) -> Stats:
         _add_judgements(runs, run, attempts)
         bounds.add(run)
         if run.is_withdrawn:
-            runs.add(withdrawn=1)
+            runs["withdrawn"] += 1
             continue
         if (match := run.energy_match) is not None:
-            zones[run.energy_zone or "unknown"].add(count=1, match=match)
+            in_zone = zones[run.energy_zone or "unknown"]
+            in_zone["count"] += 1
+            in_zone["match"] += match
         if not run.is_listed_as_run:
             continue
         _add_run(runs, run, attempts)
@@ -140,9 +139,7 @@ def summarize(docs: Iterable[Doc]) -> Stats:
         kinds = {str(issue.kind) for issue in run.issues}
         for attempt in attempts:
             kinds.update(attempt.issue_kinds)
-            sums = strategies[str(attempt.as_written("strategy") or "first")]
-            sums.add(tries=1, wins=attempt.succeeded, tokens=attempt.tokens, seconds=attempt.seconds)
-            sums.add_gain(attempt.score_before, attempt.score)
+            _add_attempt(strategies[str(attempt.as_written("strategy") or "first")], attempt)
         issues.update(sorted(kinds))
     return Stats(
         tasks=int(runs["tasks"]),
@@ -180,18 +177,33 @@ def _add_judgements(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) 
     stop_reason = run.stop_reason
     if run.is_run and run.as_written("outcome") and stop_reason not in ("unchecked", "unsure"):
         by_person = stop_reason == "accepted_by_person" or (attempts and attempts[-1].strategy == "person")
-        runs.add(checked=1, passed=run.succeeded and not by_person)
+        runs["checked"] += 1
+        runs["passed"] += run.succeeded and not by_person
     if (verdict := run.verdict) is not None:
-        runs.add(verdicts=1, right=verdict)
+        runs["verdicts"] += 1
+        runs["right"] += verdict
 
 
 def _add_run(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) -> None:
-    runs.add(tasks=1, attempts=len(attempts), tokens=run.usage.total_tokens, seconds=run.seconds)
-    runs.add(succeeded=run.succeeded, **{run.ending: 1})
+    runs["tasks"] += 1
+    runs["attempts"] += len(attempts)
+    runs["tokens"] += run.usage.total_tokens
+    runs["seconds"] += run.seconds
+    runs["succeeded"] += run.succeeded
+    runs[run.ending] += 1
     if len(attempts) > 1:
         first, last = attempts[0].score, attempts[-1].as_written("score")
-        runs.add(retried=1, worsened=last is not None and amount(last) < amount(first))
+        runs["retried"] += 1
+        runs["worsened"] += last is not None and amount(last) < amount(first)
         runs.add_gain(first, run.score)
+
+
+def _add_attempt(sums: _Sums, attempt: StoredAttempt) -> None:
+    sums["tries"] += 1
+    sums["wins"] += attempt.succeeded
+    sums["tokens"] += attempt.tokens
+    sums["seconds"] += attempt.seconds
+    sums.add_gain(attempt.score_before, attempt.score)
 
 
 def _strategy(sums: _Sums) -> StrategyStats:

@@ -145,9 +145,9 @@ def spelled(value: object) -> str | None:
 
 
 def number(value: object) -> float | None:
-    return value if isinstance(value, int | float) else None
+    return value if isinstance(value, (int, float)) else None
 
 
 def fraction(value: object) -> float | None:
     """A number from 0 to 1, such as a confidence or a bound."""
-    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
+    return float(value) if isinstance(value, (int, float)) and 0 <= value <= 1 else None

@@ -88,7 +88,7 @@ class StoredRun(Stored):
     @property
     def owner(self) -> tuple[str | None, str | None]:
         """The agent's name and the scope."""
-        return self.name, self.scope
+        return spelled(self.doc.get("name")), spelled(self.doc.get("scope"))
 
     @property
     def created_at(self) -> datetime | None:
@@ -140,11 +140,11 @@ class StoredRun(Stored):
 
     @property
     def attempts(self) -> list[StoredAttempt]:
-        return [StoredAttempt(attempt) for attempt in objects(self.doc.get("attempts"))]
+        return list(map(StoredAttempt, objects(self.doc.get("attempts"))))
 
     @property
     def issues(self) -> list[StoredIssue]:
-        return [StoredIssue(issue) for issue in objects(self.doc.get("issues"))]
+        return list(map(StoredIssue, objects(self.doc.get("issues"))))
 
     @property
     def usage(self) -> StoredUsage:
@@ -242,12 +242,12 @@ class StoredRun(Stored):
     @property
     def verdict(self) -> bool | None:
         """Whether a person found the run's own answer right. A taught example is no run, and has no verdict."""
-        return self.feedback.correct if self.is_run else None
+        return self.feedback.correct if "feedback" in self.doc and self.is_run else None
 
     @property
     def is_withdrawn(self) -> bool:
         """Whether the run was forgotten or called wrong."""
-        return self.is_forgotten or self.feedback_from_anywhere.correct is False
+        return self.is_forgotten or ("feedback" in self.doc and self.feedback_from_anywhere.correct is False)
 
     @property
     def answered_by_person(self) -> bool:
