@@ -1,4 +1,4 @@
-"""Reading a ledger. Planning, learning and transfer all stand on this."""
+"""Reading a ledger. Learning, the displays and the report stand on this."""
 
 import difflib
 import re

@@ -1,18 +1,24 @@
 """The ledger as users meet it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import date, datetime
 from types import EllipsisType
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from reflectory.ledger.confidence.trust import Trust
-from reflectory.ledger.entry import stamp
+from reflectory.ledger.entry import Entry, stamp
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.embeddings import Embeddings, as_embeddings
 from reflectory.ledger.learning.learner import Learning, given
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
-from reflectory.ledger.schedule.reviewing import Reviewing
+from reflectory.ledger.schedule.calendars import Paths
+from reflectory.ledger.schedule.habits.evidence import Suggestion
+from reflectory.ledger.schedule.reflecting import Completion
+from reflectory.ledger.schedule.regoal import Regoal
+from reflectory.ledger.schedule.scheduler import Said, Scheduler, Time
+from reflectory.ledger.schedule.views.agenda import Agenda
+from reflectory.ledger.schedule.views.review import WeekReview
 from reflectory.ledger.stats import Stats, summarize
 from reflectory.ledger.stores.memory import MemoryStore
 from reflectory.ledger.transfer.copying import export_folder, load
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Ledger(Learning, Reviewing):
+class Ledger(Learning):
     """An agent's runs and what it learned from them, beside goals, tasks and a schedule. It needs no model.
 
     `location` is a folder of JSON files, a SQLite file (`*.db`) or a `postgresql://` URL. Without one the ledger is
@@ -140,3 +146,178 @@ class Ledger(Learning, Reviewing):
 
     def __repr__(self) -> str:
         return "Ledger()" if self.in_memory else f"Ledger({self.location!r})"
+
+    # Goals and the schedule. The scheduler does the work.
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """The scheduler over this ledger's store. It has no state of its own, and follows a `clock` that is set."""
+        return Scheduler(self.store, self.clock)
+
+    def add_goal(
+        self,
+        title: str,
+        *,
+        notes: str | None = None,
+        tags: Sequence[str] = (),
+        due: Time = None,
+        scope: str | None = None,
+        now: Time = None,
+    ) -> Entry:
+        """Open a goal. `due` is a time, or words such as "Friday"."""
+        return self.scheduler.add_goal(title, notes=notes, tags=tags, due=due, scope=scope, now=now)
+
+    def add_task(
+        self,
+        title: str,
+        *,
+        goal_id: str | None = None,
+        notes: str | None = None,
+        tags: Sequence[str] = (),
+        due: Time = None,
+        scope: str | None = None,
+        now: Time = None,
+    ) -> Entry:
+        """Add a task: work that has no place in the schedule. It takes its goal's scope."""
+        return self.scheduler.add_task(title, goal_id=goal_id, notes=notes, tags=tags, due=due, scope=scope, now=now)
+
+    def schedule(
+        self,
+        goal_id: str,
+        plan: str | Mapping[str, Any],
+        *,
+        kind: str | None = None,
+        notes: str | None = None,
+        now: Time = None,
+        calendars: Paths = None,
+    ) -> Agenda:
+        """Book time for a goal, such as "2 × 2h this week", and return the new S-entries.
+
+        `kind` (creative, implementation, warmup, or a zone's name) picks the energy window; without it the work is
+        classified from `notes` and the goal. `notes` becomes the title. `calendars` are .ics files to keep clear of.
+        `.read_as` says how the plan was read. A block ends after the goal is due only if the plan names that day or
+        time, and then with a warning.
+        """
+        return self.scheduler.schedule(goal_id, plan, kind=kind, notes=notes, now=now, calendars=calendars)
+
+    def rebook(
+        self,
+        goal_id: str | None = None,
+        *,
+        scope: str | EllipsisType | None = ...,
+        now: Time = None,
+        calendars: Paths = None,
+    ) -> Agenda:
+        """Move every missed block, or those of one goal, to free time: earliest deadline first.
+
+        A block that a changed deadline has left too late moves too. Returns the blocks that moved. Those that no
+        longer fit stay as they are, and `.notices` says why.
+
+        To keep a deadline it will leave a block's window, and then split the block, but it moves no other work. A block
+        that moves keeps its id, and has its earlier times in `moved_from`.
+        """
+        return self.scheduler.rebook(goal_id, scope=scope, now=now, calendars=calendars)
+
+    def start(self, source_id: str, *, scope: str | None = None, now: Time = None) -> Entry:
+        """Begin a schedule entry or task, and record when. One that is under way or done stays as it is."""
+        return self.scheduler.start(source_id, scope=scope, now=now)
+
+    def complete(
+        self,
+        source_id: str,
+        *,
+        result: Said = None,
+        next: Said = None,
+        started: Time = None,
+        ended: Time = None,
+        now: Time = None,
+    ) -> Completion:
+        """Mark a schedule entry or task as done and write its R-entry; doing so again updates that entry.
+
+        `next` is what should follow, and comes back as a new goal in `.regoal`. `started` and `ended` are the
+        actual times, such as "19:10" or ISO 8601, for work that was not begun with `start`.
+        """
+        return self.scheduler.complete(source_id, result=result, next=next, started=started, ended=ended, now=now)
+
+    def dispatch(self, *, now: Time = None) -> list[Completion]:
+        """Reflect on every done schedule entry and task that has no R-entry, such as one ticked off in an editor."""
+        return self.scheduler.dispatch(now=now)
+
+    def defer(self, entry_id: str, to: Time = None, *, now: Time = None, calendars: Paths = None) -> Entry:
+        """Put work off until `to` ("Friday", "tomorrow 3pm"), by default a later day.
+
+        A schedule entry moves to a free place, by the rules of `schedule`. A goal or task gets a new `due`.
+        """
+        return self.scheduler.defer(entry_id, to, now=now, calendars=calendars)
+
+    def cancel(self, entry_id: str, *, now: Time = None) -> Entry:
+        """Cancel unfinished work, which frees its time. A goal takes its unfinished blocks and tasks with it."""
+        return self.scheduler.cancel(entry_id, now=now)
+
+    def reopen(self, entry_id: str, *, now: Time = None) -> Entry:
+        """Take up a canceled or deferred entry again. A block whose time has been taken comes back without one."""
+        return self.scheduler.reopen(entry_id, now=now)
+
+    def apply_regoal(self, suggestion: Regoal | str, *, action: str | None = None, now: Time = None) -> Entry:
+        """Carry out a re-goal suggestion, and return the goal that was closed, continued or opened.
+
+        Pass a completion's `.regoal` or an R-entry's id; `action` (close, continue, new) overrules the suggestion.
+        A goal's own id with `action="close"` closes it.
+        """
+        return self.scheduler.apply_regoal(suggestion, action=action, now=now)
+
+    def profile(self, **changes: Any) -> Entry:
+        """The energy profile, made on first need. Keywords change it: `profile(owner={"timezone": "Asia/Tokyo"})`.
+
+        Objects are merged key by key, and None removes a key. A change that the scheduler cannot read is refused.
+        """
+        return self.scheduler.profile(changes)
+
+    def agenda(self, period: date | str = "next 7 days", *, now: Time = None) -> Agenda:
+        """What is booked in a period, such as "this week", "tomorrow", or the week from a date.
+
+        `.notices` has what is overdue, at risk, due soon or missed, and every display leads with it.
+        """
+        return self.scheduler.agenda(period, now=now)
+
+    def to_ics(self) -> str:
+        """The whole schedule as iCalendar text. Its ids are stable, so importing it again updates the events."""
+        return self.scheduler.to_ics()
+
+    def goal_state(self, goal_id: str) -> dict[str, Any]:
+        """A goal, its blocks, tasks and sub-goals, and the reflections on them, as plain JSON."""
+        return self.scheduler.goal_state(goal_id)
+
+    def review_week(
+        self, period: date | str = "this week", *, scope: str | EllipsisType | None = ..., now: Time = None
+    ) -> WeekReview:
+        """Planned against done, by goal and energy zone; what slipped; and the profile's suggestions.
+
+        `period` is as for `agenda`, such as "last week". With a `scope`, only its entries count, and a named
+        scope gets no suggestions.
+        """
+        return self.scheduler.review_week(period, scope=scope, now=now)
+
+    def profile_suggestions(self, now: Time = None) -> list[Suggestion]:
+        """Changes to the profile that the actual times of done blocks call for. It changes nothing.
+
+        Each has its `evidence` in a sentence. They cover a kind's window, the block length, and short estimates.
+
+        It takes a habit. Of the last 20 days with such work, within twelve weeks, at least six must show it, and they
+        must outnumber the other days by four. An agent's runs do not count, nor does evidence that has led to a change.
+        """
+        return self.scheduler.profile_suggestions(now)
+
+    def apply_profile_suggestion(self, suggestion: Suggestion | Mapping[str, Any] | str, *, now: Time = None) -> Entry:
+        """Carry out a suggestion, or the one with this id, and return the profile. Booked blocks stay where they are.
+
+        The change is recorded in the profile's `applied_suggestions`, and `undo_profile_suggestion` takes it back.
+        """
+        return self.scheduler.apply_profile_suggestion(suggestion, now=now)
+
+    def undo_profile_suggestion(self, suggestion: Suggestion | str | None = None, *, now: Time = None) -> Entry:
+        """Take back the suggestion that was applied last, or this one, and return the profile.
+
+        Neither this nor applying one overwrites a value that you have changed in the meantime.
+        """
+        return self.scheduler.undo_profile_suggestion(suggestion, now=now)

@@ -64,9 +64,9 @@ def work_on(launcher: Launcher, goal_id: str, max_tasks: int, options: Mapping[s
         if options.get(name) is not None:
             raise UsageError(f"{name} belongs to one run, and work_on gives each task its own. Leave it out.")
     trial, _ = launcher.prepare("A trial of the options that all tasks share.", options)
-    ledger, scope = launcher.setup.ledger, trial.request.scope
+    scheduler, scope = launcher.setup.ledger.scheduler, trial.request.scope
     options = {**options, "context": trial.context}  # It may have been an iterator.
-    look = Call(partial(read_progress, ledger, goal_id, scope))
+    look = Call(partial(read_progress, scheduler, goal_id, scope))
 
     progress: Progress = yield look
     refuse_finished(progress.goal, "worked on", ("canceled",) if progress.tasks else ("canceled", "done"))
@@ -75,7 +75,7 @@ def work_on(launcher: Launcher, goal_id: str, max_tasks: int, options: Mapping[s
         breakdown = yield from _break_down(launcher.setup, progress.goal, max_tasks, options)
         if breakdown.ok:
             titles = list(dict.fromkeys(breakdown.unwrap().tasks))
-            yield Call(partial(add_tasks, ledger, progress.goal["id"], titles, scope))
+            yield Call(partial(add_tasks, scheduler, progress.goal["id"], titles, scope))
             progress = yield look
 
     runs: list[Result[Any]] = []
@@ -146,7 +146,7 @@ def _do(launcher: Launcher, task: Doc, progress: Progress, options: Mapping[str,
     if launcher.saver:
         if isinstance(thread_id := task.get("thread_id"), str) and (yield from launcher.is_open(thread_id)):
             return (yield from launcher.resume(thread_id, {}, options))
-        options["thread_id"] = yield Call(partial(new_thread, launcher.setup.ledger, task["id"]))
+        options["thread_id"] = yield Call(partial(new_thread, launcher.setup.ledger.scheduler, task["id"]))
     titles = {each["id"]: title_of(each) for each in progress.tasks}
     earlier = [f'Result of "{titles[task_id]}":\n{text}' for task_id, text in progress.results.items()]
     options["context"] = [*options["context"], *earlier]

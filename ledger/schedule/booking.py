@@ -135,7 +135,7 @@ class Booking:
         # Within the transaction, so that nothing is written where warnings are errors.
         if late := [doc["warning"] for doc in docs if doc.get("warning")]:
             more = f" So do {len(late) - 1} more." if len(late) > 1 else ""
-            warnings.warn(late[0] + more, DeadlineWarning, stacklevel=4)
+            warnings.warn(late[0] + more, DeadlineWarning, stacklevel=5)
         return docs
 
     def _move(self, doc: Doc, blocks: list[Span], **fields: object) -> list[Doc]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from reflectory.ledger.entry import Doc, kind_of
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.schedule.planning import Planning
 from reflectory.ledger.schedule.reflecting import reflection_of
 from reflectory.ledger.schedule.regoal import Regoal, in_words, suggest
+from reflectory.ledger.schedule.scheduler import Scheduler
 from reflectory.ledger.schedule.status import check_scope, find, refuse_finished, work_of
 
 
@@ -22,9 +22,9 @@ class Progress:
     regoal: Regoal | None
 
 
-def read_progress(ledger: Planning, goal_id: str, scope: str | None) -> Progress:
+def read_progress(scheduler: Scheduler, goal_id: str, scope: str | None) -> Progress:
     """The goal as a run of `scope` may see it."""
-    with ledger.store.read() as tx:
+    with scheduler.store.read() as tx:
         check_scope(tx.require(goal_id), scope)
         goal = find(tx, goal_id, "goal")
         work = (doc for doc in work_of(tx, goal["id"]) if doc.get("scope") in (None, scope))
@@ -35,19 +35,19 @@ def read_progress(ledger: Planning, goal_id: str, scope: str | None) -> Progress
         return Progress(goal, tasks, results, suggest(tx, [*seen.values()][-1]) if seen else None)
 
 
-def add_tasks(ledger: Planning, goal_id: str, titles: Sequence[str], scope: str | None) -> None:
+def add_tasks(scheduler: Scheduler, goal_id: str, titles: Sequence[str], scope: str | None) -> None:
     """All or none; and none if somebody else has given the goal tasks meanwhile."""
-    with ledger.store.transaction():
-        progress = read_progress(ledger, goal_id, scope)
+    with scheduler.store.transaction():
+        progress = read_progress(scheduler, goal_id, scope)
         refuse_finished(progress.goal, "given tasks")
         for title in () if progress.tasks else titles:
-            ledger.add_task(title, goal_id=goal_id, scope=scope)
+            scheduler.add_task(title, goal_id=goal_id, notes=None, tags=(), due=None, scope=scope, now=None)
 
 
-def new_thread(ledger: Planning, task_id: str) -> str:
+def new_thread(scheduler: Scheduler, task_id: str) -> str:
     """Name the thread of a task's next run, before it starts, so that it can be found after a crash."""
     thread_id = f"{task_id}-{uuid.uuid4().hex[:12]}"
-    with ledger.store.transaction() as tx:
+    with scheduler.store.transaction() as tx:
         tx.put(tx.require(task_id) | {"thread_id": thread_id})
     return thread_id
 

@@ -1,16 +1,16 @@
-"""The ledger's goals, schedule and reflections on finished work."""
+"""The scheduler: a ledger's goals, their place in the schedule, and the reflections on finished work."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from functools import cache, partial
 from types import EllipsisType
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.entry import Doc, Entry, kind_of
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.redaction import scrub
@@ -18,7 +18,9 @@ from reflectory.ledger.schedule import regoal
 from reflectory.ledger.schedule.booking import Booking
 from reflectory.ledger.schedule.calendars import Calendars, Paths, write_ics
 from reflectory.ledger.schedule.deadlines import due_of, notices
-from reflectory.ledger.schedule.owner import current_profile, ensure_profile, stored_profile
+from reflectory.ledger.schedule.habits import suggestions
+from reflectory.ledger.schedule.habits.evidence import Suggestion
+from reflectory.ledger.schedule.owner import current_profile, ensure_profile, profile_doc, stored_profile
 from reflectory.ledger.schedule.plans.dates import read_period
 from reflectory.ledger.schedule.plans.objects import as_text
 from reflectory.ledger.schedule.plans.words import simplified
@@ -43,6 +45,8 @@ from reflectory.ledger.schedule.status import (
 from reflectory.ledger.schedule.times.notation import read_instant, read_past_instant, write_time
 from reflectory.ledger.schedule.times.spans import DAY, around
 from reflectory.ledger.schedule.views.agenda import Agenda
+from reflectory.ledger.schedule.views.review import WeekReview, review
+from reflectory.ledger.stores.base import Store
 
 Time = datetime | str | None
 Said = str | Mapping[str, Any] | None
@@ -50,23 +54,20 @@ Said = str | Mapping[str, Any] | None
 _OUTLINE = ("status", "start", "due", "notes", "outcome", "issues", "next", "energy_match", "related_entries", "scope")
 
 
-class Planning(LedgerBase):
-    """Each method is one transaction: if it raises, nothing was written.
+class Scheduler:
+    """Does the work of the `Ledger` methods of the same names, which have the docstrings and the defaults.
 
-    `now` stands in for the clock. A time without an offset is in the profile's time zone.
+    Each method is one transaction: if it raises, nothing was written. `now` stands in for the clock. A time without
+    an offset is in the profile's time zone.
     """
 
+    def __init__(self, store: Store, clock: Callable[[], datetime]) -> None:
+        self.store = store
+        self.clock = clock
+
     def add_goal(
-        self,
-        title: str,
-        *,
-        notes: str | None = None,
-        tags: Sequence[str] = (),
-        due: Time = None,
-        scope: str | None = None,
-        now: Time = None,
+        self, title: str, *, notes: str | None, tags: Sequence[str], due: Time, scope: str | None, now: Time
     ) -> Entry:
-        """Open a goal. `due` is a time, or words such as "Friday"."""
         with self._change(now) as change:
             fields = _details(change, notes, tags, due)
             return Entry.model_validate(create(change.tx, "goal", title, change.stamp, scope=scope, **fields))
@@ -75,14 +76,13 @@ class Planning(LedgerBase):
         self,
         title: str,
         *,
-        goal_id: str | None = None,
-        notes: str | None = None,
-        tags: Sequence[str] = (),
-        due: Time = None,
-        scope: str | None = None,
-        now: Time = None,
+        goal_id: str | None,
+        notes: str | None,
+        tags: Sequence[str],
+        due: Time,
+        scope: str | None,
+        now: Time,
     ) -> Entry:
-        """Add a task: work that has no place in the schedule. It takes its goal's scope."""
         with self._change(now) as change:
             goal = None if goal_id is None else find(change.tx, goal_id, "goal")
             if goal:
@@ -97,18 +97,11 @@ class Planning(LedgerBase):
         goal_id: str,
         plan: str | Mapping[str, Any],
         *,
-        kind: str | None = None,
-        notes: str | None = None,
-        now: Time = None,
-        calendars: Paths = None,
+        kind: str | None,
+        notes: str | None,
+        now: Time,
+        calendars: Paths,
     ) -> Agenda:
-        """Book time for a goal, such as "2 × 2h this week", and return the new S-entries.
-
-        `kind` (creative, implementation, warmup, or a zone's name) picks the energy window; without it the work is
-        classified from `notes` and the goal. `notes` becomes the title. `calendars` are .ics files to keep clear of.
-        `.read_as` says how the plan was read. A block ends after the goal is due only if the plan names that day or
-        time, and then with a warning.
-        """
         text = as_text(plan)
         with self._change(now, calendars, needs_profile=True) as change:
             goal = find(change.tx, goal_id, "goal")
@@ -116,22 +109,7 @@ class Planning(LedgerBase):
             docs, reading = change.schedule(goal, text, kind, str(notes or "").strip())
             return Agenda(docs, change.profile, read_as=reading)
 
-    def rebook(
-        self,
-        goal_id: str | None = None,
-        *,
-        scope: str | EllipsisType | None = ...,
-        now: Time = None,
-        calendars: Paths = None,
-    ) -> Agenda:
-        """Move every missed block, or those of one goal, to free time: earliest deadline first.
-
-        A block that a changed deadline has left too late moves too. Returns the blocks that moved. Those that no
-        longer fit stay as they are, and `.notices` says why.
-
-        To keep a deadline it will leave a block's window, and then split the block, but it moves no other work. A block
-        that moves keeps its id, and has its earlier times in `moved_from`.
-        """
+    def rebook(self, goal_id: str | None, *, scope: str | EllipsisType | None, now: Time, calendars: Paths) -> Agenda:
         with self._change(now, calendars) as change:
             tx = change.tx
             work = all_work(tx) if goal_id is None else work_of(tx, find(tx, goal_id, "goal")["id"])
@@ -139,8 +117,7 @@ class Planning(LedgerBase):
             moved, left = change.rebook(work)
             return Agenda(moved, change.profile, notices=left)
 
-    def start(self, source_id: str, *, scope: str | None = None, now: Time = None) -> Entry:
-        """Begin a schedule entry or task, and record when. One that is under way or done stays as it is."""
+    def start(self, source_id: str, *, scope: str | None, now: Time) -> Entry:
         with self._change(now) as change:
             tx, zone = change.tx, change.profile.timezone
             check_scope(tx.require(source_id), scope)
@@ -156,20 +133,8 @@ class Planning(LedgerBase):
             return Entry.model_validate(source)
 
     def complete(
-        self,
-        source_id: str,
-        *,
-        result: Said = None,
-        next: Said = None,
-        started: Time = None,
-        ended: Time = None,
-        now: Time = None,
+        self, source_id: str, *, result: Said, next: Said, started: Time, ended: Time, now: Time
     ) -> Completion:
-        """Mark a schedule entry or task as done and write its R-entry; doing so again updates that entry.
-
-        `next` is what should follow, and comes back as a new goal in `.regoal`. `started` and `ended` are the
-        actual times, such as "19:10" or ISO 8601, for work that was not begun with `start`.
-        """
         said = {name: _said(value) for name, value in (("result", result), ("next", next)) if value is not None}
         with self._change(now) as change:
             zone = change.profile.timezone
@@ -188,26 +153,20 @@ class Planning(LedgerBase):
             finish(source, change.stamp)
             return reflect(change.tx, source, _own_profile(change), change.stamp, said)
 
-    def dispatch(self, *, now: Time = None) -> list[Completion]:
-        """Reflect on every done schedule entry and task that has no R-entry, such as one ticked off in an editor."""
+    def dispatch(self, *, now: Time) -> list[Completion]:
         with self._change(now) as change:
             tx, profile = change.tx, _own_profile(change)
             done = [doc for doc in all_work(tx) if doc.get("status") == "done"]
             left = cache(partial(regoal.unfinished, tx))  # Reflecting finishes nothing, so once a goal is enough.
             return [reflect(tx, doc, profile, change.stamp, {}, left) for doc in done if not reflection_of(tx, doc)]
 
-    def defer(self, entry_id: str, to: Time = None, *, now: Time = None, calendars: Paths = None) -> Entry:
-        """Put work off until `to` ("Friday", "tomorrow 3pm"), by default a later day.
-
-        A schedule entry moves to a free place, by the rules of `schedule`. A goal or task gets a new `due`.
-        """
+    def defer(self, entry_id: str, to: Time, *, now: Time, calendars: Paths) -> Entry:
         with self._change(now, calendars) as change:
             doc = find(change.tx, entry_id, "goal", *WORK)
             refuse_finished(doc, "deferred")
             return Entry.model_validate(change.defer(doc, _words(to)))
 
-    def cancel(self, entry_id: str, *, now: Time = None) -> Entry:
-        """Cancel unfinished work, which frees its time. A goal takes its unfinished blocks and tasks with it."""
+    def cancel(self, entry_id: str, *, now: Time) -> Entry:
         with self._change(now) as change:
             doc = find(change.tx, entry_id, "goal", *WORK)
             refuse_finished(doc, "canceled", ("done",))
@@ -216,19 +175,13 @@ class Planning(LedgerBase):
                     save(change.tx, each, change.stamp, status="canceled")
             return Entry.model_validate(doc)
 
-    def reopen(self, entry_id: str, *, now: Time = None) -> Entry:
-        """Take up a canceled or deferred entry again. A block whose time has been taken comes back without one."""
+    def reopen(self, entry_id: str, *, now: Time) -> Entry:
         with self._change(now) as change:
             doc = find(change.tx, entry_id, "goal", *WORK)
             refuse_finished(doc, "reopened", ("done",))
             return Entry.model_validate(change.reopen(doc) if doc.get("status") in ("canceled", "deferred") else doc)
 
-    def apply_regoal(self, suggestion: Regoal | str, *, action: str | None = None, now: Time = None) -> Entry:
-        """Carry out a re-goal suggestion, and return the goal that was closed, continued or opened.
-
-        Pass a completion's `.regoal` or an R-entry's id; `action` (close, continue, new) overrules the suggestion.
-        A goal's own id with `action="close"` closes it.
-        """
+    def apply_regoal(self, suggestion: Regoal | str, *, action: str | None, now: Time) -> Entry:
         if suggestion is None:
             raise UsageError("There is no suggestion to apply: `.regoal` is None where nothing is due.")
         if isinstance(suggestion, Regoal):
@@ -241,11 +194,7 @@ class Planning(LedgerBase):
                 raise UsageError(f"{doc['id']} is not a reflection. Give the R- id that completing the work returned.")
             return Entry.model_validate(regoal.apply(change.tx, doc, action, change.stamp))
 
-    def profile(self, **changes: Any) -> Entry:
-        """The energy profile, made on first need. Keywords change it: `profile(owner={"timezone": "Asia/Tokyo"})`.
-
-        Objects are merged key by key, and None removes a key. A change that the scheduler cannot read is refused.
-        """
+    def profile(self, changes: Doc) -> Entry:
         if "id" in changes:
             raise UsageError("A profile's id cannot be changed. Leave it out.")
         with self.store.transaction() as tx:
@@ -256,14 +205,10 @@ class Planning(LedgerBase):
                 tx.put(doc)
             return Entry.model_validate(doc)
 
-    def agenda(self, period: date | str = "next 7 days", *, now: Time = None) -> Agenda:
-        """What is booked in a period, such as "this week", "tomorrow", or the week from a date.
-
-        `.notices` has what is overdue, at risk, due soon or missed, and every display leads with it.
-        """
+    def agenda(self, period: date | str, *, now: Time) -> Agenda:
         with self._change(now, write=False) as change:
             zone = change.profile.timezone
-            days = days_of(period, change.today)
+            days = _days_of(period, change.today)
             opens, closes = around(days[0], (0, DAY), zone).start, around(days[-1], (0, DAY), zone).end
             spans = (span for span in booked(change.tx, zone) if span.start < closes)
             ids = (span.label for span in spans if max(span.end, span.start + timedelta(seconds=1)) > opens)
@@ -271,12 +216,10 @@ class Planning(LedgerBase):
             return Agenda(map(change.tx.require, ids), change.profile, days, notices=pressing)
 
     def to_ics(self) -> str:
-        """The whole schedule as iCalendar text. Its ids are stable, so importing it again updates the events."""
         with self.store.read() as tx:
             return write_ics(tx.scan("schedule"), current_profile(self.store, tx).timezone)
 
     def goal_state(self, goal_id: str) -> dict[str, Any]:
-        """A goal, its blocks, tasks and sub-goals, and the reflections on them, as plain JSON."""
         with self._change(None, write=False) as change:
             goal = find(change.tx, goal_id, "goal")
             work = work_of(change.tx, goal["id"])
@@ -291,6 +234,43 @@ class Planning(LedgerBase):
                 "reflections": [_outline(doc) for doc in reflections],
             }
 
+    def review_week(self, period: date | str, *, scope: str | EllipsisType | None, now: Time) -> WeekReview:
+        with self._change(now, write=False) as change:
+            tx = change.tx
+            docs = [doc for doc in (*tx.scan("goal"), *all_work(tx)) if scope in (..., doc.get("scope"))]
+            found = [] if isinstance(scope, str) else self.profile_suggestions(change.now)
+            return review(tx, docs, change.profile, _days_of(period, change.today), change.now, found)
+
+    def profile_suggestions(self, now: Time) -> list[Suggestion]:
+        with self._change(now, write=False) as change:
+            return suggestions.suggest(change.tx, profile_doc(self.store, change.tx), change.now)
+
+    def apply_profile_suggestion(self, suggestion: Suggestion | Mapping[str, Any] | str, *, now: Time) -> Entry:
+        with self._change(now) as change:
+            if isinstance(suggestion, str):
+                found = self.profile_suggestions(change.now)
+                named = [each for each in found if suggestion.strip().casefold() in (each.id, each.evidence.casefold())]
+                if not named:
+                    ids = ", ".join(each.id for each in found) or "none"
+                    raise UsageError(f"There is no suggestion {suggestion!r:.80}. Those there are now: {ids}.")
+                suggestion = named[0]
+            try:
+                checked = Suggestion.model_validate(suggestion)
+            except ValidationError:
+                raise UsageError(
+                    f"{suggestion!r:.80} is not a suggestion. Pass one of profile_suggestions(), or its id."
+                ) from None
+            doc = suggestions.apply(ensure_profile(self.store, change.tx), checked, change.stamp)
+            change.tx.put(doc)
+            return Entry.model_validate(doc)
+
+    def undo_profile_suggestion(self, suggestion: Suggestion | str | None, *, now: Time) -> Entry:
+        name = suggestion.id if isinstance(suggestion, Suggestion) else suggestion
+        with self._change(now) as change:
+            doc = suggestions.undo(profile_doc(self.store, change.tx), name, change.stamp)
+            change.tx.put(doc)
+            return Entry.model_validate(doc)
+
     @contextmanager
     def _change(
         self, now: Time, calendars: Paths = None, *, needs_profile: bool = False, write: bool = True
@@ -301,7 +281,7 @@ class Planning(LedgerBase):
             yield Booking(tx, profile, read_instant(now or self.clock(), profile.timezone, name="now"), parsed)
 
 
-def days_of(period: date | str, today: date) -> list[date]:
+def _days_of(period: date | str, today: date) -> list[date]:
     return read_period(simplified(f"{period:%Y-%m-%d}" if isinstance(period, date) else f"{period!s:.200}"), today)
 
 
