@@ -21,7 +21,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from reflectory.ledger import UsageError
-from reflectory.ledger.schedule.plans.plan import Plan
+from reflectory.ledger.schedule.plans.plan import SchedulePlan
 from reflectory.ledger.schedule.plans.reader import read_plan
 from reflectory.ledger.schedule.profile import DEFAULTS, read_profile
 from reflectory.ledger.schedule.times.notation import write_clock
@@ -44,7 +44,7 @@ def labelled(row: dict[str, str]) -> Meaning:
     return row["work"], [day for part in parts for day in days_between(part[0], part[-1])], row["time"]
 
 
-def understood(plan: Plan) -> Meaning:
+def understood(plan: SchedulePlan) -> Meaning:
     repeat = {0: "", 1: "/day", 7: "/week"}.get(plan.cycle, f"/{plan.cycle} days")
     work = f"{plan.sessions}x" * ((plan.sessions or 1) > 1) + str(plan.minutes) + repeat
     if plan.start:

@@ -10,7 +10,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.calendars import Calendars, uid
 from reflectory.ledger.schedule.deadlines import DeadlineWarning, Notice, deadline_for
 from reflectory.ledger.schedule.kinds import UNCLASSIFIED, classify, read_kind, zone_for
-from reflectory.ledger.schedule.plans.plan import HORIZON_DAYS, Plan
+from reflectory.ledger.schedule.plans.plan import HORIZON_DAYS, SchedulePlan
 from reflectory.ledger.schedule.plans.reader import read_plan
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.room import Room
@@ -79,7 +79,7 @@ class Booking:
         days = tuple(days_between(self.today, self.today + timedelta(days=HORIZON_DAYS)))
         room, moved, left = self._room(days if missed else days[:1]), [], []
         for deadline, block, doc in missed:
-            work = Plan(block.minutes, 1, days, open_ended=True)
+            work = SchedulePlan(block.minutes, 1, days, open_ended=True)
             if blocks := room.squeeze(work, wanted_zone(doc, self.profile), deadline):
                 moved += self._move(doc, blocks, status="scheduled")
             else:
@@ -120,7 +120,7 @@ class Booking:
         return Room(self.profile, self.now, entries, self.calendars.busy(period, zone, ignore=own))
 
     def _place(
-        self, plan: Plan, wanted: str | None, goal: Doc | None, *, factor: float = 1, without: str | None = None
+        self, plan: SchedulePlan, wanted: str | None, goal: Doc | None, *, factor: float = 1, without: str | None = None
     ) -> tuple[list[Span], str, float]:
         deadline = deadline_for(self.tx, goal, self.profile.timezone)
         return self._room(plan.days, without).book(plan, wanted, deadline, factor)

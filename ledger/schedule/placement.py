@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.schedule.plans.plan import MAX_BLOCKS, Plan
+from reflectory.ledger.schedule.plans.plan import MAX_BLOCKS, SchedulePlan
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.notation import write_clock, write_duration, write_hours, write_span
 from reflectory.ledger.schedule.times.spans import (
@@ -30,7 +30,13 @@ _REACH = (7, 14, 28, 91, None)
 
 
 def place(
-    plan: Plan, zone: str | None, profile: Profile, *, now: datetime, entries: Sequence[Span], events: Sequence[Span]
+    plan: SchedulePlan,
+    zone: str | None,
+    profile: Profile,
+    *,
+    now: datetime,
+    entries: Sequence[Span],
+    events: Sequence[Span],
 ) -> list[Span]:
     """The plan's blocks in order of time, in the windows of `zone` (None: unclassified). Raises if they cannot be."""
     if plan.cycle:
@@ -53,7 +59,7 @@ def place(
     raise diary.no_room(zone, choices[-1])
 
 
-def most_that_fits(plan: Plan, fits: Callable[[Plan], bool]) -> int:
+def most_that_fits(plan: SchedulePlan, fits: Callable[[SchedulePlan], bool]) -> int:
     """The minutes of a plan that can be placed: whole sessions, or a total to the quarter of an hour."""
     if plan.cycle:
         return sum(most_that_fits(one, fits) for one in _each_round(plan))
@@ -66,7 +72,7 @@ def most_that_fits(plan: Plan, fits: Callable[[Plan], bool]) -> int:
     return 15 * bisect(lengths, False, key=lambda length: not fits(replace(plan, minutes=length)))
 
 
-def _each_round(plan: Plan) -> list[Plan]:
+def _each_round(plan: SchedulePlan) -> list[SchedulePlan]:
     sessions = plan.sessions or (1 if plan.cycle == 1 else None)
     return [replace(plan, days=days, cycle=0, sessions=sessions) for days in plan.rounds]
 
@@ -81,7 +87,7 @@ def cut(minutes: int, count: int, longest: int) -> list[int]:
     return lengths
 
 
-def _window_choices(plan: Plan, zone: str | None, profile: Profile) -> list[list[Hours]]:
+def _window_choices(plan: SchedulePlan, zone: str | None, profile: Profile) -> list[list[Hours]]:
     """The hours to try, from the best to the widest."""
     names = list(profile.zones)
     if zone is None:
@@ -103,7 +109,7 @@ def _window_choices(plan: Plan, zone: str | None, profile: Profile) -> list[list
     return choices
 
 
-def _cuts(plan: Plan, profile: Profile, windows: list[Hours]) -> Iterator[list[int]]:
+def _cuts(plan: SchedulePlan, profile: Profile, windows: list[Hours]) -> Iterator[list[int]]:
     """The ways to cut the work into blocks, best first. A session stays whole if a window can hold it."""
     some_day = date(2001, 1, 15)
     free = subtract((inside(some_day, hours, profile.timezone) for hours in windows), _breaks(profile, some_day))
@@ -128,7 +134,7 @@ def _breaks(profile: Profile, day: date) -> list[Span]:
 
 @dataclass
 class _Diary:
-    plan: Plan
+    plan: SchedulePlan
     profile: Profile
     now: datetime
     entries: Sequence[Span]

@@ -7,7 +7,7 @@ from datetime import datetime
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.deadlines import Deadline
 from reflectory.ledger.schedule.placement import most_that_fits, place
-from reflectory.ledger.schedule.plans.plan import Plan
+from reflectory.ledger.schedule.plans.plan import SchedulePlan
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.notation import write_total
 from reflectory.ledger.schedule.times.spans import DAY, Span, around, readings
@@ -23,7 +23,7 @@ class Room:
     events: list[Span]
 
     def book(
-        self, plan: Plan, wanted: str | None, deadline: Deadline | None, factor: float
+        self, plan: SchedulePlan, wanted: str | None, deadline: Deadline | None, factor: float
     ) -> tuple[list[Span], str, float]:
         """The plan's blocks, how it was read, and the `factor` for short estimates if they include it (else 1)."""
         zone = self.profile.timezone
@@ -48,24 +48,24 @@ class Room:
             raise UsageError(f"{error} The plan was read as {reading}.") from None
         return blocks, reading + self._through_breaks(blocks) + remark, 1
 
-    def squeeze(self, plan: Plan, wanted: str | None, deadline: Deadline | None) -> list[Span]:
+    def squeeze(self, plan: SchedulePlan, wanted: str | None, deadline: Deadline | None) -> list[Span]:
         """Take time for one session, if need be outside its window or in pieces. Empty if even those do not fit."""
         ways = ((plan, wanted), (plan, None), (replace(plan, sessions=None), None))
         blocks = next(filter(None, (self._find(*way, deadline) for way in ways)), [])
         self.entries.extend(blocks)
         return blocks
 
-    def shortfall(self, plan: Plan, wanted: str | None, deadline: Deadline) -> str:
+    def shortfall(self, plan: SchedulePlan, wanted: str | None, deadline: Deadline) -> str:
         most = most_that_fits(plan, lambda part: bool(self._find(part, wanted, deadline)))
         fits = f"only {write_total(most)} fits" if most else "none of it fits"
         where = f" in the {wanted} window" if wanted and not (plan.exact or plan.between) else ""
         why = ", which has passed" if deadline.time <= self.now else f": {fits}{where}"
         return f"{write_total(plan.total)} cannot fit before {deadline.in_words(self.profile.timezone)}{why}"
 
-    def _place(self, plan: Plan, wanted: str | None) -> list[Span]:
+    def _place(self, plan: SchedulePlan, wanted: str | None) -> list[Span]:
         return place(plan, wanted, self.profile, now=self.now, entries=self.entries, events=self.events)
 
-    def _find(self, plan: Plan, wanted: str | None, deadline: Deadline | None) -> list[Span]:
+    def _find(self, plan: SchedulePlan, wanted: str | None, deadline: Deadline | None) -> list[Span]:
         """Empty where the plan does not fit."""
         if deadline:
             last = deadline.time.astimezone(self.profile.timezone).date()
@@ -75,7 +75,7 @@ class Room:
             return self._place(plan, wanted)
         return []
 
-    def _without_a_full_today(self, plan: Plan, wanted: str | None) -> Plan:
+    def _without_a_full_today(self, plan: SchedulePlan, wanted: str | None) -> SchedulePlan:
         """Daily work begins tomorrow if today has no room left."""
         loose = plan.cycle == 1 and len(plan.days) > 1 and not (plan.named or plan.counted or plan.exact)
         today = (self.now.astimezone(self.profile.timezone).date(),)

@@ -12,7 +12,7 @@ MAX_BLOCKS = 400
 
 
 @dataclass(frozen=True)
-class Plan:
+class SchedulePlan:
     """How much work there is, and what the user said about when."""
 
     minutes: int

@@ -8,7 +8,7 @@ from reflectory.ledger.schedule.plans.amounts import Amount, read_amount
 from reflectory.ledger.schedule.plans.clock import PARTS, Clock
 from reflectory.ledger.schedule.plans.days import Days, read_plan_days
 from reflectory.ledger.schedule.plans.english import PART
-from reflectory.ledger.schedule.plans.plan import HORIZON_DAYS, MAX_BLOCKS, Plan
+from reflectory.ledger.schedule.plans.plan import HORIZON_DAYS, MAX_BLOCKS, SchedulePlan
 from reflectory.ledger.schedule.plans.words import Words
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.notation import DURATION, read_duration, read_instant, write_duration
@@ -17,7 +17,7 @@ from reflectory.ledger.schedule.times.spans import DAY, MINUTE, readings
 _INSTANT = r"\d{4}-\d\d-\d\d(?:t\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:z|[+-]\d\d:?\d\d)?| \d\d:\d\d:\d\d[+-]\d\d:\d\d)"
 
 
-def read_plan(text: str, now: datetime, profile: Profile, *, minutes: int | None = None) -> Plan:
+def read_plan(text: str, now: datetime, profile: Profile, *, minutes: int | None = None) -> SchedulePlan:
     """Read a plan. `minutes` is the length of one session to assume where the text gives none."""
     zone = profile.timezone
     today = now.astimezone(zone).date()
@@ -29,7 +29,7 @@ def read_plan(text: str, now: datetime, profile: Profile, *, minutes: int | None
     return plan
 
 
-def _read(words: Words, now: datetime, profile: Profile, minutes: int | None, earliest: date) -> Plan:
+def _read(words: Words, now: datetime, profile: Profile, minutes: int | None, earliest: date) -> SchedulePlan:
     zone = profile.timezone
     local = now.astimezone(zone)
     end = words.take(rf"\b(?:by|until|before|to) ({_INSTANT})")
@@ -76,7 +76,9 @@ def _read(words: Words, now: datetime, profile: Profile, minutes: int | None, ea
     if at is not None and open_ended and (sessions or 1) == 1 and allowed[0] == local.date():
         allowed, open_ended = [allowed[readings(allowed[0], at, zone)[0] < now]], False
     named = days.named or bool(start) or (at is not None and len(allowed) == 1)
-    plan = Plan(length, sessions, tuple(allowed), open_ended, 0 if one_a_day else cycle, one_a_day, start, at, between)
+    plan = SchedulePlan(
+        length, sessions, tuple(allowed), open_ended, 0 if one_a_day else cycle, one_a_day, start, at, between
+    )
     given = ranged or between in profile.breaks.values()
     plan = replace(plan, deadline=deadline, hours_given=given, named=named, counted=days.counted)
 

@@ -3,20 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
-from typing import Any
 
+from reflectory.ledger.entry import Doc
 from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.times.spans import DAY, Hours, Span
 
 MOST_DAYS = 14
 _MOST_WINDOWS = 24
 _TONES = {"low": "plain", "moderate": "good", "stable": "info", "peak": "warn"}
-Row = dict[str, Any]
 
 
-def chart(profile: Profile, period: Sequence[date], bars: Iterable[tuple[Span, Row]], *, whole: bool = True) -> Row:
+def chart(profile: Profile, period: Sequence[date], bars: Iterable[tuple[Span, Doc]], *, whole: bool = True) -> Doc:
     """The values that the template draws. Unless the bars are the `whole` of them, it ends with the last one."""
-    blocks: dict[date, list[tuple[Hours, Row]]] = defaultdict(list)
+    blocks: dict[date, list[tuple[Hours, Doc]]] = defaultdict(list)
     for span, row in bars:
         for day, hours in _by_day(span.start.astimezone(profile.timezone), span.end.astimezone(profile.timezone)):
             blocks[day].append((hours, row))
