@@ -7,8 +7,8 @@ import typer
 
 from reflectory.cli.options import JsonOption, LedgerOption, open_ledger
 from reflectory.display.terminal import print_json, say
-from reflectory.ledger.entry import IMPORTED
 from reflectory.ledger.location import require_existing
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.transfer.files import refuse_foreign
 
 
@@ -76,9 +76,8 @@ def import_(
     require_existing(source)  # Before the target is opened, which would create it.
     with open_ledger(ledger, must_exist=False) as book:
         count = book.load(source, trust=trust, renumber=renumber)
-        doubted = (
-            count and not trust and any(run.get(IMPORTED) for run in book.entries("reflection", newest_first=True))
-        )
+        runs = map(StoredRun.of, book.entries("reflection", newest_first=True))
+        doubted = count and not trust and any(run.is_imported for run in runs)
     if as_json:
         print_json({"imported": count, "into": book.location})
     else:

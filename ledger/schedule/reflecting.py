@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.entry import Doc, Entry, kind_of
 from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.schedule.owner import count_match, stored_profile
 from reflectory.ledger.schedule.profile import Profile, read_profile
 from reflectory.ledger.schedule.regoal import Regoal, in_words, suggest
@@ -52,7 +53,7 @@ def reflections_on(tx: Transaction, source: Doc) -> list[Doc]:
 
 def reflection_of(tx: Transaction, source: Doc) -> Doc | None:
     """The R-entry about this entry's completion. A run that failed at it is not one."""
-    found = [doc for doc in reflections_on(tx, source) if not doc.get("run_id") or doc.get("outcome") == "success"]
+    found = [each.doc for each in map(StoredRun, reflections_on(tx, source)) if not each.is_run or each.succeeded]
     return found[-1] if found else None
 
 
@@ -99,7 +100,7 @@ def reflect(
     if source.get("scope"):
         doc.setdefault("scope", source["scope"])
     zone, match = doc["energy_zone"], doc["energy_match"]
-    if not doc.get("run_id"):  # A run's notes are its own summary.
+    if not StoredRun(doc).is_run:  # A run's notes are its own summary.
         earlier = str(doc.get("notes") or "").partition(" | energy_zone:")[0]
         result = in_words(said.get("result")) or earlier or "Completed"
         doc["notes"] = f"{result} | energy_zone:{zone} | energy_match:{'null' if match is None else str(match).lower()}"

@@ -170,3 +170,9 @@ def test_rebooking_brings_forward_what_a_nearer_deadline_left_behind_but_not_a_n
     ledger.defer("G-002", "tomorrow")
     moved = ledger.rebook()
     assert ([entry.id for entry in moved], slots(moved)) == (["S-001"], ["11-03 19:00-20:00"])
+
+
+def test_the_warning_of_a_late_block_points_at_the_callers_line():
+    with pytest.warns(UserWarning, match="ends after") as caught:
+        due("2025-11-05T12:00").schedule("G-002", "Friday 3pm for 1h")
+    assert caught[0].filename == __file__
