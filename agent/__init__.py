@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from reflectory.agent import Agent
     from reflectory.evaluation.report import Report
     from reflectory.ledger import Ledger, ReflectoryError, UsageError
+    from reflectory.ledger.decisions import AlreadyDecidedError
     from reflectory.nodes.data.attempts import Status, StopReason, Strategy
     from reflectory.nodes.data.checks import Verdict
+    from reflectory.nodes.data.errors import NoEffectError
     from reflectory.nodes.data.limits import Limits
     from reflectory.nodes.data.plans import Plan, Step
     from reflectory.nodes.data.policy import Policy
@@ -20,8 +22,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AlreadyDecidedError",
     "Ledger",
     "Limits",
+    "NoEffectError",
     "Plan",
     "Policy",
     "ReflectionNode",
@@ -47,7 +51,9 @@ _HOMES = {
     "agent": ("Agent",),
     "evaluation.report": ("Report",),
     "ledger": ("Ledger", "ReflectoryError", "UsageError"),
+    "ledger.decisions": ("AlreadyDecidedError",),
     "nodes.data.checks": ("Verdict",),
+    "nodes.data.errors": ("NoEffectError",),
     "nodes.data.limits": ("Limits",),
     "nodes.tools.once": ("once",),
     "nodes.data.plans": ("Plan", "Step"),

@@ -31,17 +31,17 @@ from reflectory.nodes.runtime.run import Live
 from reflectory.options.building import build
 from reflectory.options.model import Options
 from reflectory.result import Result, Results, T
-from reflectory.running import goals, streaming
+from reflectory.running import erasing, goals, streaming
 from reflectory.running.batching import Batch, Task
 from reflectory.running.goals import GoalResult
 from reflectory.running.intake import RunOptions, TaskOptions
 from reflectory.running.launcher import Launcher
+from reflectory.running.replies import Approval
 from reflectory.settings import load_settings
 
 Model = str | Runnable[Any, Any]
 Location = str | os.PathLike[str]
 Function = Callable[..., Any]
-Approval = bool | Mapping[str, bool | Mapping[str, Any]]
 
 
 class Agent(Reflecting[T], Generic[T]):
@@ -257,6 +257,8 @@ class Agent(Reflecting[T], Generic[T]):
         answer: Any = None,
         accept: bool = False,
         happened: bool | None = None,
+        by: str | None = None,
+        stamp: str | None = None,
         runtime_context: Any = None,
         scope: str | None = None,
         checks: Sequence[Function] | None = None,
@@ -265,13 +267,21 @@ class Agent(Reflecting[T], Generic[T]):
     ) -> Result[T]:
         """Go on with a paused run or, with no reply, with one that a crash cut short.
 
-        `approve` decides on the calls in `result.waiting`: True, False, or a mapping of a call's id to True, False or
-        new arguments. Beside it, a `hint` says why. Alone, a `hint` grants one more attempt with fresh limits. An
-        `answer` is checked like any other. `accept` takes the best attempt as it is, unverified. `happened` says
-        whether a `once` call of unknown outcome took effect. Checks that were given to `run` must be given again, and
-        in another process so must `runtime_context`.
+        A pause takes one reply. One that comes too late raises `AlreadyDecidedError`, which says who decided and how.
+        Checks that were given to `run` must be given again, and in another process so must `runtime_context`.
+
+        Args:
+            approve: The calls to allow, such as `result.waiting`, or a mapping of a call's id to True, False or new
+                arguments. A bare True or False decides on all, but only at the first pause that the thread has had.
+            hint: Beside `approve`, it says why. Alone, it grants one more attempt with fresh limits.
+            answer: Your own, which is checked like any other.
+            accept: Takes the best attempt as it is, unverified.
+            happened: Whether a call of unknown outcome took effect.
+            by: Who decides. The run's entry keeps it with the decision.
+            stamp: The `stamp` of the entry that the person saw. The reply then counts only for that pause.
         """
         reply = {"approve": approve, "hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        reply |= {"by": by, "stamp": stamp}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
         options |= {"runtime_context": runtime_context}
         return drive(self._launcher.resume(thread_id, reply, options))
@@ -285,6 +295,8 @@ class Agent(Reflecting[T], Generic[T]):
         answer: Any = None,
         accept: bool = False,
         happened: bool | None = None,
+        by: str | None = None,
+        stamp: str | None = None,
         runtime_context: Any = None,
         scope: str | None = None,
         checks: Sequence[Function] | None = None,
@@ -293,6 +305,7 @@ class Agent(Reflecting[T], Generic[T]):
     ) -> Result[T]:
         """`resume`, without blocking the event loop."""
         reply = {"approve": approve, "hint": hint, "answer": answer, "accept": accept, "happened": happened}
+        reply |= {"by": by, "stamp": stamp}
         options = {"scope": scope, "checks": checks, "on_event": on_event, "config": config}
         options |= {"runtime_context": runtime_context}
         return await adrive(self._launcher.resume(thread_id, reply, options))
@@ -332,33 +345,61 @@ class Agent(Reflecting[T], Generic[T]):
         correct: bool | None = None,
         answer: Any = None,
         note: str | None = None,
+        happened: bool | None = None,
+        by: str | None = None,
+        stamp: str | None = None,
         scope: str | None = None,
     ) -> Entry:
         """Confirm or correct a run. A confirmed or corrected `answer` becomes an example, and a `note` a lesson.
 
+        It replaces an earlier verdict, which stays in the entry's `decisions`. A paused run is settled by `resume`.
         An answer outside the output type or the labels of `one_of` is refused. One that fails another check warns.
-        """
-        return review.feedback(self._setup, entry_id, correct=correct, answer=answer, note=note, scope=scope)
 
-    def review(self, scope: str | None = None, *, everything: bool = False, sheet: Source | None = None) -> Review:
-        """The runs that wait for a person's verdict, oldest first: unsure, audited, paused and failed ones.
-
-        `feedback` settles one. For many, `export` a sheet from the result, have it filled in, and pass it as `sheet`:
-        its verdicts are taken first, all or none. `everything` adds the successes that nobody has judged.
+        Args:
+            happened: Whether a call of unknown outcome took effect, for a run with no checkpointer to pause in.
+            by: Who decides.
+            stamp: The `stamp` of the entry that the person saw. If it has had a verdict since, this one is refused.
         """
-        return review.review(self._setup, scope=scope, everything=everything, sheet=sheet)
+        said = {"correct": correct, "answer": answer, "note": note, "happened": happened, "by": by, "stamp": stamp}
+        return review.feedback(self._setup, entry_id, scope=scope, **said)
+
+    def review(
+        self,
+        scope: str | None = None,
+        *,
+        everything: bool = False,
+        limit: int | None = None,
+        after: str | None = None,
+        sheet: Source | None = None,
+        by: str | None = None,
+    ) -> Review:
+        """The runs that wait for a person, oldest first: unsure, audited, paused and failed ones.
+
+        `feedback` settles one, and `resume` a paused one. `everything` adds the successes that nobody has judged.
+
+        Args:
+            limit, after: For a page: how many, and the last id of the page before.
+            sheet: One that was made by `export` on the result, and filled in. Its decisions are taken first.
+            by: Who filled in the sheet, for the rows that do not say.
+        """
+        if sheet is not None:
+            review.take_sheet(self._launcher, sheet, scope=scope, by=by)
+        return self.ledger.review(name=self.name, scope=scope, everything=everything, limit=limit, after=after)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
-        """Erase what a run taught, and suspend the unconfirmed runs that drew on it."""
-        return self.ledger.forget(entry_id, scope=scope)
+        """Erase a run from the ledger and from its thread, and suspend the unconfirmed runs that drew on it.
+
+        A paused run can then no longer be resumed.
+        """
+        entry = erasing.forget(self.ledger, self._launcher.saver, entry_id, scope)
+        self._launcher.forget_contexts(scope, entry.run_id or "")
+        return entry
 
     def forget_scope(self, scope: str) -> Erased:
         """Erase a tenant for good: its entries in the ledger, of any agent, and its threads in the checkpointer.
 
-        It returns what was removed. If it is interrupted, call it again.
+        It returns what was removed. Runs that are under way leave nothing behind. If it is interrupted, call it again.
         """
-        from reflectory.running import erasing
-
         self._launcher.forget_contexts(scope)
         return erasing.forget_scope(self.ledger, self._launcher.saver, scope)
 
@@ -367,8 +408,6 @@ class Agent(Reflecting[T], Generic[T]):
 
         Taught examples, runs with a person's feedback and paused runs stay.
         """
-        from reflectory.running import erasing
-
         return erasing.prune(self.ledger, self._launcher.saver, older_than)
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> BaseTool:

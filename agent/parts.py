@@ -44,8 +44,7 @@ class _Part(JobNode):
             )
         if any(self._setup.approve.values()):
             raise UsageError("The parts do not pause, so approve= could not hold a call back. Use agent.graph.")
-        if self._setup.on_give_up == "raise":  # A run that would have paused has failed.
-            self._setup = dataclasses.replace(self._setup, has_checkpointer=False)
+        self._setup = dataclasses.replace(self._setup, has_checkpointer=False)  # A run that would pause has failed.
 
     def job(self, state: Any, config: RunnableConfig) -> Job[Update]:
         return self._job(WorkflowState.model_validate(state), config)
@@ -58,8 +57,8 @@ class _Part(JobNode):
         if state.request.run_id and not has_stopped(state):
             return {}
         scope = intake.scope_in(config) or (None if state.request.run_id else state.request.scope)
-        options = {"context": state.context, "scope": scope, "run_id": run_id_at(config, node_of(config))}
-        fresh, _ = intake.first_state(self._setup, state.task, options, recall=scope is not None)
+        options, run_id = {"context": state.context, "scope": scope}, run_id_at(config, node_of(config))
+        fresh, _ = intake.first_state(self._setup, state.task, options, run_id=run_id, recall=scope is not None)
         return dict(fresh)
 
     def _walk(

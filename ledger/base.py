@@ -17,7 +17,7 @@ _HOURS = {"h": 1, "d": 24, "w": 168}
 _ARGUMENTS = ("kind", "since", "until", "limit", "newest_first")
 _FIELDS = {
     *("id", "title", "action", "tags", "related_entries", "source_id", "feedback", "suspended_by", "forgotten"),
-    *("taught", "shared", "example_id", *OPTIONAL, *RunFields.model_fields),
+    *("taught", "shared", "example_id", "decisions", *OPTIONAL, *RunFields.model_fields),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from reflectory.ledger.decisions import ToolCall, readable, stamp_of
 from reflectory.ledger.errors import UsageError
 
 Doc: TypeAlias = dict[str, Any]
@@ -30,6 +31,7 @@ OPTIONAL = {
     *("status", "created_at", "updated_at", "goal_id", "start", "due", "duration", "notes", "dispatch_to"),
     *("energy_zone", "energy_match", "outcome", "score", "run_id", "name", "scope", "task", "output"),
     *("models", "agent_version", "source", "confidence", "needs_review", "doubt", "max_error"),
+    *("thread_id", "pause", "question", "evidence"),
 }
 _TITLE_LENGTH = 80
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
@@ -38,7 +40,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 class Entry(BaseModel):
     """One ledger entry, with an `id` such as R-007. Every JSON field is an attribute, also an unknown one.
 
-    A standard field that the entry lacks reads as None (`tags` and `related_entries` as empty lists).
+    A standard field that the entry lacks reads as None (`tags`, `related_entries` and `decisions` as empty lists).
     Times are ISO 8601 text. `entry["field"]`, `entry.get("field")` and `entry.to_dict()` work too.
     """
 
@@ -54,11 +56,21 @@ class Entry(BaseModel):
             return fields[name]
         if name == "title":
             return fields.get("action")
-        if name in _LISTS:
+        if name in (*_LISTS, "decisions", "unknown_calls"):
             return []
         if name in OPTIONAL:
             return None
         raise AttributeError(f"{self.id} has no field {name!r}. It has: id, {', '.join(fields)}.")
+
+    @property
+    def waiting(self) -> list[ToolCall]:
+        """The calls that wait for approval, redacted. `resume(entry.thread_id, approve=entry.waiting)` allows them."""
+        return readable(ToolCall, self.get("waiting"))
+
+    @property
+    def stamp(self) -> str:
+        """Identifies what a person sees here. Given to `feedback` or `resume`, it binds their decision to that."""
+        return stamp_of(self.model_extra or {})
 
     def __getitem__(self, name: str) -> Any:
         return self.id if name == "id" else (self.model_extra or {})[name]

@@ -5,10 +5,12 @@ A change to an entry replaces its facts, which is how feedback and forgetting ta
 """
 
 import hashlib
-import json
 from functools import lru_cache
+from itertools import product
+from types import EllipsisType
 from typing import Literal, NamedTuple, TypeAlias
 
+from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc, encode, number_of
 from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
@@ -74,7 +76,10 @@ class Facts(NamedTuple):
     notes: tuple[tuple[int, str], ...] = ()
     """The JSON that the entry shows to the followers of each space. Each of its cards is a note too."""
     judged: bool = False
-    audited: bool = False
+    awaited: bool = False
+    """It is paused, or was drawn for an audit: to drop it would leave somebody waiting."""
+    lines: frozenset[int] = frozenset()
+    """The lines of the queue that it stands in."""
 
 
 NO_FACTS = Facts()
@@ -95,11 +100,6 @@ def renoted(was: Facts, now: Facts) -> dict[int, str | None]:
 def gist_of(text: str) -> str:
     """A long text's start and end, since a template may fill either."""
     return text if len(text) <= 2 * _HEAD_AND_TAIL else f"{text[: _HEAD_AND_TAIL - 1]}\n{text[-_HEAD_AND_TAIL:]}"
-
-
-def digest(*parts: object) -> int:
-    """A 64-bit key. Any text can be part of one, which is not so for a text column."""
-    return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big", signed=True)
 
 
 @lru_cache(maxsize=1024)
@@ -188,8 +188,23 @@ def facts_of(doc: Doc | None) -> Facts:
     notes = [(card.space, encode(card._asdict())) for card in cards]
     if note := note_of(run):
         notes.append((space_of(*run.owner, GUESSES), encode(note)))
-    audited = run.needs_review and run.succeeded
-    return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, audited)
+    awaited = run.is_paused or (run.needs_review and run.succeeded)
+    lines = _lines(*run.owner, waits=run.waits) if run.is_unsettled else frozenset()
+    return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, awaited, lines)
+
+
+def line_of(name: str | EllipsisType | None, scope: str | EllipsisType | None, *, everything: bool) -> int:
+    """The key of the runs that one call of `review` lists. `...` stands for any name, or any scope."""
+    return digest("line", everything, *([] if each is ... else [each] for each in (name, scope)))
+
+
+@lru_cache(maxsize=1024)
+def _lines(name: str | None, scope: str | None, *, waits: bool) -> frozenset[int]:
+    """A run stands in the line of every filter that it passes, so that no page has to skip over other runs."""
+    names: list[str | EllipsisType | None] = [name, ...]
+    scopes: list[str | EllipsisType | None] = [scope, ...]
+    kinds = (True, False) if waits else (True,)
+    return frozenset(line_of(*owner, everything=kind) for owner in product(names, scopes) for kind in kinds)
 
 
 def note_of(run: StoredRun) -> Doc | None:
@@ -232,7 +247,7 @@ def _went_well(run: StoredRun) -> bool | None:
         return correct
     if run.outcome == "need_more_info":
         return None
-    if run.stop_reason in ("unchecked", "needs_input", "error", "reflection_error"):
+    if run.stop_reason in ("unchecked", "needs_input", "declined", "error", "reflection_error"):
         return None
     return run.succeeded
 

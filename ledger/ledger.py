@@ -56,7 +56,6 @@ class Ledger(Learning):
             self.vectors = VectorIndex(self.store, self.embeddings)
         self.trust = Trust(self.store, self.vectors)
         """Gives the ledger's own answer, and weighs answers against people's verdicts, for agents with `max_error`."""
-        self._trust = self.trust  # The name that `nodes/reflection/weighing.py` uses.
 
     def _on_erasure(self) -> None:
         self.trust.clear()

@@ -63,6 +63,7 @@ _OTHER_KEY = r"(?i)(?:idempotency|cache|primary|foreign|partition|sort|row|objec
 _COUNT = r"[\d./:-]++$|\d++(?:-?[A-Za-z]{1,2}|-[a-z]++)$|[A-Z]++-?\d{1,3}$"
 # The library's own words and ids. The user's function is not given them, or it could break an entry.
 _OURS = "outcome stop_reason models model agent_version strategy kind recalled recalled_lessons thread_id tool"
+_OURS_IN_AN_ENTRY = f"{_OURS} id status pause claim"
 
 
 def redact(text: str) -> str:
@@ -157,7 +158,7 @@ def for_storing(fields: dict[str, Any], secrets: Redact, answer: str = "output")
     """An entry's fields, scrubbed, with a note for `is_mangled` if that changed the field named `answer`."""
     text, given = encode(fields), fields.get(answer)
     if callable(secrets) or (secrets and may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
-        fields = scrub(fields, secrets=secrets)
+        fields = scrub(fields, secrets=secrets, ours=_OURS_IN_AN_ENTRY)
     if isinstance(given, str) and (given != fields[answer] or MARK in given):
         return fields | {"redacted": given != fields[answer] and zlib.crc32(ascii(fields[answer]).encode())}
     return fields

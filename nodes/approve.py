@@ -3,22 +3,25 @@
 The question and its reply have the shape of LangChain's `HumanInTheLoopMiddleware`, so its front ends work here.
 """
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langgraph.types import interrupt
 
+from reflectory.ledger.decisions import Decision, ToolCall, as_name
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data import arguments
-from reflectory.nodes.data.calls import Decision, ToolCall
 from reflectory.nodes.data.values import as_json, as_text
+from reflectory.nodes.queue.pauses import Pause
+from reflectory.nodes.queue.settling import Settlement, asked, settlement
+from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 
 _TYPES = ["approve", "edit", "reject", "respond"]
 
 
-def approve(run: Run) -> Update:
+def approve(run: Run) -> Job[Update]:
     calls = run.state.waiting
     request = {
         "action_requests": [
@@ -27,22 +30,18 @@ def approve(run: Run) -> Update:
         ],
         "review_configs": [{"action_name": call.tool, "allowed_decisions": _TYPES} for call in calls],
     }
-    problem: dict[str, str] = {}
-    while True:
-        try:
-            decided = decisions(interrupt(request | problem), calls, run.setup.tools)
-        except UsageError as error:  # LangGraph keeps a reply for good, so raising would end the thread.
-            problem = {"problem": str(error)}
-        else:
-            return {"decisions": [*run.state.decisions, *decided], "waiting": []}
+    reply = yield from asked(run, request, functools.partial(read_approval, run))
+    return {"decisions": [*run.state.decisions, *reply.decisions], "waiting": []}
 
 
-def decisions(reply: Any, calls: Sequence[ToolCall], tools: Mapping[str, BaseTool]) -> list[Decision]:
+def read_approval(run: Run, pause: Pause, reply: Any) -> Settlement:
     """A person's reply, read. None in a call's place leaves it waiting."""
-    given = reply.get("decisions") if isinstance(reply, Mapping) else None
-    if not isinstance(given, list) or len(given) != len(calls):
+    given, calls = reply.get("decisions") if isinstance(reply, Mapping) else None, pause.calls
+    if not isinstance(given, list) or len(given) != len(calls) or all(one is None for one in given):
         raise UsageError(f'Reply with {{"decisions": [...]}}, which has one for each of the {len(calls)} calls.')
-    return [_decision(one, call, tools) for one, call in zip(given, calls, strict=True) if one is not None]
+    tools = run.setup.tools if pause.node else {}  # An agent inside the run has tools of its own.
+    decided = [_decision(one, call, tools) for one, call in zip(given, calls, strict=True) if one is not None]
+    return settlement(run, pause, decided, as_json(reply), as_name(reply.get("by")))
 
 
 def _decision(given: Any, call: ToolCall, tools: Mapping[str, BaseTool]) -> Decision:

@@ -1,20 +1,25 @@
 """The ask node: it pauses for a person. Resuming reruns it from the top, so it does nothing before the interrupt."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
-from langgraph.types import interrupt
-
+from reflectory.ledger.decisions import Decision, as_name
+from reflectory.ledger.effects import CONFIRMED
+from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import Status, StopReason, Strategy
 from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.data.limits import MAX_TASK_CHARS
 from reflectory.nodes.data.values import as_json, as_text
+from reflectory.nodes.queue.pauses import Pause
+from reflectory.nodes.queue.settling import Settlement, asked, settlement
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Grant, Pending, WorkflowState
 from reflectory.nodes.tools.journal import Journal
 
 KIND = "reflectory.ask"
+_REPLIES = ("happened", "hint", "answer", "accept")
 
 
 def objection(reply: Any, state: WorkflowState) -> str | None:
@@ -39,17 +44,37 @@ def objection(reply: Any, state: WorkflowState) -> str | None:
     return None
 
 
+def read_answer(run: Run, pause: Pause, value: Any) -> Settlement:
+    """A person's reply to the run's own question, read."""
+    reply = _as_reply(value)
+    if problem := objection(reply, run.state):
+        raise UsageError(problem)
+    said = {key: reply[key] for key in _REPLIES if reply.get(key) is not None and (key != "accept" or reply[key])}
+    decisions = decisions_in(said, pause, best=reported(run.state.attempts).text)
+    return settlement(run, pause, decisions, as_json(said), as_name(reply.get("by")))
+
+
+def decisions_in(said: Mapping[str, Any], pause: Pause, best: str | None = None) -> list[Decision]:
+    """What a reply to a question decides. `best` is the answer that `accept` takes."""
+    told: dict[str, dict[str, Any]] = {
+        "happened": {"type": "happened" if said.get("happened") else "not_happened"},
+        "hint": {"type": "hint", "message": as_text(said.get("hint"))},
+        "answer": {"type": "answer", "answer": as_text(said.get("answer"))},
+        "accept": {"type": "accept", "answer": best},
+    }
+    return [Decision.model_validate({"kind": "question", "asked": pause.question, **told[key]}) for key in said]
+
+
 def ask(run: Run) -> Job[Update]:
     state, best = run.state, reported(run.state.attempts)
     assert state.reflection
     payload = {"kind": KIND, "question": state.reflection.question, "output": as_json(best.output), "score": best.score}
-    reply = _as_reply(interrupt(payload))
-    while problem := objection(reply, state):
-        reply = _as_reply(interrupt(payload | {"problem": problem}))
-    update: Update = {}
+    standing = yield from asked(run, payload, functools.partial(read_answer, run))
+    reply = standing.value
+    update: Update = {"decisions": [*state.decisions, *standing.decisions]}
     if reply.get("happened") is not None:
         journal = yield from Journal.of(run)
-        settled = {"state": "done", "result": "A person confirmed that this call took effect."}
+        settled = {"state": "done", "result": CONFIRMED}
         for key, effect in journal.unknown.items():
             yield from journal.write(
                 key, effect.model_copy(update=settled if reply["happened"] else {"state": "failed"})

@@ -3,19 +3,22 @@
 import functools
 from typing import Any
 
-from reflectory.ledger.records.written import AttemptFields, RunFields
+from reflectory.ledger.records.written import AttemptFields, RunFields, UnknownCall
 from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.data import procedures
-from reflectory.nodes.data.attempts import Attempt, StopReason, Strategy
+from reflectory.nodes.data.attempts import Attempt, Status, StopReason, Strategy
 from reflectory.nodes.data.hindsight import all_steps, reported
 from reflectory.nodes.data.policy import Policy
 from reflectory.nodes.data.strategies import RETRIES
-from reflectory.nodes.data.values import as_text, fingerprint
+from reflectory.nodes.data.values import as_json, as_text, fingerprint
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.queue.evidence import evidence_of
+from reflectory.nodes.queue.pauses import Pause, own_pause
 from reflectory.nodes.reflection.lesson import lesson_of
 from reflectory.nodes.reflection.summarize import summary_line
 from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.place import saver_in
 from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import is_verified, sureness_of
 
@@ -23,8 +26,10 @@ _ATTEMPT_CHARS = 4000
 _OF_A_GUESS = {"source", "served", "label", "signals", "passed"}
 
 
-def record(run: Run) -> Job[Update]:
+def record(run: Run, pause: Pause | None = None) -> Job[Update]:
+    """`pause` is one that the run is in, in the middle of an attempt."""
     state, setup, request, entry = run.state, run.setup, run.named_request, None
+    pause = (pause or own_pause(state)) if saver_in(run.config) else None
     assert state.reflection
     tracing.recorded(run)
     if setup.evaluating:
@@ -37,9 +42,11 @@ def record(run: Run) -> Job[Update]:
             name=setup.name,
             scope=request.scope,
             summary=state.reflection.summary,
-            fields=_fields(run).model_dump(),
+            fields=_fields(run, pause).model_dump(),
             source_id=request.source_id,
             redact=setup.policy.redact,
+            decisions=state.decisions,
+            began=request.began,
         )
     except Exception as error:
         run.error(f"The R-entry was not written: {describe(error)}")
@@ -56,7 +63,7 @@ def record(run: Run) -> Job[Update]:
     return update if state.request.run_id else update | {"request": request}
 
 
-def _fields(run: Run) -> RunFields:
+def _fields(run: Run, pause: Pause | None) -> RunFields:
     state, reflection, best = run.state, run.state.reflection, reported(run.state.attempts)
     assert reflection and reflection.stop_reason
     verified = is_verified(state)
@@ -66,6 +73,9 @@ def _fields(run: Run) -> RunFields:
     models = {role: name for each in (*state.attempts, best) for role, name in each.models.items() if role != "served"}
     accepted_guess = reflection.stop_reason is StopReason.ACCEPTED_BY_PERSON and best.guess is not None
     by_person = best.ok and (best.source == "person" or accepted_guess)
+    sureness = sureness_of(state)
+    waits = reflection.status is not Status.SUCCESS or sureness["needs_review"]
+    unknown = [effect for effect in state.effects.values() if effect.state == "begun"]
     return RunFields(
         outcome=reflection.status.value,
         stop_reason=reflection.stop_reason.value,
@@ -91,7 +101,12 @@ def _fields(run: Run) -> RunFields:
         max_error=run.setup.max_error,
         answered_from=state.outlook.examples if state.outlook and best.source == "ledger" else [],
         guesses=_guesses(run, best, by_person=by_person),
-        **sureness_of(state),
+        pause=pause.stamp if pause else None,
+        question=pause.question if pause else None,
+        waiting=pause.calls if pause else [],
+        unknown_calls=[UnknownCall(tool=each.tool, args=as_json(each.args), claim=each.claim) for each in unknown],
+        evidence=evidence_of(run) if waits else None,
+        **sureness,
     )
 
 

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 from langgraph.channels import UntrackedValue
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from reflectory.ledger.decisions import Decision, ToolCall
 from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.records.written import Claim
 from reflectory.nodes.data.attempts import (
     Attempt,
     Exchange,
@@ -19,7 +21,7 @@ from reflectory.nodes.data.attempts import (
     Strategy,
     Usage,
 )
-from reflectory.nodes.data.calls import Decision, ToolCall, Turn
+from reflectory.nodes.data.calls import Turn
 from reflectory.nodes.data.channels import AnyText, AsJson
 from reflectory.nodes.data.guesses import Outlook, Source
 from reflectory.nodes.data.hindsight import reported
@@ -56,6 +58,11 @@ class Request(Frozen):
     draft_flaw: str = ""
     had_runtime_context: bool = False
 
+    @property
+    def key(self) -> str:
+        """Names this run and no other."""
+        return self.run_id + self.serial
+
     @model_validator(mode="before")
     @classmethod
     def _with_history(cls, fields: Any) -> Any:
@@ -84,6 +91,8 @@ class Effect(Frozen):
     result: Value = None
     step: StepResult | None = None
     serial: int = 0
+    claim: Claim | None = None
+    """Its mark in the ledger, if later runs must not repeat it either."""
 
 
 class Grant(Frozen):
@@ -134,7 +143,7 @@ class WorkflowState(BaseModel):
         attempts: Those that have been evaluated.
         reflection: What was made of the last one.
         waiting: The calls that wait for approval.
-        decisions: What people said about such calls.
+        decisions: What people decided about those, and about the run's questions.
         hints: What people told `resume`.
         entry_id: The run's R-entry, once it is written.
         version: That of the stored format. It is the library's own bookkeeping, as are `request`, `pending`, `effects`,

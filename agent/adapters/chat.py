@@ -15,29 +15,31 @@ from langgraph.types import Command, Overwrite, StateSnapshot
 from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
 
+from reflectory.checkpoints.savers import hold_on
+from reflectory.ledger import Ledger
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import Attempt, IssueKind
-from reflectory.nodes.data.messages import as_messages, attachments_in, stored
+from reflectory.nodes.data.messages import ANSWER_ID, as_messages, attachments_in, stored
 from reflectory.nodes.reflection.analyze import REPORTED_FAILURE
 from reflectory.nodes.reflection.checking import COMPLETE
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
-from reflectory.nodes.runtime.place import node_of, on_thread, parent_of, saver_in, values_in
+from reflectory.nodes.runtime.place import in_saver, node_of, on_thread, parent_of, saver_in, values_in
 from reflectory.nodes.runtime.run import Live, Update
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import WorkflowState
-from reflectory.nodes.tools.journal import Journal
+from reflectory.nodes.state import Request, WorkflowState
+from reflectory.nodes.tools.journal import Journal, journal_name
 from reflectory.result import METADATA_KEY, Result, as_metadata, from_dict
-from reflectory.running import intake
+from reflectory.running import erasing, intake
 from reflectory.running.ending import finish
 from reflectory.running.graph import Graph, compiled, most_steps
 from reflectory.running.launcher import LIVE
 from reflectory.running.pauses import pausing_stage
+from reflectory.running.threads import running_now
 
 _NO_CHECKPOINTER = (
     "{} needs a checkpointer to keep the paused run, and the graph around it has none. "
     "Give that graph one, and call it with a thread_id."
 )
-_OUR_ID = "reflectory-"
 
 
 class Messages(TypedDict):
@@ -75,7 +77,7 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
 
 def _calls_of(message: BaseMessage) -> list[BaseMessage]:
     """The tool calls behind an answer of ours. The chat holds that one message, and they travel in its metadata."""
-    ours = str(message.id).startswith(_OUR_ID) and METADATA_KEY in message.response_metadata
+    ours = str(message.id).startswith(ANSWER_ID) and METADATA_KEY in message.response_metadata
     return as_messages(from_dict(message.response_metadata[METADATA_KEY]).steps) if ours else []
 
 
@@ -98,7 +100,7 @@ def as_message(result: Result[Any], setup: Setup) -> AIMessage:
     usage = result.usage
     return AIMessage(
         text or "…",  # Providers refuse an empty message.
-        id=_OUR_ID + result.run_id,
+        id=ANSWER_ID + result.run_id,
         response_metadata=as_metadata(result, setup.output_type),
         usage_metadata={
             "input_tokens": usage.input_tokens,
@@ -111,8 +113,12 @@ def as_message(result: Result[Any], setup: Setup) -> AIMessage:
 def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> Graph:
     builder = StateGraph(ChatState, input_schema=Messages, output_schema=Messages)
     graph = compiled(builder, functools.partial(_stage, setup), checkpointer=saver, name=setup.name)
+
+    class ChatGraph(_Embeddable):
+        ledger = setup.ledger  # On the class, since LangGraph's copies of a graph keep only its own attributes.
+
     # `compile` offers no way to name the class that it makes, so this copies the graph as its own `copy` does.
-    return _Embeddable(**vars(graph)).with_config(recursion_limit=most_steps(setup.limits))
+    return ChatGraph(**vars(graph)).with_config(recursion_limit=most_steps(setup.limits))
 
 
 def shows_drafts(config: RunnableConfig) -> bool:
@@ -144,18 +150,27 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
     `invoke`, `batch` and their async forms all go through these two methods.
     """
 
+    ledger: Ledger
+
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        own = drive(self._prepared(input, config, options))
-        yield from super().stream(input, own, **options)
+        with contextlib.ExitStack() as stack:
+            own = drive(self._prepared(input, config, options, stack))
+            yield from super().stream(input, own, **options)
+            drive(self._swept(own))
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        own = await adrive(self._prepared(input, config, options))
-        chunks: Any = super().astream(input, own, **options)
-        async with contextlib.aclosing(chunks):
-            async for chunk in chunks:
-                yield chunk
+        with contextlib.ExitStack() as stack:
+            own = await adrive(self._prepared(input, config, options, stack))
+            chunks: Any = super().astream(input, own, **options)
+            async with contextlib.aclosing(chunks):
+                async for chunk in chunks:
+                    yield chunk
+            await adrive(self._swept(own))
 
-    def _prepared(self, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Job[RunnableConfig]:
+    def _prepared(
+        self, input: Any, config: RunnableConfig | None, options: dict[str, Any], stack: contextlib.ExitStack
+    ) -> Job[RunnableConfig]:
+        """The config to run with. A reply holds its thread until `stack` is closed."""
         config, bound = config or {}, self.config or {}
         values = {**bound.get("configurable", {}), **intake.surroundings(config)["configurable"]}
         around = RunnableConfig(configurable=values)
@@ -163,6 +178,11 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
         saver = saver_in(around) if nested else self.checkpointer
         if saver and options.get("durability") is None:
             options["durability"] = "sync"
+        elif not saver:
+            options.pop("durability", None)
+        replied_to = self._own_thread(around) if isinstance(input, Command) else None
+        if replied_to and not (yield Call(stack.enter_context(hold_on(*replied_to)).take)):
+            raise running_now(replied_to[1])
         starts = not (nested or input is None or isinstance(input, Command) or values.get("checkpoint_id"))
         if starts and isinstance(saver, BaseCheckpointSaver) and values.get("thread_id") is not None:
             place = on_thread(values["thread_id"])
@@ -176,6 +196,21 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
         tags = [*config.get("tags", ()), *([] if shows_drafts(around) else [TAG_NOSTREAM])]
         return {**config, "tags": tags, "recursion_limit": bound["recursion_limit"]}
 
+    def _own_thread(self, config: RunnableConfig) -> "tuple[BaseCheckpointSaver[Any], Any] | None":
+        """The saver and the thread of a call that looks after them itself: no parent graph or `resume` does."""
+        values = values_in(config)
+        if node_of(config) or LIVE in values or values.get("thread_id") is None:
+            return None
+        return (self.checkpointer, values["thread_id"]) if isinstance(self.checkpointer, BaseCheckpointSaver) else None
+
+    def _swept(self, config: RunnableConfig) -> Job[None]:
+        """Clear the thread of a run that was erased while it went on."""
+        if thread := self._own_thread(intake.surroundings(config)):
+            saver, place = thread[0], on_thread(thread[1])
+            found = yield Call(functools.partial(saver.get, place), functools.partial(saver.aget, place))
+            if found and (request := found["channel_values"].get("request")):
+                yield erasing.after_a_run(self.ledger, saver, Request.model_validate(request))
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {"text/plain": self.get_graph().draw_mermaid()}  # LangGraph's own picture calls a web service.
 
@@ -186,5 +221,5 @@ def _has_acted(snapshot: StateSnapshot, thread_id: Any, saver: "BaseCheckpointSa
     raised = any(task.name == "record" and task.error for task in snapshot.tasks)  # on_give_up="raise" ends so.
     if not (request and snapshot.tasks) or raised or snapshot.tasks[0].name in (START, "recall"):
         return False
-    journal = yield from Journal({}, request.run_id, {"configurable": {"thread_id": thread_id, "saver": saver}}).open()
+    journal = yield from Journal(journal_name(request), in_saver(saver, thread_id)).open()
     return any(effect.state != "failed" for effect in journal.once_calls.values())

@@ -22,6 +22,7 @@ from reflectory.nodes.data.messages import stored
 from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.queue.pauses import pause_of
 from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause, wait_for
@@ -31,8 +32,8 @@ from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
 from reflectory.nodes.tools import gate
 from reflectory.nodes.tools.call import StepWatcher, call_tool
+from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
-from reflectory.nodes.tools.once import settled
 from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, steps_in
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 from reflectory.result import METADATA_KEY
@@ -95,6 +96,9 @@ class Turn:
 
     def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Calls that were asked for together take turns if a guard counts them."""
+        messages = self.host["messages"]  # The stored state has no history, and guards and `once` look at that.
+        history = list(map(stored, messages[: max(transcript.up_to(messages, self.kept.get("task_id")) - 1, 0)]))
+        self._apply({"request": self.state.request.model_copy(update={"history": history})})
         shared, mine = (yield from self._shared()), Future[None]()
         shared.queue.append(mine)
         try:
@@ -116,14 +120,14 @@ class Turn:
             refusal = ToolMessage(str(error), tool_call_id=request.tool_call["id"], name=name, status="error")
             return marked(refusal, StepStatus.REFUSED if isinstance(error, GuardError) else failures.kind_of(error))
         except Exception as error:
-            yield from record_unfinished(run, failures.issue_from(error, name))
+            yield from record_unfinished(run, error=failures.issue_from(error, name))
             raise
         finally:
             shared.spent.append((run.usage - self.state.usage, run.seconds - self.state.spent.seconds))
             shared.model_calls += watcher.calls
             shared.steps += watcher.steps
         if isinstance(reply, GraphInterrupt):
-            yield from record_unfinished(run)
+            yield from record_unfinished(run, pause=pause_of(run.state, reply.args[0]))
         if isinstance(reply, GraphBubbleUp):
             raise reply
         if isinstance(reply, ToolMessage) and watcher.steps and (raised := watcher.steps[-1].error):
@@ -136,9 +140,7 @@ class Turn:
     def _guard(self, request: ToolCallRequest, run: Run, shared: Shared) -> Job[None]:
         if not self.setup.guards:
             return
-        messages, made = self.host["messages"], request.tool_call
-        history = list(map(stored, messages[: transcript.up_to(messages, self.kept.get("task_id"))]))
-        run.state = run.state.model_copy(update={"request": run.state.request.model_copy(update={"history": history})})
+        made = request.tool_call
         call = gate.proposed(made["id"] or "", made["name"], request.tool, made["args"])
         yield from gate.guard(run, call, request.tool, [*self._steps(), *shared.steps], self.kept.get("system", ""))
 
@@ -202,7 +204,7 @@ class Turn:
 
     def _shared(self) -> Job[Shared]:
         """It is missing after a pause or a crash, and then the journal is in the checkpointer."""
-        if isinstance(shared := self.host.get(SHARED), Shared) and shared.journal.run_id == self.state.request.run_id:
+        if isinstance(shared := self.host.get(SHARED), Shared) and shared.journal.name == self.state.request.key:
             return shared
         return Shared((yield from Journal.of(self._run())))
 

@@ -18,11 +18,11 @@ try:
 except ImportError:
     raise UsageError("A Postgres checkpointer needs its driver. Run: pip install 'reflectory[postgres]'") from None
 
-from reflectory.ledger.stores.postgres import Server
+from reflectory.ledger.stores.postgres import Server, ServerHolds
 
 T = TypeVar("T")
 
-POOL_SIZE = 4
+POOL_SIZE = 3  # The holds on its threads take one more.
 SET_UP_SECONDS = 90
 _SET_UP_LOCK = 1380271693
 
@@ -70,7 +70,7 @@ class PostgresCheckpointer(BasePostgresSaver):
 
     def __init__(self, server: Server[Any], serde: SerializerProtocol) -> None:
         super().__init__(serde=serde)
-        self._server = server
+        self._server, self.holds = server, ServerHolds(server)
 
     def _call(self, work: Callable[[PostgresSaver], T]) -> T:
         return _call(self._server, lambda connection: work(PostgresSaver(connection, serde=self.serde)))

@@ -1,10 +1,13 @@
 """Where paused and unfinished runs are kept. Each saver here serves both `run` and `arun`."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import os
+import sqlite3
 import sys
+import weakref
 from collections.abc import AsyncIterator
 from enum import Enum
 from pathlib import Path
@@ -16,15 +19,18 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from pydantic import BaseModel
 
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.stores.holds import Hold, Holds, holds_beside
 from reflectory.ledger.stores.waiting import LOCK_SECONDS
 from reflectory.nodes import state
 from reflectory.nodes.data import attempts
 
 _CHOICES = 'Give a file such as "threads.db", a postgresql:// URL, ":memory:", or a LangGraph checkpointer.'
+_HOLDS: "weakref.WeakKeyDictionary[Any, Holds]" = weakref.WeakKeyDictionary()
 
 # The modules that runs of state version 1 may name in their writes. A model that is not found there comes back as a
 # dict, which the state reads. An enum would be logged as lost, so their module answers to its stored name too.
 _STORED_AS = {
+    "reflectory.ledger.decisions": "reflectory.nodes.data.calls",
     "reflectory.nodes.data.attempts": "reflectory.nodes.records",
     "reflectory.nodes.data.limits": "reflectory.nodes.limits",
     "reflectory.nodes.data.plans": "reflectory.nodes.plan",
@@ -84,6 +90,24 @@ def serving_both(saver: "BaseCheckpointSaver[Any]") -> "BaseCheckpointSaver[Any]
     both.__class__ = _with_async(kind)  # No saver can be made anew from another: each takes its own arguments.
     vars(both)["_original"] = saver  # Its connection closes when it is collected.
     return both
+
+
+def hold_on(saver: "BaseCheckpointSaver[Any]", thread_id: object) -> Hold:
+    """Whoever runs a thread holds it. That reaches other processes with a SQLite file, or a postgresql:// URL."""
+    owner = vars(saver).get("_original", saver)
+    if owner not in _HOLDS:
+        _HOLDS.setdefault(owner, _holds_of(owner))
+    return Hold(_HOLDS[owner], f"thread:{thread_id}")
+
+
+def _holds_of(saver: Any) -> Holds:
+    if isinstance(own := getattr(saver, "holds", None), Holds):
+        return own
+    if (sqlite := sys.modules.get("langgraph.checkpoint.sqlite")) and isinstance(saver, sqlite.SqliteSaver):
+        with saver.lock, contextlib.suppress(sqlite3.Error):
+            if file := saver.conn.execute("PRAGMA database_list").fetchone()[2]:
+                return holds_beside(Path(file))
+    return Holds()
 
 
 def is_async_only(saver: object) -> bool:

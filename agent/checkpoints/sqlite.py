@@ -14,6 +14,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.stores.holds import holds_beside
 from reflectory.ledger.stores.sqlite import rewrite
 from reflectory.ledger.stores.waiting import LOCK_SECONDS, patience
 
@@ -57,7 +58,7 @@ def open_sqlite(path: Path, serde: SerializerProtocol, seconds: float) -> Sqlite
         _patiently(saver, saver.setup, LOCK_SECONDS, passing=("locked", "duplicate"))
     except (OSError, sqlite3.Error) as error:
         raise LedgerError(f"The checkpointer at {path} cannot be opened: {error}. Check the path.") from None
-    vars(saver).update(_place=f" at {path}", _seconds=seconds)
+    vars(saver).update(_place=f" at {path}", _seconds=seconds, holds=holds_beside(path))
     return saver
 
 

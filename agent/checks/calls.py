@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reflectory.checks.making import PASS, fail, tool_name, whole_number
+from reflectory.ledger.decisions import Decision
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.data.attempts import StepResult, StepStatus
-from reflectory.nodes.data.calls import Decision
 from reflectory.nodes.data.checks import Check, Verdict
 from reflectory.nodes.data.values import as_json, as_text
 
@@ -41,8 +41,8 @@ def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | Non
             return None
         if any(step.status is StepStatus.DECLINED for step in ours):
             return f"A person declined the call of {call}."
-        for edit in (each for each in decisions if each.type == "edit" and each.call.tool == name):
-            if _has(edit.call.args, wanted) and not _has(edit.args, wanted):
+        for edit in (each for each in decisions if each.type == "edit"):
+            if edit.call and edit.call.tool == name and _has(edit.call.args, wanted) and not _has(edit.args, wanted):
                 return f"A person declined the call of {call}, and changed its arguments to {as_text(edit.args)}."
         return None
 

@@ -9,7 +9,6 @@ from reflectory.ledger import Entry
 from reflectory.ledger.answers import is_typed_output
 from reflectory.ledger.entry import part_of
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.learning.review import Review
 from reflectory.ledger.redaction import scrub
 from reflectory.ledger.text import clip
 from reflectory.ledger.transfer.sheet import read_sheet
@@ -22,18 +21,15 @@ from reflectory.nodes.runtime.jobs import calling, drive, is_async
 from reflectory.nodes.runtime.setup import Setup
 
 
-def feedback(
-    setup: Setup, entry_id: str, *, correct: bool | None, answer: Any, note: str | None, scope: str | None
-) -> Entry:
+def feedback(setup: Setup, entry_id: str, *, correct: Any, answer: Any, scope: str | None, **said: Any) -> Entry:
     correct, answer = judged(setup, setup.ledger.require_run(entry_id, scope=scope), correct, answer)
-    said = {"correct": correct, "answer": answer, "note": note}
+    said |= {"correct": correct, "answer": answer}
     return setup.ledger.feedback(entry_id, **said, scope=scope, redact=setup.policy.redact)
 
 
-def review(setup: Setup, *, scope: str | None, everything: bool, sheet: Source | None) -> Review:
-    if sheet is not None:
-        read_sheet(setup.ledger, sheet, scope=scope, vet=functools.partial(vetted, setup), redact=setup.policy.redact)
-    return setup.ledger.review(name=setup.name, scope=scope, everything=everything)
+def take_sheet(launcher: Any, sheet: Source, *, scope: str | None, by: str | None) -> None:
+    setup = launcher.setup
+    read_sheet(setup.ledger, sheet, scope=scope, vet=functools.partial(vetted, setup), redact=setup.policy.redact)
 
 
 def vetted(setup: Setup, entry: Entry, correct: bool | None, answer: Any) -> Any:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from reflectory.nodes.data.attempts import Attempt, Issue, Reflection, Status, StopReason
 from reflectory.nodes.data.hindsight import reported
+from reflectory.nodes.queue.pauses import Pause
 from reflectory.nodes.record import record
 from reflectory.nodes.reflection.summarize import LABELS
 from reflectory.nodes.runtime.jobs import Job
@@ -69,11 +70,13 @@ def unfinished(state: WorkflowState, *, question: str | None = None, error: Issu
     return state.model_copy(update={"reflection": reflection})
 
 
-def record_unfinished(run: Run, error: Issue | None = None) -> Job[None]:
-    """Write such a run's R-entry. If the run goes on, it is replaced."""
-    state = unfinished(run.state, error=error)
-    assert state.reflection
-    ending: dict[str, Any] = {"status": state.reflection.status, "issues": state.reflection.issues}
-    under_way = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, **ending)
-    state = state.model_copy(update={"attempts": [*state.attempts, under_way]})
-    yield from record(Run(dataclasses.replace(run.setup, observers=()), state, run.config, run.live))
+def record_unfinished(run: Run, *, pause: Pause | None = None, error: Issue | None = None) -> Job[None]:
+    """Write the R-entry of a run that is paused, or that an error has stopped. If it goes on, that is replaced."""
+    state = run.state
+    if not (pause and pause.node == "ask"):  # It is in the middle of an attempt.
+        state = unfinished(state, error=error)
+        assert state.reflection
+        ending: dict[str, Any] = {"status": state.reflection.status, "issues": state.reflection.issues}
+        under_way = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, **ending)
+        state = state.model_copy(update={"attempts": [*state.attempts, under_way]})
+    yield from record(Run(dataclasses.replace(run.setup, observers=()), state, run.config, run.live), pause)

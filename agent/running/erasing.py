@@ -1,27 +1,105 @@
-"""`forget_scope` and `prune`, over the ledger and the checkpointer. Each step is safe to repeat."""
+"""`forget`, `forget_scope` and `prune`, over the ledger and the checkpointer. Each step is safe to repeat."""
 
+import contextlib
 import dataclasses
+import warnings
 from datetime import date, datetime, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from reflectory.checkpoints.erasure import delete_threads
-from reflectory.ledger import Ledger
+from reflectory.checkpoints import sqlite
+from reflectory.checkpoints.erasure import Thread, delete_threads, shows_a_pause
+from reflectory.checkpoints.forgetting import erase_run, runs_in
+from reflectory.checkpoints.savers import hold_on, is_async_only
+from reflectory.ledger import Entry, Ledger
+from reflectory.ledger.erasures import note_paused, scope_is_erased
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.learning.erasure import Erased
 from reflectory.ledger.learning.learner import require_scope
+from reflectory.nodes.runtime.jobs import Call
+from reflectory.nodes.state import Request
 
 Age = timedelta | datetime | date | str
+Saver: TypeAlias = "BaseCheckpointSaver[Any]"
 
 
-def forget_scope(ledger: Ledger, saver: "BaseCheckpointSaver[Any] | None", scope: str) -> Erased:
-    """The threads go first: a paused run that outlived its entry could be resumed, and would write a new one."""
+def forget(ledger: Ledger, saver: "Saver | None", entry_id: str, scope: str | None) -> Entry:
+    """The thread goes first, since only the entry says which it is."""
+    entry = ledger.require_run(entry_id, scope=scope)
+    if saver is None or entry.thread_id is None:
+        return ledger.forget(entry_id, scope=scope)
+    if is_async_only(saver):
+        warnings.warn(
+            f"{type(saver).__name__} serves only async calls, so the thread {entry.thread_id!r} still has the run's "
+            "text. It can no longer be resumed. Remove it with the saver's adelete_thread.",
+            stacklevel=3,
+        )
+        return ledger.forget(entry_id, scope=scope)
+    with hold_on(saver, entry.thread_id) as hold:
+        if hold.take():
+            _erase_from_thread(ledger, saver, entry.thread_id, entry.run_id, scope)
+        elif runs_in(_checkpoints(saver, entry.thread_id))[-1:] != [entry.run_id]:  # Or else it erases itself.
+            raise UsageError(
+                f"{entry.id} shares the thread {entry.thread_id!r} with a run that is under way. Nothing was removed; "
+                "forget it when that run has stopped."
+            )
+        return ledger.forget(entry_id, scope=scope)
+
+
+def forget_scope(ledger: Ledger, saver: "Saver | None", scope: str) -> Erased:
+    """Threads go first, as one may refuse. They are looked at again for the runs that stopped in between."""
     require_scope(scope)
     threads = delete_threads(saver, lambda thread: thread.is_of(scope)) if saver else 0
-    return dataclasses.replace(ledger.forget_scope(scope), threads=threads)
+    erased = ledger.forget_scope(scope)
+    if saver:
+        delete_threads(saver, lambda thread: thread.is_of(scope))
+    return dataclasses.replace(erased, threads=threads)
 
 
-def prune(ledger: Ledger, saver: "BaseCheckpointSaver[Any] | None", older_than: Age) -> Erased:
+def prune(ledger: Ledger, saver: "Saver | None", older_than: Age) -> Erased:
     before = ledger.prune_cutoff(older_than)
-    threads = delete_threads(saver, lambda thread: thread.ended_before(before)) if saver else 0
+
+    def remember(threads: list[Thread]) -> None:
+        note_paused(ledger.store, [(each.name, scope) for each in threads if each.has_paused for scope in each.scopes])
+
+    threads = delete_threads(saver, lambda thread: thread.ended_before(before), remember) if saver else 0
     return dataclasses.replace(ledger.prune(before), threads=threads)
+
+
+def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
+    """If the run was erased while it went on, remove what it has written to its thread since. The caller holds that."""
+    thread_id = str(request.thread_id)
+
+    def whose() -> str | None:
+        with contextlib.suppress(LedgerError), ledger.store.read() as tx:
+            if scope_is_erased(tx, request.scope, request.began):
+                return "scope"
+            return "run" if (tx.run(request.run_id) or {}).get("forgotten") else None
+        return None
+
+    def sweep() -> Any:
+        if (erased := whose()) and is_async_only(saver):
+            return saver.adelete_thread(thread_id)  # The driver awaits it.
+        if erased == "run":
+            _erase_from_thread(ledger, saver, thread_id, request.run_id, request.scope)
+        elif erased:
+            saver.delete_thread(thread_id)
+            sqlite.compact(saver)
+        return None
+
+    return Call(sweep, closing=True)
+
+
+def _erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str, scope: str | None) -> None:
+    checkpoints = _checkpoints(saver, thread_id)
+    if run_id not in (runs := runs_in(checkpoints)):
+        return
+    # The pause of a later run stays in the thread, and may well be its first.
+    if any(shows_a_pause(found) for found in checkpoints if runs[-1] == run_id or runs[-1] not in runs_in([found])):
+        note_paused(ledger.store, [(thread_id, scope)])
+    erase_run(saver, checkpoints, run_id)
+
+
+def _checkpoints(saver: Saver, thread_id: str) -> list[Any]:
+    return list(saver.list({"configurable": {"thread_id": thread_id}}))

@@ -5,6 +5,7 @@ import difflib
 import functools
 import io
 import os
+import uuid
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -100,6 +101,8 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
         "check_versions": _versions(setup, live),
         "had_runtime_context": live.runtime_context is not None,
     }
+    if "run_id" in own:
+        fields["serial"] = uuid.uuid4().hex
     if fields["limits"].dollars:
         prices.require(setup)
     context = listed(options.get("context"))

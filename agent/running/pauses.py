@@ -9,13 +9,14 @@ from reflectory.nodes.data.events import Event, StepFinished, StepStarted
 from reflectory.nodes.data.values import fingerprint
 from reflectory.nodes.execute import execute
 from reflectory.nodes.llm.watcher import quietly
+from reflectory.nodes.queue.pauses import pause_of
 from reflectory.nodes.runtime.jobs import Job, or_pause
 from reflectory.nodes.runtime.node import stage
 from reflectory.nodes.runtime.place import node_of, saver_in
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Effect, WorkflowState
-from reflectory.nodes.tools.journal import STEP, Journal
+from reflectory.nodes.tools.journal import STEP, Journal, journal_name
 from reflectory.running import intake
 from reflectory.running.ending import record_unfinished
 from reflectory.running.graph import BODIES
@@ -39,7 +40,7 @@ def pausing_stage(setup: Setup, name: str, state: WorkflowState, config: Runnabl
             "no commands. Return the answer, or check that graph with ReflectionMiddleware."
         )
     if isinstance(update, GraphInterrupt) and name != "ask":
-        yield from record_unfinished(Run(setup, state, config, live))
+        yield from record_unfinished(Run(setup, state, config, live), pause=pause_of(state, update.args[0]))
     raise update
 
 
@@ -53,7 +54,7 @@ def _one_question_at_a_time(run: Run) -> Job[Update]:
     state, asking = run.state, set[str]()
     if not (saver_in(run.config) and state.plan and run.worker.model):
         return (yield from execute(run))
-    journal, mark = Journal({}, state.request.run_id, run.config), "pause:" + fingerprint(node_of(run.config))
+    journal, mark = Journal(journal_name(state.request), run.config), "pause:" + fingerprint(node_of(run.config))
     again: Update = {"pending": state.pending.model_copy(update={"again": True})}
 
     def note(event: Event) -> None:

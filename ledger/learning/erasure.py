@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
-from reflectory.ledger.entry import KINDS
+from reflectory.ledger.effects import drop_results
+from reflectory.ledger.entry import KINDS, read_time
+from reflectory.ledger.erasures import note_erasure
 from reflectory.ledger.index import cards_of
-from reflectory.ledger.learning.review import waits
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 
@@ -40,7 +42,7 @@ def erase(tx: Transaction, goes: Callable[[StoredRun], bool]) -> Erased:
         ids.append(run.id)
         counts["examples"] += run.is_taught or any(card.kind != "lesson" for card in cards_of(run.doc))
         counts["lessons"] += run.lesson is not None
-        counts["reviews"] += waits(run, everything=False)
+        counts["reviews"] += run.waits
     vectors = tx.count_vectors()
     for entry_id in ids:
         tx.remove(entry_id)
@@ -52,15 +54,32 @@ def erase(tx: Transaction, goes: Callable[[StoredRun], bool]) -> Erased:
     return Erased(len(ids), **counts)
 
 
-def is_of(scope: str, run: StoredRun) -> bool:
-    return run.scope == scope
+def erase_scope(scope: str, tx: Transaction) -> Erased:
+    for key, mark in tx.marks().items():
+        if mark.get("scope") == scope:
+            tx.set_mark(key, None)
+    note_erasure(tx, scope)
+    return erase(tx, lambda run: run.scope == scope)
 
 
-def has_aged(before: datetime, run: StoredRun) -> bool:
+def erase_aged(before: datetime, tx: Transaction) -> Erased:
+    """Of the old runs that stay, only a paused one keeps its evidence."""
+    drop_results(tx, lambda mark: _is_before(read_time(mark.get("at")), before))
+    erased = erase(tx, partial(_has_aged, before))
+    runs = (StoredRun(doc) for doc in tx.scan("reflection") if "evidence" in doc)
+    for entry_id in [run.id for run in runs if not run.is_paused and _is_before(run.changed_at, before)]:
+        tx.put({name: value for name, value in tx.require(entry_id).items() if name != "evidence"})
+    return erased
+
+
+def _has_aged(before: datetime, run: StoredRun) -> bool:
     """A run that has ended, of which no person has said anything, and that no goal's work is linked to."""
     if not run.is_run or run.stop_reason == "needs_input":
         return False
     if run.as_written("feedback") or run.as_written("related_entries"):  # Also what a person wrote in another form.
         return False
-    changed = run.changed_at
-    return changed is not None and changed < before
+    return _is_before(run.changed_at, before)
+
+
+def _is_before(moment: datetime | None, limit: datetime) -> bool:
+    return moment is not None and moment < limit

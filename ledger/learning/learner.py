@@ -1,5 +1,6 @@
 """What an agent asks of its ledger: record a run, recall, and take a person's corrections."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
@@ -8,19 +9,25 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from reflectory.ledger.base import LedgerBase
+from reflectory.ledger.decisions import Decision, as_name
+from reflectory.ledger.effects import drop_results
 from reflectory.ledger.entry import Doc, Entry, stamp
-from reflectory.ledger.errors import ConnectionLostError, LedgerError, UsageError
+from reflectory.ledger.erasures import ERASED, scope_is_erased
+from reflectory.ledger.errors import ConnectionLostError, NotFoundError, UsageError
 from reflectory.ledger.index import GUESSES, VERDICTS, Tally, cards_of, space_of
-from reflectory.ledger.learning.erasure import Erased, erase, has_aged, is_of
-from reflectory.ledger.learning.feedback import read_feedback, spread, take_feedback
+from reflectory.ledger.learning.deciding import decide
+from reflectory.ledger.learning.erasure import Erased, erase_aged, erase_scope
+from reflectory.ledger.learning.feedback import read_feedback, spread
 from reflectory.ledger.learning.lessons import Lesson, collect
 from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
 from reflectory.ledger.learning.recording import record
-from reflectory.ledger.learning.review import Review, waits
+from reflectory.ledger.learning.review import Review
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.learning.teaching import Example, teach
+from reflectory.ledger.queue.paging import page
+from reflectory.ledger.queue.settling import for_the_entry
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import TAUGHT
+from reflectory.ledger.records.written import OF_ONE_STOP, TAUGHT
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
 
@@ -62,15 +69,20 @@ class Learning(LedgerBase):
         fields: Mapping[str, Any],
         source_id: str | None = None,
         redact: Redact = True,
+        decisions: Sequence[Decision] = (),
+        began: float = math.inf,
     ) -> Entry:
         """Write a run's R-entry, or update the one that it has. `fields` is JSON, and `summary` becomes the notes.
 
         With `source_id`, that S- or T-entry is linked in the same transaction, and completed if the run succeeded.
+        `decisions` are added to those on record. A run that `began` before its scope was erased is refused.
         """
         if not isinstance(run_id, str) or not run_id:
             raise UsageError(f"A run's id is text that is not empty, not {run_id!r}.")
         _check_owner(name, scope)
         told = {"notes": summary, "task": task, **fields}
+        told = {field: value for field, value in told.items() if value or field not in OF_ONE_STOP}
+        decided = [for_the_entry(each, redact) for each in decisions]
         # Guesses hold no user's text, and are looked up by names that redaction must not change.
         guesses = told.pop(GUESSES, None)
         told = for_storing(told, redact) | ({GUESSES: guesses} if guesses else {})
@@ -78,7 +90,9 @@ class Learning(LedgerBase):
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)
         with self.store.transaction() as tx:
-            return Entry.model_validate(record(tx, told, source_id, now))
+            if scope_is_erased(tx, scope, began):
+                raise NotFoundError(ERASED)
+            return Entry.model_validate(record(tx, told, decided, source_id, now))
 
     @_again_if_cut
     def find_run(self, run_id: str, *, scope: str | EllipsisType | None = ...) -> Entry | None:
@@ -158,16 +172,24 @@ class Learning(LedgerBase):
         """What was learned, with each lesson's state and record: of every agent and scope unless one is given."""
         return collect(self.store, self._select("reflection", None, None, given(name=name, scope=scope)))
 
+    @_again_if_cut
     def review(
-        self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ..., everything: bool = False
+        self,
+        *,
+        name: str | EllipsisType | None = ...,
+        scope: str | EllipsisType | None = ...,
+        everything: bool = False,
+        limit: int | None = None,
+        after: str | None = None,
     ) -> Review:
-        """The runs that wait for a verdict, oldest first: unsure, audited, paused and failed ones.
+        """The runs that wait for a person, oldest first: unsure, audited, paused and failed ones.
 
-        `everything` adds the successes that nobody has judged. It is of every agent and scope unless one is given.
+        It is of every agent and scope unless one is given. `everything` adds the successes that nobody has judged.
+        For a page, give a `limit`, and as `after` the last id of the page before.
         """
         _check_owner(*(None if each is ... else each for each in (name, scope)))
-        docs = self._select("reflection", None, None, given(name=name, scope=scope))
-        return Review(Entry.model_validate(doc) for doc in docs if waits(StoredRun(doc), everything=everything))
+        docs = page(self.store, name, scope, everything=bool(everything), after=after, limit=limit)
+        return Review(map(Entry.model_validate, docs))
 
     @_again_if_cut
     def verdict_record(self, *, name: str | None) -> tuple[int, int]:
@@ -189,21 +211,23 @@ class Learning(LedgerBase):
         correct: bool | None = None,
         answer: object = None,
         note: str | None = None,
+        happened: bool | None = None,
+        by: str | None = None,
+        stamp: str | None = None,
         scope: str | None = None,
         redact: Redact = True,
     ) -> Entry:
-        """Tell the ledger what a person thinks of a run.
+        """Tell the ledger what a person thinks of a run. It replaces an earlier verdict, which stays on record.
 
         `correct=True` makes its answer an example. `correct=False` takes the run out of recall, and
         suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
-        `note` becomes a lesson.
+        `note` becomes a lesson. `Agent.feedback` describes `happened`, `by` and `stamp`.
         """
-        said = for_storing(read_feedback(correct, answer, note), redact, "answer")
+        is_alone = happened is not None and (correct, answer, note) == (None, None, None)
+        said = {} if is_alone else for_storing(read_feedback(correct, answer, note), redact, "answer")
         with self.store.transaction() as tx:
             run = _own_run(tx, entry_id, scope)
-            if run.is_forgotten:
-                raise LedgerError(f"{run.id} was forgotten, so it has no task to learn from. Run the task again.")
-            take_feedback(tx, run.doc, said, self.clock())
+            decide(tx, run, said, happened=happened, by=as_name(by), seen=stamp, now=self.clock())
         if self.vectors:
             self.vectors.keep(cards_of(run.doc))
         taught = said.get("answer") or (correct and run.output)
@@ -222,6 +246,7 @@ class Learning(LedgerBase):
             stub.update(title="Forgotten", notes=None, forgotten=True, updated_at=stamp(self.clock()))
             tx.put(stub)
             spread(tx, run.id, suspend=True)
+            drop_results(tx, lambda mark: mark.get("run_id") == run.run_id)
         if self.vectors:
             self.vectors.forget_recent()
         self._on_erasure()
@@ -231,11 +256,11 @@ class Learning(LedgerBase):
     def forget_scope(self, scope: str) -> Erased:
         """Remove every entry of a scope, whichever agent wrote it. `Agent.forget_scope` removes its threads too."""
         require_scope(scope)
-        return self._erase(partial(is_of, scope))
+        return self._erase(partial(erase_scope, scope))
 
     def prune(self, older_than: timedelta | datetime | date | str) -> Erased:
         """Remove the runs that ended before an age such as "90d", or a date. What a person vouched for stays."""
-        return self._erase(partial(has_aged, self.prune_cutoff(older_than)))
+        return self._erase(partial(erase_aged, self.prune_cutoff(older_than)))
 
     def prune_cutoff(self, age: timedelta | datetime | date | str) -> datetime:
         """The time before which `prune` removes runs, for an age such as "90d" or a date that has passed."""
@@ -247,9 +272,9 @@ class Learning(LedgerBase):
     def _on_erasure(self) -> None:
         """For a subclass that holds erased text in memory."""
 
-    def _erase(self, goes: Callable[[StoredRun], bool]) -> Erased:
+    def _erase(self, erase: Callable[[Transaction], Erased]) -> Erased:
         with self.store.transaction() as tx:
-            erased = erase(tx, goes)
+            erased = erase(tx)
         if self.vectors:
             self.vectors.clear()
         self._on_erasure()

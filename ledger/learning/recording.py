@@ -1,19 +1,21 @@
 """Writing a run's R-entry: over the one that it has, and with what it drew on."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from reflectory.ledger.entry import Doc, blank_reflection
 from reflectory.ledger.errors import LedgerError
-from reflectory.ledger.index import GUESSES, cards_of, lesson_key
+from reflectory.ledger.index import cards_of, lesson_key
 from reflectory.ledger.learning.feedback import moment_of
 from reflectory.ledger.learning.lessons import track_record
+from reflectory.ledger.queue.settling import settle
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CONTEXT
+from reflectory.ledger.records.written import CONTEXT, OF_ONE_STOP
 from reflectory.ledger.schedule.reflecting import link_run
 from reflectory.ledger.stores.base import Transaction
 
 
-def record(tx: Transaction, told: Doc, source_id: str | None, now: datetime) -> Doc:
+def record(tx: Transaction, told: Doc, decisions: Sequence[Doc], source_id: str | None, now: datetime) -> Doc:
     run_id = told["run_id"]
     old = tx.run(run_id)
     if old and StoredRun(old).scope != told["scope"]:
@@ -22,6 +24,8 @@ def record(tx: Transaction, told: Doc, source_id: str | None, now: datetime) -> 
     run, latest = StoredRun(doc), StoredRun(told)  # They differ where the entry has fields from an earlier run.
     if latest.answered_by_person and not run.is_forgotten:
         doc["feedback"] = run.feedback.doc | {"answer": run.as_written("output"), "at": moment_of(now)}
+    if not run.is_forgotten:
+        settle(tx, run, decisions)
     _note_what_it_drew_on(tx, run)
     if old is None:
         doc = tx.add("reflection", doc)
@@ -36,7 +40,7 @@ def _updated(old: Doc, told: Doc) -> Doc:
     """A run's entry after a later run under its id. What a person said stays only where it still applies."""
     if StoredRun(old).is_forgotten:
         return old
-    doc = {key: value for key, value in old.items() if key != GUESSES} | told
+    doc = {key: value for key, value in old.items() if key not in OF_ONE_STOP} | told
     if any(old.get(key) != doc.get(key) for key in ("task", CONTEXT)):
         doc["title"] = blank_reflection("Reflection", told)["title"]
         for key in ("feedback", "suspended_by", "lessons_followed"):

@@ -5,19 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reflectory.ledger.entry import Entry
-from reflectory.ledger.records.run import StoredRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-def waits(run: StoredRun, *, everything: bool) -> bool:
-    """A run without a verdict waits if it is paused, did not succeed or is audited. With `everything`, any does."""
-    if not run.is_run or run.is_forgotten or run.is_imported:
-        return False
-    if run.feedback.is_judged or run.feedback.has_answer or run.stop_reason == "accepted_by_person":
-        return False
-    return everything or not run.succeeded or run.needs_review
 
 
 class Review(list[Entry]):

@@ -1,6 +1,6 @@
-"""The parts of a stored run: a person's feedback, the attempts, the issues and the usage."""
+"""The parts of a stored run: a person's feedback, the attempts, the issues, the usage and the evidence."""
 
-from reflectory.ledger.entry import Doc, amount, strings
+from reflectory.ledger.entry import Doc, amount, objects, strings
 
 
 class Stored:
@@ -133,6 +133,30 @@ class StoredUsage(Stored):
     def is_estimated(self) -> bool:
         """Whether the tokens were estimated, because a server did not count them."""
         return bool(self.doc.get("estimated"))
+
+
+class StoredEvidence(Stored):
+    """What a person needs to judge a run, beside its task and answer. `Evidence` is what was written."""
+
+    __slots__ = ()
+
+    @property
+    def sources(self) -> list[str]:
+        return strings(self.doc.get("sources"))
+
+    @property
+    def history(self) -> list[str]:
+        """The earlier turns, each as "ROLE: TEXT"."""
+        return strings(self.doc.get("history"))
+
+    @property
+    def steps(self) -> list[Doc]:
+        """The tool calls so far, each with `tool`, `args`, `status` and `result`."""
+        return objects(self.doc.get("steps"))
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.doc.get("cut"))
 
 
 def text(value: object) -> str | None:

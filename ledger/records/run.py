@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Literal, Self
 
+from reflectory.ledger.decisions import Decision, ItemKind, ToolCall, readable, stamp_of
 from reflectory.ledger.entry import IMPORTED, Doc, Entry, amount, objects, part_of, read_time, strings
 from reflectory.ledger.records.parts import (
     Stored,
     StoredAttempt,
+    StoredEvidence,
     StoredFeedback,
     StoredIssue,
     StoredUsage,
@@ -227,7 +229,67 @@ class StoredRun(Stored):
             return "unsure"
         return "audit" if self.succeeded and self.needs_review else None
 
+    # What waits for a person.
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the run is kept on a thread to go on. It stays so from a decision until the run stops again."""
+        if "pause" in self.doc:
+            return isinstance(self.doc["pause"], str)
+        # Entries from before the field `pause` show it in this way.
+        return self.stop_reason == "needs_input" and bool(self.doc.get("thread_id")) and not self.feedback.is_judged
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether the run is paused or has no verdict."""
+        if not self.is_run or self.is_forgotten or self.is_imported:
+            return False
+        said = self.feedback
+        return self.is_paused or not (said.is_judged or said.has_answer or self.stop_reason == "accepted_by_person")
+
+    @property
+    def waits(self) -> bool:
+        """Whether the run is in the queue: it is unsettled, and did not succeed or was drawn for an audit."""
+        return (not self.succeeded or self.needs_review) and self.is_unsettled
+
+    @property
+    def item_kind(self) -> ItemKind:
+        if self.waiting:
+            return "call"
+        if self.is_paused or self.unknown_calls:
+            return "question"
+        if reason := self.review_reason:
+            return "doubt" if reason == "unsure" else "audit"
+        return "answer" if self.succeeded or self.is_taught else "failure"
+
+    @property
+    def stamp(self) -> str:
+        return stamp_of(self.doc)
+
+    @property
+    def waiting(self) -> list[ToolCall]:
+        """The calls that wait for approval."""
+        return readable(ToolCall, self.doc.get("waiting"))
+
+    @property
+    def question(self) -> str | None:
+        """What a paused run asks, until that is decided."""
+        return text(self.doc.get("question"))
+
+    @property
+    def unknown_calls(self) -> list[Doc]:
+        """The calls of which nobody knows whether they took effect. `UnknownCall` is what was written."""
+        return objects(self.doc.get("unknown_calls"))
+
+    @property
+    def evidence(self) -> StoredEvidence:
+        return StoredEvidence(part_of(self.doc, "evidence"))
+
     # What people said.
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return readable(Decision, self.doc.get("decisions"))
 
     @property
     def feedback(self) -> StoredFeedback:

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from reflectory.ledger.decisions import ToolCall
+
 CONTEXT = "context_excerpt"
 """The field with a glimpse of what a run worked from. An answer is right only for its task and that together."""
 
@@ -28,6 +30,31 @@ class AttemptFields(_Fields):
     seconds: float
     issues: list[str]
     feedback: str
+
+
+class Evidence(_Fields):
+    """What a run worked from and did. It is kept only for a run that waits for a person."""
+
+    sources: list[str]
+    history: list[str]
+    steps: list[dict[str, Any]]
+    cut: bool
+    """Whether it was too long to keep whole. Each cut is marked in the text."""
+
+
+class Claim(_Fields):
+    """One try at a call that later runs must not repeat: the key of its mark, and a `serial` of the try's own."""
+
+    mark: str
+    serial: str
+
+
+class UnknownCall(_Fields):
+    """A call that began, and of which nobody knows whether it took effect."""
+
+    tool: str
+    args: Any
+    claim: Claim | None
 
 
 class RunFields(_Fields):
@@ -67,3 +94,13 @@ class RunFields(_Fields):
     """The ids of the examples behind an answer of the ledger."""
     guesses: list[dict[str, Any]] = []
     """For each answer that passed the checks: its source, signals and label, which a verdict turns into evidence."""
+    pause: str | None = None
+    """Names the pause that the run is in, and no other."""
+    question: str | None = None
+    waiting: list[ToolCall] = []
+    unknown_calls: list[UnknownCall] = []
+    evidence: Evidence | None = None
+
+
+OF_ONE_STOP = ("guesses", "question", "waiting", "unknown_calls", "evidence")
+"""The fields that an entry has only while they hold something. The run's next stop replaces them all."""

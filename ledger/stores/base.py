@@ -119,6 +119,10 @@ class Transaction(ABC):
         """The R-entry of a run, or of a taught example by its `example_id`."""
 
     @abstractmethod
+    def in_line(self, line: int, after: int, limit: int | None) -> list[Doc]:
+        """The first entries in a line of the queue whose ids have a number above `after`, by that number."""
+
+    @abstractmethod
     def tallies(self, space: int) -> dict[str, Tally]: ...
 
     @abstractmethod

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from reflectory.ledger.index import digest
+from reflectory.ledger.digests import digest
 
 
 class Holds:

@@ -1,10 +1,12 @@
 """The default store: it writes no file, and drops its oldest runs to stay bounded."""
 
+import json
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reflectory.ledger.entry import encode
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.holds import Holds
@@ -49,6 +51,8 @@ class MemoryStore(Store):
             if old and (name := _class_of(old)):
                 self._sizes[name] -= self._queues[name].pop(entry_id)
             if (row := self._table.rows.get(entry_id)) and (name := _class_of(row)):
+                if name == "confirmed" and self._sizes[name] + len(row.text) > MAX_CHARACTERS // 2:
+                    row = self._without_evidence(entry_id, row)
                 self._queues[name][entry_id] = len(row.text)
                 self._sizes[name] += len(row.text)
         for name, queue in self._queues.items():
@@ -56,6 +60,13 @@ class MemoryStore(Store):
                 entry_id, size = queue.popitem(last=False)
                 self._sizes[name] -= size
                 self._table.place(entry_id, None)
+
+    def _without_evidence(self, entry_id: str, row: Row) -> Row:
+        """A settled run's documents must not push out what people taught."""
+        doc = json.loads(row.text)
+        if doc.pop("evidence", None):
+            self._table.place(entry_id, row := row._replace(text=encode(doc)))
+        return row
 
 
 def _class_of(row: Row) -> str | None:
@@ -66,4 +77,4 @@ def _class_of(row: Row) -> str | None:
     if row.facts.judged or any(card.rank for card in row.facts.cards):
         return "confirmed"
     # If audits went with the plain runs, nothing would show that nobody reviews them.
-    return "learned" if row.facts.cards or row.facts.audited else "plain"
+    return "learned" if row.facts.cards or row.facts.awaited else "plain"

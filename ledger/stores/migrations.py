@@ -7,7 +7,7 @@ REINDEX = "REINDEX"
 """In place of a statement: derive the index afresh, after the last step. A change to `facts_of` or `terms` needs it."""
 
 INDEX_TABLES = tuple(
-    f"reflectory_{name}" for name in ("links", "tallies", "topics", "cards", "terms", "postings", "notes")
+    f"reflectory_{name}" for name in ("links", "tallies", "topics", "cards", "terms", "postings", "notes", "queue")
 )
 
 MIGRATIONS: dict[str, tuple[str, ...]] = {

@@ -8,8 +8,9 @@ from functools import lru_cache, partial
 from itertools import filterfalse
 from typing import Any, Protocol
 
+from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
-from reflectory.ledger.index import Card, Facts, Tally, digest, facts_of, key_of, renoted, reposted
+from reflectory.ledger.index import Card, Facts, Tally, facts_of, key_of, renoted, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.feed import EMPTY, Changes, Position
 from reflectory.ledger.stores.migrations import INDEX_TABLES
@@ -165,6 +166,16 @@ class SqlTransaction(Transaction):
         rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
         return next((doc for _, text in rows if key_of(doc := read_doc(text)) == run_id), None)
 
+    def in_line(self, line: int, after: int, limit: int | None) -> list[Doc]:
+        rows = self.rows(
+            "SELECT (SELECT body FROM reflectory_entries e WHERE e.seq = q.seq) FROM reflectory_queue q "
+            "WHERE line = ? AND number > ? ORDER BY number, seq LIMIT ?",
+            line,
+            after,
+            2**62 if limit is None else min(limit, 2**62),
+        )
+        return [read_doc(text) for (text,) in rows if text is not None]  # None: it was deleted by hand.
+
     def tallies(self, space: int) -> dict[str, Tally]:
         rows = self.rows("SELECT name, tries, wins, tokens FROM reflectory_tallies WHERE space = ?", space)
         return {_uncolumn(name): (tries, wins, tokens) for name, tries, wins, tokens in rows if tries}
@@ -245,16 +256,24 @@ class SqlTransaction(Transaction):
         self._drop_vectors(unused)
 
     def index_is_stale(self) -> bool:
-        """Whether it offers other cards or notes than the entries do, as after an UPDATE or DELETE by hand."""
-        texts = ((*map(encode, facts.cards), *dict(facts.notes).values()) for _, _, facts in self._facts())
+        """Whether it offers other cards, notes or lines than the entries do, as after an UPDATE or DELETE by hand."""
+        derived = 0
+        for seq, _, facts in self._facts():
+            offered = (*map(encode, facts.cards), *dict(facts.notes).values(), *((line, seq) for line in facts.lines))
+            derived += sum(map(hash, offered))
         query = "SELECT body FROM reflectory_cards UNION ALL SELECT body FROM reflectory_notes WHERE body IS NOT NULL"
-        derived = sum(hash(text) for some in texts for text in some)
-        return derived != sum(hash(text) for (text,) in self._connection.execute(query))
+        stored = sum(hash(text) for (text,) in self._connection.execute(query))
+        return derived != stored + sum(map(hash, self._connection.execute("SELECT line, seq FROM reflectory_queue")))
 
     def _index(self, seq: int, key: str, was: Facts, now: Facts) -> None:
         gone, new = was.links - now.links, now.links - was.links
         self._each("DELETE FROM reflectory_links WHERE target = ? AND seq = ?", [(digest(to), seq) for to in gone])
         self._each("INSERT INTO reflectory_links VALUES (?, ?)", [(digest(to), seq) for to in new])
+        left, joined = (
+            [(line, number_of(key), seq) for line in a.lines - b.lines] for a, b in ((was, now), (now, was))
+        )
+        self._each("DELETE FROM reflectory_queue WHERE line = ? AND number = ? AND seq = ?", left)
+        self._each("INSERT INTO reflectory_queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING", joined)
         if was.tallies != now.tallies:
             self._each(
                 "INSERT INTO reflectory_tallies AS t VALUES (?, ?, ?, ?, ?) ON CONFLICT (space, name) DO UPDATE SET "

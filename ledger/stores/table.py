@@ -1,12 +1,13 @@
 """Entries and their index in plain dictionaries. The memory store is one of these, and a folder is read into one."""
 
+import bisect
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
-from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of
+from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
 from reflectory.ledger.index import NO_FACTS, Card, Facts, Tally, facts_of, renoted, reposted
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.feed import Changes, Feeds, Position
@@ -33,6 +34,7 @@ class Table(Transaction):
         self._numbers: dict[Kind, int] = dict.fromkeys(KINDS, 0)
         self._runs: dict[str, str] = {}
         self._links: dict[str, dict[str, None]] = {}
+        self._lines: dict[int, list[tuple[int, str]]] = {}
         self._tallies: dict[int, dict[str, Tally]] = {}
         self._postings: dict[int, dict[str, dict[int, None]]] = {}
         self._cards: dict[int, dict[str, Card]] = {}
@@ -112,6 +114,12 @@ class Table(Transaction):
     def run(self, run_id: str) -> Doc | None:
         return self.get(self._runs[run_id]) if run_id in self._runs else None
 
+    def in_line(self, line: int, after: int, limit: int | None) -> list[Doc]:
+        places = self._lines.get(line, [])
+        start = bisect.bisect(places, after, key=lambda place: place[0])
+        chosen = places[start:] if limit is None else places[start : start + limit]
+        return [read_doc(self.rows[entry_id].text) for _, entry_id in chosen]
+
     def tallies(self, space: int) -> dict[str, Tally]:
         return dict(self._tallies.get(space, {}))
 
@@ -160,6 +168,7 @@ class Table(Transaction):
                 del self._links[target]
         for target in now.links:
             self._links.setdefault(target, {})[entry_id] = None
+        self._line_up((number_of(entry_id), entry_id), was.lines, now.lines)
         self._count(was, -1)
         self._count(now, 1)
         for space, note in renoted(was, now).items():
@@ -172,6 +181,15 @@ class Table(Transaction):
                 self._add_card(card)
             for card in filterfalse(self.stands, former):
                 self._vectors.pop(card.vector_key, None)
+
+    def _line_up(self, place: tuple[int, str], was: frozenset[int], now: frozenset[int]) -> None:
+        for line in was - now:
+            places = self._lines[line]
+            del places[bisect.bisect_left(places, place)]
+            if not places:
+                del self._lines[line]
+        for line in now - was:
+            bisect.insort(self._lines.setdefault(line, []), place)
 
     def _count(self, facts: Facts, sign: int) -> None:
         for space, key, (tries, wins, tokens) in facts.tallies:

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import digest, key_of
+from reflectory.ledger.index import key_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.folder import FolderStore

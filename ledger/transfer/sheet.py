@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from reflectory.ledger.display.entries import why_reviewed
 from reflectory.ledger.entry import Doc, Entry
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import digest
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.records.written import CONTEXT
 from reflectory.ledger.redaction import Redact
@@ -48,7 +47,7 @@ def row_of(entry: Entry) -> Doc:
     shown = {"id": entry.id, "task": entry.task, "context": run.as_written(CONTEXT), "output": entry.output}
     shown |= {"why": why_reviewed(run) or why, "source": entry.source}
     shown["confidence"] = None if run.confidence is None else round(run.confidence, 3)
-    return shown | dict.fromkeys(_SAID) | {"stamp": _stamp(entry)}
+    return shown | dict.fromkeys(_SAID) | {"stamp": entry.stamp}
 
 
 def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int:
@@ -96,7 +95,7 @@ def _verdict(ledger: Judged, row: Row, scope: str | EllipsisType | None, vet: Ve
     if cells.get("id") is None:
         raise UsageError("This row has a verdict and no id.")
     entry = ledger.require_run(str(cells["id"]).strip(), scope=scope)
-    if cells.get("stamp") is not None and str(cells["stamp"]).strip().lower() != _stamp(entry):
+    if cells.get("stamp") is not None and str(cells["stamp"]).strip().lower() != entry.stamp:
         raise UsageError(
             f"{entry.id} is not the run that this row shows: it is of another ledger, or has changed since. "
             "Take the row out, or export the sheet again."
@@ -115,11 +114,6 @@ def _is_news(run: StoredRun, said: Doc) -> bool:
     """Reading a sheet again must not make its verdicts newer than those given since."""
     earlier = run.feedback_from_anywhere
     return any(value is not None and str(value) != str(earlier.as_written(name)) for name, value in said.items())
-
-
-def _stamp(entry: Entry) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
-    return f"s{digest(entry.run_id, entry.task, entry.output) % 2**32:08x}"
 
 
 def _is_blank_sheet(path: Path) -> bool:

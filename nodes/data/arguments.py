@@ -1,4 +1,4 @@
-"""A tool's arguments: those that a model is shown, those that are injected, and whether given ones fit."""
+"""A tool's arguments: those that a model is shown, those that are injected, and what it makes of given ones."""
 
 import functools
 import typing
@@ -9,9 +9,12 @@ from typing import Any, TypeVar
 from langchain_core.tools import BaseTool, InjectedToolArg, Tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
+
+from reflectory.nodes.data.values import as_json
 
 T = TypeVar("T")
+_VARIADIC = ("args", "kwargs")  # LangChain makes fields of `*args` and `**kwargs`.
 
 
 def _kept(fn: Callable[[BaseTool], T]) -> Callable[[BaseTool], T]:
@@ -82,23 +85,55 @@ def misfit(tool: BaseTool, args: Mapping[str, Any], later: Collection[str] = ())
 
 
 def as_read(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments under the names that a model is shown, with numbers and switches as the tool will read them."""
+    """The arguments as the tool will get them: converted, through its validators, and with its defaults.
+
+    They stand under the names that a model is shown. Ones that the tool will refuse come back as they were given.
+    """
     names = {alias: name for name, alias in _aliases(tool).items()}
     given = {names.get(name, name): value for name, value in for_tool(tool, args).items()}
+    if (reader := _reader(tool)) is None:
+        return given | {name: value for name, value in _stated_defaults(tool).items() if name not in given}
     try:
-        read = dict(tool.tool_call_schema.model_validate(given))  # type: ignore[union-attr]
-    except Exception:  # It has a JSON schema, or it will refuse them itself.
+        read = dict(reader(for_tool(tool, args)))
+    except Exception:
         return given
-    return {name: _coerced(value, read.get(name)) for name, value in given.items()}
+    shown = [name for name in (*given, *parameters(tool).get("properties", ())) if name in given or name in read]
+    return {name: read.get(name, given.get(name)) for name in shown if name in given or name not in _VARIADIC}
 
 
-def _coerced(given: Any, read: Any) -> Any:
-    read = dict(read) if isinstance(read, BaseModel) else read
-    if isinstance(given, dict) and isinstance(read, dict):
-        return {name: _coerced(value, read.get(name)) for name, value in given.items()}
-    if isinstance(given, list) and isinstance(read, list | tuple) and len(given) == len(read):
-        return list(map(_coerced, given, read))
-    return read if type(read) in (int, float, bool) else given
+def giving(tool: BaseTool, args: Mapping[str, Any], shown: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Arguments from which the tool reads just what was `shown`, as JSON. None if it no longer reads that from any.
+
+    A default such as a new id differs from one reading to the next, so it is passed as it was shown.
+    """
+    candidates = (args, _filled(args, shown), shown)
+    return next((each for each in candidates if as_json(as_read(tool, each)) == shown), None)
+
+
+def _filled(given: Any, shown: Any) -> Any:
+    if isinstance(given, Mapping) and isinstance(shown, Mapping):
+        return {**shown, **{name: _filled(value, shown.get(name)) for name, value in given.items()}}
+    if isinstance(given, list) and isinstance(shown, list) and len(given) == len(shown):
+        return list(map(_filled, given, shown))
+    return given
+
+
+@_kept
+def _reader(tool: BaseTool) -> Callable[[dict[str, Any]], Any] | None:
+    """The tool's own validation, less the arguments that are injected later. None if it has only a JSON schema."""
+    schema: Any = tool.args_schema or (None if isinstance(tool, Tool) else tool.get_input_schema())
+    if not isinstance(schema, type):
+        return None
+    if not issubclass(schema, BaseModel):
+        return schema.parse_obj  # type: ignore[attr-defined,no-any-return]  # A model of pydantic 1.
+    later: dict[str, Any] = dict.fromkeys(injected(tool) & schema.model_fields.keys(), (Any, None))
+    return (create_model(schema.__name__, __base__=schema, **later) if later else schema).model_validate
+
+
+def _stated_defaults(tool: BaseTool) -> dict[str, Any]:
+    """Those of a JSON schema, as an MCP server states them."""
+    fields = tool.args.items() if isinstance(tool.args_schema, dict) else ()
+    return {name: field["default"] for name, field in fields if isinstance(field, dict) and "default" in field}
 
 
 def _validated(tool: BaseTool, args: Mapping[str, Any]) -> None:

@@ -1,31 +1,12 @@
 """Tool calls as guards and people see them, and the turns in which a model asks for them."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
+from reflectory.ledger.decisions import ToolCall as ToolCall
 from reflectory.nodes.data.attempts import StepResult
-from reflectory.nodes.data.values import Frozen, Value
-
-
-class ToolCall(Frozen):
-    """A call of `tool` with `args` that has not been made yet. `id` names it in `resume(approve={id: ...})`."""
-
-    id: str = ""
-    tool: str
-    args: dict[str, Value] = Field(default_factory=dict)
-
-    def __str__(self) -> str:
-        return f"{self.tool}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
-
-
-class Decision(Frozen):
-    """What a person decided about exactly this call. `args` are theirs, for an edit."""
-
-    call: ToolCall
-    type: Literal["approve", "edit", "reject", "respond"]
-    args: dict[str, Value] = Field(default_factory=dict)
-    message: str = ""
+from reflectory.nodes.data.values import Frozen
 
 
 class Turn(Frozen):

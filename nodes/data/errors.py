@@ -1,4 +1,4 @@
-"""The errors that end a call. Each becomes an issue of its attempt, and none reaches the user as an exception."""
+"""The errors that end a call. Each becomes an issue of its attempt, and none leaves a run as an exception."""
 
 from reflectory.ledger.errors import ReflectoryError
 
@@ -25,6 +25,14 @@ class OverflowedError(ReflectoryError):
 
 class UnknownOutcomeError(ReflectoryError):
     """A `once` call began and nothing shows whether it took effect."""
+
+
+class NoEffectError(ReflectoryError, ValueError):
+    """Raise this in a `once` tool to say that nothing happened, as in `NoEffectError("There is no such order.")`.
+
+    The model hears the message, and the call may be made again. After any other exception the tool may have acted,
+    so the run stops for a person.
+    """
 
 
 class RefusedCallError(ReflectoryError):

@@ -6,8 +6,15 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from reflectory.nodes.data.attempts import StepResult, StepStatus
+from reflectory.nodes.data.attempts import IssueKind, StepResult, StepStatus
 from reflectory.nodes.data.values import as_json, as_text
+
+KIND = "reflectory_error"
+"""In a tool message's `response_metadata`: its kind of error, for one that is read later from a history."""
+_UNKNOWN: dict[str, Any] = {"response_metadata": {KIND: IssueKind.UNKNOWN_OUTCOME.value}}
+
+ANSWER_ID = "reflectory-"
+"""With its run id after it, the id of the message that a run adds to a conversation."""
 
 Block = dict[str, Any]
 NO_OPENING = "[What came before is not shown.]"
@@ -51,8 +58,14 @@ def stored(message: BaseMessage) -> dict[str, Any]:
     role = _ROLES.get(message.type, "human")
     attached = attachments_in(message.content) if role in ("human", "tool") else []
     kept = {"type": role, "content": content_of(str(message.text), attached)}
+    kept |= _UNKNOWN if has_unknown_outcome(message) else {}
     names = {"ai": ("tool_calls",), "tool": ("tool_call_id", "name", "status", "artifact")}.get(role, ())
     return dict(as_json(kept | {name: value for name in names if (value := getattr(message, name, None))}))
+
+
+def has_unknown_outcome(message: BaseMessage) -> bool:
+    """Whether it answers a call that may have taken effect though it failed. A later turn must not repeat that."""
+    return message.response_metadata.get(KIND) == IssueKind.UNKNOWN_OUTCOME
 
 
 def restored(fields: Mapping[str, Any]) -> BaseMessage:
@@ -71,6 +84,7 @@ def answering(call_id: str, step: StepResult) -> ToolMessage:
         name=step.tool,
         artifact=step.artifact,
         status="success" if step.ok else "error",
+        **(_UNKNOWN if step.error and step.error.kind is IssueKind.UNKNOWN_OUTCOME else {}),
     )
 
 
@@ -83,6 +97,19 @@ def as_messages(steps: Iterable[StepResult]) -> list[BaseMessage]:
         calls = [{"id": id, "name": step.tool, "args": _as_args(step.args)} for id, step in named]
         messages += [AIMessage("", tool_calls=calls), *(answering(id, step) for id, step in named)]
     return messages
+
+
+def calls_in(history: Sequence[Mapping[str, Any]], tool: str) -> list[tuple[dict[str, Any], ToolMessage]]:
+    """The arguments and the result of each call of a tool in a stored conversation, oldest first."""
+    found, asked = [], list[Any]()
+    for message in history:
+        if message["type"] == "ai":
+            asked = list(message.get("tool_calls") or ())
+        elif call := next((call for call in asked if call["id"] == message.get("tool_call_id")), None):
+            asked.remove(call)
+            if call["name"] == tool and isinstance(result := restored(message), ToolMessage):
+                found.append((call["args"], result))
+    return found
 
 
 def well_paired(messages: Sequence[BaseMessage], reserved: Iterable[str] = ()) -> list[BaseMessage]:

@@ -4,6 +4,7 @@ import email.utils
 import math
 import re
 import time
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from reflectory.nodes.data.errors import (
     BudgetError,
     CommandError,
     CutStreamError,
+    NoEffectError,
     OverflowedError,
     RefusedCallError,
     ReplyError,
@@ -48,6 +50,7 @@ _COUNT = re.compile(
     r"|given|you passed)\W{1,4}(\d{1,9})|(\d{1,9})(?: tokens| \+ \d{1,9}) >",
     re.I,
 )
+_NEVER_SENT = ("ConnectError", "ConnectTimeout")
 _LOST_TYPE = re.compile(r"Timeout|Connection|TransportError|Disconnect|IncompleteRead|BadStatusLine|EOF|ProtocolError")
 _UNREADABLE = re.compile(r"Decod(?:e|ing)Error|Parser?Error|ExpatError|ResponseValidation|ContentTypeError|BadGzip")
 _LOST_TEXT = re.compile(
@@ -150,20 +153,35 @@ def sizes_in(error: BaseException) -> tuple[int, int]:
     return int(counted[1] or counted[2]) if counted else 0, int(limit[1]) if limit else 0
 
 
-def may_have_happened(error: BaseException, depth: int = 8) -> bool:
-    """Whether a call that raised this may still have taken effect: its reply was lost, or cannot be read."""
+def had_no_effect(error: BaseException, depth: int = 8) -> bool:
+    """Whether a call that raised this plainly did nothing: the tool says so, or the other side turned it away."""
     if isinstance(error, BaseExceptionGroup):
-        return any(may_have_happened(each, depth - 1) for each in error.exceptions)
-    if isinstance(error, ConnectionRefusedError) or type(error).__name__ in ("ConnectError", "ConnectTimeout"):
-        return False
+        return all(had_no_effect(each, depth - 1) for each in error.exceptions)
+    if isinstance(error, NoEffectError | ConnectionRefusedError) or type(error).__name__ in _NEVER_SENT:
+        return True
+    if isinstance(error, NotImplementedError):  # As from the `_run` of a LangChain tool that has only `_arun`.
+        return [frame.name for frame in traceback.extract_tb(error.__traceback__)][-1:] == ["_run"]
     if status := status_of(error):
-        return status == 408 or (status >= 500 and status != 503)
+        return status == 503 or (status < 500 and status != 408)
+    # What merely was being handled says nothing: the tool may have gone on to act in another way.
+    cause = error.__cause__ or getattr(error, "reason", None)
+    return isinstance(cause, BaseException) and depth > 0 and had_no_effect(cause, depth - 1)
+
+
+def lost_its_reply(error: BaseException, depth: int = 8) -> bool:
+    """Whether a call that raised this was sent, and its reply was lost or cannot be read."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(lost_its_reply(each, depth - 1) for each in error.exceptions)
+    if had_no_effect(error):
+        return False
+    if status_of(error) or isinstance(error, UnknownOutcomeError):
+        return True
     if _LOST_TYPE.search(_type_names(error)) or _LOST_TEXT.search(_message(error)):
         return True
     if _UNREADABLE.search(_type_names(error)) or "type=json_invalid" in _message(error):
         return True
     cause = error.__cause__ or error.__context__  # A client library often wraps what the socket raised.
-    return cause is not None and depth > 0 and may_have_happened(cause, depth - 1)
+    return cause is not None and depth > 0 and lost_its_reply(cause, depth - 1)
 
 
 def chain(error: BaseException) -> list[BaseException]:

@@ -27,7 +27,7 @@ _REJECTED = Weighed(0.0, doubt="A person has called this answer to this task wro
 
 def consult(run: Run, query: Query) -> Job[Update]:
     """Before a bounded run: choose the workers to ask, and make the ledger's answer the first attempt if it has one."""
-    setup, terms, trust = run.setup, _terms(run), run.setup.ledger._trust
+    setup, terms, trust = run.setup, _terms(run), run.setup.ledger.trust
     everyone = list(range(len(setup.workers)))
 
     def look() -> tuple[Advice, Weighed | None, list[bool], int]:
@@ -104,7 +104,7 @@ def _workers_guess(run: Run, attempt: Attempt) -> Job[Guess]:
     elif outlook or terms.max_error is None:
         try:
             familiar = outlook is None or outlook.familiar
-            weigh = functools.partial(run.setup.ledger._trust.weigh, terms, source, signals, familiar=familiar)
+            weigh = functools.partial(run.setup.ledger.trust.weigh, terms, source, signals, familiar=familiar)
             found = yield run.on_ledger(weigh, seconds=max(run.seconds_left, 1))
         except Exception as error:
             if terms.max_error is not None:

@@ -9,9 +9,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 _SEPARATOR = "|"  # Between the levels of a checkpoint namespace.
+NOT_WAITING = {"__pregel_durability": "async"}
+"""For a graph that stores nothing. It would take over a parent's "sync", and fail to find a checkpoint to wait for."""
 
 
 def values_in(config: RunnableConfig | None) -> dict[str, Any]:
@@ -50,3 +52,13 @@ def run_id_at(config: RunnableConfig, *place: str) -> str:
 
 def on_thread(thread_id: object) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+
+
+def in_saver(saver: "BaseCheckpointSaver[Any]", thread_id: object) -> RunnableConfig:
+    """A config in which `saver_in` finds this saver, for work on a thread from outside its graph."""
+    return {"configurable": {"thread_id": thread_id, "saver": saver}}
+
+
+def interrupts_in(found: CheckpointTuple) -> bool:
+    """Whether a node paused at this checkpoint."""
+    return any(channel == "__interrupt__" for _, channel, _ in found.pending_writes or ())

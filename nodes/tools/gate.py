@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 from reflectory.ledger.text import clip
 from reflectory.nodes.data import arguments
 from reflectory.nodes.data.attempts import StepResult
-from reflectory.nodes.data.calls import Decision, ToolCall
+from reflectory.nodes.data.calls import ToolCall
 from reflectory.nodes.data.checks import CheckError
 from reflectory.nodes.data.errors import GuardError
 from reflectory.nodes.data.values import as_json, as_text
@@ -51,10 +51,6 @@ def needs_approval(run: Run, call: ToolCall, steps: Sequence[StepResult]) -> Job
         return True
 
 
-def decision_on(run: Run, call: ToolCall) -> Decision | None:
-    return next((each for each in reversed(run.state.decisions) if each.call == call), None)
-
-
 def looks_at_steps(run: Run) -> bool:
     """Such a guard may count calls, so calls that were asked for together must pass it one by one."""
     rules = [*run.setup.guards, *run.setup.approve.values()]
@@ -62,7 +58,7 @@ def looks_at_steps(run: Run) -> bool:
 
 
 def proposed(id: str, name: str, tool: BaseTool | None, args: Mapping[str, Any]) -> ToolCall:
-    """The call with its arguments as the tool will read them, so that "9000" cannot slip past a rule about 9000."""
+    """The call with its arguments as the tool will get them, so that neither "9000" nor a default slips past a rule."""
     return ToolCall(id=id, tool=name, args=as_json(arguments.as_read(tool, args) if tool else args))
 
 

@@ -5,38 +5,52 @@ import functools
 import json
 import threading
 import uuid
-from concurrent.futures import Future
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import empty_checkpoint
 
+from reflectory.ledger.stores.holds import Holds
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.place import saver_in, values_in
 from reflectory.nodes.runtime.run import Run
-from reflectory.nodes.state import Effect
+from reflectory.nodes.state import Effect, Request
 
 JOURNAL: contextvars.ContextVar["Journal | None"] = contextvars.ContextVar("reflectory_journal", default=None)
+NAMESPACE = "reflectory-"
 ONCE, STEP = "once:", "step:"
 _CHECKPOINT_ID = "00000000-0000-6000-8000-000000000000"  # Fixed, so that two processes open the same journal.
 
 
-class Journal:
-    """Effects by key. They are stored as writes in a namespace of the run's own thread, and deleted with it."""
+def journal_name(request: Request) -> str:
+    """A new run starts a new journal, but a job's task that is run again must know what it did before."""
+    return request.run_id if request.job else request.key
 
-    def __init__(self, effects: dict[str, Effect], run_id: str, config: RunnableConfig) -> None:
-        self.effects, self.run_id = dict(effects), run_id
-        self.lock = threading.Lock()
-        self.in_flight: dict[str, Future[None]] = {}
+
+class Journal:
+    """Effects by key. They are stored as writes in a namespace of the run's own thread, and deleted with it.
+
+    `run` is the run whose calls it notes. A journal that is only read, or holds no calls, has none.
+    """
+
+    def __init__(self, name: str, config: RunnableConfig, run: Run | None = None) -> None:
+        self.name, self.run = name, run
+        self.effects = dict(run.state.effects) if run else {}
+        self.lock, self.in_flight = threading.Lock(), Holds()
         self.holders: dict[str, Any] = {}  # The callable that used each `once` slot, in this process and attempt.
         self._around, self._asynchronous = JOURNAL.get(), False
-        self._saver = saver_in(config) if run_id else None
+        self._saver = saver_in(config) if name else None
         thread = values_in(config).get("thread_id")
-        self._place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": f"reflectory-{run_id}"}}
+        self._place: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": NAMESPACE + name}}
 
     @classmethod
     def of(cls, run: Run) -> Job[Self]:
-        return cls(run.state.effects, run.state.request.run_id, run.config).open()
+        return cls(journal_name(run.state.request), run.config, run).open()
+
+    @property
+    def runs(self) -> list[Run]:
+        """Its run, and then those whose tool or executor that one is part of."""
+        return [*filter(None, [self.run]), *(self._around.runs if self._around else ())]
 
     @property
     def durable(self) -> bool:
@@ -56,12 +70,16 @@ class Journal:
     def unknown(self) -> dict[str, Effect]:
         return {key: effect for key, effect in dict(self.effects).items() if effect.state == "begun"}
 
-    def open(self) -> Job[Self]:
-        """Read what earlier processes wrote."""
+    def read(self) -> Job[bool]:
+        """Read what earlier processes wrote. False if nothing keeps this journal yet."""
         if self._saver is None:
-            return self
+            return False
         self._asynchronous = yield Call(lambda: False, _true)
-        if (yield from self._read()) is None:
+        return (yield from self._read()) is not None
+
+    def open(self) -> Job[Self]:
+        """`read`, and make ready to write."""
+        if not (yield from self.read()) and self._saver is not None:
             blank = empty_checkpoint() | {"id": _CHECKPOINT_ID}
             self._place = yield self._call("put", self._place, blank, {"source": "update", "step": -1}, {})
         return self
@@ -72,7 +90,11 @@ class Journal:
             return False
         text = yield from self.write(key, intent)
         # A saver keeps the first of two writes under one name, so reading back tells which process came first.
-        return self._saver is None or text in ((yield from self._read()) or ())
+        if self._saver is None or text in ((yield from self._read()) or ()):
+            return True
+        self.effects[key] = intent.model_copy(update={"serial": -1})  # So that the winner's takes its place.
+        yield from self._read()
+        return False
 
     def write(self, key: str, effect: Effect) -> Job[str]:
         effect = effect.model_copy(update={"serial": self.effects[key].serial + 1 if key in self.effects else 0})

@@ -13,14 +13,13 @@ from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepSta
 from reflectory.nodes.data.errors import GuardError
 from reflectory.nodes.data.events import StepFinished, StepStarted
 from reflectory.nodes.data.kinds import listed
+from reflectory.nodes.data.messages import KIND
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.data.values import as_json
 from reflectory.nodes.llm import failures
 from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.run import Run
 
-KIND = "reflectory_error"
-"""In a tool message's `response_metadata`: its kind of error, for one that is read later from a history."""
 NO_STEP = "no_such_tool"
 """Marks the answer to a call that is no tool's. No later call of that name could make it good."""
 _DECLINED = re.compile("User rejected the tool call")  # The words of LangChain's HumanInTheLoopMiddleware.

@@ -20,8 +20,8 @@ from reflectory.nodes.llm.watcher import WATCHER
 from reflectory.nodes.runtime.jobs import Call, Job, calling, is_async
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.tools.call import StepWatcher
+from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import JOURNAL, Journal
-from reflectory.nodes.tools.once import settled
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 
 

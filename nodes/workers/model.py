@@ -14,8 +14,8 @@ from reflectory.nodes.llm.parsing import answer_tokens
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import plans_again
+from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
-from reflectory.nodes.tools.once import settled
 from reflectory.nodes.workers.answers import without_our_tags
 from reflectory.nodes.workers.steps import run_steps
 from reflectory.nodes.workers.turns import take_turn

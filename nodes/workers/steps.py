@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.tools import BaseTool
 
 from reflectory.nodes.data import arguments, messages
 from reflectory.nodes.data.attempts import StepResult, StepStatus
@@ -24,7 +25,7 @@ from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.jobs import Job, Parallel, wait_for
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools import gate
+from reflectory.nodes.tools import approval, gate
 from reflectory.nodes.tools.call import admit, call_tool
 from reflectory.nodes.tools.invocation import applied, invocation
 from reflectory.nodes.tools.journal import STEP, Journal
@@ -40,7 +41,8 @@ class _Work:
     owed: list[StepResult]
     """Calls that earlier attempts finished. If this one asks for one again, it gets that result."""
     share: float
-    waiting: list[ToolCall] = field(default_factory=list)
+    waiting: dict[str, ToolCall] = field(default_factory=dict)
+    """The calls that wait for approval, by their step."""
 
 
 def run_steps(
@@ -77,7 +79,7 @@ def run_steps(
     if todo:
         yield Parallel([job(step) for step in todo])
     results = [result for name in ids if (result := ended[name].result())]
-    return results, sorted(work.waiting, key=lambda call: ids.index(call.id))
+    return results, [work.waiting[name] for name in ids if name in work.waiting]
 
 
 def _in_a_row(run: Run, todo: Sequence[Step], ids: Sequence[str]) -> list[str]:
@@ -116,7 +118,7 @@ def _run_step(work: _Work, step: Step, needed: Sequence[StepResult]) -> Job[Step
     except Exception as error:
         return begun.ended(error)
     # A finished step is known for good. A failed one only for this attempt, in which a pause may restart the node.
-    key = STEP + fingerprint(step.id, step.tool or step.instruction, as_json(step.args))
+    key = STEP + fingerprint(step.id, step.tool or step.instruction, as_json(step.args)) + run.state.request.serial
     keys = {True: key, False: f"{key}:{len(run.state.attempts)}"}
     if effect := next((work.journal.effects[key] for key in keys.values() if key in work.journal.effects), None):
         return begun.ended(effect.step or effect.result)
@@ -144,8 +146,8 @@ def _called(work: _Work, step: Step) -> Job[Any]:
     admit(run, name)
     if step.call_id and (problem := arguments.misfit(tool, step.args)):
         raise MisfitError(problem)
-    call = gate.proposed(step.id, name, tool, step.args)
-    if decision := gate.decision_on(run, call):
+    call, decision = approval.call_and_decision(run, work.journal, step, tool)
+    if decision:
         note = run.setup.prompts.render(
             "decision", type=decision.type, args=as_text(decision.args), why=decision.message
         )
@@ -153,17 +155,21 @@ def _called(work: _Work, step: Step) -> Job[Any]:
             return not_run(step, StepStatus.DECLINED, note)
         if decision.type == "edit":
             step = step.model_copy(update={"args": decision.args})
-            call = gate.proposed(step.id, name, tool, step.args)
     try:
         yield from gate.guard(run, call, tool, list(work.done))
         if not decision and (yield from gate.needs_approval(run, call, list(work.done))):
-            work.waiting.append(call)
+            work.waiting[step.id] = call
             return not_run(step, StepStatus.WAITING)
-        made = invocation(tool, step.args, step.call_id or step.id, functools.partial(_state, run, list(work.done)))
-        outcome = applied((yield from call_tool(Watcher(run, "tool"), name, made, work.journal)))
+        made = _made(work, step, tool, approval.arguments_for(run, tool, step, call, decision))
+        outcome = yield from (approval.made_once(work.journal, step, call, made) if decision else made)
     except Exception as error:
         outcome = error
     return read_result(step, outcome).model_copy(update={"note": note})
+
+
+def _made(work: _Work, step: Step, tool: BaseTool, args: Mapping[str, Any]) -> Job[Any]:
+    call = invocation(tool, args, step.call_id or step.id, functools.partial(_state, work.run, list(work.done)))
+    return applied((yield from call_tool(Watcher(work.run, "tool"), tool.name, call, work.journal)))
 
 
 def _replayed(work: _Work, step: Step) -> StepResult | None:

@@ -20,8 +20,8 @@ from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Effect
+from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
-from reflectory.nodes.tools.once import settled
 from reflectory.nodes.tools.results import call_of, standing
 from reflectory.nodes.workers import plan_format, steering
 from reflectory.nodes.workers.answers import without_our_tags

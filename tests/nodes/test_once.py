@@ -215,20 +215,20 @@ def threads(request, tmp_path):
         yield location
 
 
-def test_a_second_worker_on_the_same_thread_does_not_charge_again(run, threads):
-    card, others = Card(), []
+def test_a_second_worker_is_kept_off_a_thread_that_is_running(run, threads):
+    card = Card()
     charge = once(card.charge)
 
     def work(task):
         return charge() and "4"
 
     def overtaken(task):
-        with ThreadPoolExecutor(1) as elsewhere:
-            others.append(elsewhere.submit(second.resume, "t").result())
+        with ThreadPoolExecutor(1) as elsewhere, pytest.raises(UsageError, match="running now"):
+            elsewhere.submit(second.resume, "t").result()
         return work(task)
 
     first, second = (Agent(executor=fn, checks=[is_four], checkpointer=threads) for fn in (overtaken, work))
-    assert (run(first, "Pay", thread_id="t").ok, others[0].ok, len(card.charges)) == (True, True, 1)
+    assert (run(first, "Pay", thread_id="t").ok, second.resume("t").ok, len(card.charges)) == (True, True, 1)
 
 
 @pytest.mark.parametrize(("given", "key"), [("charge", None), (print, 3)])

@@ -44,7 +44,7 @@ def test_what_waits_is_what_paused_or_gave_up_until_a_verdict_settles_it():
     assert (ids(agent.review()), ids(agent.review(scope="t"))) == (["R-001", "R-003"], ["R-004"])
     assert ids(agent.review(everything=True)) == ["R-001", "R-002", "R-003"]
     assert "2 runs wait" in Page(agent.review()).text
-    agent.feedback("R-001", correct=False)
+    agent.resume(agent.review()[0].thread_id, answer="lost")
     agent.feedback("R-003", note="A note is no verdict")
     assert ids(agent.review()) == ["R-003"]
 

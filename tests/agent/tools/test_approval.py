@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 
 import forked_commands
@@ -34,7 +35,10 @@ def paused(*replies, shop=None, **options):
 def test_a_call_waits_and_then_runs_as_it_was_shown(awaited):
     agent, result, shop, model = paused(TWO, "Done.")
     assert (result.ok, result.stop_reason, shop.made) == (False, "needs_input", ["note"])
-    assert [(each.tool, each.args) for each in result.waiting] == [(c["name"], c["args"]) for c in TWO.tool_calls[::2]]
+    assert [(each.tool, each.args) for each in result.waiting] == [
+        ("refund", {"order": "A-1", "cents": 100}),
+        ("refund", {"order": "A-2", "cents": 900}),
+    ]
     assert "A-2" in result.question and "A-2" in result._repr_html_() and json.dumps(result.to_dict())
     assert agent.resume("t").waiting == result.waiting
     done = asyncio.run(agent.aresume("t", approve=True)) if awaited else agent.resume("t", approve=True)
@@ -63,7 +67,7 @@ def test_a_call_that_is_not_named_goes_on_waiting():
     agent, result, shop, _ = paused(TWO, "Done.")
     first, second = result.waiting
     assert agent.resume("t", approve={second.id: True}).waiting == [first] and shop.refunded == [("A-2", 900)]
-    assert agent.resume("t", approve=True).ok and len(shop.refunded) == 2
+    assert agent.resume("t", approve=[first]).ok and len(shop.refunded) == 2
 
 
 def test_new_arguments_run_in_place_of_the_old_and_the_model_is_told():
@@ -84,7 +88,7 @@ def test_an_approval_covers_one_call_and_not_the_same_one_again():
     agent, result, shop, _ = paused(asks("refund", order="A"), asks("refund", order="A"), "Done.")
     again = agent.resume("t", approve=True)
     assert len(shop.refunded) == 1 and again.waiting[0].id != result.waiting[0].id
-    with pytest.raises(UsageError, match="No waiting call"):
+    with pytest.raises(UsageError, match="decided already"):
         agent.resume("t", approve={result.waiting[0].id: True})
 
 
@@ -114,9 +118,11 @@ def test_a_rule_says_which_calls_wait_and_a_broken_one_asks(rule, cents, waits):
         ({"approve": 1}, "True, False"),
         ({"approve": {}}, "True, False"),
         ({"approve": {"s1": None}}, "True, False"),
-        ({"approve": {"s9": True}}, "These wait: s1"),
-        ({"approve": {"s1": {"cents": 5}}}, "order"),
-        ({"approve": {"s1": {"order": "A", "euros": 5}}}, "euros"),
+        ({"approve": {"s9": True}}, "These wait: c"),
+        ({"approve": []}, "True, False"),
+        ({"approve": [3]}, "True, False"),
+        ({"approve": True, "by": 7}, "by="),
+        ({"approve": True, "stamp": "p0"}, "no longer at the pause"),
         ({"hint": "yes"}, "approve="),
         ({"accept": True}, "approve="),
         ({"approve": True, "answer": "Done."}, "approve="),
@@ -127,6 +133,14 @@ def test_a_reply_that_is_no_decision_is_refused_and_the_call_still_waits(reply, 
     agent, result, shop, _ = paused(asks("refund", order="A"))
     with pytest.raises(UsageError, match=named):
         agent.resume("t", **reply)
+    assert (agent.resume("t").waiting, shop.made) == (result.waiting, [])
+
+
+@pytest.mark.parametrize(("args", "named"), [({"cents": 5}, "order"), ({"order": "A", "euros": 5}, "euros")])
+def test_an_edit_that_does_not_fit_is_refused_and_the_call_still_waits(args, named):
+    agent, result, shop, _ = paused(asks("refund", order="A"))
+    with pytest.raises(UsageError, match=named):
+        agent.resume("t", approve={result.waiting[0].id: args})
     assert (agent.resume("t").waiting, shop.made) == (result.waiting, [])
 
 
@@ -155,7 +169,7 @@ DRAFTED = Plan(
 @pytest.mark.parametrize(("approve", "made"), [(True, ["refund", "note"]), (False, [])])
 def test_a_plans_step_waits_with_its_draft_and_holds_back_those_that_need_it(approve, made):
     agent, result, shop, _ = paused("Refund 10", "Done.", plan=DRAFTED)
-    assert ([each.args for each in result.waiting], shop.made) == ([{"order": "Refund 10"}], [])
+    assert ([each.args for each in result.waiting], shop.made) == ([{"order": "Refund 10", "cents": 100}], [])
     assert agent.resume("t", approve=approve).verified and shop.made == made
 
 
@@ -173,7 +187,7 @@ def in_a_parent(node):
     ],
 )
 def test_in_a_parent_the_question_and_reply_are_those_of_langchains_middleware(decision, refunded):
-    shop, replies = Shop(), [asks("refund", order="A"), "Done."]
+    shop, replies = Shop(), [asks("refund", order="A", cents=100), "Done."]
     parent = in_a_parent(Agent(ScriptedModel(replies), tools=shop.tools, approve=["refund"], checks=[anything]).graph)
     review = HumanInTheLoopMiddleware({"refund": True})
     peer = create_agent(ScriptedModel(replies), shop.tools, middleware=[review], checkpointer=InMemorySaver())
@@ -190,7 +204,7 @@ def test_in_a_parent_the_question_and_reply_are_those_of_langchains_middleware(d
 @pytest.mark.parametrize("approve", [True, False])
 @pytest.mark.parametrize("inner", ["executor", "tool"])
 def test_the_waiting_calls_of_an_inner_agent_are_decided_from_outside(inner, approve):
-    shop, model = Shop(), ScriptedModel([asks("refund", order="A"), "Done."])
+    shop, model = Shop(), ScriptedModel([asks("refund", order="A", cents=5), "Done."])
     options = {"checks": [anything], "checkpointer": ":memory:"}
     if inner == "executor":
         review = HumanInTheLoopMiddleware({"refund": True})
@@ -198,7 +212,7 @@ def test_the_waiting_calls_of_an_inner_agent_are_decided_from_outside(inner, app
     else:
         clerk = Agent(model, tools=shop.tools, approve=["refund"], checks=[anything]).as_tool("clerk")
         agent = Agent(ScriptedModel([asks("clerk", task="Refund A"), "Done."]), tools=[clerk], **options)
-    assert [each.args for each in agent.run("Refund", thread_id="t").waiting] == [{"order": "A"}]
+    assert [each.args for each in agent.run("Refund", thread_id="t").waiting] == [{"order": "A", "cents": 5}]
     assert agent.resume("t", approve=approve).verified and len(shop.refunded) == approve
 
 
@@ -213,10 +227,10 @@ def test_the_runtime_context_outlasts_a_pause_in_this_process_and_is_asked_for_i
 
     first = made(asks("refund", order="A"), asks("refund", order="B"))
     first.run("Refund", thread_id="t", runtime_context="secret-user")
-    first.resume("t", approve=True)
+    second = first.resume("t", approve=True).waiting
     with pytest.raises(UsageError, match="runtime_context"):
-        made().resume("t", approve=True)
-    assert made("Done.").resume("t", approve=True, runtime_context="again").ok and seen == ["secret-user", "again"]
+        made().resume("t", approve=second)
+    assert made("Done.").resume("t", approve=second, runtime_context="again").ok and seen == ["secret-user", "again"]
     assert "secret-user" not in repr([saver.storage, saver.writes, saver.blobs])
 
 
@@ -293,8 +307,14 @@ def command(folder, *words, **environment):
 def test_the_command_line_shows_a_waiting_call_and_takes_new_arguments(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     shown = command(tmp_path, "run", "Refund", "--thread", "t")
-    assert shown.returncode == 3 and "s1: refund(order='A'" in shown.stderr and "--approve" in shown.stderr
-    edit = ["--approve", "--call", "s1", "--args", '{"order": "B", "cents": 5}']
+    assert shown.returncode == 3 and "--approve" in shown.stderr
+    edit = [
+        "--approve",
+        "--call",
+        re.search(r"(\w+): refund\(order='A'", shown.stderr)[1],
+        "--args",
+        '{"order": "B", "cents": 5}',
+    ]
     assert command(tmp_path, "resume", "t", *edit).returncode == 0
     assert (tmp_path / "refunds.txt").read_text() == "B 5\n"
 

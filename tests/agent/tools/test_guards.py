@@ -96,7 +96,7 @@ def test_a_guard_holds_for_the_steps_of_a_plan_with_their_references_filled_in()
 
     agent = Agent(ScriptedModel(["Done."]), tools=shop.tools, plan=plan, guards=[only_late], checks=[anything])
     assert not agent.run("Refund", limits=ONE).ok
-    assert (shop.refunded, seen[1]) == ([], ({"order": "A-2"}, "Refund", 1))
+    assert (shop.refunded, seen[1]) == ([], ({"order": "A-2", "cents": 100}, "Refund", 1))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,94 @@
+"""Taking one run out of its thread, which may also hold a conversation or a later run that has not ended."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+
+from reflectory.checkpoints import sqlite
+from reflectory.checkpoints.erasure import has_ended, requests_in
+from reflectory.nodes.data.messages import ANSWER_ID, stored
+from reflectory.nodes.queue.settling import REPLIES
+from reflectory.nodes.tools.journal import NAMESPACE
+
+
+def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
+    """The ids of a thread's own runs, oldest first. A parent graph's thread has none."""
+    own = sorted((found for found in checkpoints if not _namespace(found)), key=_id)
+    return list(
+        dict.fromkeys(request["run_id"] for found in own for request in requests_in(found) if request["run_id"])
+    )
+
+
+def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[CheckpointTuple], run_id: str) -> None:
+    """A saver deletes only whole threads, so what is still needed is written again. The caller holds the thread."""
+    latest = max((found for found in checkpoints if not _namespace(found)), key=_id)
+    current, values = runs_in(checkpoints)[-1], dict(latest.checkpoint["channel_values"])
+    if "messages" in values:
+        values["messages"] = _without_turn(values["messages"], run_id, is_last=current == run_id)
+    if current != run_id and not has_ended(values):
+        kept = [_holding(latest, _with_history(values)), *_beside(checkpoints, current)]
+    elif values.get("messages"):  # The scope stays, since it says whose conversation this is.
+        owner = {"scope": next((each.get("scope") for each in requests_in(latest)), None), "run_id": ""}
+        kept = [_holding(latest, {"messages": values["messages"], "request": owner})._replace(pending_writes=[])]
+    else:
+        kept = []
+    saver.delete_thread(latest.config["configurable"]["thread_id"])
+    for found in kept:
+        _put(saver, found)
+    sqlite.compact(saver)
+
+
+def _beside(checkpoints: Sequence[CheckpointTuple], run_id: str) -> list[CheckpointTuple]:
+    """What an open run has in other namespaces: its inner graphs, the journals of those runs, and its replies."""
+    began = min(_id(found) for found in checkpoints if run_id in runs_in([found]))
+    inner = [found for found in checkpoints if _namespace(found) and _id(found) >= began]
+    run_ids = {run_id, *(request["run_id"] for found in inner for request in requests_in(found))} - {""}
+    journals = []
+    for found in checkpoints:
+        if _namespace(found) == NAMESPACE + REPLIES:
+            own = [each for each in found.pending_writes or () if json.loads(each[2])[1]["result"]["run_id"] in run_ids]
+            journals.append(found._replace(pending_writes=own))
+        elif _namespace(found).startswith(tuple(NAMESPACE + each for each in run_ids)):
+            journals.append(found)
+    return inner + journals
+
+
+def _without_turn(messages: Sequence[Any], run_id: str, *, is_last: bool) -> list[Any]:
+    """A conversation without the run's task and all up to its answer. A run that has none yet is the last."""
+    end = next((at for at, each in enumerate(messages, 1) if each.id == ANSWER_ID + run_id), len(messages) * is_last)
+    start = max((at for at, each in enumerate(messages[:end]) if each.type == "human"), default=end)
+    return [*messages[:start], *messages[end:]]
+
+
+def _with_history(values: dict[str, Any]) -> dict[str, Any]:
+    """An open run of a conversation has its own copy of the earlier turns."""
+    if "messages" not in values:
+        return values
+    task = max((at for at, each in enumerate(values["messages"]) if each.type == "human"), default=0)
+    return values | {"request": {**values["request"], "history": list(map(stored, values["messages"][:task]))}}
+
+
+def _holding(found: CheckpointTuple, values: Mapping[str, Any]) -> CheckpointTuple:
+    checkpoint: Any = {**found.checkpoint, "channel_values": dict(values)}
+    return found._replace(checkpoint=checkpoint)
+
+
+def _put(saver: "BaseCheckpointSaver[Any]", found: CheckpointTuple) -> None:
+    place: Any = {"thread_id": found.config["configurable"]["thread_id"], "checkpoint_ns": _namespace(found)}
+    config = saver.put({"configurable": place}, found.checkpoint, found.metadata, found.checkpoint["channel_versions"])
+    by_task: dict[str, list[tuple[str, Any]]] = {}
+    for task, channel, value in found.pending_writes or ():
+        by_task.setdefault(task, []).append((channel, value))
+    for task, writes in by_task.items():
+        saver.put_writes(config, writes, task)
+
+
+def _namespace(found: CheckpointTuple) -> str:
+    return str(found.config["configurable"].get("checkpoint_ns") or "")
+
+
+def _id(found: CheckpointTuple) -> str:
+    """LangGraph's ids sort by time. A journal's is fixed, and sorts before them all."""
+    return found.checkpoint["id"]

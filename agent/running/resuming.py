@@ -1,0 +1,93 @@
+"""`resume` up to the point where the graph goes on: the thread is held, and the person's reply is settled."""
+
+import contextlib
+import dataclasses
+import functools
+import time
+import warnings
+
+from reflectory.ledger import Ledger
+from reflectory.ledger.decisions import too_late
+from reflectory.ledger.erasures import had_paused
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.stores.holds import Hold
+from reflectory.ledger.stores.waiting import patience
+from reflectory.nodes.queue.settling import Settlement, to_the_ledger
+from reflectory.nodes.runtime.holding import POLL_SECONDS
+from reflectory.nodes.runtime.jobs import Call, Job, Sleep
+from reflectory.nodes.runtime.run import Run
+from reflectory.running import replies
+from reflectory.running.ending import record_unfinished
+from reflectory.running.replies import Reply
+from reflectory.running.threads import StoredThread, Threads, running_now
+
+
+def held(
+    threads: Threads, hold: Hold, ledger: Ledger, thread_id: str, scope: str | None, reply: Reply | None
+) -> Job[tuple[StoredThread, Reply | None]]:
+    """The thread, once this process holds it, and the reply, bound to the pause that it found there.
+
+    A reply waits for another process, which may be only looking or deciding on another call. Meanwhile it is refused
+    as soon as somebody else's is stored.
+    """
+    deadline = time.monotonic() + patience()
+    while True:
+        is_held = yield Call(hold.take)
+        if not (is_held or reply):
+            raise running_now(thread_id)
+        thread = yield from threads.load(thread_id, scope)
+        if reply and thread.pause and not thread.standing and not (reply.named or reply.stamp):
+            if reply.is_bare_approval and thread.pause.calls and (yield from _has_paused(threads, ledger, thread)):
+                raise replies.refuse_bare_approval(thread.pause, thread.decisions)
+            reply = dataclasses.replace(reply, stamp=thread.pause.stamp)
+        if is_held:
+            return thread, reply
+        assert reply
+        replies.refuse_if_late(reply, thread)
+        if not (thread.pause or reply.named) or time.monotonic() > deadline:
+            raise running_now(thread_id)
+        yield Sleep(POLL_SECONDS)
+
+
+def _has_paused(threads: Threads, ledger: Ledger, thread: StoredThread) -> Job[bool]:
+    """Whether the thread had a pause before this one, even if the run that had it was erased."""
+    thread_id, scope = str(thread.state.request.thread_id), thread.state.request.scope
+    if thread.decisions or (yield from threads.has_older_pause(thread_id)):
+        return True
+    return bool((yield Call(functools.partial(had_paused, ledger.store, thread_id, scope))))
+
+
+def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlement | None]:
+    """The reply to carry out: this one if it is the first, or without one, a stored one that a crash left undone."""
+    pause, standing = thread.pause, thread.standing
+    yield from to_the_ledger(run, standing.decisions if standing else [])
+    if not standing:
+        yield from _keep_in_the_queue(run, thread)
+    if reply is None:
+        return standing
+    replies.refuse_if_late(reply, thread)
+    if pause is None or standing:
+        raise UsageError(replies.not_waiting(thread))
+    ours = replies.settlement_of(run, pause, thread.interrupts[0].value if thread.interrupts else None, reply)
+    if not (yield from thread.settlements.claim(pause, ours)):
+        assert thread.standing
+        raise too_late(thread.standing.decisions[0], "Resume without a reply to see how the run stands.")
+    yield from to_the_ledger(run, ours.decisions)
+    return ours
+
+
+def _keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:
+    """Write the pause to a ledger that lacks it: one in memory, one that was down, or one from an older version."""
+    ledger, state = run.setup.ledger, run.state
+    if thread.pause is None or run.setup.evaluating:
+        return
+    with contextlib.suppress(LedgerError):
+        entry = yield Call(functools.partial(ledger.find_run, state.request.run_id))
+        if entry is None and state.entry_id and not ledger.in_memory:
+            warnings.warn(
+                f"This run was recorded as {state.entry_id} in another ledger, where it stays unfinished. "
+                "Resume with the ledger and the name that the run had.",
+                stacklevel=1,
+            )
+        if entry is None or entry.pause != thread.pause.stamp:
+            yield from record_unfinished(run, pause=thread.pause)

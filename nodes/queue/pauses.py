@@ -1,0 +1,53 @@
+"""What a paused run asks, under a stamp that no other pause has."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Literal
+
+from langgraph.types import Interrupt
+from pydantic import Field
+
+from reflectory.ledger.decisions import ToolCall
+from reflectory.nodes.data.values import Frozen, as_json, as_text, fingerprint
+from reflectory.nodes.state import WorkflowState
+
+
+class Pause(Frozen):
+    """`node` is the node of ours that waits. It is None where the user's own code, or an agent inside it, asks."""
+
+    stamp: str
+    question: str
+    calls: list[ToolCall] = Field(default_factory=list)
+    node: Literal["approve", "ask"] | None = None
+
+
+def own_pause(state: WorkflowState) -> Pause | None:
+    """The pause that a run in this state is in, or is about to enter, at a node of its own."""
+    if state.waiting:
+        return Pause(stamp=_own_stamp(state), question=_asking(state.waiting), calls=state.waiting, node="approve")
+    question = state.reflection.question if state.reflection and state.stage in ("summarize", "record") else None
+    return Pause(stamp=_own_stamp(state), question=question, node="ask") if question else None
+
+
+def pause_of(state: WorkflowState, interrupts: Sequence[Interrupt]) -> Pause | None:
+    """The run's own pause, or else the first of its interrupts. One in LangChain's shape for approvals has calls."""
+    if (own := own_pause(state)) or not interrupts:
+        return own
+    value, calls = interrupts[0].value, []
+    stamp = "p" + fingerprint(state.request.key, interrupts[0].id, value)[:15]
+    with contextlib.suppress(KeyError, TypeError, ValueError, IndexError):
+        calls = [
+            ToolCall(id="c" + fingerprint(stamp, place)[:15], tool=each["name"], args=as_json(each["args"]))
+            for place, each in enumerate(value["action_requests"])
+        ]
+    return Pause(stamp=stamp, question=_asking(calls) if calls else as_text(value), calls=calls)
+
+
+def _own_stamp(state: WorkflowState) -> str:
+    """Every reply adds a decision, so their number tells one of a run's pauses from the next."""
+    return "p" + fingerprint(state.request.key, len(state.decisions), [call.id for call in state.waiting])[:15]
+
+
+def _asking(calls: Sequence[ToolCall]) -> str:
+    opening = "Approve these calls?" if calls[1:] else "Approve this call?"
+    return "\n".join([opening, *(f"{call.id}: {call}" for call in calls)])

@@ -1,0 +1,79 @@
+"""One approval, one call: the id that ties a person's decision to a step, and making the call as it was shown."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from reflectory.ledger.decisions import Decision, ToolCall
+from reflectory.nodes.data import arguments
+from reflectory.nodes.data.errors import GuardError
+from reflectory.nodes.data.plans import Step
+from reflectory.nodes.data.values import as_json, fingerprint
+from reflectory.nodes.llm.failures import had_no_effect, lost_its_reply
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.state import Effect
+from reflectory.nodes.tools.effects import at_most_once
+from reflectory.nodes.tools.gate import proposed
+from reflectory.nodes.tools.journal import ONCE, Journal
+from reflectory.nodes.tools.results import read_result
+
+
+def call_and_decision(run: Run, journal: Journal, step: Step, tool: BaseTool) -> tuple[ToolCall, Decision | None]:
+    """The call that this step makes, and what a person decided about it. After an edit, it is the edited call.
+
+    Its id follows from the run, the step and the arguments, so a node that is run again comes to the same one. Once
+    an approved call has been made and has failed, the step has a new id, and needs a new approval.
+    """
+    decided = {each.call.id: each for each in run.state.decisions if each.call}
+    ids = (f"c{fingerprint(run.state.request.key, step.id, tool.name, step.args, n)[:15]}" for n in itertools.count())
+    call = proposed(next(each for each in ids if not _is_spent(journal, each)), tool.name, tool, step.args)
+    decision, by_step = decided.get(call.id), decided.get(step.id)
+    if decision and decision.call:
+        call = decision.call
+    elif by_step and _is_about(by_step, call, tool) and not _is_spent(journal, step.id):
+        call, decision = call.model_copy(update={"id": step.id}), by_step
+    if decision and decision.type == "edit":
+        call = proposed(call.id, tool.name, tool, decision.args)
+    return call, decision
+
+
+def _is_about(decision: Decision, call: ToolCall, tool: BaseTool) -> bool:
+    """A run that version 0.1.0 stored names a call by its step, and has the arguments as the model gave them."""
+    return decision.call is not None and proposed(call.id, decision.call.tool, tool, decision.call.args) == call
+
+
+def arguments_for(run: Run, tool: BaseTool, step: Step, call: ToolCall, decision: Decision | None) -> Mapping[str, Any]:
+    """What to pass, so that the tool gets what the guards, and the person, were shown."""
+    if not (decision or run.setup.guards or run.setup.approve.get(tool.name)):
+        return step.args
+    args = arguments.giving(tool, step.args, call.args)
+    if args is None and decision and decision.type == "approve":
+        now = as_json(arguments.as_read(tool, step.args))
+        raise GuardError(f"the call was not made: {call} was approved, and the tool would now get {now}.")
+    return step.args if args is None else args
+
+
+def made_once(journal: Journal, step: Step, call: ToolCall, work: Job[Any]) -> Job[Any]:
+    """An approved call's result. An ordinary error uses the approval up, and the model hears it."""
+
+    def made() -> Job[Any]:
+        try:
+            return read_result(step, (yield from work))
+        except Exception as error:
+            if had_no_effect(error) or lost_its_reply(error):
+                raise
+            return read_result(step, error)
+
+    return at_most_once(journal, _slot(call.id), Effect(tool=call.tool, args=call.args, state="begun"), made())
+
+
+def _slot(call_id: str) -> str:
+    return f"{ONCE}approved:{call_id}"
+
+
+def _is_spent(journal: Journal, call_id: str) -> bool:
+    effect = journal.effects.get(_slot(call_id))
+    return bool(effect and effect.step and not effect.step.ok)
