@@ -1,9 +1,9 @@
 """How the ledger's costs grow with its size. It needs no model.
 
-    python benchmarks/ledger_scale.py [append recall teach stream folder start] [--keep FOLDER]
+    python benchmarks/ledger_scale.py [append queue recall teach stream folder start] [--keep FOLDER]
 
 Times are this process's CPU time, so they leave out the wait for the disk. The two sides of a ratio are measured
-in alternating rounds, and the median round is shown. The large ledgers take about 1.5 GB; `--keep` saves them
+in alternating rounds, and the median round is shown. The large ledgers take about 2.5 GB; `--keep` saves them
 for the next run.
 """
 
@@ -85,6 +85,40 @@ def append(home: Path) -> None:
         row("SQLite append, 1,000 and 1,000,000 entries", *milliseconds(200, *appends), "ms", 2)
         for ledger in ledgers:
             ledger.close()
+
+
+def with_a_queue(home: Path, size: int) -> Ledger:
+    """In the scope "busy" every other run waits. "rare" has 50 that wait, spread over the ledger, and "quiet" none."""
+    path = home / f"queue-{size}.db"
+    if not path.exists():
+        print(f"Filling {path.name}", file=sys.stderr)
+        draft = path.with_name(f"{uuid.uuid4().hex}.db")
+        with Ledger(draft) as ledger, ledger.store.transaction():
+            for number in range(size):
+                scope = "rare" if number % (size // 50) == 0 else ("quiet", "busy")[number % 2]
+                fields = RUN | ({"outcome": "failure"} if scope == "rare" or number % 4 == 1 else {})
+                told = {"task": f"Where is order {number}?", "name": "support", "summary": "", "fields": fields}
+                ledger.record_run(uuid.uuid4().hex, scope=scope, **told)
+        draft.rename(path)
+    return Ledger(path)
+
+
+def queue(home: Path) -> None:
+    sizes = (1_000, 1_000_000)
+    agents = [Agent(executor=str, judge=False, name="support", ledger=with_a_queue(home, size)) for size in sizes]
+    pages = {
+        "the first page of a busy scope": ("busy", False, 50),
+        "a page from its middle": ("busy", True, 50),
+        "a scope with 50 runs in all": ("rare", False, 50),
+        "a scope in which nothing waits": ("quiet", False, 0),
+    }
+    for what, (scope, from_the_middle, length) in pages.items():
+        sides = [
+            functools.partial(agent.review, scope, limit=50, after=f"R-{size // 2}" if from_the_middle else None)
+            for agent, size in zip(agents, sizes, strict=True)
+        ]
+        assert [len(side()) for side in sides] == [length, length]
+        row(f"SQLite `review(limit=50)`, 1,000 and 1,000,000 entries: {what}", *milliseconds(200, *sides), "ms", 2)
 
 
 class Language:
@@ -210,7 +244,7 @@ def _measure_folder(location: str, size: int, advice: list[warnings.WarningMessa
     print(f"| {size:,} | {megabytes:.1f} MB | {times} | {'yes' if advice else 'no'} |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (append, recall, teach, stream, start, folder)}
+PARTS = {part.__name__: part for part in (append, queue, recall, teach, stream, start, folder)}
 
 
 def main() -> None:
