@@ -15,10 +15,17 @@ from reflectory.nodes.tools.journal import NAMESPACE
 
 def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
     """The ids of a thread's own runs, oldest first. A parent graph's thread has none."""
-    own = sorted((found for found in checkpoints if not _namespace(found)), key=_id)
-    return list(
-        dict.fromkeys(request["run_id"] for found in own for request in requests_in(found) if request["run_id"])
-    )
+    run_ids = []
+    for found in sorted((found for found in checkpoints if not _namespace(found)), key=_id):
+        if requests := requests_in(found):  # A conversation names its earlier runs in their answers.
+            answers = (str(each.id) for each in found.checkpoint["channel_values"].get("messages", ()))
+            run_ids += [name.removeprefix(ANSWER_ID) for name in answers if name.startswith(ANSWER_ID)]
+            run_ids += [request["run_id"] for request in requests]
+    return list(dict.fromkeys(filter(None, run_ids)))
+
+
+def is_a_conversation(checkpoints: Sequence[CheckpointTuple]) -> bool:
+    return any("messages" in found.checkpoint["channel_values"] for found in checkpoints if not _namespace(found))
 
 
 def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[CheckpointTuple], run_id: str) -> None:
@@ -31,7 +38,8 @@ def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[Checkpoin
         kept = [_holding(latest, _with_history(values)), *_beside(checkpoints, current)]
     elif values.get("messages"):  # The scope stays, since it says whose conversation this is.
         owner = {"scope": next((each.get("scope") for each in requests_in(latest)), None), "run_id": ""}
-        kept = [_holding(latest, {"messages": values["messages"], "request": owner})._replace(pending_writes=[])]
+        ended = {"messages": values["messages"], "request": owner, "stage": "record"}
+        kept = [_holding(latest, ended)._replace(pending_writes=[])]
     else:
         kept = []
     saver.delete_thread(latest.config["configurable"]["thread_id"])

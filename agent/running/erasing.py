@@ -10,12 +10,12 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from reflectory.checkpoints import sqlite
 from reflectory.checkpoints.erasure import Thread, delete_threads, shows_a_pause
-from reflectory.checkpoints.forgetting import erase_run, runs_in
+from reflectory.checkpoints.forgetting import erase_run, is_a_conversation, runs_in
 from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry, Ledger
 from reflectory.ledger.erasures import note_paused, scope_is_erased
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.learning.erasure import Erased
+from reflectory.ledger.learning.erasure import Erased, drop_history
 from reflectory.ledger.learning.learner import require_scope
 from reflectory.nodes.runtime.jobs import Call
 from reflectory.nodes.state import Request
@@ -98,6 +98,8 @@ def _erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str
     # The pause of a later run stays in the thread, and may well be its first.
     if any(shows_a_pause(found) for found in checkpoints if runs[-1] == run_id or runs[-1] not in runs_in([found])):
         note_paused(ledger.store, [(thread_id, scope)])
+    if is_a_conversation(checkpoints):
+        drop_history(ledger.store, runs[runs.index(run_id) + 1 :])
     erase_run(saver, checkpoints, run_id)
 
 

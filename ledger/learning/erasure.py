@@ -1,7 +1,7 @@
 """Removing entries for good: all of one scope, or the old ones that nobody vouched for."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -11,7 +11,7 @@ from reflectory.ledger.entry import KINDS, read_time
 from reflectory.ledger.erasures import note_erasure
 from reflectory.ledger.index import cards_of
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.stores.base import Transaction
+from reflectory.ledger.stores.base import Store, Transaction
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,15 @@ def erase_aged(before: datetime, tx: Transaction) -> Erased:
     for entry_id in [run.id for run in runs if not run.is_paused and _is_before(run.changed_at, before)]:
         tx.put({name: value for name, value in tx.require(entry_id).items() if name != "evidence"})
     return erased
+
+
+def drop_history(store: Store, run_ids: Sequence[str]) -> None:
+    """Take the earlier turns out of these runs' evidence, since one of those turns is being forgotten."""
+    with store.transaction() as tx:
+        for run in map(StoredRun, filter(None, map(tx.run, run_ids))):
+            if run.evidence.history:
+                run.evidence.doc.update(history=[], cut=True)
+                tx.put(run.doc)
 
 
 def _has_aged(before: datetime, run: StoredRun) -> bool:

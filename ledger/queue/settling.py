@@ -40,7 +40,7 @@ def settle(tx: Transaction, run: StoredRun, decisions: Sequence[Doc]) -> None:
             continue
         written = run.as_written("decisions")
         run.doc["decisions"] = [*(written if isinstance(written, list) else ()), fields]
-        if decision.stamp == run.stamp:
+        if decision.stamp == run.stamp and decision.type != "note":
             run.doc.pop("question", None)
             run.doc.pop("waiting", None)
         if decision.stamp == run.stamp and decision.type in ("happened", "not_happened"):

@@ -39,7 +39,7 @@ class Evidence(_Fields):
     history: list[str]
     steps: list[dict[str, Any]]
     cut: bool
-    """Whether it was too long to keep whole. Each cut is marked in the text."""
+    """Whether a part is missing: a text was too long, which is marked in it, or an earlier turn was forgotten."""
 
 
 class Claim(_Fields):

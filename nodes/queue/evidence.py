@@ -5,10 +5,10 @@ from typing import Any
 
 from reflectory.ledger.records.written import Evidence
 from reflectory.nodes.data.attempts import StepResult, StepStatus
-from reflectory.nodes.data.hindsight import all_steps
 from reflectory.nodes.data.messages import attachments_in, split_output, text_of
 from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.runtime.run import Run, mark_of
+from reflectory.nodes.state import WorkflowState
 
 MAX_EVIDENCE_CHARS = 2_000_000
 """For the sources, the history and the steps' results together. Beyond it the longest lose their middle."""
@@ -16,8 +16,7 @@ MAX_EVIDENCE_CHARS = 2_000_000
 
 def evidence_of(run: Run) -> Evidence | None:
     state, request = run.state, run.state.request
-    latest = state.execution.steps if state.execution else []
-    steps = [step for step in all_steps(state.attempts, latest) if step.tool and step.status is not StepStatus.WAITING]
+    steps = _calls_so_far(state)
     sources = [*state.context, *([mark_of(request.attachments)] if request.attachments else [])]
     history, results = list(map(_said, request.history)), list(map(_result, steps))
     if not (lengths := [len(text) for text in (*sources, *history, *results)]):
@@ -37,6 +36,15 @@ def evidence_of(run: Run) -> Evidence | None:
         ],
         cut=max(lengths) > longest,
     )
+
+
+def _calls_so_far(state: WorkflowState) -> list[StepResult]:
+    """The failed ones too, even where the model has tried again: one of them may have taken effect."""
+    every = [step for attempt in state.attempts for step in attempt.steps]
+    every += [step for turn in state.turns or () for step in turn.results]
+    every += state.execution.steps if state.execution else []
+    ended = (step for step in every if step.tool and step.status is not StepStatus.WAITING and not step.replayed)
+    return sorted({(step.id, step.tool, step.seconds): step for step in ended}.values(), key=lambda step: step.turn)
 
 
 def _longest_kept(lengths: Sequence[int]) -> int:

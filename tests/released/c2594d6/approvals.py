@@ -145,7 +145,7 @@ CASES = {
     "once-unknown": _unknown_outcome,
 }
 # Whether a thread has paused before may show only in its earlier checkpoints, so these keep them all.
-WHOLE = {"first", "default", "one-of-two", "second-pause", "graph", "once-finished"}
+WHOLE = {"first", "default", "one-of-two", "second-pause", "second-run", "graph", "once-finished"}
 
 
 def make():

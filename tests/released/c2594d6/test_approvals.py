@@ -5,7 +5,7 @@ import functools
 import pytest
 from langgraph.types import Command
 
-from reflectory import outcome
+from reflectory import UsageError, outcome
 from tests.released.c2594d6 import approvals
 from tests.released.c2594d6.approvals import CONFIG, OTHER_REFUND, REFUND, SCOPE
 
@@ -72,6 +72,20 @@ def test_after_an_earlier_decision_only_the_other_call_waits(case, runs, approve
     assert (call.tool, call.args) == OTHER_REFUND
     made = [REFUNDED, OTHER_REFUNDED] if approved else [REFUNDED]
     assert_ended(shop, shop.resume(approve={call.id: approved}), made, runs)
+
+
+@pytest.mark.parametrize("case", ["one-of-two", "second-pause", "second-run"])
+def test_a_later_pause_takes_no_bare_approval(case, restored):
+    shop = restored(case)
+    with pytest.raises(UsageError, match="first pause"):
+        shop.resume(approve=True)
+    assert shop.made == [REFUNDED]
+
+
+def test_once_it_has_been_looked_at_its_entry_shows_the_call(restored):
+    shop = restored("first")
+    call = waiting_call(shop)
+    assert shop.agent.review(SCOPE)[0].waiting == [call]
 
 
 def test_a_pause_in_the_agents_graph_takes_a_command(restored):
