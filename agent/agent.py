@@ -384,7 +384,8 @@ class Agent(Reflecting[T], Generic[T]):
         """
         if sheet is not None:
             review.take_sheet(self._launcher, sheet, scope=scope, by=by)
-        return self.ledger.review(name=self.name, scope=scope, everything=everything, limit=limit, after=after)
+        page = self.ledger.review(name=self.name, scope=scope, everything=everything, limit=limit, after=after)
+        return Review(entry if "pause" in entry else drive(self._launcher.completed(entry)) for entry in page)
 
     def forget(self, entry_id: str, *, scope: str | None = None) -> Entry:
         """Erase a run from the ledger and from its thread, and suspend the unconfirmed runs that drew on it.

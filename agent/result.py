@@ -119,7 +119,7 @@ class Result(Generic[T]):
     run_id: str = ""
     thread_id: str | None = None
     waiting: list[ToolCall] = field(default_factory=list)
-    """The calls that wait for `resume(thread_id, approve=...)`."""
+    """The calls that wait for a person. `resume(thread_id, approve=result.waiting)` allows exactly these."""
     interrupt: Any = None
     """The value of the `interrupt` that paused the run, as your code gave it."""
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -186,6 +186,8 @@ class Result(Generic[T]):
         """Without the conversation, which would otherwise be in each of its own messages again."""
         names = [each.name for each in dataclasses.fields(self) if each.name not in ("history", "attachments")]
         fields = {name: as_json(getattr(self, name)) for name in names}
+        if self.entry:  # It repeats the run's sources and history, which must not travel on in every message.
+            fields["entry"].pop("evidence", None)
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
 

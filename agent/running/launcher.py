@@ -15,7 +15,9 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command
 
 from reflectory.checkpoints.savers import hold_on, is_async_only
-from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger import Entry
+from reflectory.ledger.errors import LedgerError, ReflectoryError, UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data.kinds import as_label
@@ -128,6 +130,18 @@ class Launcher:
                 result = yield from self._go_on(thread, settled, self._config(state, live, options.get("config")))
                 yield from sweep()
         return delivered(self.setup, result)
+
+    def completed(self, entry: Entry) -> Job[Entry]:
+        """An entry that version 0.1.0 stored, with what it waits for. That version kept it in the thread alone."""
+        run = StoredRun.of(entry)
+        if self.saver and self._threads and run.is_paused:
+            with contextlib.suppress(ReflectoryError), hold_on(self.saver, entry.thread_id) as hold:
+                if (yield Call(hold.take)):
+                    thread = yield from self._threads.load(entry.thread_id, run.scope)
+                    place = in_saver(self.saver, entry.thread_id)
+                    yield from resuming.keep_in_the_queue(Run(self.setup, thread.state, place, Live()), thread)
+                    return self.setup.ledger.get(entry.id)
+        return entry
 
     def _go_on(self, thread: StoredThread, settled: Settlement | None, config: RunnableConfig) -> Job[Result[Any]]:
         """Our own nodes read their reply from the thread. The user's code is handed it through its `interrupt`."""

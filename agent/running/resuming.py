@@ -62,7 +62,7 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
     pause, standing = thread.pause, thread.standing
     yield from to_the_ledger(run, standing.decisions if standing else [])
     if not standing:
-        yield from _keep_in_the_queue(run, thread)
+        yield from keep_in_the_queue(run, thread)
     if reply is None:
         return standing
     replies.refuse_if_late(reply, thread)
@@ -76,7 +76,7 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
     return ours
 
 
-def _keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:
+def keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:
     """Write the pause to a ledger that lacks it: one in memory, one that was down, or one from an older version."""
     ledger, state = run.setup.ledger, run.state
     if thread.pause is None or run.setup.evaluating:

@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool
 
 from reflectory.ledger.decisions import Decision, ToolCall
 from reflectory.nodes.data import arguments
+from reflectory.nodes.data.attempts import StepResult, StepStatus
 from reflectory.nodes.data.errors import GuardError
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.data.values import as_json, fingerprint
@@ -43,6 +44,16 @@ def call_and_decision(run: Run, journal: Journal, step: Step, tool: BaseTool) ->
 def _is_about(decision: Decision, call: ToolCall, tool: BaseTool) -> bool:
     """A run that version 0.1.0 stored names a call by its step, and has the arguments as the model gave them."""
     return decision.call is not None and proposed(call.id, decision.call.tool, tool, decision.call.args) == call
+
+
+def refuse_to_insist(run: Run, call: ToolCall) -> None:
+    """A check that demands a call pushes the model to ask again. A person who declined that call is not asked twice."""
+    declined = [each.call for each in run.state.decisions if each.call and each.type in ("reject", "respond")]
+    if not any((each.tool, each.args) == (call.tool, call.args) for each in declined):
+        return
+    step = StepResult(id=call.id, tool=call.tool, args=call.args, status=StepStatus.DECLINED)
+    if any(check._veto and check._veto([step], ()) for check in run.checks):
+        raise GuardError("a person has declined this very call, so it was not made. Say so, and do not ask again.")
 
 
 def arguments_for(run: Run, tool: BaseTool, step: Step, call: ToolCall, decision: Decision | None) -> Mapping[str, Any]:

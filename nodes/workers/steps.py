@@ -158,6 +158,7 @@ def _called(work: _Work, step: Step) -> Job[Any]:
     try:
         yield from gate.guard(run, call, tool, list(work.done))
         if not decision and (yield from gate.needs_approval(run, call, list(work.done))):
+            approval.refuse_to_insist(run, call)
             work.waiting[step.id] = call
             return not_run(step, StepStatus.WAITING)
         made = _made(work, step, tool, approval.arguments_for(run, tool, step, call, decision))

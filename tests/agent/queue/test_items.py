@@ -149,3 +149,9 @@ def test_a_paused_run_takes_no_verdict_and_stays_in_the_queue(verdict):
             holder.feedback(result.entry.id, **verdict)
     agent.feedback(result.entry.id, note="A note settles nothing.")
     assert [entry.waiting for entry in agent.review()] == [result.waiting]
+
+
+def test_the_evidence_does_not_travel_in_a_conversations_messages():
+    agent = failing()
+    state = agent.graph.invoke({"messages": [("user", "My zanzibar"), ("ai", "Hi"), ("user", "Agree")]})
+    assert "zanzibar" in str(agent.review()[0].evidence) and "zanzibar" not in repr(state["messages"][-1])

@@ -118,3 +118,10 @@ def test_a_graph_stops_when_a_person_rejects_the_call_or_answers_in_its_place(wa
     state = graph.invoke(Command(resume={"decisions": [decision]}), THREAD)
     assert "__interrupt__" not in state
     assert ending(outcome(state["messages"][-1])) == DECLINED
+
+
+def test_a_model_that_insists_on_the_declined_call_does_not_reach_the_person_again():
+    shop, options = Shop(), {"approve": ["refund"], "checks": [checks.called("refund")], "checkpointer": ":memory:"}
+    agent = Agent(ScriptedModel([asks("refund", order="A") for _ in range(9)]), tools=shop.tools, **options)
+    result = agent.resume(agent.run("Refund").thread_id, approve=False)
+    assert (result.stop_reason, result.waiting, len(result.attempts), shop.made) == ("declined", [], 1, [])

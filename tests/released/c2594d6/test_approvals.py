@@ -82,10 +82,11 @@ def test_a_later_pause_takes_no_bare_approval(case, restored):
     assert shop.made == [REFUNDED]
 
 
-def test_once_it_has_been_looked_at_its_entry_shows_the_call(restored):
+def test_the_queue_shows_its_call_and_that_can_be_approved(restored):
     shop = restored("first")
-    call = waiting_call(shop)
-    assert shop.agent.review(SCOPE)[0].waiting == [call]
+    (entry,) = shop.agent.review(SCOPE)
+    assert [(call.tool, call.args) for call in entry.waiting] == [REFUND]
+    assert_ended(shop, shop.resume(approve=entry.waiting), [REFUNDED])
 
 
 def test_a_pause_in_the_agents_graph_takes_a_command(restored):
