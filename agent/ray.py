@@ -1,6 +1,7 @@
 """A batch over the workers of a Ray cluster, which share one ledger. It needs the `ray` extra."""
 
 import contextlib
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,8 +13,10 @@ from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.run import log
 from reflectory.result import Result, Results, T, failed
-from reflectory.running.batch_queue import Breaker, not_run
-from reflectory.running.batch_worker import BatchWorker, Order, orders_of
+from reflectory.running.batches.backlog import Breaker, not_run
+from reflectory.running.batches.identity import Order, orders_of
+from reflectory.running.batches.named import JobCall
+from reflectory.running.batches.worker import BatchWorker
 from reflectory.running.batching import Task, listed_tasks, progress_bar, shared_options, with_index
 from reflectory.running.intake import TaskOptions
 
@@ -47,7 +50,8 @@ def batch(
     """`Agent.batch` on the cluster that `ray.init` has joined. Results keep the order of the tasks.
 
     A worker that dies is replaced, and its tasks go to the others. A task that has an R-entry from this batch is not
-    run again: its result is read from that entry, and has no `attempts`.
+    run again: its result is read from that entry, and has no `attempts`. Tasks are told apart as in a job, and two
+    batches of one name share the work.
 
     A task that kills its worker is run alone, and fails after the third death. Checks and `on_event` run in the
     workers. There is no cap in dollars. A ledger in memory is refused, and so is a file if the cluster has several
@@ -67,6 +71,7 @@ def batch(
         raise UsageError('batch_id= names the batch so that it can be started again, as in batch_id="march-invoices".')
     if workers is not None and (type(workers) is not int or workers < 1):
         raise UsageError(f"workers= takes a whole number from 1, not {workers!r}.")
+    call = JobCall(batch_id, time.time(), retry_failed, retry_cut_off=False)
     shared = shared_options(options, concurrency)
     tasks, index = listed_tasks(tasks)
     orders = orders_of(tasks, shared)
@@ -84,7 +89,7 @@ def batch(
     own = {"max_concurrency": concurrency, "max_restarts": 0, "max_task_retries": 0}
     actor = ray.remote(_Worker).options(**{**(worker_options or {}), **own})
     with progress_bar(len(orders), progress) as advance:
-        crew = _Crew(lambda: actor.remote(recipe, batch_id, retry_failed), concurrency, advance)
+        crew = _Crew(lambda: actor.remote(recipe, call), concurrency, advance)
         with contextlib.closing(crew):
             return with_index(crew.work_through(orders, size), index)
 
@@ -92,16 +97,17 @@ def batch(
 class _Worker:
     """Runs in a process of the cluster."""
 
-    def __init__(self, recipe: bytes, batch_id: str, retry_failed: bool) -> None:
-        self._recipe, self._batch = recipe, (batch_id, retry_failed)
+    def __init__(self, recipe: bytes, call: JobCall) -> None:
+        self._recipe, self._call = recipe, call
 
     def start(self, replacement: bool) -> str:
         factory, shared = cloudpickle.loads(self._recipe)
-        self._worker = BatchWorker(factory, shared, *self._batch, patient=replacement)
+        self._worker = BatchWorker(factory, shared, self._call, patient=replacement)
         return self._worker.ledger_location
 
-    def do(self, order: bytes) -> bytes:
-        result = self._worker.do(cloudpickle.loads(order))
+    def do(self, order: bytes) -> bytes | None:
+        if (result := self._worker.do(cloudpickle.loads(order))) is None:
+            return None
         try:
             cloudpickle.loads(sent := cloudpickle.dumps(result))
         except Exception:  # It holds a live object, such as a cursor that a tool returned.
@@ -178,6 +184,8 @@ class _Crew:
         if member.starting:
             _require_shared(value)
             member.starting, self._failed_starts = None, 0
+        elif value is None:  # Another batch of the same name is running it.
+            self._waiting.append(member.running.pop(ready))
         else:
             self._finish(member.running.pop(ready), cloudpickle.loads(value))
 

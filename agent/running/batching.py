@@ -1,33 +1,37 @@
 """Many tasks, a few at a time. Results keep the order of the tasks, and one that fails takes no other with it."""
 
 import contextlib
-import functools
 import sys
 import threading
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from reflectory.ledger import Entry
-from reflectory.ledger.entry import amount, objects, part_of
-from reflectory.ledger.errors import UsageError
+from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.jobs import Cap, JobBook, Spending
 from reflectory.ledger.transfer.tables import is_frame, read_table
-from reflectory.nodes.data.attempts import StopReason
 from reflectory.nodes.data.kinds import as_label, checked, listed
-from reflectory.nodes.data.limits import Dollars, Limits
+from reflectory.nodes.data.limits import Dollars
 from reflectory.nodes.llm import prices
+from reflectory.nodes.runtime.holding import POLL_SECONDS
 from reflectory.nodes.runtime.jobs import Job, Parallel, Sleep, drive
 from reflectory.result import Result, Results
-from reflectory.running.batch_queue import OUTAGES, WAIT, Queue
-from reflectory.running.batch_worker import NamedBatch, Order, Task, one_of_many, orders_of, parted
+from reflectory.running.batches.backlog import Backlog, Skipped
+from reflectory.running.batches.identity import Order, Task, changed_forms, orders_of, spelled_out
+from reflectory.running.batches.interrupted import Interrupted
+from reflectory.running.batches.named import JobCall, NamedBatch
+from reflectory.running.batches.run_ids import on_book
+from reflectory.running.batches.task import parted
+from reflectory.running.batches.unnamed import UnnamedBatch
 from reflectory.running.launcher import Launcher
 
 __all__ = ["Batch", "Task", "listed_tasks", "progress_bar", "shared_options", "with_index"]
 
 _LISTS = {"context", "checks", "criteria"}
 _COLUMNS = ("context", "scope", "source_id", "thread_id", "run_id")
-_INTERRUPTED: "weakref.WeakKeyDictionary[Launcher, Batch]" = weakref.WeakKeyDictionary()
+_INTERRUPTED: "weakref.WeakKeyDictionary[Launcher, Interrupted]" = weakref.WeakKeyDictionary()
 
 
 class Batch:
@@ -45,23 +49,26 @@ class Batch:
         retry_failed: bool = False,
         dollars: float | None = None,
     ) -> None:
+        self._began = time.time()
         self._shared = shared_options(options, concurrency)
-        self._tasks, self._index = listed_tasks(tasks, task)
+        given, self._index = listed_tasks(tasks, task)
+        self._tasks = list(map(spelled_out, given))
         self._concurrency, self._progress, self._job = concurrency, progress, as_label("job=", job)
         self._dollars: float | None = None if dollars is None else checked(Dollars, dollars, "dollars=")
         self._retry_failed = retry_failed
         self._results: dict[int, Result[Any]] = {}
 
     def run(self, launcher: Launcher) -> Results[Any]:
-        """After Ctrl-C, the agent's next batch goes on from here if it is this one again."""
-        self._take_over(_INTERRUPTED.pop(launcher, None))
+        """After Ctrl-C, the agent's next batch goes on from here with the tasks that it has too."""
+        if (earlier := _INTERRUPTED.pop(launcher, None)) and self._job is None:
+            self._results = earlier.results_for(self._tasks, self._shared)
         try:
             return drive(self.work(launcher))
         except KeyboardInterrupt as interrupt:
-            self._results = self._results.copy()  # A thread that is still stopping adds nothing to the copy.
+            results = self._results.copy()  # A thread that is still stopping adds nothing to the copy.
             if self._job is None:
-                _INTERRUPTED[launcher] = self
-            done = f"{len(self._results):,} of {len(self._tasks):,} tasks are finished and kept."
+                _INTERRUPTED[launcher] = Interrupted(self._tasks, self._shared, results)
+            done = f"{len(results):,} of {len(self._tasks):,} tasks are finished and kept."
             interrupt.add_note(f"{done} Make the same call again to go on with the rest.")
             raise
 
@@ -71,83 +78,79 @@ class Batch:
         )
         if self._dollars is not None:
             prices.require(launcher.setup, "A batch's dollars=")
-        results, total = self._results, len(self._tasks)
-        do, costs = yield from self._plan(launcher)
-        queue = Queue(
-            [index for index in range(total) if index not in results], self._dollars, costs, self._concurrency
-        )
-
-        def worker(advance: Callable[[Result[Any]], None]) -> Job[None]:
-            while (turn := queue.take()) is not None:
-                if turn is WAIT:
-                    yield Sleep(0.02)
-                    continue
-                try:
-                    result = yield from do(turn.place, self._within(launcher, turn.place, turn.dollars))
-                except BaseException:
-                    queue.close()
-                    raise
-                results[turn.place] = result
-                queue.finish(turn, result)
-                advance(result)
-
-        with progress_bar(total, self._progress, done=results.values()) as advance:
-            yield Parallel([worker(advance) for _ in range(min(self._concurrency, total - len(results)))])
-        return with_index(queue.completed(results, self._tasks), self._index)
-
-    def _plan(self, launcher: Launcher) -> Job[tuple[Callable[[int, Task], Job[Result[Any]]], list[float]]]:
-        """How to do a task, and what the earlier ones cost. It fills in the results that a job already has."""
         if self._job is None:
-            costs = [result.usage.dollars or 0 for result in self._results.values()]
-            return lambda index, task: one_of_many(launcher, index, task, self._shared), costs
+            return (yield from self._as_unnamed(launcher))
+        return (yield from self._as_job(launcher, self._job))
+
+    def _as_unnamed(self, launcher: Launcher) -> Job[Results[Any]]:
+        batch = UnnamedBatch(launcher, self._shared, self._began, self._results.values())
+        backlog = self._backlog(first_part=1, part=1 / self._concurrency)
+        yield from self._work_through(backlog, lambda place: batch.do(place, self._tasks[place], backlog))
+        return self._completed(backlog, batch.spending)
+
+    def _as_job(self, launcher: Launcher, name: str) -> Job[Results[Any]]:
         if launcher.setup.ledger.in_memory:
             warnings.warn(
-                f"The job {self._job!r} is kept in the ledger, and this one is in memory: it holds the newest 1,000 "
+                f"The job {name!r} is kept in the ledger, and this one is in memory: it holds the newest 1,000 "
                 'runs, and ends with this process. Give the agent ledger="runs.db".',
                 stacklevel=1,
             )
-        capped = launcher.setup.limits.overridden_by(self._shared.get("limits")).dollars is not None
-        again = (
-            (lambda entry: True)
-            if self._retry_failed
-            else functools.partial(_was_cut_off, own_limit=capped, has_tools=bool(launcher.setup.tools))
+        batch = NamedBatch(launcher, self._shared, JobCall(name, self._began, self._retry_failed, retry_cut_off=True))
+        orders = orders_of(self._tasks, self._shared, (yield from on_book(batch.book.first_forms)))
+        self._results |= yield from batch.finished(orders, capped=self._dollars is not None)
+        # A share is lost if its process dies, so half of the money is kept back for the call after that.
+        is_last = len(orders) - len(self._results) == 1
+        backlog = self._backlog(first_part=1 if is_last else 0.5, part=0.5 / self._concurrency)
+        try:
+            yield from self._work_through(backlog, lambda place: batch.do(orders[place], backlog))
+        finally:
+            _note_changed_contexts(batch.book, orders, self._shared)
+        return self._completed(backlog, (yield from on_book(batch.book.spending)))
+
+    def _backlog(self, *, first_part: float, part: float) -> Backlog:
+        cap = None if self._dollars is None else Cap(self._dollars, first_part, part)
+        return Backlog([place for place in range(len(self._tasks)) if place not in self._results], cap)
+
+    def _work_through(self, backlog: Backlog, do: Callable[[int], Job[Result[Any] | Skipped]]) -> Job[None]:
+        results, total = self._results, len(self._tasks)
+
+        def worker(advance: Callable[[Result[Any]], None]) -> Job[None]:
+            while (place := backlog.take()) is not None:
+                try:
+                    outcome = yield from do(place)
+                except BaseException:
+                    backlog.close()
+                    raise
+                backlog.finish(place, outcome)
+                if isinstance(outcome, Result):
+                    results[place] = outcome
+                    advance(outcome)
+                elif outcome is Skipped.BUSY:
+                    yield Sleep(POLL_SECONDS)
+
+        with progress_bar(total, self._progress, done=results.values()) as advance:
+            yield Parallel([worker(advance) for _ in range(min(self._concurrency, total - len(results)))])
+
+    def _completed(self, backlog: Backlog, spending: Spending) -> Results[Any]:
+        """A result for every task, in order."""
+        rest = {place: task.get("task", "") for place, task in enumerate(self._tasks) if place not in self._results}
+        results = self._results | (backlog.left_out(rest, spending) if rest else {})
+        return with_index((results[place] for place in range(len(self._tasks))), self._index)
+
+
+def _note_changed_contexts(book: JobBook, orders: list[Order], shared: Mapping[str, Any]) -> None:
+    """A context that the tools write to would look like somebody else's in the next call, and its tasks run twice."""
+    if not (forms := changed_forms(orders, shared)):
+        return
+    with contextlib.suppress(LedgerError):  # It must not hide the results, or the error that ended the batch.
+        book.add_first_forms(forms)
+    if not all(order.task.get("run_id") for order in orders):
+        warnings.warn(
+            "The runtime_context changed while the job ran. The job knows it as it was and as it is now, but in any "
+            "other state it counts as somebody else's, and its tasks run again. Keep what changes out of it, or give "
+            "each task its own run_id.",
+            stacklevel=1,
         )
-        named, costs = NamedBatch(launcher, self._shared, self._job, again), []
-        orders = orders_of(self._tasks, self._shared)
-        self._tasks = [order.task for order in orders]
-        for order in orders:
-            entry = yield from named.entry(order)
-            costs.append(amount(part_of(entry.model_extra or {}, "usage").get("dollars")) if entry else 0)
-            if (result := (yield from named.settled(order, entry))) is not None:
-                self._results[order.index] = result
-        return lambda index, task: named.do(Order(index, dict(task), orders[index].key)), costs
-
-    def _within(self, launcher: Launcher, index: int, dollars: float | None) -> Task:
-        """The task, limited to its share of the batch's cap."""
-        if dollars is None:
-            return self._tasks[index]
-        task = dict(given) if isinstance(given := self._tasks[index], Mapping) else {"task": given}
-        if not isinstance(own := task.get("limits", self._shared.get("limits")), Limits | None):
-            return task  # Its own run refuses it.
-        limits = launcher.setup.limits.overridden_by(own)
-        return task | {"limits": Limits(**dict(limits) | {"dollars": min(dollars, limits.dollars or dollars)})}
-
-    def _take_over(self, earlier: "Batch | None") -> None:
-        with contextlib.suppress(ValueError, TypeError):  # An option such as an array cannot say whether it is equal.
-            if earlier and self._job is None and earlier._shared == self._shared:
-                self._results = {
-                    index: result
-                    for index, result in earlier._results.items()
-                    if self._tasks[index : index + 1] == [earlier._tasks[index]] and result.text is not None
-                }
-
-
-def _was_cut_off(entry: Entry, *, own_limit: bool, has_tools: bool) -> bool:
-    """Whether an outage or the batch's cap ended the run, before it made a tool call that must not be made twice."""
-    down = entry.output is None and any(issue.get("kind") in OUTAGES for issue in objects(entry.get("issues")))
-    capped = entry.stop_reason == StopReason.DOLLARS and (entry.output is None or not own_limit)
-    acted = entry.get("calls") or (has_tools and entry.get("calls") is None)  # None: the entry does not tell.
-    return (down or capped) and not acted
 
 
 def listed_tasks(tasks: Iterable[Task], column: str = "task") -> tuple[list[Task], Any]:

@@ -2,9 +2,11 @@ import os
 import signal
 import sys
 import threading
+import time
 
 import pandas as pd
 import pytest
+from langgraph.runtime import get_runtime
 from ledger_samples import postgres_url
 from local_ray import local_cluster
 from postgres_server import control_of_server
@@ -73,6 +75,7 @@ def words(results):
         ({"factory": "local"}, "a function that makes the agent"),
         ({"tasks": "one task"}, "a list of tasks"),
         ({"tasks": [{"task": "a", "run_id": "x"}, {"task": "b", "run_id": "x"}]}, "Two tasks have the run_id 'x'"),
+        ({"tasks": [{"task": "a", "runtime_context": object()} for _ in range(2)]}, "its own run_id"),
         ({"batch_id": None}, "names the batch"),
         ({"batch_id": " "}, "one line of text"),
         ({"workers": 0}, "workers= takes a whole number"),
@@ -112,6 +115,41 @@ def test_a_batch_started_again_runs_only_what_is_new_wherever_it_stands(cluster,
 
     assert words(batch(factory, ["a"], batch_id="two")) == ["A"] and taken(calls) == ["a"]
     assert batch(factory, [], batch_id="two") == []
+
+
+@pytest.mark.slow
+def test_each_user_gets_their_own_answer_and_none_that_was_called_wrong(cluster, tmp_path):
+    def factory():
+        def greet(task):
+            note(tmp_path / "calls", name := get_runtime().context["user"])
+            return name
+
+        return Agent(executor=greet, checks=[bool], ledger=tmp_path / "runs.db")
+
+    def greeted(*names):
+        tasks = [{"task": "Greet", "runtime_context": {"user": name}} for name in names]
+        return batch(factory, tasks, batch_id="one", workers=1)
+
+    Ledger(tmp_path / "runs.db").feedback(greeted("ann", "bob")[1].entry.id, correct=False)
+    assert [result.ok and result.output for result in greeted("cy", "ann", "bob")] == ["cy", "ann", False]
+    assert taken(tmp_path / "calls") == ["ann", "bob", "cy"]
+
+
+@pytest.mark.slow
+def test_a_task_that_another_process_is_running_is_left_to_it(cluster, tmp_path):
+    calls, busy = tmp_path / "calls", threading.Event()
+
+    def after_the_other_task(task):
+        busy.set()
+        while not calls.exists():
+            time.sleep(0.01)
+        return {"words": "MINE"}
+
+    local = Agent(executor=after_the_other_task, output=Shout, ledger=tmp_path / "runs.db")
+    threading.Thread(target=lambda: local.batch(["a"], job="one"), daemon=True).start()
+    assert busy.wait(60)
+    results = batch(shouting(tmp_path), ["a", "b"], batch_id="one", workers=1, concurrency=1)
+    assert (words(results), taken(calls)) == (["MINE", "B"], ["b"])
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """Batches that survive: jobs, Ctrl-C, an error in every task, the cap in dollars, and pandas."""
 
-import asyncio
 import random
 import signal
 import subprocess
@@ -8,6 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
+from job_samples import noting, paid
 from langchain_core.messages import AIMessage
 from mock_server import MockServer, error
 
@@ -15,29 +15,6 @@ from reflectory import Agent, Limits, UsageError, checks
 from reflectory.testing import ScriptedModel
 
 TASKS = [f"Task {number}" for number in range(6)]
-USAGE = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
-
-
-@pytest.fixture(params=["sync", "async"])
-def batch(request):
-    if request.param == "sync":
-        return Agent.batch
-    return lambda agent, *args, **options: asyncio.run(agent.abatch(*args, **options))
-
-
-def noting(done, work=str.upper, **options):
-    def executor(task):
-        answer = work(task)
-        done.append(task)
-        return answer
-
-    return Agent(executor=executor, **{"checks": [bool], "limits": Limits(attempts=1)} | options)
-
-
-def paid(**options):
-    """Each call costs two cents."""
-    model = ScriptedModel([AIMessage("ok", usage_metadata=USAGE)] * 100)
-    return Agent(model, judge=False, prices={"ScriptedModel": (1000, 1000)}, **options), model
 
 
 def test_a_job_pays_once_however_its_list_is_sorted_or_grows(batch, tmp_path):
