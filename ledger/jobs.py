@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc, Entry
-from reflectory.ledger.index import digest
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.holds import Hold
