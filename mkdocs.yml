@@ -74,6 +74,7 @@ nav:
       - api/reflect.md
   - Reference:
       - reference/runs.md
+      - reference/queue.md
       - reference/error-bound.md
       - reference/models.md
       - reference/settings.md
