@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from reflectory.ledger.digests import digest
+from reflectory.ledger.digests import mark_key
 from reflectory.ledger.entry import Doc, Entry
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store, Transaction
@@ -107,7 +107,7 @@ class JobBook:
 
     def __init__(self, store: Store, agent: str, job: str) -> None:
         self._store, self._agent = store, agent
-        self._key = f"job:{digest(agent, job):x}"
+        self._key = mark_key("job", agent, job)
         self._made_ids = re.compile(re.escape(job) + "-[0-9a-f]{32}")
 
     def hold(self, run_id: str) -> Hold:
@@ -200,7 +200,7 @@ class JobBook:
 
 def _key_of(run_id: str) -> str:
     """Names a task's mark, hold and share. A run id may be a user's own words, so only its digest is used."""
-    return f"task:{digest(run_id):x}"
+    return mark_key("task", run_id)
 
 
 def _task_mark(tx: Transaction, run_id: str) -> TaskMark:
