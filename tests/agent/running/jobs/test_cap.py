@@ -106,7 +106,7 @@ from reflectory.testing import ScriptedModel
 word, _, checkpointer = sys.argv[1].partition(":")
 
 def reply(messages):
-    print("paid", flush=True)
+    os.write(1, b"paid ")  # In one piece, as threads share the pipe.
     if messages[-1].text.endswith("killed 2") and not os.path.exists("died"):
         open("died", "w").close()
         os.kill(os.getpid(), signal.SIGKILL)
