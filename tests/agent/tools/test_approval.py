@@ -332,7 +332,8 @@ def test_an_approved_call_runs_once_and_as_shown_wherever_its_process_is_killed(
         assert command(tmp_path, "resume", "t", "--approve", WRITES=str(writes)).returncode == -signal.SIGKILL
         ended = command(tmp_path, "resume", "t")
         if ended.returncode == 3:
-            ended = command(tmp_path, "resume", "t", "--approve" if "--approve" in ended.stderr else "--happened")
+            truth = "--happened" if (tmp_path / "refunds.txt").exists() else "--not-happened"
+            ended = command(tmp_path, "resume", "t", "--approve" if "--approve" in ended.stderr else truth)
         assert ended.returncode == 0, ended.stderr
         assert (tmp_path / "refunds.txt").read_text() == f"A {waiting['args']['cents']}\n"
 
