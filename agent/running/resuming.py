@@ -10,6 +10,7 @@ from reflectory.ledger import Ledger
 from reflectory.ledger.decisions import too_late
 from reflectory.ledger.erasures import had_paused
 from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import patience
 from reflectory.nodes.queue.settling import Settlement, to_the_ledger
@@ -89,5 +90,7 @@ def keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:
                 "Resume with the ledger and the name that the run had.",
                 stacklevel=1,
             )
-        if entry is None or entry.pause != thread.pause.stamp:
+        # Where no hold reaches across, another process may have settled the pause since the thread was read.
+        known = [entry.pause, *(each.stamp for each in StoredRun.of(entry).decisions)] if entry else []
+        if thread.pause.stamp not in known:
             yield from record_unfinished(run, pause=thread.pause)

@@ -1,0 +1,38 @@
+"""A run's entry follows its thread, also when the ledger missed a write or no hold keeps two processes apart."""
+
+import copy
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from shop import Shop, anything, asks
+
+from reflectory import Agent, AlreadyDecidedError, Ledger
+from reflectory.checkpoints.savers import serializer
+from reflectory.ledger.errors import LedgerError
+from reflectory.testing import ScriptedModel
+
+
+def agent_of(shop, *replies, **stores):
+    return Agent(ScriptedModel(replies), tools=shop.tools, approve=["refund"], checks=[anything], **stores)
+
+
+def two_processes(shop, *replies):
+    """Agents on the same stores whose holds do not reach each other, as with LangGraph's own Postgres saver."""
+    saver, ledger = InMemorySaver(serde=serializer()), Ledger()
+    return [agent_of(shop, *replies, checkpointer=each, ledger=ledger) for each in (saver, copy.copy(saver))]
+
+
+def test_a_process_that_lost_does_not_put_the_finished_run_back_in_the_queue(monkeypatch):
+    shop = Shop()
+    ann, bob = two_processes(shop, asks("refund", order="A"), "Done.")
+    paused = ann.run("Refund", thread_id="t")
+
+    def after_ann_has_finished(run_id):
+        monkeypatch.undo()
+        assert ann.resume("t", approve=paused.waiting, by="ann").ok
+        return bob.ledger.find_run(run_id)
+
+    monkeypatch.setattr(bob.ledger, "find_run", after_ann_has_finished)
+    with pytest.raises(AlreadyDecidedError, match="ann approved"):
+        bob.resume("t", approve=paused.waiting, by="bob")
+    assert (bob.review(), bob.ledger.find_run(paused.run_id).outcome, len(shop.refunded)) == ([], "success", 1)
