@@ -7,7 +7,6 @@ import time
 import warnings
 
 from reflectory.ledger import Ledger
-from reflectory.ledger.decisions import too_late
 from reflectory.ledger.erasures import had_paused
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.records.run import StoredRun
@@ -71,8 +70,11 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
         raise UsageError(replies.not_waiting(thread))
     ours = replies.settlement_of(run, pause, thread.interrupts[0].value if thread.interrupts else None, reply)
     if not (yield from thread.settlements.claim(pause, ours)):
-        assert thread.standing
-        raise too_late(thread.standing.decisions[0], "Resume without a reply to see how the run stands.")
+        replies.refuse_if_late(reply, thread)
+        raise UsageError(
+            "A decision on another call of this run came at the same moment. Nothing was changed; send this one again "
+            "when the run has paused for it."
+        )
     yield from to_the_ledger(run, ours.decisions)
     return ours
 

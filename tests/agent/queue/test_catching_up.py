@@ -4,9 +4,9 @@ import copy
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from shop import Shop, anything, asks
+from shop import Shop, anything, asks, call, turn
 
-from reflectory import Agent, AlreadyDecidedError, Ledger
+from reflectory import Agent, AlreadyDecidedError, Ledger, UsageError
 from reflectory.checkpoints.savers import serializer
 from reflectory.ledger.errors import LedgerError
 from reflectory.testing import ScriptedModel
@@ -36,3 +36,20 @@ def test_a_process_that_lost_does_not_put_the_finished_run_back_in_the_queue(mon
     with pytest.raises(AlreadyDecidedError, match="ann approved"):
         bob.resume("t", approve=paused.waiting, by="bob")
     assert (bob.review(), bob.ledger.find_run(paused.run_id).outcome, len(shop.refunded)) == ([], "success", 1)
+
+
+def test_a_decision_that_met_one_on_another_call_is_to_be_sent_again(monkeypatch):
+    shop = Shop()
+    ann, bob = two_processes(shop, turn(call("refund", order="A"), call("refund", order="B")), "Done.")
+    first, second = ann.run("Refund", thread_id="t").waiting
+
+    def after_ann_has_decided(run_id):
+        monkeypatch.undo()
+        assert ann.resume("t", approve=[first], by="ann").waiting == [second]
+        return bob.ledger.find_run(run_id)
+
+    monkeypatch.setattr(bob.ledger, "find_run", after_ann_has_decided)
+    with pytest.raises(UsageError, match="send this one again") as refusal:
+        bob.resume("t", approve=[second], by="bob")
+    assert not isinstance(refusal.value, AlreadyDecidedError)
+    assert ann.resume("t", approve=[second], by="bob").ok and shop.refunded == [("A", 100), ("B", 100)]
