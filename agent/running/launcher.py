@@ -223,10 +223,13 @@ class Launcher:
 
     def _admit(self, state: WorkflowState, hold: Hold | None) -> Job[None]:
         request = state.request
-        if hold and self._threads:
+        if hold and self.saver and self._threads:
             if not (yield Call(hold.take)):
                 raise running_now(request.thread_id)
-            yield from self._threads.require_free(str(request.thread_id), request.scope, self.graph)
+            last = yield from self._threads.require_free(str(request.thread_id), request.scope, self.graph)
+            if last.get("decisions"):  # It had paused, and after this run nothing could bring its entry up to date.
+                place = in_saver(self.saver, request.thread_id)
+                yield from resuming.take_out_of_the_queue(Run(self.setup, WorkflowState(**last), place, Live()))
         if request.source_id:
             yield Call(functools.partial(self.setup.ledger.start, request.source_id, scope=request.scope))
 

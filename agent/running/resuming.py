@@ -13,6 +13,7 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import patience
 from reflectory.nodes.queue.settling import Settlement, to_the_ledger
+from reflectory.nodes.record import record
 from reflectory.nodes.runtime.holding import POLL_SECONDS
 from reflectory.nodes.runtime.jobs import Call, Job, Sleep
 from reflectory.nodes.runtime.run import Run
@@ -61,7 +62,9 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
     """The reply to carry out: this one if it is the first, or without one, a stored one that a crash left undone."""
     pause, standing = thread.pause, thread.standing
     yield from to_the_ledger(run, standing.decisions if standing else [])
-    if not standing:
+    if not thread.is_open:
+        yield from take_out_of_the_queue(run)
+    elif not standing:
         yield from keep_in_the_queue(run, thread)
     if reply is None:
         return standing
@@ -77,6 +80,15 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
         )
     yield from to_the_ledger(run, ours.decisions)
     return ours
+
+
+def take_out_of_the_queue(run: Run) -> Job[None]:
+    """Record a run that has ended, if its entry is still paused: the ledger was down, or the run ended with another."""
+    request = run.state.request
+    with contextlib.suppress(LedgerError):
+        entry = yield Call(functools.partial(run.setup.ledger.find_run, request.run_id))
+        if entry and entry.pause and (entry.name, entry.thread_id) == (run.setup.name, request.thread_id):
+            yield from record(Run(dataclasses.replace(run.setup, observers=()), run.state, run.config, run.live))
 
 
 def keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:

@@ -68,8 +68,8 @@ class Threads:
         stored = yield from self._values(thread_id)
         return bool(stored and (yield _snapshot(self._graph_for(stored), thread_id)).tasks)
 
-    def require_free(self, thread_id: str, scope: str | None, graph: Graph) -> Job[None]:
-        """Raise unless `graph` may start a new run on this thread."""
+    def require_free(self, thread_id: str, scope: str | None, graph: Graph) -> Job[dict[str, Any]]:
+        """Raise unless `graph` may start a new run on this thread. It gives the values that the last run left."""
         stored = yield from self._values(thread_id)
         intake.require_scope(stored, thread_id, scope)
         if stored.keys() - graph.channels.keys():
@@ -82,6 +82,7 @@ class Threads:
                 f"The thread {thread_id!r} has a run that is paused or unfinished, and a new task would drop it. "
                 f"Go on with resume({thread_id!r}), or use another thread_id."
             )
+        return stored
 
     def has_older_pause(self, thread_id: str) -> Job[bool]:
         """Whether an earlier checkpoint was interrupted, as by a pause whose reply did not come through `resume`."""

@@ -53,3 +53,18 @@ def test_a_decision_that_met_one_on_another_call_is_to_be_sent_again(monkeypatch
         bob.resume("t", approve=[second], by="bob")
     assert not isinstance(refusal.value, AlreadyDecidedError)
     assert ann.resume("t", approve=[second], by="bob").ok and shop.refunded == [("A", 100), ("B", 100)]
+
+
+@pytest.mark.parametrize("then", ["resume", "another run"])
+def test_a_run_that_ended_while_the_ledger_was_down_leaves_the_queue_when_its_thread_is_next_used(then, monkeypatch):
+    def down(*args, **options):
+        raise LedgerError("The disk is full.")
+
+    agent = agent_of(Shop(), asks("refund", order="A"), "Done.", "Hello.", checkpointer=":memory:")
+    paused = agent.run("Refund", thread_id="t")
+    with monkeypatch.context() as outage:
+        outage.setattr(agent.ledger, "record_run", down)
+        assert agent.resume("t", approve=paused.waiting, by="ann").ok
+    assert (agent.resume("t") if then == "resume" else agent.run("Greet", thread_id="t")).ok
+    entry = agent.ledger.find_run(paused.run_id)
+    assert (agent.review(), entry.output, [each["by"] for each in entry.decisions]) == ([], "Done.", ["ann"])
