@@ -28,11 +28,14 @@ def require_unerased(tx: Transaction, run_id: str, scope: str | None, began: flo
 
 
 def note_paused(store: Store, threads: Sequence[tuple[str, str | None]]) -> None:
-    """Remember, of threads with their scopes that are about to be erased, that they have had a pause."""
+    """Remember, of threads with their scopes that are about to be erased, that they have had a pause.
+
+    The mark names neither, so it outlasts the erasure of the scope.
+    """
     if threads:
         with store.transaction() as tx:
             for thread_id, scope in threads:
-                tx.set_mark(mark_key("paused", thread_id, scope), {"scope": scope})
+                tx.set_mark(mark_key("paused", thread_id, scope), {"paused": True})
 
 
 def had_paused(store: Store, thread_id: str, scope: str | None) -> bool:

@@ -81,6 +81,8 @@ def has_ended(values: Mapping[str, Any]) -> bool:
 
 
 def shows_a_pause(found: CheckpointTuple) -> bool:
+    if found.checkpoint["channel_values"].get("waiting"):  # The queue has its calls before the interrupt is stored.
+        return True
     return interrupts_in(found) or found.config["configurable"].get("checkpoint_ns") == NAMESPACE + REPLIES
 
 

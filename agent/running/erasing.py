@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import warnings
 from datetime import date, datetime, timedelta
 from typing import Any, TypeAlias
@@ -50,21 +51,22 @@ def forget(ledger: Ledger, saver: "Saver | None", entry_id: str, scope: str | No
 def forget_scope(ledger: Ledger, saver: "Saver | None", scope: str) -> Erased:
     """Threads go first, as one may refuse. They are looked at again for the runs that stopped in between."""
     require_scope(scope)
-    threads = delete_threads(saver, lambda thread: thread.is_of(scope)) if saver else 0
+    remember = functools.partial(_remember_pauses, ledger)
+    threads = delete_threads(saver, lambda thread: thread.is_of(scope), remember) if saver else 0
     erased = ledger.forget_scope(scope)
     if saver:
-        delete_threads(saver, lambda thread: thread.is_of(scope))
+        delete_threads(saver, lambda thread: thread.is_of(scope), remember)
     return dataclasses.replace(erased, threads=threads)
 
 
 def prune(ledger: Ledger, saver: "Saver | None", older_than: Age) -> Erased:
-    before = ledger.prune_cutoff(older_than)
-
-    def remember(threads: list[Thread]) -> None:
-        note_paused(ledger.store, [(each.name, scope) for each in threads if each.has_paused for scope in each.scopes])
-
+    before, remember = ledger.prune_cutoff(older_than), functools.partial(_remember_pauses, ledger)
     threads = delete_threads(saver, lambda thread: thread.ended_before(before), remember) if saver else 0
     return dataclasses.replace(ledger.prune(before), threads=threads)
+
+
+def _remember_pauses(ledger: Ledger, threads: list[Thread]) -> None:
+    note_paused(ledger.store, [(each.name, scope) for each in threads if each.has_paused for scope in each.scopes])
 
 
 def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
@@ -84,6 +86,8 @@ def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
         if erased == "run":
             _erase_from_thread(ledger, saver, thread_id, request.run_id, request.scope)
         elif erased:
+            if any(map(shows_a_pause, _checkpoints(saver, thread_id))):
+                note_paused(ledger.store, [(thread_id, request.scope)])
             saver.delete_thread(thread_id)
             sqlite.compact(saver)
         return None
