@@ -109,7 +109,7 @@ class ServerHolds(Holds):
     """Advisory locks, all on one connection that is taken from the pool while any is held.
 
     That connection stays in a transaction, so that a pooler such as PgBouncer keeps it on one session. If it breaks,
-    its locks are gone, and the holds count in this process alone until all have been given back.
+    its locks are gone, and the holds count in this process alone until the next name is taken.
     """
 
     def __init__(self, server: Server[Any]) -> None:
@@ -120,22 +120,39 @@ class ServerHolds(Holds):
     def _take(self, number: int) -> bool:
         if not self._held:
             self._connection = None
-            with suppress(psycopg.Error):  # The call that follows waits for the server, or says what is wrong.
-                self._connection, _ = self._server.take(methodcaller("execute", _PINNED))
-        if not (taken := self._asked("pg_try_advisory_lock", number)):
+        taken = True  # If the server is down, the call that follows waits for it, or says what is wrong.
+        for _ in range(2):  # A connection shows that the server has restarted only when it is used.
+            try:
+                self._connection = self._connection or self._connect()
+                taken = _asked(self._connection, "pg_try_advisory_lock", number)
+                break
+            except psycopg.Error:
+                self._drop_connections()
+        if not taken:
             self._hand_back_if_unused()
         return taken
 
-    def _release(self, number: int) -> None:
-        self._asked("pg_advisory_unlock", number)
-        self._hand_back_if_unused()
+    def _connect(self) -> Any:
+        """A connection with the locks on this process's names, except any that another has taken meanwhile."""
 
-    def _asked(self, function: str, number: int) -> bool:
+        def pin(connection: Any) -> None:
+            connection.execute(_PINNED)
+            for number in self._held:
+                _asked(connection, "pg_try_advisory_lock", number)
+
+        return self._server.take(pin)[0]
+
+    def _drop_connections(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+        self._server.close()
+
+    def _release(self, number: int) -> None:
         if self._connection is not None:
             with suppress(psycopg.Error):
-                query = f"SELECT 1 WHERE {function}({number:d} # hashtext(coalesce(current_schema(), ''))::bigint)"
-                return self._connection.execute(query).fetchone() is not None
-        return True
+                _asked(self._connection, "pg_advisory_unlock", number)
+        self._hand_back_if_unused()
 
     def _hand_back_if_unused(self) -> None:
         if self._connection is not None and not self._held:
@@ -146,6 +163,11 @@ class ServerHolds(Holds):
                 connection.close()
             else:
                 self._server.keep(connection)
+
+
+def _asked(connection: Any, function: str, number: int) -> bool:
+    query = f"SELECT 1 WHERE {function}({number:d} # hashtext(coalesce(current_schema(), ''))::bigint)"
+    return connection.execute(query).fetchone() is not None
 
 
 class _Connection:
