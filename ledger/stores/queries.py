@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import KINDS, Doc, Kind, encode, number_of, read_doc
-from reflectory.ledger.index import Card, Facts, Tally, facts_of, key_of, renoted, reposted
+from reflectory.ledger.index import Card, Facts, Tally, facts_of, renoted, reposted
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.feed import EMPTY, Changes, Position
 from reflectory.ledger.stores.migrations import INDEX_TABLES
@@ -164,7 +165,7 @@ class SqlTransaction(Transaction):
 
     def run(self, run_id: str) -> Doc | None:
         rows = sorted(self.rows("SELECT seq, body FROM reflectory_entries WHERE run = ?", digest(run_id)))
-        return next((doc for _, text in rows if key_of(doc := read_doc(text)) == run_id), None)
+        return next((doc for _, text in rows if StoredRun(doc := read_doc(text)).key == run_id), None)
 
     def in_line(self, line: int, after: int, limit: int | None) -> list[Doc]:
         rows = self.rows(

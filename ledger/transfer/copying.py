@@ -6,7 +6,7 @@ from pathlib import Path
 from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import IMPORTED, KINDS, Doc, Kind, format_id
 from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.index import key_of
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.folder import FolderStore
@@ -74,7 +74,7 @@ def load(store: Store, source: Store, *, trust: bool, renumber: bool) -> int:
                 doc = _relink(json.loads(text), renamed)
                 stored = ours.stored(doc["id"])
                 if stored is None:
-                    ours.write(kind, doc | {IMPORTED: True} if not trust and key_of(doc) else doc)
+                    ours.write(kind, doc | {IMPORTED: True} if not trust and StoredRun(doc).key else doc)
                     added += 1
                 elif trust and stored and IMPORTED in stored and _same(stored, doc):
                     ours.write(kind, doc)  # It was first imported without trust.
@@ -98,7 +98,7 @@ def _plan(ours: Transaction, theirs: Transaction, *, renumber: bool) -> dict[str
             stored = ours.stored(doc["id"])
             if _same(stored, doc):
                 continue
-            if (key := key_of(doc)) and (run := ours.run(key)):
+            if (key := StoredRun(doc).key) and (run := ours.run(key)):
                 renamed[doc["id"]] = run["id"]  # One entry a run: ours stays, with any feedback given here.
             elif stored is not None:
                 clashes.setdefault(kind, {})[doc["id"]] = _content(doc)
