@@ -16,13 +16,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from reflectory.ledger.entry import Doc, objects, strings
-
-IGNORES_CASE = "ignores_case"
-"""A key of a run's reported guess, if that is a label in words: whether the label may be written in any case."""
-
-DIGESTS = "digests"
-"""A key of a run's reported guess, if that is of an output type: a `digest_of` each way that the type writes it."""
+from reflectory.ledger.records.run import StoredRun
 
 _UNSEEN = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None, "\u2060": None, "\ufeff": None})
 _SLICE = re.compile(r".{1,400}[\u0300-\u036f]{0,9}", re.DOTALL)
@@ -103,26 +97,21 @@ def digest_of(text: str) -> str:
     return hashlib.blake2b(written.encode(), digest_size=8).hexdigest()
 
 
-def reported_guess(doc: Doc) -> Doc:
-    """Of the guesses of a run, the one that became its answer. A run that failed its checks has none."""
-    return next((guess for guess in objects(doc.get("guesses")) if guess.get("reported")), {})
-
-
-def is_typed_output(doc: Doc, answer: str) -> bool:
+def is_typed_output(run: StoredRun, answer: str) -> bool:
     """Whether an answer is what the output type made of the run's reply, with the defaults that it filled in."""
-    return digest_of(answer) in strings(reported_guess(doc).get(DIGESTS))
+    return digest_of(answer) in run.reported_guess.digests
 
 
-def is_own_answer(doc: Doc, answer: str) -> bool:
+def is_own_answer(run: StoredRun, answer: str) -> bool:
     """Whether a person's answer is the one that the run gave."""
-    output, guess = doc.get("output"), reported_guess(doc)
-    if not isinstance(output, str):
+    output, guess = run.output, run.reported_guess
+    if output is None:
         return False
     if answer == output:
         return True
-    if IGNORES_CASE in guess:
-        return same_label(_words(str(guess.get("label"))), _words(answer), ignore_case=guess[IGNORES_CASE] is True)
-    return spelling(read(output)) == spelling(read(answer)) or is_typed_output(doc, answer)
+    if guess.label is not None and guess.ignores_case is not None:
+        return same_label(_words(guess.label), _words(answer), ignore_case=guess.ignores_case)
+    return spelling(read(output)) == spelling(read(answer)) or is_typed_output(run, answer)
 
 
 def _words(text: str) -> str:

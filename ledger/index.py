@@ -14,7 +14,6 @@ from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc, encode, number_of
 from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import TAUGHT as TAUGHT
 from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
@@ -113,11 +112,6 @@ def shared_space(name: str | None, kind: CardKind) -> int:
     return space_of(name, None, f"shared {kind}")
 
 
-def key_of(doc: Doc) -> str | None:
-    """What a store finds a run or a taught example by. Other entries have none."""
-    return StoredRun(doc).key
-
-
 def lesson_key(text: str) -> str:
     """The same for two lessons that differ only in case, spacing or the closing full stop."""
     return hashlib.blake2b(encode(plain(text)).encode(), digest_size=8).hexdigest()
@@ -209,11 +203,11 @@ def _lines(name: str | None, scope: str | None, *, waits: bool) -> frozenset[int
 
 def note_of(run: StoredRun) -> Doc | None:
     """What a run's sources guessed, and what a person has said of it."""
-    if run.guesses is None or not run.is_run or run.is_forgotten or run.is_imported:
+    if not run.is_weighed or not run.is_run or run.is_forgotten or run.is_imported:
         return None
     judged = {} if run.verdict is None else {"task": task_key(with_context(str(run.as_written("task")), run.context))}
     return judged | {
-        "guesses": run.guesses,
+        "guesses": run.as_written(GUESSES),
         "asked": run.needs_review,
         "correct": run.verdict,
         "answer": run.feedback.as_written("answer"),
@@ -250,22 +244,3 @@ def _went_well(run: StoredRun) -> bool | None:
     if run.stop_reason in ("unchecked", "needs_input", "declined", "error", "reflection_error"):
         return None
     return run.succeeded
-
-
-# For `learning/feedback.py`, which reads the entry that it changes as a dict. Other code uses `StoredRun`.
-
-
-def lesson_of(doc: Doc) -> str | None:
-    return StoredRun(doc).lesson
-
-
-def owner_of(doc: Doc) -> tuple[str | None, str | None]:
-    return StoredRun(doc).owner
-
-
-def feedback_of(doc: Doc) -> Doc:
-    return StoredRun(doc).feedback.doc
-
-
-def is_withdrawn(doc: Doc) -> bool:
-    return StoredRun(doc).is_withdrawn

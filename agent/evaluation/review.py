@@ -9,6 +9,7 @@ from reflectory.ledger import Entry
 from reflectory.ledger.answers import is_typed_output
 from reflectory.ledger.entry import part_of
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import scrub
 from reflectory.ledger.text import clip
 from reflectory.ledger.transfer.sheet import read_sheet
@@ -75,7 +76,7 @@ def _is_own(setup: Setup, entry: Entry, value: Any) -> bool:
     if kind.same(own, value):
         return True
     # A default such as a new id is another each time that the reply is read. Only the entry knows the first.
-    return is_typed_output(entry.to_dict(), stored) and kind.survives_json(own) and kind.survives_json(value)
+    return is_typed_output(StoredRun.of(entry), stored) and kind.survives_json(own) and kind.survives_json(value)
 
 
 def _warn_of_failed_checks(setup: Setup, entry: Entry, value: Any) -> None:

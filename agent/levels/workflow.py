@@ -8,6 +8,7 @@ from typing import Any
 
 from reflectory.ledger import Entry, Ledger
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.schedule.status import check_scope
 from reflectory.levels import reviewing
 from reflectory.levels.results import WorkflowReview, WorkflowStatus
@@ -74,12 +75,8 @@ def review(launcher: Launcher, subject: Any, task: str | None, options: Mapping[
 
 def stages_of(state: Any) -> Stages:
     declared, about = _declared(state), state if isinstance(state, Mapping) else {}
-    latest = {
-        entry_id: reflection.get("outcome")
-        for reflection in _listed(about.get("reflections"))
-        if isinstance(reflection, Mapping)
-        for entry_id in map(as_text, _listed(reflection.get("related_entries")))
-    }
+    runs = [StoredRun(dict(each)) for each in _listed(about.get("reflections")) if isinstance(each, Mapping)]
+    latest = {entry_id: run.outcome for run in runs for entry_id in run.related_entries}
     done, blocked = [], []
     for name, stage in declared:
         status = stage.get("status") if isinstance(stage, Mapping) else None
@@ -108,7 +105,9 @@ def _goal(ledger: Ledger, goal_id: str, scope: str | None) -> dict[str, Any]:
     """The goal as `scope` may see it."""
     check_scope(ledger.get(goal_id).model_dump(), scope)
     state = ledger.goal_state(goal_id)
-    seen = {key: [doc for doc in state[key] if doc.get("scope") in (None, scope)] for key in ("entries", "reflections")}
+    seen = {
+        key: [doc for doc in state[key] if StoredRun(doc).scope in (None, scope)] for key in ("entries", "reflections")
+    }
     ids = {doc["id"] for doc in seen["entries"]}
     for doc in (state["goal"], *seen["entries"]):
         doc.pop("related_entries", None)  # They name other scopes' runs too.

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from reflectory.ledger.answers import reported_guess, same_label
+from reflectory.ledger.answers import same_label
 from reflectory.ledger.confidence.signals import LEDGER, OF_THE_LEDGER, in_order
 from reflectory.ledger.confidence.standing import Standing, Trial, standing_of
-from reflectory.ledger.entry import Doc, number_of, objects, part_of
+from reflectory.ledger.entry import Doc, number_of
 from reflectory.ledger.learning.following import Follower
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class Record:
         now = self._read(note) if note else {}
         self._judged.pop(entry_id, None)
         if note and self._closed and "task" in note:
-            label = reported_guess(note).get("label") if note["correct"] is False else None
+            label = StoredRun(note).reported_guess.label if note["correct"] is False else None
             self._judged[entry_id] = note["task"], number_of(entry_id), label
         for source in dict.fromkeys([*self._runs.get(entry_id, ()), *now]):
             trials = self._trials.setdefault(source, {})
@@ -111,31 +112,30 @@ class Record:
             self._runs.pop(entry_id, None)
 
     def _read(self, note: Doc) -> dict[Source, Trial]:
-        guesses, correct, answer = objects(note["guesses"]), note["correct"], note["answer"]
-        shown = reported_guess(note)
-        right = self._right_label(answer, correct, shown.get("label"))
-        paused = any("wrong" in guess for guess in guesses)
-        asked = note["asked"] or paused or not any(guess.get("passed") for guess in guesses)
+        run, correct = StoredRun(note), note["correct"]  # A note has the run's guesses, as the entry has them.
+        guesses, shown = run.guesses, run.reported_guess
+        right = self._right_label(note["answer"], correct, shown.label)
+        paused = any(guess.wrong is not None for guess in guesses)
+        asked = note["asked"] or paused or not any(guess.passed for guess in guesses)
         trials: dict[Source, Trial] = {}
         for guess in guesses:
-            source, label = (str(guess.get("source")), str(guess.get("served"))), guess.get("label")
-            wrong = guess["wrong"] if isinstance(guess.get("wrong"), bool) else None
+            source, label, wrong = guess.source, guess.label, guess.wrong
             if label is not None and right is not None:
-                wrong = not same_label(str(label), right)
-            elif correct is not None and (guess is shown or (label is not None and label == shown.get("label"))):
+                wrong = not same_label(label, right)
+            elif correct is not None and (guess.is_reported or (label is not None and label == shown.label)):
                 wrong = not correct
-            signals = in_order(part_of(guess, "signals"), source[0])
+            signals = in_order(guess.signals, source[0])
             kind = right if self._closed else None
             # A source's second guess had a person's hint, so it says nothing of how the source does alone.
-            trials.setdefault(source, Trial(signals, wrong, guess.get("passed") is True, asked, kind))
+            trials.setdefault(source, Trial(signals, wrong, guess.passed, asked, kind))
         return trials
 
-    def _right_label(self, answer: object, correct: bool | None, shown: object) -> str | None:
+    def _right_label(self, answer: object, correct: bool | None, shown: str | None) -> str | None:
         """The label that a person's verdict makes the right one, if it names any."""
         given = self._label_of(answer) if isinstance(answer, str) else None
         if shown is None:
             return given
         if given is None:
-            return str(shown) if correct else None
+            return shown if correct else None
         # A run that was called wrong is wrong, though the answer given with that verdict is its own.
-        return None if correct is False and same_label(given, str(shown)) else given
+        return None if correct is False and same_label(given, shown) else given

@@ -25,7 +25,7 @@ def decide(
     if happened is not None:
         _keep(tx, run, [_on_unknown_calls(run, happened).model_copy(update=about)])
     if said:
-        take_feedback(tx, run.doc, said, now)
+        take_feedback(tx, run, said, now)
         decision = _on_the_answer(run, said).model_copy(update=about)
         if not (earlier and _content(earlier[-1]) == _content(decision)):  # As when a person clicks twice.
             _keep(tx, run, [decision])

@@ -6,32 +6,33 @@ from datetime import UTC, datetime
 from pydantic_core import to_jsonable_python
 
 from reflectory.ledger.answers import is_own_answer
-from reflectory.ledger.entry import IMPORTED, Doc, amount, part_of, stamp, strings
+from reflectory.ledger.entry import IMPORTED, Doc, stamp
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.index import PARDONED, TAUGHT, cards_of, feedback_of, is_withdrawn, lesson_of, owner_of
+from reflectory.ledger.index import PARDONED, cards_of
 from reflectory.ledger.learning.lessons import track_record
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 
 
-def take_feedback(tx: Transaction, doc: Doc, said: Doc, now: datetime) -> None:
+def take_feedback(tx: Transaction, run: StoredRun, said: Doc, now: datetime) -> None:
     """Store the feedback on a run, and suspend or release the runs that drew on it."""
-    was_withdrawn = is_withdrawn(doc)
+    doc, was_withdrawn = run.doc, run.is_withdrawn
     if "answer" in said and "correct" not in said:  # A person who gives the run's own answer finds it right.
-        said = said | {"correct": is_own_answer(doc, said["answer"])}
+        said = said | {"correct": is_own_answer(run, said["answer"])}
     before = {card.kind: card.text for card in cards_of(doc)}
-    doc["feedback"] = _merge(doc, said) | {"at": moment_of(now)}
+    doc["feedback"] = _merge(run, said) | {"at": moment_of(now)}
     doc["updated_at"] = stamp(now)
     doc.pop(IMPORTED, None)
     if said.get("correct"):
         doc.pop("suspended_by", None)
-    if (said.get("correct") or "note" in said) and (lesson := lesson_of(doc)):
-        _pardon(tx, doc, lesson, same=before.get("lesson") == lesson)
+    if (said.get("correct") or "note" in said) and (lesson := run.lesson):
+        _pardon(tx, run, lesson, same=before.get("lesson") == lesson)
     tx.put(doc)
     after = {card.kind: card.text for card in cards_of(doc)}
-    if is_withdrawn(doc) and (not was_withdrawn or not before.items() <= after.items()):
-        spread(tx, doc["id"], suspend=True)
-    elif was_withdrawn and not is_withdrawn(doc):
-        spread(tx, doc["id"], suspend=False)
+    if run.is_withdrawn and (not was_withdrawn or not before.items() <= after.items()):
+        spread(tx, run.id, suspend=True)
+    elif was_withdrawn and not run.is_withdrawn:
+        spread(tx, run.id, suspend=False)
 
 
 def moment_of(now: datetime) -> str:
@@ -58,31 +59,31 @@ def read_feedback(correct: object, answer: object, note: object) -> Doc:
     return said
 
 
-def _merge(doc: Doc, said: Doc) -> Doc:
+def _merge(run: StoredRun, said: Doc) -> Doc:
     """Calling a run wrong starts afresh. Confirming or correcting it keeps the note, and a note keeps the rest."""
-    earlier = part_of(doc, "feedback")
+    earlier = run.feedback_from_anywhere
     if "correct" not in said:
-        if doc.get(IMPORTED):
-            raise UsageError(f"{doc['id']} was imported. Say whether it is correct, together with the note.")
-        return earlier | said
-    if not said["correct"] and ("answer" not in said or doc.get(IMPORTED)):
+        if run.is_imported:
+            raise UsageError(f"{run.id} was imported. Say whether it is correct, together with the note.")
+        return earlier.doc | said
+    if not said["correct"] and ("answer" not in said or run.is_imported):
         return said
-    if doc.get(IMPORTED) and earlier.get("answer") and "answer" not in said:
-        return earlier | said | {"correct": earlier.get("correct")}  # What is confirmed is its correction.
-    if "answer" not in said and not str(doc.get("output") or "").strip() and not doc.get(TAUGHT):
-        raise UsageError(f"{doc['id']} has no answer to confirm. Give the right one as the answer.")
-    return {key: value for key, value in earlier.items() if key != "answer"} | said
+    if run.is_imported and earlier.has_answer and "answer" not in said:
+        return earlier.doc | said | {"correct": earlier.correct}  # What is confirmed is its correction.
+    if "answer" not in said and not str(run.as_written("output") or "").strip() and not run.is_taught:
+        raise UsageError(f"{run.id} has no answer to confirm. Give the right one as the answer.")
+    return {key: value for key, value in earlier.doc.items() if key != "answer"} | said
 
 
-def _pardon(tx: Transaction, doc: Doc, lesson: str, *, same: bool) -> None:
+def _pardon(tx: Transaction, run: StoredRun, lesson: str, *, same: bool) -> None:
     """A person who repeats or confirms a retired lesson brings it back."""
-    record, feedback = track_record(tx, *owner_of(doc), lesson), doc["feedback"]
-    own = int(amount(feedback.pop(PARDONED, 0))) if same else 0
-    feedback.pop(PARDONED, None)
+    record, feedback = track_record(tx, *run.owner, lesson), run.feedback
+    own = feedback.pardoned if same else 0
+    feedback.doc.pop(PARDONED, None)
     if record.retires(by_person=False):
         own += record.failures - record.pardoned
     if own:
-        feedback[PARDONED] = own
+        feedback.doc[PARDONED] = own
 
 
 def spread(tx: Transaction, cause: str, *, suspend: bool) -> None:
@@ -90,12 +91,14 @@ def spread(tx: Transaction, cause: str, *, suspend: bool) -> None:
     waiting, seen = [cause], {cause}
     while waiting:
         source = waiting.pop()
-        for doc in filter(None, map(tx.get, [other for other in tx.linking_ids(source) if other not in seen])):
-            if source not in strings(doc.get("recalled")) or feedback_of(doc).get("correct") is not None:
+        unseen = [other for other in tx.linking_ids(source) if other not in seen]
+        for run in map(StoredRun, filter(None, map(tx.get, unseen))):
+            if source not in run.recalled or run.feedback.is_judged:
                 continue
-            seen.add(doc["id"])
-            waiting.append(doc["id"])
-            causes = [other for other in strings(doc.pop("suspended_by", None)) if other != cause]
+            seen.add(run.id)
+            waiting.append(run.id)
+            causes = [other for other in run.suspended_by if other != cause]
+            run.doc.pop("suspended_by", None)
             if suspend or causes:
-                doc["suspended_by"] = [*causes, cause] if suspend else causes
-            tx.put(doc)
+                run.doc["suspended_by"] = [*causes, cause] if suspend else causes
+            tx.put(run.doc)

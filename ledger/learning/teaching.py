@@ -51,14 +51,15 @@ def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetim
     common = {**owner, TAUGHT: True, "updated_at": stamp(now), "feedback": {"correct": True, "at": moment_of(now)}}
     changed, unknown = 0, []
     for key, fields in told.items():
-        old, new = tx.run(key), {**fields, **common, EXAMPLE_ID: key}
-        if old is None:
+        found, new = tx.run(key), {**fields, **common, EXAMPLE_ID: key}
+        if found is None:
             unknown.append(new)
-        elif old.pop(IMPORTED, None):
-            tx.put(old | new)
-        elif any(old.get(name) != fields[name] for name in ("output", "calls")):
-            tx.put(old | new)
-            spread(tx, old["id"], suspend=True)  # As after a correction: the old answer may have misled them.
+        elif (old := StoredRun(found)).is_imported:
+            del old.doc[IMPORTED]
+            tx.put(old.doc | new)
+        elif (old.output, old.calls) != (fields["output"], fields["calls"]):
+            tx.put(old.doc | new)
+            spread(tx, old.id, suspend=True)  # As after a correction: the old answer may have misled them.
         else:
             continue
         changed += 1

@@ -1,6 +1,7 @@
-"""The parts of a stored run: a person's feedback, the attempts, the issues, the usage and the evidence."""
+"""The parts of a stored run: a person's feedback, the attempts, guesses, issues, usage and evidence."""
 
-from reflectory.ledger.entry import Doc, amount, objects, strings
+from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
+from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE
 
 
 class Stored:
@@ -28,8 +29,7 @@ class StoredFeedback(Stored):
     @property
     def correct(self) -> bool | None:
         """Whether the person found the run's own answer right."""
-        correct = self.doc.get("correct")
-        return correct if isinstance(correct, bool) else None
+        return flag(self.doc.get("correct"))
 
     @property
     def is_judged(self) -> bool:
@@ -102,6 +102,51 @@ class StoredAttempt(Stored):
         return strings(self.doc.get("issues"))
 
 
+class StoredGuess(Stored):
+    """What one source would have answered in a run."""
+
+    __slots__ = ()
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """Who was asked, and who answered."""
+        return str(self.doc.get("source")), str(self.doc.get("served"))
+
+    @property
+    def label(self) -> str | None:
+        """None for an open answer."""
+        return spelled(self.doc.get("label"))
+
+    @property
+    def signals(self) -> Doc:
+        return part_of(self.doc, "signals")
+
+    @property
+    def passed(self) -> bool:
+        """Whether it was sure enough for the bound."""
+        return self.doc.get("passed") is True
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether it became the run's answer."""
+        return bool(self.doc.get("reported"))
+
+    @property
+    def wrong(self) -> bool | None:
+        """Whether a person's reply to the paused run showed it to be wrong. None if no reply told."""
+        return flag(self.doc.get("wrong"))
+
+    @property
+    def ignores_case(self) -> bool | None:
+        """Whether its label may be written in any case. None unless it is reported, and a label in words."""
+        return flag(self.doc.get(IGNORES_CASE))
+
+    @property
+    def digests(self) -> list[str]:
+        """For a reported guess of an output type: a hash of each way that the type writes it."""
+        return strings(self.doc.get(DIGESTS))
+
+
 class StoredIssue(Stored):
     """Something that went wrong in a run."""
 
@@ -166,6 +211,10 @@ def text(value: object) -> str | None:
 def spelled(value: object) -> str | None:
     """Any value but None as text, such as a name that was typed as a number."""
     return None if value is None else str(value)
+
+
+def flag(value: object) -> bool | None:
+    return value if isinstance(value, bool) else None
 
 
 def number(value: object) -> float | None:

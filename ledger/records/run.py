@@ -10,8 +10,10 @@ from reflectory.ledger.records.parts import (
     StoredAttempt,
     StoredEvidence,
     StoredFeedback,
+    StoredGuess,
     StoredIssue,
     StoredUsage,
+    flag,
     fraction,
     number,
     spelled,
@@ -115,8 +117,7 @@ class StoredRun(Stored):
     @property
     def energy_match(self) -> bool | None:
         """Whether the linked work ran in its preferred window."""
-        match = self.doc.get("energy_match")
-        return match if isinstance(match, bool) else None
+        return flag(self.doc.get("energy_match"))
 
     # The work.
 
@@ -205,10 +206,19 @@ class StoredRun(Stored):
         return fraction(self.doc.get("max_error"))
 
     @property
-    def guesses(self) -> list[object] | None:
-        """What each source would have answered, as stored. None where no answer was weighed."""
-        guesses = self.doc.get("guesses")
-        return guesses if isinstance(guesses, list) else None
+    def is_weighed(self) -> bool:
+        """Whether any answer of the run was weighed."""
+        return isinstance(self.doc.get("guesses"), list)
+
+    @property
+    def guesses(self) -> list[StoredGuess]:
+        """What each source would have answered."""
+        return list(map(StoredGuess, objects(self.doc.get("guesses"))))
+
+    @property
+    def reported_guess(self) -> StoredGuess:
+        """The guess that became the run's answer. It is empty for a run that failed its checks."""
+        return next((guess for guess in self.guesses if guess.is_reported), StoredGuess({}))
 
     @property
     def doubt(self) -> str | None:

@@ -12,6 +12,9 @@ CONTEXT = "context_excerpt"
 TAUGHT, EXAMPLE_ID = "taught", "example_id"
 """An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
 
+IGNORES_CASE, DIGESTS = "ignores_case", "digests"
+"""Keys of a run's reported guess, by which a ledger without the agent knows that answer again."""
+
 
 class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from reflectory.ledger import answers
+from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE
 from reflectory.ledger.redaction import Redact, scrub
 from reflectory.nodes.answers.parts import parts_of
 from reflectory.nodes.data.checks import Check
@@ -97,7 +98,7 @@ class Record(Kind):
         except ValueError:
             return {}
         # The hash of a secret could be guessed at, so it is of the text as the ledger would store it.
-        return {answers.DIGESTS: sorted(answers.digest_of(scrub(text.decode(), secrets=redact)) for text in written)}
+        return {DIGESTS: sorted(answers.digest_of(scrub(text.decode(), secrets=redact)) for text in written)}
 
 
 class Label(Kind):
@@ -127,7 +128,7 @@ class Label(Kind):
     def for_ledger(self, value: Any, redact: Redact) -> dict[str, Any]:
         if self._record and not isinstance(as_json(value), str):
             return self._record.for_ledger(value, redact)
-        return {answers.IGNORES_CASE: self._ignores_case(as_text(value))}
+        return {IGNORES_CASE: self._ignores_case(as_text(value))}
 
     def _label(self, text: str) -> str | None:
         try:
