@@ -19,7 +19,7 @@ from reflectory.ledger.index import facts_of
 from reflectory.ledger.stores import dna, journal
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.holds import holds_beside
-from reflectory.ledger.stores.table import Row
+from reflectory.ledger.stores.table import HeldEntry
 from reflectory.ledger.stores.vector_file import FolderTable
 
 SLOW_BYTES = 3_000_000
@@ -131,7 +131,7 @@ class FolderStore(Store):
         for entry in entries:
             text = encode(entry)
             if table.stored(entry["id"]) != text:
-                row = Row(kind, text, facts_of(entry))
+                row = HeldEntry(kind, text, facts_of(entry))
                 table.place(entry["id"], row)
                 table.reserve(kind, number_of(entry["id"]))
                 for target in row.facts.links:  # The id of an entry that was deleted by hand is not given out again.

@@ -10,7 +10,7 @@ from reflectory.ledger.entry import encode
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.stores.holds import Holds
-from reflectory.ledger.stores.table import Row, Table
+from reflectory.ledger.stores.table import HeldEntry, Table
 
 # Each class of run has its own allowance, so that a flood of plain runs cannot push out what was learned.
 LIMITS = {"plain": 1_000, "learned": 1_000, "confirmed": 20_000}
@@ -61,7 +61,7 @@ class MemoryStore(Store):
                 self._sizes[name] -= size
                 self._table.place(entry_id, None)
 
-    def _without_evidence(self, entry_id: str, row: Row) -> Row:
+    def _without_evidence(self, entry_id: str, row: HeldEntry) -> HeldEntry:
         """A settled run's documents must not push out what people taught."""
         doc = json.loads(row.text)
         if doc.pop("evidence", None):
@@ -69,7 +69,7 @@ class MemoryStore(Store):
         return row
 
 
-def _class_of(row: Row) -> str | None:
+def _class_of(row: HeldEntry) -> str | None:
     """None for what is never dropped: goals, tasks, the schedule, the profile and people's own reflections."""
     if row.facts.key is None:
         return None

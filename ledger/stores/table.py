@@ -13,7 +13,9 @@ from reflectory.ledger.stores.base import Transaction, no_kind
 from reflectory.ledger.stores.feed import Changes, Feeds, Position
 
 
-class Row(NamedTuple):
+class HeldEntry(NamedTuple):
+    """An entry as a table holds it in memory."""
+
     kind: Kind
     text: str
     facts: Facts
@@ -23,10 +25,10 @@ class Table(Transaction):
     """It does no locking: its owner does."""
 
     def __init__(self) -> None:
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, HeldEntry] = {}
         self.order: dict[Kind, dict[str, None]] = {kind: {} for kind in KINDS}
         self.envelopes: dict[str, str] = {}
-        self.before: dict[str, Row | None] = {}
+        self.before: dict[str, HeldEntry | None] = {}
         """The rows that the open change has touched, as they were."""
         self.mark_texts: dict[str, str] = {}
         self.marks_before: dict[str, str | None] = {}
@@ -73,7 +75,7 @@ class Table(Transaction):
             raise no_kind(entry_id)
         if old is None or old.text != text:
             self.before.setdefault(entry_id, old)
-            self.place(entry_id, Row(kind, text, facts_of(doc)))
+            self.place(entry_id, HeldEntry(kind, text, facts_of(doc)))
             self.reserve(kind, number_of(entry_id))
 
     def remove(self, entry_id: str) -> None:
@@ -149,7 +151,7 @@ class Table(Transaction):
     def count_vectors(self) -> int:
         return sum(map(len, self._vectors.values()))
 
-    def place(self, entry_id: str, row: Row | None) -> None:
+    def place(self, entry_id: str, row: HeldEntry | None) -> None:
         """Set or remove a row, and bring the index in line."""
         old = self.rows.get(entry_id)
         if row:
