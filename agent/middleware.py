@@ -11,7 +11,7 @@ from langchain_core.outputs import ChatResult
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 
-from reflectory.adapters.turns import STORED, Turn, has_last_word
+from reflectory.adapters.hosted import STORED, HostedRun, has_last_word
 from reflectory.agent import Agent
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import ReflectoryError, UsageError
@@ -111,30 +111,30 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
         return self.before_model(state, runtime)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return drive(self._turn(request.state, request.model).answer(request, handler, awaited=False))
+        return drive(self._hosted(request.state, request.model).answer(request, handler, awaited=False))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return await adrive(self._turn(request.state, request.model).answer(request, handler, awaited=True))
+        return await adrive(self._hosted(request.state, request.model).answer(request, handler, awaited=True))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        return drive(self._turn(request.state).use_tool(request, handler, awaited=False))
+        return drive(self._hosted(request.state).use_tool(request, handler, awaited=False))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        return await adrive(self._turn(request.state).use_tool(request, handler, awaited=True))
+        return await adrive(self._hosted(request.state).use_tool(request, handler, awaited=True))
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: _State, runtime: Any) -> dict[str, Any] | None:
-        return drive(self._turn(state).end())
+        return drive(self._hosted(state).end())
 
     @hook_config(can_jump_to=["model"])
     async def aafter_agent(self, state: _State, runtime: Any) -> dict[str, Any] | None:
-        return await adrive(self._turn(state).end())
+        return await adrive(self._hosted(state).end())
 
-    def _turn(self, state: Any, model: Any = None) -> Turn:
+    def _hosted(self, state: Any, model: Any = None) -> HostedRun:
         known, setup = self._latest
         if model is not None and model is not known:
             blank, host = self._blank, describe_model(model)
             roles: Any = {role: host for role in ("model", "judge", "critic") if getattr(blank, role) is blank.model}
             setup = dataclasses.replace(blank, workers=[ModelWorker(host), *blank.workers[1:]], **roles)
             self._latest = model, setup
-        return Turn(setup, state, get_config())
+        return HostedRun(setup, state, get_config())

@@ -56,7 +56,7 @@ class Shared(dict[str, Any]):
         self.queue: list[Future[None]] = []
 
 
-class Turn:
+class HostedRun:
     """The run as one hook finds it. Between hooks it is JSON in a private key of the host's state."""
 
     def __init__(self, setup: Setup, host: Any, config: RunnableConfig) -> None:
