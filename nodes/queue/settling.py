@@ -21,7 +21,7 @@ from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.queue.pauses import Pause, own_pause
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
-from reflectory.nodes.state import Effect
+from reflectory.nodes.state import Effect, Request
 from reflectory.nodes.tools.journal import Journal
 
 REPLIES = "replies"
@@ -32,6 +32,7 @@ class Settlement(Frozen):
     """A person's reply to one pause: what they decided, and the `value` that its `interrupt` takes."""
 
     run_id: str
+    serial: str = ""
     decisions: list[Decision]
     value: Value = None
 
@@ -51,6 +52,12 @@ class Settlements:
         """Oldest first."""
         every = [each for effect in self._journal.effects.values() for each in _stored(effect).decisions]
         return sorted(every, key=lambda decision: decision.at)
+
+    def decisions_on(self, request: Request) -> list[Decision]:
+        """Those on one run, oldest first."""
+        replies = map(_stored, self._journal.effects.values())
+        own = [each for reply in replies if reply.run_id + reply.serial == request.key for each in reply.decisions]
+        return sorted(own, key=lambda decision: decision.at)
 
     def of(self, pause: Pause) -> Settlement | None:
         """The reply that stands for this pause, if there is one."""
@@ -79,7 +86,8 @@ def _stored(effect: Effect) -> Settlement:
 def settlement(run: Run, pause: Pause, decisions: Sequence[Decision], value: Any, by: str | None) -> Settlement:
     about = {"stamp": pause.stamp, "by": by, "at": moment_of(run.setup.ledger.clock())}
     signed = [decision.model_copy(update=about) for decision in decisions]
-    return Settlement(run_id=run.state.request.run_id, decisions=signed, value=value)
+    request = run.state.request
+    return Settlement(run_id=request.run_id, serial=request.serial, decisions=signed, value=value)
 
 
 def to_the_ledger(run: Run, decisions: Sequence[Decision]) -> Job[None]:
