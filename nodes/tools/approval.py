@@ -78,13 +78,13 @@ def made_once(journal: Journal, step: Step, call: ToolCall, work: Job[Any]) -> J
                 raise
             return read_result(step, error)
 
-    return at_most_once(journal, _slot(call.id), Effect(tool=call.tool, args=call.args, state="begun"), made())
+    return at_most_once(journal, slot_of(call.id), Effect(tool=call.tool, args=call.args, state="begun"), made())
 
 
-def _slot(call_id: str) -> str:
+def slot_of(call_id: str) -> str:
     return f"{ONCE}approved:{call_id}"
 
 
 def _is_spent(journal: Journal, call_id: str) -> bool:
-    effect = journal.effects.get(_slot(call_id))
+    effect = journal.effects.get(slot_of(call_id))
     return bool(effect and effect.step and not effect.step.ok)
