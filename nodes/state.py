@@ -52,6 +52,10 @@ class Request(Frozen):
     check_versions: dict[str, str] = Field(default_factory=dict)
     """The name of each check and guard, by its version."""
     history: list[dict[str, Any]] = Field(default_factory=list)
+    after_task: list[dict[str, Any]] = Field(default_factory=list)
+    """In a chat, the messages that follow the task. The run's context is their text."""
+    dropped_calls: list[dict[str, Any]] = Field(default_factory=list)
+    """As messages, the `once` calls of the conversation's runs that never ended."""
     attachments: list[dict[str, Any]] = Field(default_factory=list)
     recall: bool = True
     draft: Value = None

@@ -94,8 +94,9 @@ def _guard(
 
     def in_history(runs: Sequence[Run], named: dict[str, Any]) -> Effect | None:
         """The latest call of an earlier turn that is this one, and that took effect or may have."""
-        calls = [call for run in reversed(runs) for call in calls_in(run.state.request.history, name)]
-        for args, result in reversed(calls):
+        requests = [run.state.request for run in reversed(runs)]
+        said = [message for each in requests for message in (*each.dropped_calls, *each.history, *each.after_task)]
+        for args, result in reversed(calls_in(said, name)):
             if result.status == "error" and not has_unknown_outcome(result):
                 continue
             earlier = args
