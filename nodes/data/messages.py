@@ -68,6 +68,11 @@ def has_unknown_outcome(message: BaseMessage) -> bool:
     return message.response_metadata.get(KIND) == IssueKind.UNKNOWN_OUTCOME
 
 
+def is_of_an_edit(message: BaseMessage) -> bool:
+    """Whether it answers a call that a person edited, by the notice of LangChain's `HumanInTheLoopMiddleware`."""
+    return message.text.startswith("Note: a human reviewer replaced this tool call")
+
+
 def restored(fields: Mapping[str, Any]) -> BaseMessage:
     rest = {name: value for name, value in fields.items() if name != "type"}
     if (role := _ROLES.get(fields["type"], "human")) == "tool":

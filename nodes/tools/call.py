@@ -1,5 +1,6 @@
 """The one way to call a tool."""
 
+import asyncio
 import dataclasses
 import functools
 import itertools
@@ -14,6 +15,7 @@ from langgraph.errors import GraphBubbleUp
 from reflectory.nodes.data.attempts import IssueKind, StepResult
 from reflectory.nodes.data.errors import RefusedCallError, ReplyError, UnsoundCallError
 from reflectory.nodes.data.limits import MAX_TOOL_ITEMS
+from reflectory.nodes.data.messages import is_of_an_edit
 from reflectory.nodes.data.plans import Step
 from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher
@@ -56,13 +58,13 @@ def _read_out(items: Iterator[Any]) -> list[Any]:
 class StepWatcher(Watcher):
     """For code that makes its own tool calls: each outermost one is admitted, and read as a step."""
 
-    def __init__(self, run: Run, phase: str) -> None:
+    def __init__(self, run: Run, phase: str, earlier: Sequence[StepResult] = ()) -> None:
         super().__init__(run, phase)
         self._inside_tools: set[UUID | None] = set()
         self._open: dict[UUID, Begun] = {}
-        self._numbers = itertools.count(1)
-        self._latest: dict[object, StepResult] = {}
-        self.steps: list[StepResult] = []
+        self._numbers = itertools.count(len(earlier) + 1)
+        self._latest: dict[object, StepResult] = {call_of(step): step for step in earlier}
+        self.steps = list(earlier)
 
     @property
     def standing(self) -> list[StepResult]:
@@ -75,10 +77,17 @@ class StepWatcher(Watcher):
             known = {call_of(step) for step in self.standing if not step.ok}
             self.steps += [step for step in failed if call_of(step) not in known]
 
+    def abandon(self, error: Exception) -> None:
+        """End the calls that are under way as failed, so that they are among the steps."""
+        for run_id in list(self._open):
+            self.on_tool_error(error, run_id=run_id)
+
     def _read(self, step: Step, message: ToolMessage) -> StepResult | None:
         """A call that was seen to fail has failed, whatever a middleware told the model."""
         if (seen := self._latest.get(call_of(step))) and not seen.ok:
             return seen
+        if is_of_an_edit(message) and any(each.call_id == step.call_id for each in self.steps):
+            return None  # The model's call was not made, and the one that was has its step.
         if message.status == "error" and _NO_FAILURE.match(message.text):
             return None
         final = _OVER_THE_LIMIT.match(message.text)
@@ -104,13 +113,17 @@ class StepWatcher(Watcher):
             raise UnsoundCallError(last.flaw or str(last.error))
         name = more.get("name") or (serialized or {}).get("name") or "tool"
         args = {"input": input_str} if more.get("inputs") is None else more["inputs"]
-        step = Step(id=f"s{next(self._numbers)}", tool=name, args=args)
+        step = Step(id=f"s{next(self._numbers)}", tool=name, args=args, call_id=more.get("tool_call_id") or "")
         self._open[run_id] = Begun(self.run, step)
         try:
-            admit(self.run, name)
-        except RefusedCallError as refusal:
+            self.admit(step, run_id)
+        except Exception as refusal:
             self.on_tool_end(refusal, run_id=run_id)
             raise
+
+    def admit(self, step: Step, run_id: UUID) -> None:
+        """Raise unless the call that begins may be made."""
+        admit(self.run, str(step.tool))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         if begun := self._open.pop(run_id, None):
@@ -118,5 +131,7 @@ class StepWatcher(Watcher):
             self.steps.append(result)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if isinstance(error, asyncio.CancelledError):  # This is how an async call meets a time limit.
+            error = TimeoutError("the call was cancelled before it ended")
         if not isinstance(error, GraphBubbleUp):
             self.on_tool_end(error, run_id=run_id)

@@ -31,9 +31,7 @@ def read_result(step: Step, outcome: Any) -> StepResult:
     if isinstance(outcome, StepResult):
         return outcome
     error, artifact, where = None, None, f"Step {step.id} ({step.tool or 'model'})"
-    if isinstance(outcome, Command) and isinstance(outcome.update, Mapping):
-        told = [each for each in listed(outcome.update.get("messages")) if isinstance(each, ToolMessage)]
-        outcome = max(told, key=lambda each: each.status == "error", default=outcome)
+    outcome = max(results_in(outcome), key=lambda each: each.status == "error", default=outcome)
     refused = isinstance(outcome, GuardError)
     if isinstance(outcome, BaseException):
         error = failures.issue_from(outcome, where)
@@ -48,6 +46,13 @@ def read_result(step: Step, outcome: Any) -> StepResult:
     if error:
         return StepResult(**_about(step), status=StepStatus.REFUSED if refused else StepStatus.FAILED, error=error)
     return StepResult(**_about(step), output=outcome, artifact=artifact)
+
+
+def results_in(outcome: Any) -> list[ToolMessage]:
+    """The tool messages that a call gave: it is one, or a `Command` that holds some."""
+    is_update = isinstance(outcome, Command) and isinstance(outcome.update, Mapping)
+    told = listed(outcome.update.get("messages")) if is_update else [outcome]
+    return [each for each in told if isinstance(each, ToolMessage)]
 
 
 def _is_from_a_person(message: ToolMessage) -> bool:

@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langgraph.constants import TAG_NOSTREAM
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from reflectory.nodes.data.checks import accepted_names
 from reflectory.nodes.data.limits import Limits
@@ -17,11 +18,13 @@ from reflectory.nodes.llm import briefing, sources
 from reflectory.nodes.llm.call import REFITS, refitted
 from reflectory.nodes.llm.replies import UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER
-from reflectory.nodes.runtime.jobs import Call, Job, calling, is_async
+from reflectory.nodes.queue.settling import Settlements
+from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async, or_pause
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import JOURNAL, Journal
+from reflectory.nodes.workers import resumed
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 
 
@@ -37,12 +40,20 @@ class Executor:
         return next((name for name in names if isinstance(name, str) and name), type(self.given).__name__)
 
     def work(self, run: Run) -> Job[Update]:
-        state, journal, watcher = run.state, (yield from Journal.of(run)), StepWatcher(run, "executor")
+        state, journal = run.state, (yield from Journal.of(run))
+        watcher = resumed.watcher_for(run, journal)
         call = _runnable if isinstance(self.given, Runnable) else _function
         try:
-            outcome = yield from call(self.given, watcher, [(JOURNAL, journal), (WATCHER, watcher)])
+            work = call(self.given, watcher, [(JOURNAL, journal), (WATCHER, watcher)])
+            outcome = (yield or_pause(work)) if journal.durable else (yield from work)
         except Exception as error:
             outcome = error
+        if isinstance(outcome, TimeLimitError):
+            watcher.abandon(outcome)
+        if isinstance(outcome, GraphInterrupt):
+            yield from resumed.note_pause(watcher, journal, outcome.args[0])
+        if isinstance(outcome, GraphBubbleUp):
+            raise outcome
         execution = execution_of(watcher, outcome, watcher.steps)
         if isinstance(outcome, Mapping) and isinstance(messages := outcome.get("messages"), list):
             watcher.hear([message for message in messages if isinstance(message, BaseMessage)])
@@ -57,7 +68,15 @@ class Executor:
             # An executor that took over keeps the plan's finished steps, or a model after it would run them again.
             planned = {(step.id, step.tool) for step in state.plan.steps}
             steps += [step for step in state.execution.steps if step.ok and (step.id, step.tool) in planned]
-        return settled(execution.model_copy(update={"steps": steps}), journal)
+        update = settled(execution.model_copy(update={"steps": steps}), journal)
+        return update | (yield from _decided_meanwhile(run))
+
+
+def _decided_meanwhile(run: Run) -> Job[Update]:
+    """The replies to an executor's own pauses pass no node of ours, so the run takes them from its thread."""
+    known, replies = run.state.decisions, (yield from Settlements(run.config).read())
+    new = [each for each in replies.decisions_on(run.state.request) if each not in known]
+    return {"decisions": [*known, *new]} if new else {}
 
 
 def _seconds(run: Run) -> float:
