@@ -66,6 +66,9 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     - A model call that raises is a failed attempt, and is retried if the error is temporary.
     - After a tool returns an error, the run is no success until that tool succeeds. If a tool raises, the run is
       recorded as a failure and the exception reaches you. A call that a person rejects is no failure.
+    - Beside LangChain's `HumanInTheLoopMiddleware`, guards and steps have a call as a person edited it, and the edit
+      is on the run's record. That middleware pauses where no other sees it, so a run that waits there is not in
+      `review`, and the record has no other decisions, and no name or time.
     - If a `return_direct` tool or another middleware ends the run, the last message is checked, with no retry.
       LangChain's notice that a call limit was reached is a failure.
     - The default limits on tokens and seconds count from the first whole answer, so that an agent which worked without

@@ -15,6 +15,7 @@ from langgraph.types import Command, Overwrite, StateSnapshot
 from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic can describe only this one.
 
+from reflectory.adapters import dropped
 from reflectory.checkpoints.savers import hold_on
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import UsageError
@@ -24,7 +25,7 @@ from reflectory.nodes.reflection.analyze import REPORTED_FAILURE
 from reflectory.nodes.reflection.checking import COMPLETE
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, drive
 from reflectory.nodes.runtime.place import in_saver, node_of, on_thread, parent_of, saver_in, values_in
-from reflectory.nodes.runtime.run import Live, Update
+from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
 from reflectory.nodes.tools.journal import Journal, journal_name
@@ -60,7 +61,7 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     asked, scope = messages[last], intake.scope_in(config)
     thread = values_in(config).get("thread_id")
     later = [message for message in messages[last + 1 :] if message.text.strip()]
-    earlier = [each for message in messages[:last] for each in (*([] if setup.hosted else _calls_of(message)), message)]
+    earlier = list(messages[:last]) if setup.hosted else _with_calls(messages[:last])
     earlier += [message for message in later if message.type == "system"]
     attachments = attachments_in(asked.content)
     state, _ = intake.first_state(
@@ -68,11 +69,16 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
         str(asked.text) if asked.text.strip() or not attachments else f"[{attachments[0].get('type')}]",
         {"scope": scope, "context": [message for message in later if message.type != "system"]},
         history=list(map(stored, earlier)),
+        after_task=[stored(message) for message in _with_calls(messages[last + 1 :]) if message.type != "system"],
         attachments=attachments,
         recall=scope is not None or not nested,
         thread_id=None if thread is None else str(thread),
     )
     return state
+
+
+def _with_calls(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    return [each for message in messages for each in (*_calls_of(message), message)]
 
 
 def _calls_of(message: BaseMessage) -> list[BaseMessage]:
@@ -132,6 +138,8 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
         live = Live(show_drafts=shows_drafts(config))
     if name == "recall":  # A thread's earlier run leaves nothing behind but its messages.
         fresh = state_from(setup, state.messages, config, nested=nested)
+        if nested and _may_act(setup):
+            fresh.request = yield from dropped.begin(Run(setup, fresh, config, live).named_request, config)
         return dict(fresh) | (yield from pausing_stage(setup, name, fresh, config, live))
     if name != "record":
         return (yield from pausing_stage(setup, name, state, config, live))
@@ -140,7 +148,13 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
         # A parent is handed the new message alone: a reducer such as operator.add would repeat the others.
         added = [as_message(result, setup)]
         update["messages"] = Overwrite(added) if nested else added
+        if nested and _may_act(setup):
+            yield from dropped.end(state.request, config)
     return update
+
+
+def _may_act(setup: Setup) -> bool:
+    return bool(setup.tools) or not all(worker.model for worker in setup.workers)
 
 
 class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):

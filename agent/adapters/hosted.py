@@ -13,8 +13,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
-from reflectory.adapters import chat, transcript
-from reflectory.nodes.data.attempts import Execution, StepResult, StepStatus, StopReason, Strategy, Usage
+from reflectory.adapters import chat, dropped, edits, transcript
+from reflectory.nodes.data.attempts import Execution, IssueKind, StepResult, StepStatus, StopReason, Strategy, Usage
 from reflectory.nodes.data.errors import BudgetError, GuardError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.data.hindsight import reported
 from reflectory.nodes.data.limits import Limits
@@ -96,29 +96,35 @@ class HostedRun:
 
     def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Calls that were asked for together take turns if a guard counts them."""
-        messages = self.host["messages"]  # The stored state has no history, and guards and `once` look at that.
-        history = list(map(stored, messages[: max(transcript.up_to(messages, self.kept.get("task_id")) - 1, 0)]))
+        messages = edits.as_made(self.host["messages"])
+        asked = transcript.up_to(messages, self.kept.get("task_id"))
+        history = list(map(stored, messages[: max(asked - 1, 0)]))  # It is not stored, and guards and `once` need it.
         self._apply({"request": self.state.request.model_copy(update={"history": history})})
+        self._take_edits()
         shared, mine = (yield from self._shared()), Future[None]()
         shared.queue.append(mine)
         try:
             for other in shared.queue[: shared.queue.index(mine)] if gate.looks_at_steps(self._run()) else ():
                 yield wait_for(other)
-            return (yield from self._used(request, handler, shared, awaited))
+            request, watcher = edits.edited(request), StepWatcher(self._run(), "tool")
+            reply = yield from self._used(request, handler, shared, watcher, awaited)
+            edits.note_call(reply, request, watcher.steps)
+            return reply
         finally:
             mine.set_result(None)
 
-    def _used(self, request: ToolCallRequest, handler: Callable[..., Any], shared: Shared, awaited: bool) -> Job[Any]:
+    def _used(
+        self, request: ToolCallRequest, handler: Callable[..., Any], shared: Shared, watcher: StepWatcher, awaited: bool
+    ) -> Job[Any]:
         """A call that a guard, the policy, `once` or a limit stops is a tool error. Other exceptions are the host's."""
-        run, name = self._run(), request.tool_call["name"]
-        watcher = StepWatcher(run, "tool")
+        run, name = watcher.run, request.tool_call["name"]
         try:
             yield from self._guard(request, run, shared)
             call = calling(functools.partial(handler, request), awaited=awaited)
             reply = yield or_pause(call_tool(watcher, name, call, shared.journal))
         except _OURS as error:
             refusal = ToolMessage(str(error), tool_call_id=request.tool_call["id"], name=name, status="error")
-            return marked(refusal, StepStatus.REFUSED if isinstance(error, GuardError) else failures.kind_of(error))
+            return marked(refusal, _kind_of(error, name, shared.journal))
         except Exception as error:
             yield from record_unfinished(run, error=failures.issue_from(error, name))
             raise
@@ -183,6 +189,7 @@ class HostedRun:
         first = "state" not in self.kept
         if first:
             self.kept["task_id"] = next((m.id for m in reversed(messages) if m.type == "human"), None)
+        messages = edits.as_made(messages)
         asked = transcript.up_to(messages, self.kept["task_id"])
         if first or asked:
             fresh = chat.state_from(self.setup, messages[:asked], self.config, nested=True)
@@ -190,7 +197,9 @@ class HostedRun:
             request = (fresh if first else self.state).request.model_copy(update=told | {"run_id": self.kept["run_id"]})
             self._apply({"task": fresh.task, "request": request})
         if first:
+            self._apply({"request": (yield from dropped.begin(self.state.request, self.config))})
             yield from self._walk("recall", "plan")
+        self._take_edits()
         intake.require_checks(self.setup, self.state, self.live)
         if has_stopped(self.state) and self.kept.pop("shown", None):  # Another middleware sent the model back to work.
             self._apply({"attempts": [], "reflection": None, "grant": None})
@@ -201,6 +210,11 @@ class HostedRun:
         self._apply({"spent": spent.model_copy(update={"usage": usage, "seconds": seconds})})
         self._apply({"execution": Execution(steps=steps), "effects": shared.journal.once_calls})
         return shared.journal
+
+    def _take_edits(self) -> None:
+        messages, known = self.host["messages"], self.state.decisions
+        made = edits.decisions_in(self.host, messages[transcript.up_to(messages, self.kept.get("task_id")) :])
+        self._apply({"decisions": [*known, *(each for each in made if each not in known)]})
 
     def _shared(self) -> Job[Shared]:
         """It is missing after a pause or a crash, and then the journal is in the checkpointer."""
@@ -264,6 +278,8 @@ class HostedRun:
         """End the run, and give its best reply with the result on the last message."""
         update, result = yield from finish(self.setup, self.state, self.config, self.live)
         self._apply(update)
+        if result.question is None:
+            yield from dropped.end(self.state.request, self.config)
         ours, best = chat.as_message(result, self.setup), self.kept["best"]
         whole = chat.has_answer(result)
         *before, last = best["messages"] if whole and best["messages"] else [ours]
@@ -310,6 +326,13 @@ class HostedRun:
 
     def _apply(self, update: Update) -> None:
         self.state = self.state.model_copy(update=update)
+
+
+def _kind_of(error: Exception, tool: str, journal: Journal) -> str:
+    """A later turn knows only this of a call. One that was abandoned at its time limit may still take effect."""
+    if isinstance(error, TimeLimitError) and any(effect.tool == tool for effect in journal.unknown.values()):
+        return IssueKind.UNKNOWN_OUTCOME
+    return StepStatus.REFUSED if isinstance(error, GuardError) else failures.kind_of(error)
 
 
 def has_last_word(host: Any) -> bool:

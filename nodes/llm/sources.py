@@ -32,14 +32,15 @@ def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) 
     said += [text for each in state.decisions for text in (as_text(each.args), each.message)]
     said += [step.note for step in steps if step.status is StepStatus.DECLINED]
     results = [_result(messages.split_output(step.output)[0], step.args) for step in steps if step.ok and step.tool]
-    given = [Origin(text, is_data=True) for text in state.context]
-    return [*map(Origin, said), *given, *results, *_earlier_origins(run)]
+    later = list(map(messages.restored, state.request.after_task))
+    given = _origins_in(run, later) if later else [Origin(text, is_data=True) for text in state.context]
+    return [*map(Origin, said), *given, *results, *_origins_in(run, _history(run))]
 
 
-def _earlier_origins(run: Run) -> Iterator[Origin]:
-    """The origins in the history. A result whose id names no one call counts as handed all that its turn asked."""
+def _origins_in(run: Run, chat: Sequence[BaseMessage]) -> Iterator[Origin]:
+    """The origins in a chat. A result whose id names no one call counts as handed all that its turn asked."""
     asked: list[Any] = []
-    for message in _history(run):
+    for message in chat:
         if isinstance(message, AIMessage):
             asked = message.tool_calls or asked
         elif not isinstance(message, ToolMessage):
@@ -49,8 +50,9 @@ def _earlier_origins(run: Run) -> Iterator[Origin]:
             handed = handed or [call["args"] for call in asked]
             args = handed[0] if len(handed) == 1 else handed
             # The arguments of a call that a person edited are theirs, and its result begins with a note that says so.
-            edited = run.setup.prompts.render("decision", type="edit", args=as_text(args), why="")
-            yield _result(message.text, {} if edited and message.text.startswith(edited) else args)
+            note = run.setup.prompts.render("decision", type="edit", args=as_text(args), why="")
+            edited = messages.is_of_an_edit(message) or (note and message.text.startswith(note))
+            yield _result(message.text, {} if edited else args)
 
 
 def _result(text: str, args: Any) -> Origin:

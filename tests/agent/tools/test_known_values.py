@@ -4,6 +4,7 @@ import re
 
 import pytest
 import ways_in
+from embedding_samples import both
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from shop import anything, asks
@@ -212,3 +213,19 @@ def test_other_guards_still_get_plain_texts_with_the_echo_among_them():
     guards = [lambda call, context: seen.append(context) is None, *OPTIONS["guards"]]
     Agent(model, tools=desk.tools, **OPTIONS | {"guards": guards}).run("Refund", context=["A source."])
     assert seen[-1] == ["A source.", "No results for Z-999"]
+
+
+@both
+@pytest.mark.parametrize(
+    ("later", "known"),
+    [
+        ([AIMessage("The order is Z-999.")], False),
+        (searched("Z-999", "No results for Z-999"), False),
+        (searched("Ann", "Her order is Z-999."), True),
+    ],
+    ids=["a model's words", "an echo", "a result"],
+)
+def test_what_follows_the_task_in_a_chat_counts_as_it_does_in_the_history(mode, later, known):
+    desk, model = Desk(), ScriptedModel([asks("refund", order_id="Z-999"), "Done."])
+    mode.invoke(Agent(model, tools=desk.tools, **OPTIONS).graph, {"messages": [HumanMessage("Refund it."), *later]})
+    assert desk.refunded == ["Z-999"] * known and later[-1].text in model.prompts[0]

@@ -1,0 +1,46 @@
+"""The runs of a host's thread that never ended, because a new message came while they were paused or cut short.
+
+LangGraph drops such a run without a word, and its calls may be in no message. So the thread lists the runs that have
+begun, and `once` looks into the journals of those that did not end.
+"""
+
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepStatus
+from reflectory.nodes.data.messages import as_messages, stored
+from reflectory.nodes.data.values import fingerprint
+from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.state import Effect, Request
+from reflectory.nodes.tools.effects import unknown_outcome
+from reflectory.nodes.tools.journal import Journal, journal_name
+
+_RUNS = "runs"
+
+
+def begin(request: Request, config: RunnableConfig) -> Job[Request]:
+    """List a run as begun. Gives its request, with the calls of the dropped runs of its scope."""
+    runs, own, scope = (yield from Journal(_RUNS, config).open()), journal_name(request), fingerprint(request.scope)
+    steps = []
+    for name in [name for name, run in runs.unknown.items() if name != own and run.args == scope]:
+        journal = Journal(name, config)
+        yield from journal.read()
+        steps += [_as_step(effect) for effect in journal.once_calls.values() if effect.state != "failed"]
+    yield from runs.write(own, Effect(tool="", args=scope, state="begun"))
+    return request.model_copy(update={"dropped_calls": list(map(stored, as_messages(steps)))})
+
+
+def end(request: Request, config: RunnableConfig) -> Job[None]:
+    """Note that a run has ended, so that its calls are in the conversation."""
+    runs = Journal(_RUNS, config)
+    if (yield from runs.read()):
+        yield from runs.write(journal_name(request), Effect(tool="", state="done"))
+
+
+def _as_step(effect: Effect) -> StepResult:
+    call: dict[str, Any] = {"id": "dropped", "tool": effect.tool, "args": effect.args}
+    if effect.state == "done":
+        return effect.step or StepResult(**call, output=effect.result)
+    issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message=unknown_outcome(effect))
+    return StepResult(**call, status=StepStatus.FAILED, error=issue)
