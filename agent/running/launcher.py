@@ -48,7 +48,7 @@ class Launcher:
     ) -> None:
         self.setup, self.saver, self._chat = setup, saver, chat
         self._threads = Threads(saver, self._graph_for) if saver else None
-        self._contexts: dict[Any, Any] = {}  # The `runtime_context` of the latest paused runs, by scope and run id.
+        self._contexts: dict[Any, Any] = {}  # The `runtime_context` of the latest paused runs, by `_place_of`.
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -121,7 +121,7 @@ class Launcher:
             state = thread.state
             intake.require_checks(self.setup, state, live)
             if live.runtime_context is None:
-                live = dataclasses.replace(live, runtime_context=self._contexts.get((scope, state.request.run_id)))
+                live = dataclasses.replace(live, runtime_context=self._contexts.get(_place_of(state)))
             with self._erasable(state) as sweep:
                 run = Run(self.setup, state, in_saver(self.saver, thread_id), live)
                 settled = yield from resuming.settle(run, thread, reply)
@@ -196,7 +196,7 @@ class Launcher:
 
     def _remember(self, state: WorkflowState, context: Any) -> None:
         with self._lock:
-            self._contexts.pop(key := (state.request.scope, state.request.run_id), None)
+            self._contexts.pop(key := _place_of(state), None)
             if context is not None:
                 self._contexts[key] = context
             if len(self._contexts) > _MOST_CONTEXTS:
@@ -243,6 +243,11 @@ class Launcher:
             config["tags"] = [*config.get("tags", ()), TAG_NOSTREAM]
         steps = most_steps(state.request.limits or self.setup.limits)
         return {**config, "configurable": {**values, LIVE: (self.setup, live)}, "recursion_limit": steps}
+
+
+def _place_of(state: WorkflowState) -> tuple[str | None, str, str]:
+    """Two users' runs may have been given one run id, and neither may get the other's context."""
+    return state.request.scope, state.request.run_id, state.request.serial
 
 
 def _is_nested(given: RunnableConfig | None) -> bool:

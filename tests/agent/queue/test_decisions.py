@@ -303,6 +303,18 @@ def test_a_tool_that_changed_while_the_call_waited_gets_what_was_shown_or_is_not
     assert got == [False]
 
 
+def test_paused_runs_that_were_given_one_run_id_keep_their_own_contexts():
+    paid = []
+
+    def pay(runtime: ToolRuntime[str]) -> None:
+        paid.append(runtime.context)
+
+    agent, _ = desk(asks("pay"), asks("pay"), "Done.", tools=[pay])
+    for user in ("ann", "bob"):
+        agent.run("Pay", thread_id=user, run_id="same", runtime_context=user)
+    assert agent.resume("ann", approve=True).ok and paid == ["ann"]
+
+
 def test_calls_of_one_pause_are_decided_by_different_people():
     agent, shop = desk(turn(call("refund", order="A"), call("refund", order="B")), "Done.")
     first, second = agent.run("Refund", thread_id="t").waiting
