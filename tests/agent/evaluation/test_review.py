@@ -169,3 +169,10 @@ def test_no_lesson_only_repeats_the_prompt(options, wrong, right, learned):
     assert agent.run("Sort this message").ok
     expected = ["An earlier answer was rejected: Refunds always go under a."] * learned
     assert [lesson.text.partition(" assert")[0] for lesson in agent.ledger.lessons()] == expected
+
+
+def test_a_note_on_a_paused_run_leaves_its_question_in_the_queue():
+    agent = echo(on_give_up="ask", checkpointer=":memory:")
+    paused = agent.run("My card is gone")
+    agent.feedback(paused.entry.id, note="Cards are never billing")
+    assert [entry.question for entry in agent.review()] == [paused.question]
