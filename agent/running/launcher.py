@@ -21,7 +21,7 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data.kinds import as_label
-from reflectory.nodes.queue.pauses import pause_of
+from reflectory.nodes.queue.pauses import Pause, pause_of
 from reflectory.nodes.queue.settling import Settlement
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import NOT_WAITING, apart, in_saver, node_of, saver_in, values_in
@@ -38,6 +38,7 @@ from reflectory.running.threads import StoredThread, Threads, running_now
 
 LIVE = "__reflectory_live"  # LangGraph leaves keys with this prefix out of traces and checkpoints.
 _MOST_CONTEXTS = 1000
+_NO_CHECKPOINTER = 'resume needs the checkpointer that the run had, as in Agent(checkpointer="threads.db").'
 
 
 class Launcher:
@@ -111,7 +112,7 @@ class Launcher:
 
     def resume(self, thread_id: str, said: Mapping[str, Any], options: Mapping[str, Any]) -> Job[Result[Any]]:
         if self.saver is None or self._threads is None:
-            raise UsageError('resume needs the checkpointer that the run had, as in Agent(checkpointer="threads.db").')
+            raise UsageError(_NO_CHECKPOINTER)
         if as_label("thread_id=", thread_id) is None:
             raise UsageError("resume needs a thread_id. A paused run has it in result.thread_id.")
         live, reply = intake.live_of(options), Reply.of(said)
@@ -142,6 +143,16 @@ class Launcher:
                     yield from resuming.keep_in_the_queue(Run(self.setup, thread.state, place, Live()), thread)
                     return self.setup.ledger.get(entry.id)
         return entry
+
+    def check_reply(self, thread_id: str, said: Mapping[str, Any], scope: str | None) -> Job[Pause]:
+        """Raise if `resume` would refuse this reply now, and change nothing. Gives the pause that it would settle."""
+        if self.saver is None or self._threads is None:
+            raise UsageError(_NO_CHECKPOINTER)
+        thread, reply = (yield from self._threads.load(thread_id, scope)), Reply.of(said)
+        assert reply
+        live = intake.live_of({"runtime_context": self._contexts.get((scope, thread.state.request.run_id))})
+        intake.require_checks(self.setup, thread.state, live)
+        return resuming.read(Run(self.setup, thread.state, in_saver(self.saver, thread_id), live), thread, reply)[0]
 
     def _go_on(self, thread: StoredThread, settled: Settlement | None, config: RunnableConfig) -> Job[Result[Any]]:
         """Our own nodes read their reply from the thread. The user's code is handed it through its `interrupt`."""

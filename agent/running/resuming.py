@@ -12,6 +12,7 @@ from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import patience
+from reflectory.nodes.queue.pauses import Pause
 from reflectory.nodes.queue.settling import Settlement, to_the_ledger
 from reflectory.nodes.record import record
 from reflectory.nodes.runtime.holding import POLL_SECONDS
@@ -60,7 +61,7 @@ def _has_paused(threads: Threads, ledger: Ledger, thread: StoredThread) -> Job[b
 
 def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlement | None]:
     """The reply to carry out: this one if it is the first, or without one, a stored one that a crash left undone."""
-    pause, standing = thread.pause, thread.standing
+    standing = thread.standing
     yield from to_the_ledger(run, standing.decisions if standing else [])
     if not thread.is_open:
         yield from take_out_of_the_queue(run)
@@ -68,10 +69,7 @@ def settle(run: Run, thread: StoredThread, reply: Reply | None) -> Job[Settlemen
         yield from keep_in_the_queue(run, thread)
     if reply is None:
         return standing
-    replies.refuse_if_late(reply, thread)
-    if pause is None or standing:
-        raise UsageError(replies.not_waiting(thread))
-    ours = replies.settlement_of(run, pause, thread.interrupts[0].value if thread.interrupts else None, reply)
+    pause, ours = read(run, thread, reply)
     if not (yield from thread.settlements.claim(pause, ours)):
         replies.refuse_if_late(reply, thread)
         raise UsageError(
@@ -89,6 +87,15 @@ def take_out_of_the_queue(run: Run) -> Job[None]:
         entry = yield Call(functools.partial(run.setup.ledger.find_run, request.run_id))
         if entry and entry.pause and (entry.name, entry.thread_id) == (run.setup.name, request.thread_id):
             yield from record(Run(dataclasses.replace(run.setup, observers=()), run.state, run.config, run.live))
+
+
+def read(run: Run, thread: StoredThread, reply: Reply) -> tuple[Pause, Settlement]:
+    """The thread's pause, and the reply as a settlement of it. It raises if the reply is late or does not fit."""
+    replies.refuse_if_late(reply, thread)
+    if thread.pause is None or thread.standing:
+        raise UsageError(replies.not_waiting(thread))
+    asked = thread.interrupts[0].value if thread.interrupts else None
+    return thread.pause, replies.settlement_of(run, thread.pause, asked, reply)
 
 
 def keep_in_the_queue(run: Run, thread: StoredThread) -> Job[None]:
