@@ -9,7 +9,9 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic_core import to_jsonable_python
 
 from reflectory.ledger import Ledger
+from reflectory.ledger.display.waiting import pause_state
 from reflectory.ledger.errors import NotFoundError, ReflectoryError, UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import not_found
 
 MAX_LISTED = 50
@@ -99,6 +101,9 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
         """Show a goal with its tasks, schedule entries and reflections."""
         state = ledger.goal_state(own(goal_id))
         parts = {key: [doc for doc in state[key] if doc.get("scope") == scope] for key in ("entries", "reflections")}
+        for outline in parts["reflections"]:
+            if paused := pause_state(StoredRun.of(ledger.get(outline["id"]))):
+                outline["outcome"] = paused
         return {"goal": state["goal"], **parts}
 
     def start_entry(entry_id: str) -> object:

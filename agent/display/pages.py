@@ -10,6 +10,7 @@ from reflectory.display.drawing import graph_svg
 from reflectory.display.narration import origin_of
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
+from reflectory.ledger.display.waiting import STOPPED
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.data.values import as_text
@@ -19,22 +20,6 @@ MOST_ATTEMPTS, MOST_CALLS, MOST_MESSAGES, MOST_RESULTS = 6, 6, 6, 20
 PROMPT_CHARS = 40_000
 """Shared by all the prompts and replies of one display."""
 
-_STOPPED = {
-    StopReason.ACCEPTED: "Accepted by the judge",
-    StopReason.ACCEPTED_BY_PERSON: "Accepted by a person, unverified",
-    StopReason.UNCHECKED: "Nothing checked this answer",
-    StopReason.ATTEMPTS: "Stopped with no attempts left",
-    StopReason.TOKENS: "Stopped at the token limit",
-    StopReason.SECONDS: "Stopped at the time limit",
-    StopReason.DOLLARS: "Stopped at the limit in dollars",
-    StopReason.LOOP: "Stopped because the answers repeated",
-    StopReason.ERROR: "Stopped by an error",
-    StopReason.REFLECTION_ERROR: "Stopped because a check or the judge broke",
-    StopReason.NEEDS_INPUT: "Needs a person's reply",
-    StopReason.UNSURE: "Handed to a person, as no answer met the bound",
-    StopReason.DECLINED: "Stopped because a person declined a call",
-}
-
 render = renderer("reflectory.display", as_text=as_text)
 
 
@@ -42,11 +27,11 @@ def result_html(result: Any) -> str:
     best, plan = result.best, result.plan
     told = {issue.message for attempt in result.attempts for issue in attempt.issues}
     waiting, unsure = {call.id for call in result.waiting}, result.stop_reason is StopReason.UNSURE
-    stopped = "Verified: every check passed" if result.verified and not unsure else _STOPPED.get(result.stop_reason)
+    stopped = "Verified: every check passed" if result.verified and not unsure else STOPPED.get(result.stop_reason)
     return render(
         "result",
         result=result,
-        title="⏸️ Waiting for approval" if waiting else "❔ Unsure" if unsure else None,
+        title="❔ Unsure" if unsure else None,
         stopped=stopped or "Stopped",
         unsure=unsure,
         origin=origin_of(result),

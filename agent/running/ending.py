@@ -62,11 +62,14 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
     return retyped(result, adapter) if answered else result
 
 
-def unfinished(state: WorkflowState, *, question: str | None = None, error: Issue | None = None) -> WorkflowState:
-    """A run that the user's own code stopped in the middle of an attempt, by an `interrupt` or by an error."""
+def unfinished(state: WorkflowState, *, pause: Pause | None = None, error: Issue | None = None) -> WorkflowState:
+    """A run that stopped in the middle of an attempt: for approval, at the user's own `interrupt`, or by an error."""
     status, reason = (Status.FAILURE, StopReason.ERROR) if error else (Status.NEED_MORE_INFO, StopReason.NEEDS_INPUT)
     issues = [error] if error else []
-    reflection = Reflection(status=status, stop_reason=reason, summary=LABELS[status], issues=issues, question=question)
+    summary, question = LABELS[status], pause.question if pause else None
+    if pause and pause.calls:
+        summary = f"⏸️ Waiting for approval | {', '.join(dict.fromkeys(call.tool for call in pause.calls))}"
+    reflection = Reflection(status=status, stop_reason=reason, summary=summary, issues=issues, question=question)
     return state.model_copy(update={"reflection": reflection})
 
 
@@ -74,7 +77,7 @@ def record_unfinished(run: Run, *, pause: Pause | None = None, error: Issue | No
     """Write the R-entry of a run that is paused, or that an error has stopped. If it goes on, that is replaced."""
     state = run.state
     if not (pause and pause.node == "ask"):  # It is in the middle of an attempt.
-        state = unfinished(state, error=error)
+        state = unfinished(state, pause=pause, error=error)
         assert state.reflection
         ending: dict[str, Any] = {"status": state.reflection.status, "issues": state.reflection.issues}
         under_way = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, **ending)

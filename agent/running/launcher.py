@@ -217,7 +217,7 @@ class Launcher:
         pause = pause_of(state, interrupts) if interrupts else None
         midway = pause if pause and pause.node != "ask" else None
         if midway:
-            state = unfinished(state, question=midway.question)
+            state = unfinished(state, pause=midway)
         if midway or (state.entry_id and state.r_entry is None):  # It was written by an earlier call, or in a pause.
             with contextlib.suppress(LedgerError):  # As when the entry cannot be written: the result still comes back.
                 entry = yield Call(functools.partial(self.setup.ledger.find_run, state.request.run_id))

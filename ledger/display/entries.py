@@ -5,6 +5,7 @@ from itertools import islice
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.markup import counted, figure, render
+from reflectory.ledger.display.waiting import pause_state
 from reflectory.ledger.entry import KINDS, kind_of, read_time
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.memory import MemoryStore
@@ -46,22 +47,19 @@ def about(entry: StoredRun) -> object:
 def state(entry: StoredRun) -> object:
     if entry.is_withdrawn:
         return "forgotten" if entry.is_forgotten else "marked wrong"
+    if paused := pause_state(entry):
+        return paused
     if entry.review_reason == "unsure":
         return "unsure"
     return "taught" if entry.is_taught else entry.as_written("outcome") or entry.as_written("status")
-
-
-def why_reviewed(run: StoredRun) -> str:
-    """Why a bound sent this run to a person, or nothing."""
-    if (reason := run.review_reason) == "audit":
-        return "Audit: it was ok, and was drawn at random to measure the error."
-    return f"Unsure: {run.doubt or 'no answer met the bound.'}" if reason else ""
 
 
 def _detail(entry: StoredRun) -> str:
     if kind_of(entry.id) == "schedule":
         parts = when(entry.as_written("start")), entry.as_written("duration")
         return " · ".join(str(part) for part in parts if part)
+    if entry.waiting:
+        return ", ".join(call.tool for call in entry.waiting)
     if attempts := entry.attempts:
         feedback, score = entry.feedback, entry.as_written("score")
         person = "corrected" if feedback.has_answer else "confirmed" if feedback.as_written("correct") else ""

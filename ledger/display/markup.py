@@ -21,6 +21,7 @@ _TONES = {
     **dict.fromkeys(("partial_success", "deferred", "declined", "unsure"), "warn"),
     **dict.fromkeys(("failure", "failed", "marked wrong", "refused"), "bad"),
     **dict.fromkeys(("need_more_info", "in_progress", "running", "scheduled", "waiting"), "info"),
+    **dict.fromkeys(("waits for approval", "paused"), "info"),
 }
 
 

@@ -242,6 +242,11 @@ class StoredRun(Stored):
     # What waits for a person.
 
     @property
+    def thread_id(self) -> str | None:
+        """What `resume` takes, if the run had a checkpointer."""
+        return spelled(self.doc.get("thread_id"))
+
+    @property
     def is_paused(self) -> bool:
         """Whether the run is kept on a thread to go on. It stays so from a decision until the run stops again."""
         if "pause" in self.doc:

@@ -10,7 +10,8 @@ from typing import Any
 from markupsafe import Markup
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.display.entries import about, place, state, when, why_reviewed
+from reflectory.ledger.display import waiting
+from reflectory.ledger.display.entries import about, place, state, when
 from reflectory.ledger.display.frames import run_row
 from reflectory.ledger.display.markup import asset, render
 from reflectory.ledger.entry import Doc
@@ -81,11 +82,18 @@ def _listed(run: StoredRun) -> Doc:
         "when": when(run.created_at),
         "state": str(state(run) or "unknown"),
         "ending": run.ending,
-        "tries": [{name: attempt.as_written(name) for name in _ATTEMPT_FIELDS} for attempt in shown],
+        "tries": [
+            {name: attempt.as_written(name) for name in _ATTEMPT_FIELDS}
+            | {"is_under_way": waiting.is_under_way(run, attempt)}
+            for attempt in shown
+        ],
         "issues": [issue.as_written("message") for issue in run.issues if issue.kind != "failed_check"],
         "correction": run.feedback.as_written("answer"),
         "lesson": run.lesson,
         "recalled": list(dict.fromkeys(run.answered_from + run.recalled)),
         "confidence": None if run.confidence is None else f"{run.confidence:.3f}",
-        "waited": why_reviewed(run),
+        "waited": waiting.why_reviewed(run),
+        "calls": run.waiting,
+        "question": waiting.question(run),
+        "decisions": waiting.decisions(run),
     }

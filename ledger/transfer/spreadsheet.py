@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from reflectory.ledger.display import waiting
+from reflectory.ledger.display.entries import state
 from reflectory.ledger.entry import Doc, encode
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.journal import explained
@@ -13,7 +15,7 @@ _COLUMNS = (
     *("id", "title", "status", "created_at", "updated_at", "goal_id", "related_entries", "start", "due", "duration"),
     *("energy_zone", "energy_match", "tags", "notes", "name", "scope", "task", "output", "outcome", "stop_reason"),
     *("score", "verified", "attempts", "tokens", "seconds", "issues", "lesson", "correct", "correction", "note"),
-    *("source", "confidence", "needs_review", "max_error", "doubt"),
+    *("source", "confidence", "needs_review", "max_error", "doubt", "state", "waiting", "question", "decisions"),
 )
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next rows.
@@ -46,6 +48,14 @@ def as_typed_in(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(_FORMULA_SIGNS) else text
 
 
+def fitted(text: str) -> str:
+    """As much of a text as a cell holds. A cut is marked, and says where the rest is."""
+    if len(text) <= _CELL_LIMIT:
+        return text
+    mark = f"… [cut; {len(text)} characters in all. `reflectory show` with this row's id has the rest]"
+    return text[: _CELL_LIMIT - len(mark)] + mark
+
+
 def _flat(entry: StoredRun) -> Doc:
     feedback = entry.feedback_from_anywhere
     return {"title": entry.as_written("action"), **entry.doc} | {
@@ -55,6 +65,10 @@ def _flat(entry: StoredRun) -> Doc:
         "correct": feedback.as_written("correct"),
         "correction": feedback.as_written("answer"),
         "note": feedback.as_written("note"),
+        "state": state(entry),
+        "waiting": waiting.calls(entry),
+        "question": waiting.question(entry),
+        "decisions": "\n\n".join(waiting.decisions(entry)),
     }
 
 
@@ -63,7 +77,5 @@ def _cell(value: object) -> object:
         return "" if value is None else value
     if isinstance(value, list):
         value = ", ".join(map(str, value))
-    text = (value if isinstance(value, str) else encode(value)).replace("\0", "\\x00")
-    if len(text) > _CELL_LIMIT:
-        text = f"{text[:_CELL_LIMIT]}… [cut; {len(text)} characters in all]"
+    text = fitted((value if isinstance(value, str) else encode(value)).replace("\0", "\\x00"))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) or text.startswith(("\t", "\r")) else text

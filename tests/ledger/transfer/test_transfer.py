@@ -147,4 +147,4 @@ def test_a_spreadsheet_gets_text_as_text_and_numbers_as_numbers(tmp_path):
     for column in ("task", "output", "name"):
         assert [row[column] for row in rows] == [f"'{text}" for text in formulas] + plain
     assert (rows[0]["score"], rows[0]["tokens"]) == (0.5, 12)
-    assert len(long["output"]) < 32_767 and long["output"].endswith("40000 characters in all]")
+    assert len(long["output"]) < 32_767 and "40000 characters in all" in long["output"][-100:]
