@@ -15,7 +15,7 @@ from reflectory.adapters.as_tool import as_tool
 from reflectory.adapters.chat import chat_graph
 from reflectory.checkpoints.savers import open_saver
 from reflectory.display.progress import shown
-from reflectory.evaluation import evaluating, review, teaching
+from reflectory.evaluation import evaluating, review, sheets, teaching
 from reflectory.evaluation.report import Report
 from reflectory.ledger import Entry, Ledger
 from reflectory.ledger.learning.erasure import Erased
@@ -383,7 +383,7 @@ class Agent(Reflecting[T], Generic[T]):
             by: Who filled in the sheet, for the rows that do not say.
         """
         if sheet is not None:
-            review.take_sheet(self._launcher, sheet, scope=scope, by=by)
+            sheets.take_sheet(self._launcher, sheet, scope=scope, by=by)
         page = self.ledger.review(name=self.name, scope=scope, everything=everything, limit=limit, after=after)
         return Review(entry if "pause" in entry else drive(self._launcher.completed(entry)) for entry in page)
 

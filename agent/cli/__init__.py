@@ -15,14 +15,14 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reflectory.cli import erasing, evaluating, learning, reading, report, running, schedule, stats, transfer
+from reflectory.cli import erasing, evaluating, learning, reading, report, reviewing, running, schedule, stats, transfer
 from reflectory.display.terminal import say
 from reflectory.ledger.errors import ReflectoryError, UsageError
 
 # In the order of the help page.
 COMMANDS: tuple[Callable[..., None], ...] = (
-    *(running.run, running.resume, reading.log, reading.show, evaluating.eval_, evaluating.teach, evaluating.review),
-    *(learning.lessons, learning.feedback, learning.forget, erasing.forget_scope, erasing.prune),
+    *(running.run, running.resume, reading.log, reading.show, evaluating.eval_, evaluating.teach, reviewing.review),
+    *(learning.lessons, learning.feedback, erasing.forget, erasing.forget_scope, erasing.prune),
     *(stats.stats, report.report),
     *schedule.COMMANDS,
     *(transfer.verify, transfer.export, transfer.import_),

@@ -1,17 +1,50 @@
-"""`forget-scope` and `prune`: remove data for good, from the ledger and the checkpointer."""
+"""`forget`, `forget-scope` and `prune`: remove data for good, from the ledger and the checkpointer."""
 
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reflectory.cli.loading import own_agent
-from reflectory.cli.options import JsonOption, LedgerOption, OwnAgent, open_ledger
+from reflectory.cli.options import JsonOption, LedgerOption, OwnAgent, RunId, RunScope, open_ledger
 from reflectory.cli.running import DEFAULT_THREADS, Threads
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from reflectory.ledger import Ledger
+    from reflectory.running.erasing import Saver
+
+
+def forget(
+    command: typer.Context,
+    entry_id: RunId,
+    scope: RunScope = None,
+    ledger: LedgerOption = None,
+    checkpointer: Threads = None,
+    agent: OwnAgent = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase a run for good: its task, answers and lesson, and what its thread holds of it."""
+    from reflectory.running import erasing
+
+    book, saver = _stores(command.params)
+    with book:
+        thread_id = book.require_run(entry_id, scope=scope or None).thread_id
+        is_reached = agent or (saver and saver.get({"configurable": {"thread_id": str(thread_id)}}))
+        entry = erasing.forget(book, saver, entry_id, scope or None)
+    if as_json:
+        print_json(entry)
+    else:
+        say(f"{entry.id} is forgotten. Unconfirmed runs that drew on it are no longer recalled.")
+    if thread_id and not is_reached:
+        say(
+            f"Its thread {thread_id!r} was not found, and may still hold the run's text. It can no longer be resumed. "
+            "Remove it with your saver's delete_thread, and name your --checkpointer next time.",
+            err=True,
+        )
 
 
 def forget_scope(
@@ -43,22 +76,25 @@ def prune(
 
 
 def _erase(erase: Callable[..., Any], what: str, typed: dict[str, Any]) -> None:
-    from reflectory.checkpoints.savers import open_saver
-    from reflectory.settings import load_settings
-
-    if typed["agent"] is not None:
-        own = own_agent(typed["agent"], {name: typed[name] for name in ("ledger", "checkpointer")})
-        book, saver = own.ledger, own._launcher.saver
-    else:
-        named = typed["checkpointer"] or load_settings().checkpointer
-        threads = str(named or DEFAULT_THREADS)
-        exists = "://" in threads or Path(threads).expanduser().exists()
-        if typed["checkpointer"] and not exists:
-            raise NotFoundError(f"There is no checkpointer at {threads}. Nothing was removed; check the path.")
-        book, saver = open_ledger(typed["ledger"]), open_saver(threads) if exists else None
+    book, saver = _stores(typed)
     with book:
         erased = erase(book, saver, what)
     if typed["as_json"]:
         print_json(dataclasses.asdict(erased))
     else:
         say(str(erased) + ("" if saver else " No checkpointer was looked at: name yours with --checkpointer."))
+
+
+def _stores(typed: dict[str, Any]) -> "tuple[Ledger, Saver | None]":
+    """The ledger and the checkpointer that the options name."""
+    from reflectory.checkpoints.savers import open_saver
+    from reflectory.settings import load_settings
+
+    if typed["agent"] is not None:
+        own = own_agent(typed["agent"], {name: typed[name] for name in ("ledger", "checkpointer")})
+        return own.ledger, own._launcher.saver
+    threads = str(typed["checkpointer"] or load_settings().checkpointer or DEFAULT_THREADS)
+    exists = "://" in threads or Path(threads).expanduser().exists()
+    if typed["checkpointer"] and not exists:
+        raise NotFoundError(f"There is no checkpointer at {threads}. Nothing was removed; check the path.")
+    return open_ledger(typed["ledger"]), open_saver(threads) if exists else None

@@ -1,6 +1,5 @@
-"""`eval`, `teach` and `review`: whether an agent is right, and people's part in that."""
+"""`eval` and `teach`: whether an agent is right, and examples of what is."""
 
-import functools
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,14 +8,11 @@ from reflectory.cli.loading import own_agent, python_object
 from reflectory.cli.options import (
     JsonOption,
     LedgerOption,
-    NameFilter,
     OwnAgent,
-    ScopeFilter,
-    filters,
     ledger_location,
     open_ledger,
 )
-from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
+from reflectory.display.terminal import one_line, print_json, print_table, say
 from reflectory.ledger.errors import UsageError
 
 if TYPE_CHECKING:
@@ -185,54 +181,6 @@ def teach(
     else:
         rest = f" The other {count - new:,} were known." if new < count else ""
         say(f"Taught {new:,} example(s) to {learner.name!r} in {learner.ledger.location}.{rest}")
-
-
-def review(
-    export: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Write a sheet to fill in.")] = None,
-    sheet: Annotated[str | None, typer.Option("--import", metavar="FILE", help="Take a sheet's verdicts.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Also the successes that nobody has judged.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a blank sheet.")] = False,
-    agent: OwnAgent = None,
-    name: NameFilter = None,
-    scope: ScopeFilter = None,
-    ledger: LedgerOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """List the runs that wait for a verdict. With --agent, answers are held to its output type and labels."""
-    from reflectory.ledger.transfer.sheet import read_sheet, row_of
-
-    own = None if agent is None else _agent(agent, name=name, ledger=ledger)
-    chosen = filters(name=own.name if own else name, scope=scope)
-    with own.ledger if own else open_ledger(ledger) as book:
-        if sheet is not None:
-            taken = read_sheet(book, sheet, scope=chosen.get("scope", ...), **_vetting(own))
-            say(f"Took {taken} new verdict(s) from {sheet}.", err=as_json)
-        waiting = book.review(**chosen, everything=everything)
-    if export is not None:
-        say(f"Wrote {waiting.export(export, overwrite=overwrite)} run(s) to {export}.", err=as_json)
-        say(
-            "Under `correct` write yes or no, or give the right `answer`. Then run `reflectory review --import`.",
-            err=True,
-        )
-    if as_json:
-        print_json_list(waiting)
-    elif sheet is not None or not waiting:
-        say(f"{len(waiting) or 'No'} run(s) wait for a verdict.")
-    elif export is None:
-        rows = [
-            (each.id, each.scope, one_line(each.task, 50), one_line(each.output, 40), row_of(each)["why"])
-            for each in waiting
-        ]
-        print_table(("ID", "SCOPE", "TASK", "ANSWER", "WHY"), rows)
-        say("Settle one with `reflectory feedback ID`, or many on a sheet with --export.", err=True)
-
-
-def _vetting(agent: "Agent[Any] | None") -> dict[str, Any]:
-    if agent is None:
-        return {}
-    from reflectory.evaluation.review import vetted
-
-    return {"vet": functools.partial(vetted, agent._setup), "redact": agent._setup.policy.redact}
 
 
 def _agent(spec: str | None, **options: Any) -> "Agent[Any]":

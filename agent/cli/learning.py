@@ -1,15 +1,26 @@
-"""`lessons`, `feedback` and `forget`: read, correct and delete what an agent learned."""
+"""`lessons` and `feedback`: read and correct what an agent learned."""
 
 from typing import Annotated
 
 import typer
 
 from reflectory.cli.loading import own_agent
-from reflectory.cli.options import JsonOption, LedgerOption, NameFilter, OwnAgent, ScopeFilter, filters, open_ledger
+from reflectory.cli.options import (
+    ByOption,
+    HappenedOption,
+    JsonOption,
+    LedgerOption,
+    NameFilter,
+    OwnAgent,
+    RunId,
+    RunScope,
+    ScopeFilter,
+    StampOption,
+    decider,
+    filters,
+    open_ledger,
+)
 from reflectory.display.terminal import one_line, print_json, say
-
-RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such as R-007.")]
-Scope = Annotated[str | None, typer.Option(help="The run's scope, if it has one.")]
 
 
 def lessons(
@@ -41,7 +52,10 @@ def feedback(
     correct: Annotated[bool | None, typer.Option("--correct/--wrong", help="Whether the answer was right.")] = None,
     answer: Annotated[str | None, typer.Option(help="The right answer, to be recalled as an example.")] = None,
     note: Annotated[str | None, typer.Option(help="Advice for similar tasks, to be recalled as a lesson.")] = None,
-    scope: Scope = None,
+    happened: HappenedOption = None,
+    by: ByOption = None,
+    stamp: StampOption = None,
+    scope: RunScope = None,
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
     agent: OwnAgent = None,
@@ -49,10 +63,21 @@ def feedback(
     """Confirm or correct a run. With --agent, the answer is held to its output type, labels and checks."""
     own = None if agent is None else own_agent(agent, {"ledger": ledger})
     with own.ledger if own else open_ledger(ledger) as book:
-        entry = (own or book).feedback(entry_id, correct=correct, answer=answer, note=note, scope=scope or None)
+        entry = (own or book).feedback(
+            entry_id,
+            correct=correct,
+            answer=answer,
+            note=note,
+            happened=happened,
+            by=decider(by),
+            stamp=stamp,
+            scope=scope or None,
+        )
     if as_json:
         print_json(entry)
         return
+    if happened is not None:
+        say(f"The call of {entry.id} is on record as having taken {'effect' if happened else 'no effect'}.")
     if answer is not None:
         say(f"{entry.id} is corrected: your answer will be recalled for similar tasks.")
     elif correct:
@@ -61,13 +86,3 @@ def feedback(
         say(f"{entry.id} is marked wrong: its answer will not be recalled.")
     if note is not None:
         say(f"Your note on {entry.id} is now a lesson.")
-
-
-def forget(entry_id: RunId, scope: Scope = None, ledger: LedgerOption = None, as_json: JsonOption = False) -> None:
-    """Erase a run's task, answers and lesson for good."""
-    with open_ledger(ledger) as book:
-        entry = book.forget(entry_id, scope=scope or None)
-    if as_json:
-        print_json(entry)
-    else:
-        say(f"{entry.id} is forgotten. Unconfirmed runs that drew on it are no longer recalled.")

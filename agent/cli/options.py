@@ -1,5 +1,6 @@
 """The options that commands share, and the ledger that they name."""
 
+import getpass
 import os
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,6 +29,15 @@ MaxError = Annotated[
 ]
 Audit = Annotated[float | None, typer.Option(help="The share of ok answers that a person reviews. Default: 0.05.")]
 OwnAgent = Annotated[str | None, typer.Option("--agent", metavar="FILE.py:NAME", help="Use your own Agent.")]
+ByOption = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. Default: your login name.")]
+StampOption = Annotated[
+    str | None, typer.Option(help="The stamp of what you saw. If that has been decided since, this is refused.")
+]
+HappenedOption = Annotated[
+    bool | None, typer.Option("--happened/--not-happened", help="Whether a call of unknown outcome took effect.")
+]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's entry, such as R-007.")]
+RunScope = Annotated[str | None, typer.Option(help="The run's scope, if it has one.")]
 NameFilter = Annotated[str | None, typer.Option("--name", help="Only the runs of this agent.")]
 ScopeFilter = Annotated[str | None, typer.Option("--scope", help="Only this scope; '' for the runs that have none.")]
 SinceFilter = Annotated[str | None, typer.Option("--since", help="From this date or time, or an age such as 7d.")]
@@ -53,6 +63,14 @@ def open_ledger(given: str | None, *, must_exist: bool = True) -> "Ledger":
     if must_exist and location != DEFAULT_LEDGER:
         require_existing(location)
     return Ledger(location)
+
+
+def decider(by: str | None) -> str | None:
+    """--by, else the login name. A container's user may have none."""
+    try:
+        return getpass.getuser() if by is None else by
+    except (KeyError, OSError):
+        return None
 
 
 def filters(**options: object) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from reflectory.cli.options import (
     open_ledger,
 )
 from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
+from reflectory.ledger.display import waiting
 from reflectory.ledger.entry import Entry, objects
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.records.parts import StoredUsage
@@ -26,7 +27,7 @@ _HEADING = ("id", "title")
 # Of a run: shown in a form of their own, or of use only to programs. `--json` has them all.
 _NOT_LISTED = (
     *("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status"),
-    *("answered_by_person", "guesses", "needs_review"),
+    *("answered_by_person", "guesses", "needs_review", "pause", "question", "waiting", "evidence", "decisions"),
 )
 
 
@@ -66,7 +67,7 @@ def _row(entry: Entry) -> list[object]:
     run = StoredRun.of(entry)
     created, correct = run.created_at, run.feedback_from_anywhere.correct
     state = "taught" if run.is_taught else entry.outcome or entry.status or ""
-    state = "unsure" if run.review_reason == "unsure" else state
+    state = waiting.pause_state(run) or ("unsure" if run.review_reason == "unsure" else state)
     mark = " (confirmed)" if correct is True and state != "taught" else " (wrong)" if correct is False else ""
     return [
         entry.id,
@@ -90,7 +91,7 @@ def show(
     ledger: LedgerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show one entry in full, with each attempt of a run."""
+    """Show one entry in full, with a run's attempts, what it waits for, and what people decided."""
     with open_ledger(ledger) as book:
         entry = book.get(entry_id)
     if as_json:
@@ -104,16 +105,34 @@ def show(
     if is_run:
         fields["usage"] = _usage(run.usage) if isinstance(run.as_written("usage"), dict) else None
         fields["sent_to_review"] = run.review_reason
+        fields |= _for_a_reviewer(run)
         if fields.get("updated_at") == fields.get("created_at"):
             fields.pop("updated_at", None)
     _print_fields(fields)
     for attempt in run.attempts if is_run else ():
+        heading = f"\nAttempt {attempt.as_written('number')} ({attempt.as_written('strategy')})"
+        if waiting.is_under_way(run, attempt):
+            say(f"{heading}: {waiting.pause_state(run)}")
+            continue
         verdict = "passed" if attempt.as_written("success") else "failed"
         if score := _score(attempt.score):
             verdict += f", score {score}"
         cost = f"{attempt.as_written('tokens') or 0} tokens, {attempt.seconds:.1f} s"
-        say(f"\nAttempt {attempt.as_written('number')} ({attempt.as_written('strategy')}): {verdict}, {cost}")
+        say(f"{heading}: {verdict}, {cost}")
         _print_fields({key: attempt.as_written(key) for key in ("output", "feedback", "issues")}, "  ")
+
+
+def _for_a_reviewer(run: StoredRun) -> dict[str, Any]:
+    """Fields to add, or to put in place of the stored ones. None takes one out."""
+    fields: dict[str, Any] = {"history": waiting.history(run)}
+    if run.evidence.sources:
+        fields |= {"context_excerpt": None, "sources": waiting.sources(run)}
+    if run.evidence.steps:
+        fields |= {"calls": None, "steps": waiting.steps(run)}
+    if run.is_paused:  # It has not ended, so its summary and its stop reason would mislead.
+        fields |= {"outcome": waiting.pause_state(run), "notes": None, "stop_reason": None}
+    fields |= {"waiting": waiting.calls(run), "question": waiting.question(run), "stamp": run.stamp}
+    return fields | {"decisions": waiting.decisions(run)}
 
 
 def _usage(usage: StoredUsage) -> str:

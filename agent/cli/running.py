@@ -1,6 +1,5 @@
 """`run` and `resume`. The answer goes to standard output, and all else to standard error."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,9 +8,22 @@ import typer
 from pydantic import TypeAdapter
 
 from reflectory.cli.loading import own_agent, python_object, text_of
-from reflectory.cli.options import DEFAULT_LEDGER, Audit, JsonOption, LedgerOption, MaxError, OwnAgent
+from reflectory.cli.options import (
+    DEFAULT_LEDGER,
+    Audit,
+    ByOption,
+    HappenedOption,
+    JsonOption,
+    LedgerOption,
+    MaxError,
+    OwnAgent,
+    StampOption,
+    decider,
+)
+from reflectory.cli.remedies import as_options, resume_commands
 from reflectory.display.terminal import print_json, say
 from reflectory.ledger.errors import NotFoundError, UsageError
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.text import safe
 
 if TYPE_CHECKING:
@@ -104,9 +116,9 @@ def resume(
     hint: Annotated[str | None, typer.Option(help="Help for one more attempt, or why you decided so.")] = None,
     answer: Annotated[str | None, typer.Option(help="Your own answer. It is checked like any other.")] = None,
     accept: Annotated[bool, typer.Option("--accept", help="Take the best attempt as it is.")] = False,
-    happened: Annotated[
-        bool | None, typer.Option("--happened/--not-happened", help="Whether a call of unknown outcome took effect.")
-    ] = None,
+    happened: HappenedOption = None,
+    by: ByOption = None,
+    stamp: StampOption = None,
     check: Checks = None,
     model: Model = None,
     base_url: BaseUrl = None,
@@ -127,7 +139,7 @@ def resume(
     from reflectory.display.narration import narrate
 
     reply: dict[str, Any] = {"hint": hint, "answer": answer, "accept": accept, "happened": happened}
-    reply["approve"] = _approval(approve, call or [], args)
+    reply |= {"approve": _approval(approve, call or [], args), "by": decider(by), "stamp": stamp}
     checks = [python_object(spec, "--check") for spec in check or ()]
     worker = _agent(command.params, asks=True, keeps_threads=True, resuming=True)
     shown = None if quiet else narrate
@@ -183,9 +195,7 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
         for error_text in result.errors:
             say(f"Error: {error_text}", err=True)
         if result.question:
-            replies = [["--approve"], ["--decline"]] if result.waiting else [["--hint", "..."]]
-            commands = [f"  {_resume_command(str(result.thread_id), typed, reply)}" for reply in replies]
-            say("\n".join([result.question, *commands]), err=True)
+            say("\n  ".join([result.question, *_resume_commands(result, typed)]), err=True)
         elif result.stop_reason == "unsure":
             say(f"Unsure, so it waits in `reflectory review`. {result.doubt or ''}".strip(), err=True)
         elif not result.ok:
@@ -197,13 +207,9 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
         raise typer.Exit(PAUSED if result.question else NOT_OK)
 
 
-def _resume_command(thread_id: str, typed: dict[str, Any], reply: list[str]) -> str:
-    words = ["reflectory", "resume", thread_id]
-    for name in (*_OF_THE_AGENT, "agent", "scope"):
-        if typed[name] is not None:
-            value = str(typed[name])
-            secret = "://" in value and ("@" in value or "?" in value)
-            words += [f"--{name.replace('_', '-')}", "URL" if secret else value]
+def _resume_commands(result: "Result[Any]", typed: dict[str, Any]) -> list[str]:
+    options = as_options({name: typed[name] for name in (*_OF_THE_AGENT, "agent", "scope")})
     for spec in typed["check"] or ():
-        words += ["--check", spec]
-    return shlex.join([*words, *reply])
+        options += ["--check", spec]
+    run = None if result.entry is None else StoredRun.of(result.entry)
+    return resume_commands(str(result.thread_id), options, result.waiting, run)

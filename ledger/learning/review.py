@@ -1,17 +1,18 @@
-"""The runs that wait for a person's verdict."""
+"""The runs that wait for a person."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reflectory.ledger.entry import Entry
+from reflectory.ledger.records.run import StoredRun
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 class Review(list[Entry]):
-    """The R-entries that wait for a verdict, oldest first. `feedback` settles one."""
+    """The R-entries that wait for a person, oldest first. `feedback` settles one, and `resume` a paused one."""
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
         """Write a CSV sheet to fill in, which `review(sheet=path)` reads back. Returns how many rows."""
@@ -30,4 +31,5 @@ class Review(list[Entry]):
         from reflectory.ledger.display.markup import render
         from reflectory.ledger.transfer.sheet import row_of
 
-        return render("review", total=len(self), rows=[row_of(entry) for entry in self[:20]])
+        rows = [row_of(each) | {"calls": each.waiting, "is_paused": StoredRun.of(each).is_paused} for each in self[:20]]
+        return render("review", total=len(self), rows=rows)

@@ -1,53 +1,65 @@
-"""The review sheet: runs written out for people to judge in a spreadsheet, and their verdicts read back."""
+"""The review sheet as a file: a row for each run that waits, and what people filled in."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import EllipsisType
-from typing import Any, Protocol
+from typing import Any
 
-from reflectory.ledger.display.entries import why_reviewed
-from reflectory.ledger.entry import Doc, Entry
+from reflectory.ledger.decisions import as_name
+from reflectory.ledger.display import waiting
+from reflectory.ledger.entry import Doc, Entry, standard_id
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CONTEXT
-from reflectory.ledger.redaction import Redact
-from reflectory.ledger.stores.base import Store
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
 from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
 
-COLUMNS = ("id", "task", "context", "output", "why", "correct", "answer", "note", "stamp", "source", "confidence")
-_SAID = ("correct", "answer", "note")
-_VERDICTS = dict.fromkeys(("yes", "y", "true", "right", "correct", "ok", "1", "1.0", "✓", "✔"), True)
-_VERDICTS |= dict.fromkeys(("no", "n", "false", "wrong", "incorrect", "0", "0.0", "✗", "✘"), False)
+COLUMNS = (
+    *("id", "task", "context", "history", "steps", "waiting", "question", "output", "why"),
+    *("correct", "answer", "approve", "note", "by", "stamp", "source", "confidence"),
+)
+NOTHING_TAKEN = "Nothing was taken from the sheet."
+_SAID = ("correct", "answer", "approve", "note")
+_YES = ("yes", "y", "true", "ok", "1", "1.0", "✓", "✔")
+_NO = ("no", "n", "false", "0", "0.0", "✗", "✘")
+_YES_AND_NO = {
+    "correct": ((*_YES, "right", "correct"), (*_NO, "wrong", "incorrect")),
+    "approve": ((*_YES, "approve", "approved"), (*_NO, "decline", "declined")),
+}
 
-Vet = Callable[[Entry, bool | None, Any], Any]
-"""Takes an entry, the verdict and the answer, and gives the answer to store or raises `UsageError`."""
 
+@dataclass(frozen=True, kw_only=True)
+class FilledRow:
+    """What a person wrote on one row. Two are equal if they say the same of the same thing."""
 
-class Judged(Protocol):
-    store: Store
-
-    def require_run(self, entry_id: str, *, scope: str | EllipsisType | None) -> Entry: ...
-    def feedback(
-        self,
-        entry_id: str,
-        *,
-        correct: bool | None,
-        answer: object,
-        note: str | None,
-        scope: str | None,
-        redact: Redact,
-    ) -> Entry: ...
+    id: str
+    stamp: str | None
+    correct: bool | None
+    answer: Any
+    approve: bool | None
+    note: str | None
+    by: str | None = field(compare=False)
+    waiting: str | None = field(compare=False)
+    """The calls, as the row shows them."""
+    where: str = field(compare=False)
 
 
 def row_of(entry: Entry) -> Doc:
     run = StoredRun.of(entry)
-    last_issue = [str(issue.message) for issue in run.issues[-1:]]
-    why = "" if run.succeeded else " ".join([*last_issue, f"(stopped: {run.as_written('stop_reason')})"])
-    shown = {"id": entry.id, "task": entry.task, "context": run.as_written(CONTEXT), "output": entry.output}
-    shown |= {"why": why_reviewed(run) or why, "source": entry.source}
-    shown["confidence"] = None if run.confidence is None else round(run.confidence, 3)
-    return shown | dict.fromkeys(_SAID) | {"stamp": entry.stamp}
+    return dict.fromkeys(COLUMNS) | {
+        "id": entry.id,
+        "task": entry.task,
+        "context": waiting.sources(run) or None,
+        "history": waiting.history(run) or None,
+        "steps": waiting.steps(run) or None,
+        "waiting": waiting.calls(run) or None,
+        "question": waiting.question(run) or None,
+        "output": entry.output,
+        "why": waiting.why(run),
+        "stamp": entry.stamp,
+        "source": entry.source,
+        "confidence": None if run.confidence is None else round(run.confidence, 3),
+    }
 
 
 def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int:
@@ -61,65 +73,74 @@ def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int
     return write_csv(COLUMNS, map(row_of, entries), path)
 
 
-def read_sheet(
-    ledger: Judged, source: Source, *, scope: str | EllipsisType | None, vet: Vet | None = None, redact: Redact = True
-) -> int:
-    """Take the verdicts of a sheet, all or none. Returns how many were new. A row left empty says nothing."""
-    table = read_table(source, ("id", *_SAID, "stamp"))
+def read_sheet(source: Source, by: str | None) -> list[FilledRow]:
+    """The rows that say something, one for each run. `by` stands for the rows that name nobody."""
+    by, table = as_name(by), read_table(source, ("id", *_SAID, "by", "stamp", "waiting"))
     if table.columns or table.name != GIVEN:
         given = next((column for column in _SAID for row in table.rows if column in row.cells), "correct")
         for column in ("id", given):
             table.require(column, "Give a sheet that `review` exported.")
-    verdicts: dict[str, tuple[Row, Entry, Doc]] = {}
-    row = Row("The sheet", {})
+    rows: dict[str, FilledRow] = {}
+    for row in filter(_is_filled, table.rows):
+        with naming(row.where):
+            filled = _filled(row, by)
+            if (first := rows.setdefault(filled.id, filled)) != filled:
+                raise UsageError(f"{first.where} says something else of {filled.id}. Keep one of the two rows.")
+    return list(rows.values())
+
+
+@contextlib.contextmanager
+def naming(where: str, consequence: str = NOTHING_TAKEN) -> Iterator[None]:
+    """Put a row's place in the message of an error. The error keeps its type, and the decision that it may hold."""
     try:
-        for row in table.rows:
-            if any(row.cells.get(column) is not None for column in _SAID):
-                entry, said = _verdict(ledger, row, scope, vet)
-                first, _, earlier = verdicts.setdefault(entry.id, (row, entry, said))
-                if earlier != said:
-                    raise UsageError(f"{first.where} says something else of {entry.id}. Keep one of the two rows.")
-        changed = 0
-        with ledger.store.transaction():
-            for row, entry, said in verdicts.values():  # noqa: B007
-                if _is_news(run := StoredRun.of(entry), said):
-                    ledger.feedback(entry.id, **said, scope=run.scope, redact=redact)
-                    changed += 1
+        yield
     except (UsageError, LedgerError) as error:
-        raise type(error)(f"{row.where}: {error} No verdict was taken.") from None
-    return changed
+        error.args = (f"{where}: {error} {consequence}", *error.args[1:])
+        raise
 
 
-def _verdict(ledger: Judged, row: Row, scope: str | EllipsisType | None, vet: Vet | None) -> tuple[Entry, Doc]:
-    cells = {name: as_typed_in(cell) if isinstance(cell, str) else cell for name, cell in row.cells.items()}
-    if cells.get("id") is None:
-        raise UsageError("This row has a verdict and no id.")
-    entry = ledger.require_run(str(cells["id"]).strip(), scope=scope)
-    if cells.get("stamp") is not None and str(cells["stamp"]).strip().lower() != entry.stamp:
-        raise UsageError(
-            f"{entry.id} is not the run that this row shows: it is of another ledger, or has changed since. "
-            "Take the row out, or export the sheet again."
-        )
-    word, answer, note = (cells.get(column) for column in _SAID)
-    correct = None if word is None else _VERDICTS.get(str(word).strip().rstrip(".!").casefold())
-    if word is not None and correct is None:
-        raise UsageError(f"correct is {word!r}. Write yes or no, or leave it empty.")
-    if isinstance(answer, float) and answer.is_integer():  # A column of whole numbers with a gap in it.
-        answer = int(answer)
-    answer = vet(entry, correct, answer) if vet else answer
-    return entry, {"correct": correct, "answer": answer, "note": None if note is None else str(note)}
+def _is_filled(row: Row) -> bool:
+    return any(row.cells.get(column) is not None for column in _SAID)
 
 
-def _is_news(run: StoredRun, said: Doc) -> bool:
-    """Reading a sheet again must not make its verdicts newer than those given since."""
-    earlier = run.feedback_from_anywhere
-    return any(value is not None and str(value) != str(earlier.as_written(name)) for name, value in said.items())
+def _filled(row: Row, by: str | None) -> FilledRow:
+    cells = {column: _as_typed(cell) for column, cell in row.cells.items() if cell is not None}
+    texts = {column: str(cell).strip() for column, cell in cells.items()}
+    if "id" not in texts:
+        raise UsageError("This row is filled in and has no id.")
+    return FilledRow(
+        id=standard_id(texts["id"]),
+        stamp=texts.get("stamp", "").lower() or None,
+        correct=_yes_or_no("correct", texts.get("correct")),
+        answer=cells.get("answer"),
+        approve=_yes_or_no("approve", texts.get("approve")),
+        note=texts.get("note"),
+        by=as_name(texts.get("by", by)),
+        waiting=texts.get("waiting"),
+        where=row.where,
+    )
+
+
+def _as_typed(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer():  # A column of whole numbers with a gap in it.
+        return int(cell)
+    return as_typed_in(cell) if isinstance(cell, str) else cell
+
+
+def _yes_or_no(column: str, text: str | None) -> bool | None:
+    if text is None:
+        return None
+    word, (yes, no) = text.rstrip(".!").casefold(), _YES_AND_NO[column]
+    if word not in (*yes, *no):
+        raise UsageError(f"{column} is {text!r}. Write yes or no, or leave it empty.")
+    return word in yes
 
 
 def _is_blank_sheet(path: Path) -> bool:
+    """Whether the file is a sheet of any version, with no column of somebody's own and nothing filled in."""
     try:
         table = read_table(path, COLUMNS)
     except UsageError:
         return False
-    unused = not any(row.cells.get(column) for row in table.rows for column in _SAID)
-    return unused and tuple(table.columns) in (COLUMNS, COLUMNS[:-2])  # Sheets were once without the last two.
+    is_sheet = {"id", "why", "correct", "stamp"} <= set(table.columns) <= set(COLUMNS)
+    return is_sheet and not any(map(_is_filled, table.rows))

@@ -153,7 +153,7 @@ class Ways:
     """The ways in which a person gives an answer for the run R-001."""
 
     def __init__(self, folder):
-        self.folder, self.path = folder, str(folder / "runs.db")
+        self.folder, self.path, self.stamp = folder, str(folder / "runs.db"), None
 
     def agent(self, agent, answer):
         agent.feedback("R-001", answer=answer)
@@ -178,7 +178,7 @@ class Ways:
 
     def _sheet(self, answer):
         with (path := self.folder / "sheet.csv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("id", "answer"), ("R-001", as_text(answer))])
+            csv.writer(file).writerows([("id", "stamp", "answer"), ("R-001", self.stamp, as_text(answer))])
         return str(path)
 
     def _command(self, *words):
@@ -201,7 +201,7 @@ def verdicts(tmp_path, monkeypatch):
         answer = answer_of(replying(reply, ledger=ways.path, **options).run("Task").output)
         for name in names:
             app.agent = replying(reply, ledger=ways.path, **options)  # A command closes its agent's ledger.
-            app.agent.feedback("R-001", correct=False)
+            ways.stamp = app.agent.feedback("R-001", correct=False).stamp
             getattr(ways, name)(app.agent, answer)
             said = replying(reply, ledger=ways.path).ledger.get("R-001").feedback
             assert said["answer"]

@@ -1,0 +1,1 @@
+"""Taking a filled review sheet: its verdicts, and its replies to paused runs."""
