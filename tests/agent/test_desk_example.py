@@ -5,10 +5,12 @@ import json
 import runpy
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 import uvicorn
 from shop import asks
 
@@ -48,10 +50,70 @@ def test_a_refund_waits_through_a_restart_for_its_own_tenants_approval(tmp_path)
         assert client.get("/refunds").json() == []
         done = client.post(thread, json={"approve": True}).json()
         assert (done["text"], client.get("/refunds").json()) == ("It is refunded.", ["A-1042"])
-        assert client.post(thread, json={"approve": True}).status_code == 400
+        assert client.post(thread, json={"approve": True}).status_code == 409
         assert events(client, "How much?", history=done["messages"])[-1]["result"]["text"] == "Forty euros."
         assert client.delete("/tenant").json()["threads"] == 2 and client.get("/refunds").json() == []
     assert not any(b"zanzibar" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.fixture(params=[1, 2], ids=["in sequence", "at once"])
+def twice(request):
+    """Sends a request as Ann and as Bob, and gives both responses, the better one first."""
+
+    def send(client, path, body):
+        with ThreadPoolExecutor(request.param) as pool:
+            sent = pool.map(lambda user: client.post(path, json=body, headers={"X-User": user}), ["ann", "bob"])
+            return sorted(sent, key=lambda response: response.status_code)
+
+    return send
+
+
+def result_in(response):
+    return json.loads(response.text.splitlines()[-1])["result"]
+
+
+def test_with_every_request_sent_twice_there_is_one_thread_one_refund_and_one_approver(tmp_path, twice):
+    replies = asks("find_order", order_id="A-1042"), asks("refund", order_id="A-1042"), "It is refunded.", "At nine."
+    question = {"id": "q-1", "text": "Please refund order A-1042."}
+    with serving(tmp_path, *replies) as client:
+        paused, again = map(result_in, twice(client, "/questions", question))
+        [shown] = client.get("/reviews").json()
+        assert paused == again and shown["waiting"] == paused["waiting"]
+        assert "kettle" in shown["evidence"]["steps"][0]["result"]
+        won, lost = twice(client, f"/threads/{shown['thread_id']}", {"approve": True, "stamp": shown["stamp"]})
+        winner = won.request.headers["X-User"]
+        assert (won.json()["ok"], lost.status_code, lost.json()["by"]) == (True, 409, winner)
+        decisions = f"/reviews/{paused['entry']}/decisions"
+        assert [(each["type"], each["by"]) for each in client.get(decisions).json()] == [("approve", winner)]
+        assert client.get(decisions, headers=OTHER).status_code == 404
+        assert [result_in(each)["text"] for each in twice(client, "/questions", question)] == ["It is refunded."] * 2
+        assert client.get("/refunds").json() == ["A-1042"]
+        assert client.post("/questions", json=question | {"text": "When do you open?"}).status_code == 409
+        assert result_in(client.post("/questions", json=question, headers=OTHER))["text"] == "At nine."
+
+
+def test_two_questions_refund_an_order_once(tmp_path):
+    with serving(tmp_path, *[asks("refund", order_id="A-1042"), "Done."] * 2) as client:
+        for _ in range(2):
+            thread = events(client, "Please refund order A-1042.")[-1]["result"]["thread_id"]
+            assert client.post(f"/threads/{thread}", json={"approve": True}).json()["ok"]
+        assert client.get("/refunds").json() == ["A-1042"]
+
+
+def test_nobody_is_asked_whether_the_refund_of_an_unknown_order_happened(tmp_path):
+    with serving(tmp_path, asks("refund", order_id="Z-999"), *["There is no such order."] * 3) as client:
+        thread = events(client, "Please refund order Z-999.")[-1]["result"]["thread_id"]
+        assert client.post(f"/threads/{thread}", json={"approve": True}).json()["stop_reason"] != "needs_input"
+        assert client.get("/refunds").json() == []
+
+
+def test_reviews_come_in_pages_and_a_verdict_on_what_was_shown_is_taken_once(tmp_path, twice):
+    with serving(tmp_path, *(f"blah{n} " * 99 for n in range(6))) as client:
+        events(client, "When do you open?"), events(client, "When do you close?")
+        [first] = client.get("/reviews", params={"limit": 1}).json()
+        assert [each["task"] for each in client.get(f"/reviews?after={first['id']}").json()] == ["When do you close?"]
+        won, lost = twice(client, f"/reviews/{first['id']}", {"answer": "At nine.", "stamp": first["stamp"]})
+        assert (won.status_code, lost.status_code, lost.json()["by"]) == (200, 409, won.request.headers["X-User"])
 
 
 def test_a_rejected_answer_reaches_the_review_queue_and_not_the_customer(tmp_path):
