@@ -14,7 +14,7 @@ from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.run import log
 from reflectory.result import Result, Results, T, failed
 from reflectory.running.batches.backlog import Breaker, not_run
-from reflectory.running.batches.identity import Order, orders_of
+from reflectory.running.batches.identity import KnownTask, tasks_of_job
 from reflectory.running.batches.named import JobCall
 from reflectory.running.batches.worker import BatchWorker
 from reflectory.running.batching import Task, listed_tasks, progress_bar, shared_options, with_index
@@ -74,7 +74,7 @@ def batch(
     call = JobCall(batch_id, time.time(), retry_failed, retry_cut_off=False)
     shared = shared_options(options, concurrency)
     tasks, index = listed_tasks(tasks)
-    orders = orders_of(tasks, shared)
+    known = tasks_of_job(tasks, shared)
     try:
         recipe = cloudpickle.dumps((factory, shared))
     except Exception as error:
@@ -84,14 +84,14 @@ def batch(
         ) from None
     if not ray.is_initialized():
         raise UsageError("This process has joined no Ray cluster. Call ray.init() first.")
-    size = min(workers or max(int(ray.cluster_resources().get("CPU", 1)), 1), len(orders))
+    size = min(workers or max(int(ray.cluster_resources().get("CPU", 1)), 1), len(known))
     # Ray restarts nothing: only the crew knows which tasks were on a worker when it died.
     own = {"max_concurrency": concurrency, "max_restarts": 0, "max_task_retries": 0}
     actor = ray.remote(_Worker).options(**{**(worker_options or {}), **own})
-    with progress_bar(len(orders), progress) as advance:
+    with progress_bar(len(known), progress) as advance:
         crew = _Crew(lambda: actor.remote(recipe, call), concurrency, advance)
         with contextlib.closing(crew):
-            return with_index(crew.work_through(orders, size), index)
+            return with_index(crew.work_through(known, size), index)
 
 
 class _Worker:
@@ -105,8 +105,8 @@ class _Worker:
         self._worker = BatchWorker(factory, shared, self._call, patient=replacement)
         return self._worker.ledger_location
 
-    def do(self, order: bytes) -> bytes | None:
-        if (result := self._worker.do(cloudpickle.loads(order))) is None:
+    def do(self, task: bytes) -> bytes | None:
+        if (result := self._worker.do(cloudpickle.loads(task))) is None:
             return None
         try:
             cloudpickle.loads(sent := cloudpickle.dumps(result))
@@ -119,7 +119,7 @@ class _Worker:
 class _Member:
     actor: Any
     starting: Any
-    running: dict[Any, Order] = field(default_factory=dict)
+    running: dict[Any, KnownTask] = field(default_factory=dict)
 
 
 class _Crew:
@@ -128,24 +128,24 @@ class _Crew:
     def __init__(self, hire: Callable[[], Any], concurrency: int, advance: Callable[[Result[Any]], None]) -> None:
         self._hire, self._concurrency, self._advance = hire, concurrency, advance
         self._members: list[_Member] = []
-        self._waiting: deque[Order] = deque()
+        self._waiting: deque[KnownTask] = deque()
         self._results: dict[int, Result[Any]] = {}
         self._deaths: Counter[int] = Counter()
         self._failed_starts = 0
         self._breaker = Breaker()
 
-    def work_through(self, orders: list[Order], size: int) -> Iterator[Result[Any]]:
-        self._waiting.extend(orders)
+    def work_through(self, tasks: list[KnownTask], size: int) -> Iterator[Result[Any]]:
+        self._waiting.extend(tasks)
         for _ in range(size):
             self._add(replacement=False)
         while True:
             if self._breaker.cause and self._waiting:
-                self._results |= not_run({order.index: order.text for order in self._waiting}, self._breaker.cause)
+                self._results |= not_run({task.index: task.text for task in self._waiting}, self._breaker.cause)
                 self._waiting.clear()
             for member in self._members:
                 self._fill(member)
-            if len(self._results) == len(orders):
-                return (self._results[order.index] for order in orders)
+            if len(self._results) == len(tasks):
+                return (self._results[task.index] for task in tasks)
             owners = {ref: each for each in self._members for ref in each.running or [each.starting] if ref}
             (ready,), _ = ray.wait(list(owners))
             self._collect(owners[ready], ready)
@@ -161,15 +161,15 @@ class _Crew:
     def _fill(self, member: _Member) -> None:
         while self._waiting and not member.starting and len(member.running) < self._concurrency:
             together = [*member.running.values(), self._waiting[0]]
-            if member.running and any(self._deaths[order.index] for order in together):
+            if member.running and any(self._deaths[task.index] for task in together):
                 return
-            order = self._waiting.popleft()
+            task = self._waiting.popleft()
             try:
-                packed = cloudpickle.dumps(order)
+                packed = cloudpickle.dumps(task)
             except Exception as error:
-                self._finish(order, failed(order.text, f"The task cannot be sent to a worker: {describe(error)}"))
+                self._finish(task, failed(task.text, f"The task cannot be sent to a worker: {describe(error)}"))
             else:
-                member.running[member.actor.do.remote(packed)] = order
+                member.running[member.actor.do.remote(packed)] = task
 
     def _collect(self, member: _Member, ready: Any) -> None:
         try:
@@ -198,18 +198,18 @@ class _Crew:
                 f"the memory and the packages that the factory needs, and start the batch again. Ray says: {error}"
             )
         log.warning("A worker died and is replaced. Its %d tasks run again.", len(member.running))
-        for order in member.running.values():
-            self._deaths[order.index] += 1
-            if self._deaths[order.index] < MAX_DEATHS:
-                self._waiting.appendleft(order)
+        for task in member.running.values():
+            self._deaths[task.index] += 1
+            if self._deaths[task.index] < MAX_DEATHS:
+                self._waiting.appendleft(task)
             else:
                 cause = f"The worker died each of the {MAX_DEATHS} times that it ran this task. Ray says: {error}"
-                self._finish(order, failed(order.text, cause))
+                self._finish(task, failed(task.text, cause))
         self._members.remove(member)
         self._add(replacement=True)
 
-    def _finish(self, order: Order, result: Result[Any]) -> None:
-        self._results[order.index] = result
+    def _finish(self, task: KnownTask, result: Result[Any]) -> None:
+        self._results[task.index] = result
         self._breaker.note(result, self._waiting)
         self._advance(result)
 

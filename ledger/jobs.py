@@ -5,7 +5,7 @@ All of it is in marks, because entries are replaced, pruned and forgotten, and t
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
@@ -171,14 +171,15 @@ class JobBook:
             elif not is_open:  # Nothing is left of the run, as when its scope was erased meanwhile.
                 tx.set_mark(_key_of(run_id), None)
 
-    def first_forms(self) -> dict[str, str]:
-        """For each digest of a context that this job's runs have changed, the digest that it had before."""
-        with self._store.read() as tx:
-            return tx.mark(f"{self._key}:contexts") or {}
-
-    def add_first_forms(self, forms: Mapping[str, str]) -> None:
+    def note_changed(self, contexts: Iterable[str]) -> None:
+        """Keep the digests of contexts as this job's own runs have left them."""
         with self._store.transaction() as tx:
-            tx.set_mark(f"{self._key}:contexts", {**forms, **self.first_forms()})
+            for context in contexts:
+                tx.set_mark(mark_key("changed", self._key, context), {"changed": True})
+
+    def any_changed(self, contexts: Iterable[str]) -> bool:
+        with self._store.read() as tx:
+            return any(tx.mark(mark_key("changed", self._key, context)) for context in contexts)
 
     def _stored_run_ids(self) -> Iterator[str]:
         for run in map(StoredRun, self._store.scan("reflection")):

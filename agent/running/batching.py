@@ -9,8 +9,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from reflectory.ledger.errors import LedgerError, UsageError
-from reflectory.ledger.jobs import Cap, JobBook, Spending
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.jobs import Cap, Spending
 from reflectory.ledger.transfer.tables import is_frame, read_table
 from reflectory.nodes.data.kinds import as_label, checked, listed
 from reflectory.nodes.data.limits import Dollars
@@ -19,12 +19,11 @@ from reflectory.nodes.runtime.holding import POLL_SECONDS
 from reflectory.nodes.runtime.jobs import Job, Parallel, Sleep, drive
 from reflectory.result import Result, Results
 from reflectory.running.batches.backlog import Backlog, Skipped
-from reflectory.running.batches.identity import Order, Task, changed_forms, orders_of, spelled_out
-from reflectory.running.batches.interrupted import Interrupted
+from reflectory.running.batches.identity import Task, spelled_out, tasks_of_job
 from reflectory.running.batches.named import JobCall, NamedBatch
 from reflectory.running.batches.run_ids import on_book
 from reflectory.running.batches.task import parted
-from reflectory.running.batches.unnamed import UnnamedBatch
+from reflectory.running.batches.unnamed import Interrupted, UnnamedBatch
 from reflectory.running.launcher import Launcher
 
 __all__ = ["Batch", "Task", "listed_tasks", "progress_bar", "shared_options", "with_index"]
@@ -96,15 +95,13 @@ class Batch:
                 stacklevel=1,
             )
         batch = NamedBatch(launcher, self._shared, JobCall(name, self._began, self._retry_failed, retry_cut_off=True))
-        orders = orders_of(self._tasks, self._shared, (yield from on_book(batch.book.first_forms)))
-        self._results |= yield from batch.finished(orders, capped=self._dollars is not None)
+        tasks = tasks_of_job(self._tasks, self._shared)
+        self._results |= yield from batch.finished(tasks, capped=self._dollars is not None)
         # A share is lost if its process dies, so half of the money is kept back for the call after that.
-        is_last = len(orders) - len(self._results) == 1
+        is_last = len(tasks) - len(self._results) == 1
         backlog = self._backlog(first_part=1 if is_last else 0.5, part=0.5 / self._concurrency)
-        try:
-            yield from self._work_through(backlog, lambda place: batch.do(orders[place], backlog))
-        finally:
-            _note_changed_contexts(batch.book, orders, self._shared)
+        with batch.watching_contexts(tasks):
+            yield from self._work_through(backlog, lambda place: batch.do(tasks[place], backlog))
         return self._completed(backlog, (yield from on_book(batch.book.spending)))
 
     def _backlog(self, *, first_part: float, part: float) -> Backlog:
@@ -136,21 +133,6 @@ class Batch:
         rest = {place: task.get("task", "") for place, task in enumerate(self._tasks) if place not in self._results}
         results = self._results | (backlog.left_out(rest, spending) if rest else {})
         return with_index((results[place] for place in range(len(self._tasks))), self._index)
-
-
-def _note_changed_contexts(book: JobBook, orders: list[Order], shared: Mapping[str, Any]) -> None:
-    """A context that the tools write to would look like somebody else's in the next call, and its tasks run twice."""
-    if not (forms := changed_forms(orders, shared)):
-        return
-    with contextlib.suppress(LedgerError):  # It must not hide the results, or the error that ended the batch.
-        book.add_first_forms(forms)
-    if not all(order.task.get("run_id") for order in orders):
-        warnings.warn(
-            "The runtime_context changed while the job ran. The job knows it as it was and as it is now, but in any "
-            "other state it counts as somebody else's, and its tasks run again. Keep what changes out of it, or give "
-            "each task its own run_id.",
-            stacklevel=1,
-        )
 
 
 def listed_tasks(tasks: Iterable[Task], column: str = "task") -> tuple[list[Task], Any]:

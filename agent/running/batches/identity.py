@@ -1,9 +1,8 @@
 """What tells one task of a batch from another: everything given to it that can change its answer."""
 
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +14,7 @@ from reflectory.nodes.runtime.place import apart
 from reflectory.nodes.runtime.run import mark_of
 from reflectory.options.model import as_checks
 from reflectory.running import intake
-from reflectory.running.batches.digests import Reading, read
+from reflectory.running.batches.contexts import Reading
 
 Task = str | Mapping[str, Any]
 
@@ -23,63 +22,37 @@ _NEW_AT_EACH_CALL = ("thread_id", "run_id", "langgraph_request_id")  # A parent 
 _REMEDY = 'Nothing was run. Give each such task its own run_id, as in {"task": ..., "run_id": "user-7"}.'
 
 
-@dataclass(frozen=True)
-class Identity:
-    """A task, as digests. None of them changes when the list of tasks is sorted, cut or extended."""
-
-    work: str
-    """Its text, sources, history, criteria and `scope=`. Version 0.1.0 knew a task by this alone."""
-    behalf: str
-    """For whom it is done: its `runtime_context` and `configurable` values. Empty if it has neither."""
-    terms: str
-    """Its checks, its threshold and a scope from its config. Empty if it has none."""
-    scope: str | None
-
-    @property
-    def is_plain(self) -> bool:
-        return not (self.behalf or self.terms)
-
-    @functools.cached_property
-    def digest(self) -> str:
-        return self.work if self.is_plain else fingerprint(self.work, self.behalf, self.terms)
-
-
-@dataclass(frozen=True)
-class Identified:
-    """A task's identity, and what that leaves open."""
-
-    identity: Identity
-    unread: tuple[object, ...]
-    """The connections, clients and functions in its `runtime_context` and `configurable` values."""
-    names_somebody: bool
-    """Whether those hold any text or number."""
-
-    def holds_the_same_as(self, other: "Identified") -> bool:
-        return list(map(id, self.unread)) == list(map(id, other.unread))
-
-
-@dataclass(frozen=True)
-class Order:
-    """A task of a job, with the options of its own, and how it stands to the others in its list."""
+@dataclass
+class KnownTask:
+    """A task, and the digests that it is known by. They stay the same when its list is sorted, cut or extended."""
 
     index: int
-    task: dict[str, Any]
-    identity: Identity
-    number: int
-    """Which of the tasks with this identity it is, from 1."""
-    copies: int
-    """How many tasks have this identity."""
-    namesakes: int
-    """How many tasks have the same `work`."""
-    has_rivals: bool
-    """Whether one of those, in the same scope, has another identity."""
-    names_somebody: bool
-    needs_its_run_id: bool
-    """Whether only its run id tells for whom it is done."""
+    options: dict[str, Any]
+    """Its "task", and the options of its own."""
+    scope: str | None
+    words: str
+    """Its text, sources, history, criteria and `scope=`. Version 0.1.0 knew a task by this alone."""
+    user: str
+    """Its `runtime_context` and `configurable` values."""
+    identity: str
+    """Its words, user, scope, checks and threshold. For a task that has only words, it equals `words`."""
+    number: int = 1
+    """Which of the list's tasks with this identity it is."""
+    same_words: int = 1
+    """How many tasks of the list have its words."""
+    is_known_by_words: bool = True
+    """Whether its words alone say whose it is: its context has no data, and no different task has those words."""
+    has_own_live_object: bool = False
+    """Whether a context of its own holds one, so that `user` may not tell it from somebody else's task."""
 
     @property
     def text(self) -> Any:
-        return self.task.get("task", "")
+        return self.options.get("task", "")
+
+    @property
+    def run_id(self) -> str | None:
+        """The run id that the caller gave it."""
+        return self.options.get("run_id")
 
 
 def spelled_out(given: Task) -> dict[str, Any]:
@@ -91,70 +64,49 @@ def spelled_out(given: Task) -> dict[str, Any]:
     return task
 
 
-def identify(tasks: Iterable[Mapping[str, Any]], shared: Mapping[str, Any]) -> list[Identified]:
-    """The identity of each task. What they all share is read once."""
-    shared_context, shared_behalf = _context_key(shared.get("context")), _behalf_of(shared)
-    shared_checks = _versions_of(shared.get("checks"))
-    identified = []
-    for task in tasks:
+def users_of(tasks: Iterable[Mapping[str, Any]], shared: Mapping[str, Any]) -> list[Reading]:
+    """For whom each task is done. A context that they share is read once."""
+    everyones = _user_of(shared)
+    return [_user_of({**shared, **task}) if _has_own_user(task) else everyones for task in tasks]
+
+
+def identify(tasks: Sequence[dict[str, Any]], users: Sequence[Reading], shared: Mapping[str, Any]) -> list[KnownTask]:
+    shared_sources, shared_checks = _sources_of(shared), _checks_of(shared)
+    known = []
+    for index, (task, user) in enumerate(zip(tasks, users, strict=True)):
         options = {**shared, **task}
-        work = _work_of(task, options, shared_context)
-        terms = _terms_of(task, shared, shared_checks)
-        behalf = _behalf_of(options) if _has_own_behalf(task) else shared_behalf
-        identity = Identity(work, behalf.digest, terms, _readable(_scope_of, options))
-        identified.append(Identified(identity, behalf.unread, behalf.has_values))
-    return identified
+        scope = _readable(_scope_of, options)
+        words = fingerprint(_wording_of(task, options), _sources_of(task) if "context" in task else shared_sources)
+        rest = {"user": user.digest, "checks": shared_checks + _checks_of(task), "threshold": options.get("threshold")}
+        if not options.get("scope"):
+            rest["scope"] = scope
+        if "criteria" in task:  # Both apply, and `words` has only the task's own.
+            rest["criteria"] = shared.get("criteria")
+        rest = {name: part for name, part in rest.items() if part not in (None, "", [])}
+        identity = fingerprint(words, rest) if rest else words
+        known.append(KnownTask(index, task, scope, words, user.digest, identity))
+    return known
 
 
-def orders_of(
-    tasks: Iterable[Task], shared: Mapping[str, Any], first_forms: Mapping[str, str] | None = None
-) -> list[Order]:
-    """The tasks of a job, or `UsageError` if it could not tell them apart when it is run again.
-
-    `first_forms` maps the `behalf` of a context that the job's own runs have changed to the one that it had before.
-    """
-    spelled = list(map(spelled_out, tasks))
-    _refuse_unfit_names(spelled, shared)
-    found = identify(spelled, shared)
-    _refuse_lookalikes(spelled, found)
-    forms = first_forms or {}
-    identities = [
-        replace(each.identity, behalf=forms.get(each.identity.behalf, each.identity.behalf)) for each in found
-    ]
-    unnamed = [identity for identity, task in zip(identities, spelled, strict=True) if not task.get("run_id")]
-    copies, namesakes = Counter(unnamed), Counter(identity.work for identity in unnamed)
-    kinds = Counter((identity.work, identity.scope) for identity in copies)
-    orders, seen = [], Counter[Identity]()
-    for index, (task, identity) in enumerate(zip(spelled, identities, strict=True)):
-        seen[identity] += not task.get("run_id")
-        order = Order(
-            index,
-            task,
-            identity,
-            number=seen[identity],
-            copies=copies[identity],
-            namesakes=namesakes[identity.work],
-            has_rivals=kinds[identity.work, identity.scope] > 1,
-            names_somebody=found[index].names_somebody,
-            needs_its_run_id=bool(task.get("run_id") and _has_own_behalf(task) and found[index].unread),
-        )
-        orders.append(order)
-    return orders
+def tasks_of_job(given: Iterable[Task], shared: Mapping[str, Any]) -> list[KnownTask]:
+    """The tasks of a job, or `UsageError` if it could not tell them apart when it is run again."""
+    spelled = list(map(spelled_out, given))
+    _require_fit_names(spelled, shared)
+    users = users_of(spelled, shared)
+    tasks = identify(spelled, users, shared)
+    _require_distinct(tasks, users)
+    unnamed = [task for task in tasks if not task.run_id]
+    by_words, by_identity = Counter(task.words for task in unnamed), Counter[str]()
+    for task in unnamed:
+        by_identity[task.identity] += 1
+        task.number, task.same_words = by_identity[task.identity], by_words[task.words]
+    for task, user in zip(tasks, users, strict=True):
+        task.is_known_by_words = not user.has_data and by_identity[task.identity] == task.same_words
+        task.has_own_live_object = bool(user.live) and _has_own_user(task.options)
+    return tasks
 
 
-def changed_forms(orders: Sequence[Order], shared: Mapping[str, Any]) -> dict[str, str]:
-    """For each context that has changed since the orders were made, its `behalf` now and the one that it had."""
-    shared_now, known = _behalf_of(shared).digest, {order.identity.behalf for order in orders}
-    earlier: dict[str, set[str]] = {}
-    for order in orders:
-        now = _behalf_of({**shared, **order.task}).digest if _has_own_behalf(order.task) else shared_now
-        if now not in known:
-            earlier.setdefault(now, set()).add(order.identity.behalf)
-    # Two contexts that have become alike cannot be told apart again.
-    return {now: before.pop() for now, before in earlier.items() if len(before) == 1}
-
-
-def _refuse_unfit_names(tasks: Sequence[Mapping[str, Any]], shared: Mapping[str, Any]) -> None:
+def _require_fit_names(tasks: Sequence[Mapping[str, Any]], shared: Mapping[str, Any]) -> None:
     if any({**shared, **task}.get("thread_id") is not None for task in tasks):
         raise UsageError("In a job, a task's thread is named by its run id. Give run_id in place of thread_id.")
     for run_id, count in Counter(as_label("run_id=", task.get("run_id")) for task in tasks).items():
@@ -162,62 +114,69 @@ def _refuse_unfit_names(tasks: Sequence[Mapping[str, Any]], shared: Mapping[str,
             raise UsageError(f"Two tasks have the run_id {run_id!r}, so one would be skipped. Give each its own.")
 
 
-def _refuse_lookalikes(tasks: Sequence[Mapping[str, Any]], found: Sequence[Identified]) -> None:
-    """A connection that every task shares is harmless. One that may be all that tells two users apart is not."""
-    is_shared = len(tasks) > 1 and all(each.holds_the_same_as(found[0]) for each in found)
-    first_for: dict[str, int] = {}
-    first_of: dict[Identity, int] = {}
-    for index, (task, each) in enumerate(zip(tasks, found, strict=True)):
-        if task.get("run_id"):
+def _require_distinct(tasks: Sequence[KnownTask], users: Sequence[Reading]) -> None:
+    """A live object that all tasks share is harmless. One that may be all that tells two of them apart is not."""
+    is_shared = len(users) > 1 and all(user.holds_the_same_as(users[0]) for user in users)
+    first_users: dict[str, Reading] = {}
+    first_tasks: dict[str, KnownTask] = {}
+    for task, user in zip(tasks, users, strict=True):
+        if task.run_id:
             continue
-        is_nameless = each.unread and not each.names_somebody and _has_own_behalf(task) and not is_shared
-        if is_nameless or not each.holds_the_same_as(found[first_for.setdefault(each.identity.behalf, index)]):
-            kinds = ", ".join(sorted({type(part).__name__ for part in each.unread}))
+        is_only_live = user.live and not user.has_data and _has_own_user(task.options) and not is_shared
+        if is_only_live or not user.holds_the_same_as(first_users.setdefault(task.user, user)):
+            kinds = ", ".join(sorted({type(part).__name__ for part in user.live}))
             raise UsageError(
-                f"A job could not tell for whom task {index + 1} is done: that depends on an object in its "
+                f"A job could not tell for whom task {task.index + 1} is done: that depends on an object in its "
                 f"runtime_context or config which no other process could recognize ({kinds}). {_REMEDY}"
             )
-        twin = first_of.setdefault(each.identity, index)
-        if twin != index and checks_inside(task) != checks_inside(tasks[twin]):
+        first = first_tasks.setdefault(task.identity, task)
+        if first is not task and inside_checks(first) != inside_checks(task):
             raise UsageError(
-                f"A job could not tell tasks {twin + 1} and {index + 1} apart: they differ only in the objects that "
-                f"their checks hold. {_REMEDY}"
+                f"A job could not tell tasks {first.index + 1} and {task.index + 1} apart: they differ only in the "
+                f"objects that their checks hold. {_REMEDY}"
             )
 
 
-def _work_of(task: Mapping[str, Any], options: Mapping[str, Any], shared_context: str) -> str:
-    """Stored run ids are made from this digest, so it must never change."""
-    named = [options.get("task"), options.get("scope"), options.get("source_id")]
-    named.append(listed(task["criteria"]) if "criteria" in task else options.get("criteria"))
+def inside_checks(task: KnownTask) -> str:
+    """The lists and objects that its own checks hold. They may change in use, so `identity` leaves them out."""
+    return Reading(listed(task.options.get("checks"))).digest
+
+
+def _wording_of(task: Mapping[str, Any], options: Mapping[str, Any]) -> list[Any]:
+    """Stored run ids are made from this and from `_sources_of`, so neither may ever change."""
+    wording = [options.get("task"), options.get("scope"), options.get("source_id")]
+    wording.append(listed(task["criteria"]) if "criteria" in task else options.get("criteria"))
     if history := _readable(intake.as_history, options.get("history")):
-        named.append(history)
-    return fingerprint(named, _context_key(task["context"]) if "context" in task else shared_context)
+        wording.append(history)
+    return wording
 
 
-def _terms_of(task: Mapping[str, Any], shared: Mapping[str, Any], shared_checks: list[str]) -> str:
-    options = {**shared, **task}
-    terms: dict[str, object] = {}
-    if checks := shared_checks + _versions_of(task.get("checks")):
-        terms["checks"] = checks
-    if (threshold := options.get("threshold")) is not None:
-        terms["threshold"] = threshold
-    if not options.get("scope") and (scope := _readable(_scope_of, options)):
-        terms["scope"] = scope
-    if "criteria" in task and shared.get("criteria"):  # Both apply, and `work` has only the task's own.
-        terms["criteria"] = shared["criteria"]
-    return fingerprint(terms) if terms else ""
+def _sources_of(options: Mapping[str, Any]) -> str:
+    attachments = intake.attachments_of(context := listed(options.get("context")))
+    return fingerprint(_readable(intake.as_context, context), *([mark_of(attachments)] if attachments else []))
 
 
-def _has_own_behalf(task: Mapping[str, Any]) -> bool:
+def _checks_of(options: Mapping[str, Any]) -> list[str]:
+    return [check.version for check in _readable(as_checks, options.get("checks"), instead=[])]
+
+
+def _scope_of(options: Mapping[str, Any]) -> str | None:
+    return as_label("scope=", options.get("scope")) or intake.scope_in(intake.surroundings(options.get("config")))
+
+
+def _has_own_user(task: Mapping[str, Any]) -> bool:
     return "runtime_context" in task or "config" in task
 
 
-def _behalf_of(options: Mapping[str, Any]) -> Reading:
-    context, values = options.get("runtime_context"), _readable(_own_values, options, instead={})
-    return Reading("", (), has_values=False) if context is None and not values else read([context, values])
+def _user_of(options: Mapping[str, Any]) -> Reading:
+    context, values = options.get("runtime_context"), _readable(_configurable_of, options, instead={})
+    try:
+        return Reading(None if context is None and not values else [context, values])
+    except (RecursionError, ValueError) as error:
+        raise UsageError(f"A job cannot read this runtime_context or config ({error}). Give it less.") from None
 
 
-def _own_values(options: Mapping[str, Any]) -> dict[str, Any]:
+def _configurable_of(options: Mapping[str, Any]) -> dict[str, Any]:
     """The user's own `configurable` values. LangChain counts the unknown keys of a config among them."""
     config, scope = options.get("config"), _scope_of(options)
     values = apart(intake.surroundings(config)["configurable"])
@@ -227,24 +186,6 @@ def _own_values(options: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in values.items()
         if key not in _NEW_AT_EACH_CALL and not (key in ("scope", "reflectory_scope") and value == scope)
     }
-
-
-def _scope_of(options: Mapping[str, Any]) -> str | None:
-    return as_label("scope=", options.get("scope")) or intake.scope_in(intake.surroundings(options.get("config")))
-
-
-def _versions_of(checks: Any) -> list[str]:
-    return [check.version for check in _readable(as_checks, checks, instead=[])]
-
-
-def checks_inside(task: Mapping[str, Any]) -> str:
-    """A check's version leaves out the lists and objects that it holds, as they may change in use."""
-    return read(listed(task.get("checks"))).digest
-
-
-def _context_key(given: Any) -> str:
-    attachments = intake.attachments_of(context := listed(given))
-    return fingerprint(_readable(intake.as_context, context), *([mark_of(attachments)] if attachments else []))
 
 
 def _readable(reader: Callable[[Any], Any], given: Any, instead: Any = None) -> Any:

@@ -9,7 +9,7 @@ from reflectory.nodes.runtime.holding import POLL_SECONDS
 from reflectory.nodes.runtime.jobs import drive
 from reflectory.result import Result, from_dict
 from reflectory.running.batches.backlog import Skipped
-from reflectory.running.batches.identity import Order
+from reflectory.running.batches.identity import KnownTask
 from reflectory.running.batches.named import JobCall, NamedBatch
 from reflectory.running.batches.recorded import typed
 from reflectory.running.launcher import Launcher
@@ -33,9 +33,9 @@ class BatchWorker:
         self.ledger_location: str = agent.ledger.location
         self._batch, self._output = NamedBatch(agent._launcher, shared, call), agent._launcher.setup.output
 
-    def do(self, order: Order) -> Result[Any] | None:
+    def do(self, task: KnownTask) -> Result[Any] | None:
         """The task's result, or None while another process runs it."""
-        result = drive(self._batch.do(order))
+        result = drive(self._batch.do(task))
         if isinstance(result, Skipped):
             time.sleep(POLL_SECONDS)
             return None

@@ -5,17 +5,13 @@ from datetime import datetime, timedelta
 
 import pytest
 from job_samples import in_processes, paid
+from langgraph.checkpoint.memory import InMemorySaver
 from ledger_samples import DURABLE, new_location
 
 from reflectory import Ledger, Limits
 
-pytestmark = pytest.mark.filterwarnings("ignore:The batch stopped")
+pytestmark = pytest.mark.filterwarnings("ignore:The batch stopped", "ignore:The job .* is in memory")
 CAP, CALLS = 0.21, 10
-
-
-@pytest.fixture
-def ledger(tmp_path):
-    return tmp_path / "runs.db"
 
 
 def tasks(word, count):
@@ -23,21 +19,21 @@ def tasks(word, count):
 
 
 @pytest.mark.parametrize("store", DURABLE)
-def test_the_cap_holds_over_calls_with_other_tasks(store, batch, tmp_path):
+def test_the_cap_holds_over_calls_with_other_tasks(store, tmp_path):
     calls = 0
     with new_location(store, tmp_path) as place:
         for word, dollars in (("a", None), ("b", CAP), ("c", CAP), ("d", CAP)):
             agent, model = paid(ledger=place)
-            results = batch(agent, tasks(word, 4), job="j", dollars=dollars)
+            results = agent.batch(tasks(word, 4), job="j", dollars=dollars)
             calls += len(model.requests)
         assert (calls, {result.stop_reason for result in results}) == (CALLS, {"dollars"})
-        assert all(batch(agent, tasks("d", 4), job="another", dollars=CAP))
+        assert all(agent.batch(tasks("d", 4), job="another", dollars=CAP))
 
 
-def test_the_cap_counts_the_runs_that_retries_replaced(ledger):
+def test_the_cap_counts_the_runs_that_retries_replaced(batch, ledger):
     agent, model = paid(checks=[lambda output: False], limits=Limits(attempts=1), ledger=ledger)
     for _ in range(6):
-        agent.batch(tasks("a", 3), job="j", dollars=CAP, retry_failed=True)
+        batch(agent, tasks("a", 3), job="j", dollars=CAP, retry_failed=True)
     assert len(model.requests) == CALLS
 
 
@@ -49,8 +45,8 @@ def test_a_task_that_needs_more_than_its_share_gets_it_within_its_own_limit(own_
 
 
 @pytest.mark.parametrize("erasure", ["prune", "forget", "forget_scope"])
-def test_erased_runs_stay_paid_for(erasure, ledger):
-    agent, model = paid(ledger=ledger)
+def test_erased_runs_stay_paid_for(erasure, tmp_path):
+    agent, model = paid(ledger=(ledger := tmp_path / "runs.db"))
     entries = [result.entry for result in agent.batch(tasks("a", 6), job="j", dollars=CAP, scope="s")]
     if erasure == "prune":
         assert Ledger(ledger, clock=lambda: datetime.now().astimezone() + timedelta(days=2)).prune("1d").entries == 6
@@ -74,8 +70,8 @@ def test_a_released_job_starts_from_what_its_entries_cost(ledger):
     assert len(model.requests) == CALLS + 1
 
 
-def test_what_a_person_resumed_counts_once(ledger, tmp_path):
-    options = {"on_give_up": "ask", "limits": Limits(attempts=1), "checkpointer": tmp_path / "threads.db"}
+def test_what_a_person_resumed_counts_once(ledger):
+    options = {"on_give_up": "ask", "limits": Limits(attempts=1), "checkpointer": InMemorySaver()}
     agent, model = paid(checks=[lambda output, task: task != "Hard"], ledger=ledger, **options)
     for _ in range(3):
         [paused] = agent.batch(["Hard"], job="j", dollars=CAP)

@@ -10,10 +10,12 @@ import pytest
 from job_samples import greeting, in_processes, noting, outputs
 from langchain_core.runnables import RunnableLambda
 from langgraph.config import get_config
+from mock_server import MockServer
 from pydantic import BaseModel, PrivateAttr, SecretStr
 
 from reflectory import UsageError, checks
 
+pytestmark = pytest.mark.filterwarnings("ignore:The job .* is in memory")
 ASK = "Balance?"
 
 
@@ -49,6 +51,15 @@ class Slotted:
         self.name = name
 
 
+class Session:
+    def __init__(self, name):
+        self.user_id, self.queries = ord(name[0]), []
+        self._name = lambda: name
+
+    def close(self):
+        self.queries.clear()
+
+
 def database(name):
     connection = sqlite3.connect(":memory:", check_same_thread=False)
     connection.execute(f"CREATE VIEW owner AS SELECT '{name}'")
@@ -67,14 +78,11 @@ CONTEXTS = {
     "private field": (Hidden, attrgetter("_name")),
     "plain object": (Plain, attrgetter("_name")),
     "slots": (Slotted, attrgetter("name")),
+    "nested object": (lambda name: {"user": Plain(name)}, lambda context: context["user"]._name),
+    "client with an id": (Session, lambda context: context._name()),
     "closure": (lambda name: lambda: name, lambda context: context()),
     "beside a connection": (lambda name: {"user": name, "db": database("all")}, itemgetter("user")),
 }
-
-
-@pytest.fixture
-def ledger(tmp_path):
-    return tmp_path / "runs.db"
 
 
 def asked_by(make, *names, **own):
@@ -97,8 +105,8 @@ def test_a_shared_context_is_part_of_every_task(kind, ledger):
     assert len(done) == 2
 
 
-def test_a_context_is_not_stored(ledger, tmp_path):
-    noting([], ledger=ledger).batch([ASK], job="j", runtime_context={"user": "zanzibar"})
+def test_a_context_is_not_stored(tmp_path):
+    noting([], ledger=tmp_path / "runs.db").batch([ASK], job="j", runtime_context={"user": "zanzibar"})
     assert not any(b"zanzibar" in file.read_bytes() for file in tmp_path.iterdir())
 
 
@@ -151,14 +159,29 @@ def test_one_connection_for_all_tasks_is_harmless(ledger):
     assert (outputs(results), sorted(done)) == (list("CAB"), list("abc"))
 
 
-def test_a_context_that_the_runs_write_to_stays_the_same_one(ledger):
+def test_a_context_that_the_runs_have_changed_is_refused_until_it_is_as_at_first(ledger):
     done, context = [], {"user": "ann", "log": []}
     agent = greeting(done, lambda context: context["log"].append(1) or context["user"], ledger=ledger)
-    for tasks in ("ab", "cab"):
-        with pytest.warns(UserWarning, match="runtime_context changed"):
-            agent.batch(list(tasks), job="j", runtime_context=context)
-    assert outputs(agent.batch(list("abc"), job="j", runtime_context={"user": "ann", "log": []})) == ["ann"] * 3
-    assert len(done) == 3
+    with pytest.warns(UserWarning, match="runtime_context changed"):
+        agent.batch(["a", "b"], job="j", runtime_context=context)
+    with pytest.raises(UsageError, match="pass it as it was at first"):
+        agent.batch(["c", "a", "b"], job="j", runtime_context=context)
+    assert outputs(agent.batch(["a", "b"], job="j", runtime_context={"user": "ann", "log": []})) == ["ann"] * 2
+    assert len(done) == 2
+
+
+@pytest.mark.filterwarnings("error:The runtime_context changed")
+@pytest.mark.slow
+def test_a_client_is_the_same_one_after_it_has_been_used(ledger):
+    from langchain_openai import ChatOpenAI
+
+    done = []
+    agent = greeting(done, lambda context: context["model"].invoke("Hello").text, ledger=ledger)
+    with MockServer(then="fine") as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="k")
+        context = {"model": model, "client": model.root_client}
+        assert all(all(agent.batch(list(tasks), job="j", runtime_context=context)) for tasks in ("a", "ba"))
+    assert done == ["a", "b"]
 
 
 @pytest.mark.parametrize("name", ["user", "scope", "reflectory_scope"])
@@ -276,13 +299,14 @@ def test_a_released_job_goes_on_where_its_runs_can_be_nobody_elses(options, ledg
         assert (all(results), results[0].run_id, len(done)) == (True, FIRST, 2)
 
 
-def test_a_released_job_finds_each_run_by_its_scope(ledger):
+def test_a_released_job_refuses_a_task_only_for_a_run_in_its_own_scope(ledger):
     done = []
     agent = noting(done, ledger=ledger)
     for run_id, scope in ((FIRST, "ann"), (SECOND, "bob")):
         agent.run(ASK, run_id=run_id, scope=scope)
     tasks = [{"task": ASK, "config": {"configurable": {"scope": scope}}} for scope in ("cy", "bob", "ann")]
-    assert ([result.run_id for result in agent.batch(tasks, job="march")[1:]], len(done)) == ([SECOND, FIRST], 3)
+    cy, bob, ann = agent.batch(tasks, job="march")
+    assert (cy.ok, SECOND in bob.why, FIRST in ann.why, len(done)) == (True, True, True, 3)
 
 
 @pytest.mark.parametrize(("change", "ok"), [({}, True), ({"task": "Other"}, False), ({"context": "Other"}, False)])

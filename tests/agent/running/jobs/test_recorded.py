@@ -8,19 +8,15 @@ from job_samples import noting, outputs
 from pydantic import BaseModel
 from shop import anything, asks
 
-from reflectory import Agent, Ledger, Policy, checks
+from reflectory import Agent, Policy, checks
 from reflectory.testing import ScriptedModel
 
+pytestmark = pytest.mark.filterwarnings("ignore:The job .* is in memory")
 SECRET = "Your password=hunter2!x"
 
 
 class Total(BaseModel):
     cents: int
-
-
-@pytest.fixture
-def ledger(tmp_path):
-    return tmp_path / "runs.db"
 
 
 def once_more(agent, task="a", **options):
@@ -84,7 +80,7 @@ def test_a_correction_that_cannot_be_used_is_not_ok(output, answer, ledger):
 
 
 def test_an_unsure_answer_is_ok_once_a_person_confirms_it(ledger):
-    agent = taught(ledger=ledger)
+    agent = taught(count=6, ledger=ledger)
     unsure = once_more(agent, STRANGE)
     assert (unsure.stop_reason, once_more(agent, STRANGE).ok) == ("unsure", False)
     agent.feedback(unsure.entry.id, correct=True)
@@ -107,7 +103,7 @@ def test_an_answer_that_drew_on_a_withdrawn_one_waits_for_a_person(ledger):
 def test_an_imported_answer_is_ok_only_if_its_ledger_is_trusted(trust, ledger, tmp_path):
     done = []
     once_more(noting(done, ledger=tmp_path / "theirs"))
-    Ledger(ledger).load(tmp_path / "theirs", trust=trust)
+    ledger.load(tmp_path / "theirs", trust=trust)
     assert (once_more(noting(done, ledger=ledger)).ok, done) == (trust, ["a"])
 
 

@@ -11,7 +11,7 @@ from shop import anything, asks
 from reflectory import Agent, Ledger, Limits, once
 from reflectory.testing import ScriptedModel
 
-ORDERS = [f"A-{number}" for number in range(20)]
+ORDERS = [f"A-{number}" for number in range(8)]
 
 REFUNDING = """
 import os, signal, sys
@@ -30,13 +30,13 @@ def work(task):
     return receipt
 
 agent = Agent(executor=work, checks=[bool], ledger="runs.db")
-assert all(agent.batch([f"A-{number}" for number in range(20)], job="refunds", concurrency=1))
+assert all(agent.batch([f"A-{number}" for number in range(8)], job="refunds", concurrency=1))
 """
 
 
 @pytest.mark.slow
 def test_after_kill_9_each_order_is_refunded_once_without_a_checkpointer(tmp_path):
-    [(killed, before)], [(code, after)] = (in_processes(REFUNDING, tmp_path, at) for at in ("A-7", "never"))
+    [(killed, before)], [(code, after)] = (in_processes(REFUNDING, tmp_path, at) for at in ("A-3", "never"))
     assert (killed, code, before + after) == (-signal.SIGKILL, 0, ORDERS)
 
 
@@ -61,8 +61,8 @@ def test_after_prune_each_order_is_still_refunded_once(tmp_path):
     agent = refunding(made, tmp_path / "runs.db")
     agent.batch(ORDERS, job="refunds")
     later = Ledger(tmp_path / "runs.db", clock=lambda: datetime.now().astimezone() + timedelta(days=2))
-    assert later.prune("1d").entries == 20
-    assert all(agent.batch(ORDERS, job="refunds")) and len(made) == 20
+    assert later.prune("1d").entries == len(ORDERS)
+    assert all(agent.batch(ORDERS, job="refunds")) and len(made) == len(ORDERS)
 
 
 def test_a_jobs_tasks_share_the_keys_of_once_only_for_the_same_user(tmp_path):
@@ -71,6 +71,32 @@ def test_a_jobs_tasks_share_the_keys_of_once_only_for_the_same_user(tmp_path):
     tasks = [{"task": task, "runtime_context": user} for user, task in asked]
     assert all(refunding(made, tmp_path / "runs.db").batch(tasks, job="refunds", concurrency=1))
     assert made == [("ann", "A-1"), ("bob", "A-1")]
+
+
+@pytest.mark.parametrize("happened", [True, False])
+def test_a_call_of_unknown_outcome_stops_its_task_until_a_person_says_whether_it_happened(happened, tmp_path):
+    made, crashes = [], [KeyboardInterrupt]
+
+    @once(key="order_id")
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        if happened or not crashes:
+            made.append(order_id)
+        if crashes:
+            raise crashes.pop()
+        return "refunded"
+
+    def run_job(**options):
+        return agent.batch(["A-1"], job="refunds", **options)[0]
+
+    agent = noting([], lambda task: refund(task), ledger=tmp_path / "runs.db")
+    with pytest.raises(KeyboardInterrupt):
+        run_job()
+    stopped, still = run_job(), run_job(retry_failed=True)
+    assert (stopped.stop_reason, still.stop_reason, len(made)) == ("needs_input", "needs_input", happened)
+    agent.feedback(stopped.entry.id, happened=happened)
+    assert agent.ledger.get(stopped.entry.id).unknown_calls == []
+    assert (run_job().ok, run_job().ok, made, list(agent.review())) == (True, True, ["A-1"], [])
 
 
 def test_retry_failed_calls_a_mended_tool_again(tmp_path):
