@@ -204,9 +204,11 @@ class Agent(Reflecting[T], Generic[T]):
 
         Args:
             progress: Whether to show a progress bar. By default a terminal or a notebook does.
-            job: A name under which the ledger keeps the batch. Give it again to go on without paying twice.
+            job: A name under which the ledger keeps the batch. Give it again, from any process, to go on without
+                paying twice. A task is known by its text, sources, checks, scope, `runtime_context` and config, and
+                not by its place. Tasks that differ only in a connection or client each need their own "run_id".
             retry_failed: Whether a job runs again all that failed, and not only what an outage or the cap cut off.
-            dollars: The most to spend on the whole batch or job.
+            dollars: The most to spend on the batch, or on a job over all its calls.
             task: A DataFrame's column of tasks.
         """
         own: dict[str, Any] = {"job": job, "retry_failed": retry_failed, "dollars": dollars, "task": task}
