@@ -139,13 +139,14 @@ class JobBook:
                 _count(tx, job, StoredRun(doc))
 
     def claim(self, run_id: str, identity: str, scope: str | None) -> None:
-        """Say which task a run belongs to."""
+        """Say which task a stored run belongs to."""
         with self._store.transaction() as tx:
             _update(tx, run_id, identity=identity, scope=scope)
 
-    def write_off(self, run_id: str) -> None:
-        """For one who has just taken the task's hold: a share that the task still has is from a run that died."""
-        with self._changing() as (_, job):
+    def take_up(self, run_id: str, identity: str) -> None:
+        """Claim a run that is about to begin. Its hold was free, so a share that it has is from a run that died."""
+        with self._changing() as (tx, job):
+            _update(tx, run_id, identity=identity)
             job.lost += job.shares.pop(_key_of(run_id), 0.0)
 
     def begin(self, run_id: str, cap: Cap, at_least: float) -> float | NoShare:

@@ -86,7 +86,7 @@ class NamedBatch:
                 kept = yield from self._run_ids.find(task)  # Another process may have done it meanwhile.
                 if (result := self._settled(task, kept)) is not None:
                     return result
-                yield from on_book(self.book.write_off, run_id)
+                yield from on_book(self.book.take_up, run_id, task.identity)
                 if backlog is None or backlog.cap is None or kept.is_paused:
                     return (yield from self._run(task, kept, share=None))
                 cap = cap_for(self._launcher, backlog.cap, {**self._shared, **task.options})
@@ -142,7 +142,6 @@ class NamedBatch:
     def _run(self, task: KnownTask, kept: Kept, share: float | None) -> Job[Result[Any]]:
         """Start or resume the task's run, and add its cost to the job's."""
         run_id = kept.run_id
-        yield from on_book(self.book.claim, run_id, task.identity, task.scope)
         if kept.is_open:
             result = yield from self._resume(task, run_id)
         else:
