@@ -62,7 +62,7 @@ class NamedBatch:
         """The results that need no run, by their place. It brings the job's sum up to date with their entries."""
         if (yield from on_book(self.book.any_changed, {task.user for task in tasks if not task.run_id})):
             raise UsageError(f"This job's runs have changed this runtime_context, so nothing was run. {_KEEP_IT}")
-        results, run_ids = {}, []
+        results, uncounted = {}, []
         # A run that is asked for by its id is claimed first, so that no other task takes it for its own.
         for task in sorted(tasks, key=lambda each: not each.run_id):
             try:
@@ -70,10 +70,11 @@ class NamedBatch:
             except UsageError as error:
                 results[task.index] = failed(task.text, describe(error))
                 continue
-            run_ids.append(kept.run_id)
+            if kept.entry and (kept.is_paused or StoredRun.of(kept.entry).usage.dollars > kept.mark.counted):
+                uncounted.append(kept.run_id)
             if (result := self._settled(task, kept)) is not None:
                 results[task.index] = result
-        yield from on_book(self.book.count, run_ids, search=capped)
+        yield from on_book(self.book.count, uncounted, search=capped)
         return results
 
     def do(self, task: KnownTask, backlog: Backlog | None = None) -> Job[Result[Any] | Skipped]:
