@@ -11,7 +11,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pydantic_core import from_json
@@ -90,16 +90,20 @@ def same_label(one: str, other: str, *, ignore_case: bool = False) -> bool:
     return visible(one) == visible(other)
 
 
-def digest_of(text: str) -> str:
-    """A short hash by which an answer can be known again, in any order of keys and any spacing."""
+def digest_of(text: str, sets: Collection[str] = ()) -> str:
+    """A short hash by which an answer can be known again, in any spacing and any order of its keys and `sets`."""
     structure = structure_in(visible(text))
-    written = spelling(_words(text) if structure is None else structure)
-    return hashlib.blake2b(written.encode(), digest_size=8).hexdigest()
+    return _hash(_words(text) if structure is None else _with_sets_sorted(structure, sets))
+
+
+def digest_of_set(members: list[Any]) -> str:
+    return _hash(sorted(members, key=spelling))
 
 
 def is_typed_output(run: StoredRun, answer: str) -> bool:
     """Whether an answer is what the output type made of the run's reply, with the defaults that it filled in."""
-    return digest_of(answer) in run.reported_guess.digests
+    guess = run.reported_guess
+    return digest_of(answer, guess.sets) in guess.digests
 
 
 def is_own_answer(run: StoredRun, answer: str) -> bool:
@@ -112,6 +116,19 @@ def is_own_answer(run: StoredRun, answer: str) -> bool:
     if guess.label is not None and guess.ignores_case is not None:
         return same_label(_words(guess.label), _words(answer), ignore_case=guess.ignores_case)
     return spelling(read(output)) == spelling(read(answer)) or is_typed_output(run, answer)
+
+
+def _hash(value: Any) -> str:
+    return hashlib.blake2b(spelling(value).encode(), digest_size=8).hexdigest()
+
+
+def _with_sets_sorted(value: Any, sets: Collection[str]) -> Any:
+    if sets and isinstance(value, dict):
+        return {key: _with_sets_sorted(item, sets) for key, item in value.items()}
+    if sets and isinstance(value, list):
+        items = [_with_sets_sorted(item, sets) for item in value]
+        return sorted(items, key=spelling) if digest_of_set(items) in sets else items
+    return value
 
 
 def _words(text: str) -> str:

@@ -1,7 +1,7 @@
 """The parts of a stored run: a person's feedback, the attempts, guesses, issues, usage and evidence."""
 
 from reflectory.ledger.entry import Doc, amount, objects, part_of, strings
-from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE
+from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE, SETS
 
 
 class Stored:
@@ -145,6 +145,11 @@ class StoredGuess(Stored):
     def digests(self) -> list[str]:
         """For a reported guess of an output type: a hash of each way that the type writes it."""
         return strings(self.doc.get(DIGESTS))
+
+    @property
+    def sets(self) -> list[str]:
+        """A hash of each set in that output. JSON has only lists, and a set's order changes between processes."""
+        return strings(self.doc.get(SETS))
 
 
 class StoredIssue(Stored):

@@ -12,7 +12,7 @@ CONTEXT = "context_excerpt"
 TAUGHT, EXAMPLE_ID = "taught", "example_id"
 """An example that was taught is marked so. It is no run, and has an id of its own where a run has `run_id`."""
 
-IGNORES_CASE, DIGESTS = "ignores_case", "digests"
+IGNORES_CASE, DIGESTS, SETS = "ignores_case", "digests", "sets"
 """Keys of a run's reported guess, by which a ledger without the agent knows that answer again."""
 
 

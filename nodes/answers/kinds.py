@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from reflectory.ledger import answers
-from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE
+from reflectory.ledger.records.written import DIGESTS, IGNORES_CASE, SETS
 from reflectory.ledger.redaction import Redact, scrub
-from reflectory.nodes.answers.parts import parts_of
+from reflectory.nodes.answers.parts import parts_of, sets_in
 from reflectory.nodes.data.checks import Check
 from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.llm import parsing
@@ -98,7 +98,9 @@ class Record(Kind):
         except ValueError:
             return {}
         # The hash of a secret could be guessed at, so it is of the text as the ledger would store it.
-        return {DIGESTS: sorted(answers.digest_of(scrub(text.decode(), secrets=redact)) for text in written)}
+        sets = sorted({answers.digest_of_set(scrub(as_json(each), secrets=redact)) for each in sets_in(value)})
+        digests = sorted(answers.digest_of(scrub(text.decode(), secrets=redact), sets) for text in written)
+        return {DIGESTS: digests, SETS: sets} if sets else {DIGESTS: digests}
 
 
 class Label(Kind):

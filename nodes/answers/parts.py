@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -38,3 +38,16 @@ def parts_of(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: parts_of(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return as_json(value)
+
+
+def sets_in(value: Any) -> Iterator[Set[Any]]:
+    """The sets among a value's fields, at any depth."""
+    if isinstance(value, Set):
+        yield value
+    elif isinstance(value, BaseModel | Mapping):
+        yield from sets_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple | deque):
+        for item in value:
+            yield from sets_in(item)
+    elif dataclasses.is_dataclass(value):
+        yield from sets_in([getattr(value, field.name) for field in dataclasses.fields(value)])

@@ -222,6 +222,21 @@ def test_so_does_its_dict_under_the_fields_own_names(mode, verdicts):
     assert found == dict.fromkeys(EVERY_WAY, True)
 
 
+@pytest.mark.parametrize(
+    ("change", "same"),
+    [
+        ({"tags": ["a", "b", "c"]}, True),
+        ({"tags": ["c", "b", "a"]}, True),
+        ({"tags": ["a", "b"]}, False),
+        ({"extra": [2, 1]}, False),
+    ],
+)
+def test_its_set_may_come_in_any_order_and_its_list_may_not(change, same, verdicts):
+    reply = '{"tags": ["b", "c", "a"], "extra": [1, 2]}'
+    found = verdicts(ORDER, reply, lambda output: output.model_dump(mode="json") | change, EVERY_WAY)
+    assert found == dict.fromkeys(EVERY_WAY, same)
+
+
 @pytest.mark.parametrize(("options", "reply", "answer", "same"), PAIRS)
 def test_every_way_in_gives_one_verdict(options, reply, answer, same, verdicts):
     assert verdicts(options, reply, lambda _: answer, EVERY_WAY) == dict.fromkeys(EVERY_WAY, same)
