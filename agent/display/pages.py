@@ -10,7 +10,8 @@ from reflectory.display.drawing import graph_svg
 from reflectory.display.narration import origin_of
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
-from reflectory.ledger.display.waiting import STOPPED
+from reflectory.ledger.display.waiting import STOPPED, steps
+from reflectory.ledger.records.run import StoredRun
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
 from reflectory.nodes.data.plans import DIRECT
 from reflectory.nodes.data.values import as_text
@@ -26,7 +27,7 @@ render = renderer("reflectory.display", as_text=as_text)
 def result_html(result: Any) -> str:
     best, plan = result.best, result.plan
     told = {issue.message for attempt in result.attempts for issue in attempt.issues}
-    waiting, unsure = {call.id for call in result.waiting}, result.stop_reason is StopReason.UNSURE
+    unsure = result.stop_reason is StopReason.UNSURE
     stopped = "Verified: every check passed" if result.verified and not unsure else STOPPED.get(result.stop_reason)
     return render(
         "result",
@@ -35,7 +36,7 @@ def result_html(result: Any) -> str:
         stopped=stopped or "Stopped",
         unsure=unsure,
         origin=origin_of(result),
-        earlier=[step for step in plan.steps if step.call_id and step.id not in waiting] if plan else [],
+        earlier=steps(StoredRun(result.entry.to_dict())) if result.waiting and result.entry else "",
         plan=None if plan is None or plan == DIRECT else plan,
         direct=plan == DIRECT,
         # The plan is the last one made, so its states are the last attempt's.

@@ -31,6 +31,12 @@ def paused(*replies, shop=None, **options):
     return agent, agent.run("Refund", thread_id="t"), shop, model
 
 
+def test_the_display_shows_a_waiting_call_once_and_the_calls_that_were_made():
+    waiting, so_far = paused(TWO, "Done.")[1]._repr_html_().split("Calls so far")
+    assert "A-2" in waiting
+    assert "note(" in so_far and "A-2" not in so_far
+
+
 @pytest.mark.parametrize("awaited", [False, True])
 def test_a_call_waits_and_then_runs_as_it_was_shown(awaited):
     agent, result, shop, model = paused(TWO, "Done.")
