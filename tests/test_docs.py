@@ -86,7 +86,7 @@ def test_a_person_finishes_the_run_that_gave_up(examples):
 
 
 def test_the_reference_lists_every_command():
-    rows = re.findall(r"^\| (`.*?) \|", text_of("docs/reference/commands.md"), re.MULTILINE)
+    rows = re.findall(r"^\| (`[a-z].*?) \|", text_of("docs/reference/commands.md"), re.MULTILINE)
     assert set(re.findall(r"`(.*?)`", "".join(rows))) == set(typer.main.get_command(build_app()).commands)
 
 
