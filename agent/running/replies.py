@@ -44,7 +44,7 @@ class Reply:
         if not said:
             return None
         named, shown = _named(said.get("approve", True))
-        return cls(said, by, None if stamp is None else str(stamp).strip().lower(), named, shown)
+        return cls(said, by, str(stamp or "").strip().lower() or None, named, shown)
 
     @property
     def is_bare_approval(self) -> bool:
@@ -92,6 +92,13 @@ def refuse_bare_approval(pause: Pause, past: Sequence[Decision]) -> UsageError:
     """The error for `approve=True` or `False` at a later pause, where it may be a second click on an earlier one."""
     remedy = f"A bare approve= is taken only at a thread's first pause. {_what_waits(pause)}"
     return too_late(past[-1], remedy) if past else UsageError(remedy)
+
+
+def refuse_bare_outcome(reply: Reply, thread: StoredThread) -> None:
+    """A second `happened=` with no stamp may be a second click, about a call that nobody has looked up."""
+    before = [each for each in thread.decisions if each.type in ("happened", "not_happened")]
+    if "happened" in reply.said and before:
+        raise too_late(before[-1], "To settle the call that is in doubt now, add stamp=result.entry.stamp.")
 
 
 def _what_waits(pause: Pause) -> str:

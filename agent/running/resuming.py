@@ -41,6 +41,7 @@ def held(
         if reply and thread.pause and not thread.standing and not (reply.named or reply.stamp):
             if reply.is_bare_approval and thread.pause.calls and (yield from _has_paused(threads, ledger, thread)):
                 raise replies.refuse_bare_approval(thread.pause, thread.decisions)
+            replies.refuse_bare_outcome(reply, thread)
             reply = dataclasses.replace(reply, stamp=thread.pause.stamp)
         if is_held:
             return thread, reply

@@ -51,3 +51,14 @@ def test_a_bare_approval_of_an_erased_call_does_not_allow_the_threads_next_one(f
     with pytest.raises(UsageError, match="first pause"):
         agent.resume("t", scope="north", approve=True)
     assert not shop.refunded
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_form_whose_stamp_is_blank_is_a_bare_approval(blank):
+    shop, model = Shop(), ScriptedModel([asks("refund", order="A"), asks("refund", order="B"), "Done."])
+    agent = Agent(model, tools=shop.tools, approve=["refund"], checks=[anything], checkpointer=":memory:")
+    agent.run("Refund", thread_id="t")
+    assert agent.resume("t", approve=True, stamp=blank).waiting
+    with pytest.raises(UsageError, match="first pause"):
+        agent.resume("t", approve=True, stamp=blank)
+    assert [order for order, _ in shop.refunded] == ["A"]
