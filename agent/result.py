@@ -18,7 +18,7 @@ from reflectory.nodes.data.attempts import Attempt, IssueKind, Reflection, Statu
 from reflectory.nodes.data.calls import ToolCall
 from reflectory.nodes.data.guesses import Source
 from reflectory.nodes.data.hindsight import all_steps, reported
-from reflectory.nodes.data.messages import as_messages, content_of, restored, stored
+from reflectory.nodes.data.messages import as_messages, carrying, content_of, restored, stored
 from reflectory.nodes.data.plans import Plan
 from reflectory.nodes.data.values import as_json
 from reflectory.nodes.reflection.checking import as_typed
@@ -124,6 +124,8 @@ class Result(Generic[T]):
     """The value of the `interrupt` that paused the run, as your code gave it."""
     history: list[dict[str, Any]] = field(default_factory=list)
     attachments: list[dict[str, Any]] = field(default_factory=list)
+    traces: list[dict[str, str]] = field(default_factory=list)
+    """Digests of its `once` calls. `messages` carries them, so that a later turn does not repeat one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attempts", Attempts(self.attempts))
@@ -148,7 +150,7 @@ class Result(Generic[T]):
     @property
     def messages(self) -> list[BaseMessage]:
         """The conversation, for the next run's `history=`: up to this task, its tool calls and its answer."""
-        asked = HumanMessage(content_of(self.task, self.attachments))
+        asked = HumanMessage(content_of(self.task, self.attachments), response_metadata=carrying(self.traces))
         answer = [AIMessage(self.text)] if self.text else []
         return [*map(restored, self.history), asked, *as_messages(self.steps), *answer]
 
@@ -252,7 +254,7 @@ def outcome(message: Any) -> Result[Any]:
 
 def as_metadata(result: Result[Any], output_type: str) -> dict[str, Any]:
     """What `outcome` reads from a message's `response_metadata`."""
-    return {METADATA_KEY: result._as_json() | {"output_type": output_type}}
+    return {METADATA_KEY: result._as_json() | {"output_type": output_type}} | carrying(result.traces)
 
 
 def from_dict(fields: Mapping[str, Any]) -> Result[Any]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from reflectory.ledger.digests import mark_key
+from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import NotFoundError
 from reflectory.ledger.stores.base import Store, Transaction
 
@@ -41,3 +42,16 @@ def note_paused(store: Store, threads: Sequence[tuple[str, str | None]]) -> None
 def had_paused(store: Store, thread_id: str, scope: str | None) -> bool:
     with store.read() as tx:
         return tx.mark(mark_key("paused", thread_id, scope)) is not None
+
+
+def note_forgotten_calls(store: Store, thread_id: str, scope: str | None, traces: Sequence[Doc]) -> None:
+    """Keep the traces of the `once` calls of a turn that is about to be taken out of a conversation."""
+    if traces:
+        with store.transaction() as tx:
+            earlier = (tx.mark(key := mark_key("forgotten calls", thread_id, scope)) or {}).get("traces", [])
+            tx.set_mark(key, {"scope": scope, "traces": [*earlier, *traces]})
+
+
+def forgotten_calls(store: Store, thread_id: str, scope: str | None) -> list[Doc]:
+    with store.read() as tx:
+        return list((tx.mark(mark_key("forgotten calls", thread_id, scope)) or {}).get("traces", ()))

@@ -55,7 +55,7 @@ class Request(Frozen):
     after_task: list[dict[str, Any]] = Field(default_factory=list)
     """In a chat, the messages that follow the task. The run's context is their text."""
     dropped_calls: list[dict[str, Any]] = Field(default_factory=list)
-    """As messages, the `once` calls of the conversation's runs that never ended."""
+    """As messages, the `once` calls of the conversation's runs that never ended, or were forgotten."""
     attachments: list[dict[str, Any]] = Field(default_factory=list)
     recall: bool = True
     draft: Value = None

@@ -140,6 +140,8 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
         fresh = state_from(setup, state.messages, config, nested=nested)
         if nested and _may_act(setup):
             fresh.request = yield from dropped.begin(Run(setup, fresh, config, live).named_request, config)
+        elif fresh.request.thread_id is not None and _may_act(setup):
+            fresh.request = yield from dropped.with_forgotten(fresh.request, setup.ledger)
         return dict(fresh) | (yield from pausing_stage(setup, name, fresh, config, live))
     if name != "record":
         return (yield from pausing_stage(setup, name, state, config, live))

@@ -1,17 +1,23 @@
-"""The runs of a host's thread that never ended, because a new message came while they were paused or cut short.
+"""The turns that a conversation has lost: forgotten, or left paused or cut short when a new message came to a host.
 
-LangGraph drops such a run without a word, and its calls may be in no message. So the thread lists the runs that have
+LangGraph drops an open run without a word, and its calls may be in no message. So the thread lists the runs that have
 begun, and `once` looks into the journals of those that did not end.
 """
 
+import contextlib
+import functools
 from typing import Any
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 
+from reflectory.ledger import Ledger
+from reflectory.ledger.erasures import forgotten_calls
+from reflectory.ledger.errors import LedgerError
 from reflectory.nodes.data.attempts import Issue, IssueKind, StepResult, StepStatus
-from reflectory.nodes.data.messages import as_messages, stored
+from reflectory.nodes.data.messages import as_messages, carrying, stored
 from reflectory.nodes.data.values import fingerprint
-from reflectory.nodes.runtime.jobs import Job
+from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.state import Effect, Request
 from reflectory.nodes.tools.effects import unknown_outcome
 from reflectory.nodes.tools.journal import Journal, journal_name
@@ -29,6 +35,16 @@ def begin(request: Request, config: RunnableConfig) -> Job[Request]:
         steps += [_as_step(effect) for effect in journal.once_calls.values() if effect.state != "failed"]
     yield from runs.write(own, Effect(tool="", args=scope, state="begun"))
     return request.model_copy(update={"dropped_calls": list(map(stored, as_messages(steps)))})
+
+
+def with_forgotten(request: Request, ledger: Ledger) -> Job[Request]:
+    """A request in the agent's own thread, with the calls of the turns that `forget` took out of it."""
+    with contextlib.suppress(LedgerError):  # A run goes on without its ledger.
+        read = functools.partial(forgotten_calls, ledger.store, str(request.thread_id), request.scope)
+        if traces := (yield Call(read)):
+            carrier = AIMessage("", response_metadata=carrying(traces))
+            return request.model_copy(update={"dropped_calls": [stored(carrier)]})
+    return request
 
 
 def end(request: Request, config: RunnableConfig) -> Job[None]:

@@ -10,7 +10,9 @@ from reflectory.checkpoints import sqlite
 from reflectory.checkpoints.erasure import has_ended, requests_in
 from reflectory.nodes.data.messages import ANSWER_ID, stored
 from reflectory.nodes.queue.settling import REPLIES
-from reflectory.nodes.tools.journal import NAMESPACE
+from reflectory.nodes.state import Effect
+from reflectory.nodes.tools.journal import NAMESPACE, ONCE
+from reflectory.nodes.tools.traces import Trace, traces_in, traces_of
 
 
 def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
@@ -26,6 +28,17 @@ def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
 
 def is_a_conversation(checkpoints: Sequence[CheckpointTuple]) -> bool:
     return any("messages" in found.checkpoint["channel_values"] for found in checkpoints if not _namespace(found))
+
+
+def traces_of_turn(checkpoints: Sequence[CheckpointTuple], run_id: str) -> list[Trace]:
+    """Those of a run's `once` calls: from its answer in the conversation or, if it has none yet, from its journal."""
+    latest = max((found for found in checkpoints if not _namespace(found)), key=_id)
+    if answers := [each for each in latest.checkpoint["channel_values"]["messages"] if each.id == ANSWER_ID + run_id]:
+        return traces_in(map(stored, answers))
+    journals = [found for found in checkpoints if _namespace(found).startswith(NAMESPACE + run_id)]
+    written = [json.loads(text) for found in journals for _, _, text in found.pending_writes or ()]
+    in_order = sorted(written, key=lambda each: each[1]["serial"])
+    return traces_of({slot: Effect(**fields) for slot, fields in in_order if slot.startswith(ONCE)})
 
 
 def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[CheckpointTuple], run_id: str) -> None:

@@ -16,6 +16,7 @@ from reflectory.nodes.runtime.node import stage
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, is_verified, sureness_of
+from reflectory.nodes.tools.traces import traces_of
 from reflectory.result import Attempts, Result, RunFailedError, retyped
 
 
@@ -55,6 +56,7 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
         memories=state.recalled,
         history=state.request.history,
         attachments=state.request.attachments,
+        traces=traces_of(state.effects),
         run_id=state.request.run_id,
         thread_id=state.request.thread_id,
         **answer,

@@ -11,10 +11,10 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from reflectory.checkpoints import sqlite
 from reflectory.checkpoints.erasure import Thread, delete_threads, shows_a_pause
-from reflectory.checkpoints.forgetting import erase_run, is_a_conversation, runs_in
+from reflectory.checkpoints.forgetting import erase_run, is_a_conversation, runs_in, traces_of_turn
 from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry, Ledger
-from reflectory.ledger.erasures import note_paused, scope_is_erased
+from reflectory.ledger.erasures import note_forgotten_calls, note_paused, scope_is_erased
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.learning.erasure import Erased, drop_history
 from reflectory.ledger.learning.learner import require_scope
@@ -103,6 +103,7 @@ def _erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str
     if any(shows_a_pause(found) for found in checkpoints if runs[-1] == run_id or runs[-1] not in runs_in([found])):
         note_paused(ledger.store, [(thread_id, scope)])
     if is_a_conversation(checkpoints):
+        note_forgotten_calls(ledger.store, thread_id, scope, traces_of_turn(checkpoints, run_id))
         drop_history(ledger.store, runs[runs.index(run_id) + 1 :])
     erase_run(saver, checkpoints, run_id)
 

@@ -48,7 +48,7 @@ def _on_unknown_calls(run: StoredRun, happened: object) -> Decision:
         raise UsageError(f"happened is {happened!r}. Give True or False.")
     if not run.unknown_calls:
         if before := [each for each in run.decisions if each.type in ("happened", "not_happened")]:
-            raise too_late(before[-1], "Run the task again to go on.")
+            raise too_late(before[-1], "No call of this run is in doubt now.")
         raise UsageError(f"happened= settles a call whose outcome is unknown, and {run.id} has none.")
     tools = ", ".join(str(call.get("tool")) for call in run.unknown_calls)
     return Decision(type="happened" if happened else "not_happened", asked=f"Did the call of {tools} take effect?")

@@ -13,6 +13,9 @@ KIND = "reflectory_error"
 """In a tool message's `response_metadata`: its kind of error, for one that is read later from a history."""
 _UNKNOWN: dict[str, Any] = {"response_metadata": {KIND: IssueKind.UNKNOWN_OUTCOME.value}}
 
+TRACES = "reflectory_once"
+"""In the `response_metadata` of one message of a turn: the traces of that turn's `once` calls."""
+
 ANSWER_ID = "reflectory-"
 """With its run id after it, the id of the message that a run adds to a conversation."""
 
@@ -58,9 +61,15 @@ def stored(message: BaseMessage) -> dict[str, Any]:
     role = _ROLES.get(message.type, "human")
     attached = attachments_in(message.content) if role in ("human", "tool") else []
     kept = {"type": role, "content": content_of(str(message.text), attached)}
-    kept |= _UNKNOWN if has_unknown_outcome(message) else {}
+    if ours := {key: message.response_metadata[key] for key in (KIND, TRACES) if key in message.response_metadata}:
+        kept["response_metadata"] = ours
     names = {"ai": ("tool_calls",), "tool": ("tool_call_id", "name", "status", "artifact")}.get(role, ())
     return dict(as_json(kept | {name: value for name in names if (value := getattr(message, name, None))}))
+
+
+def carrying(traces: Sequence[Any]) -> dict[str, Any]:
+    """The `response_metadata` for a turn with these traces."""
+    return {TRACES: list(traces)} if traces else {}
 
 
 def has_unknown_outcome(message: BaseMessage) -> bool:

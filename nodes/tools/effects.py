@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp
@@ -12,7 +13,7 @@ from reflectory.ledger.records.written import Claim
 from reflectory.ledger.stores.holds import Hold
 from reflectory.nodes.data.attempts import Execution, Issue, IssueKind, StepResult
 from reflectory.nodes.data.errors import RefusedCallError, UnknownOutcomeError
-from reflectory.nodes.data.values import as_json, as_text, fingerprint
+from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.llm.failures import describe, had_no_effect
 from reflectory.nodes.runtime.holding import taken
 from reflectory.nodes.runtime.jobs import Call, Job, or_pause
@@ -20,6 +21,7 @@ from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.keys import folded
+from reflectory.nodes.tools.traces import Trace, digest_of_args
 
 _ERASED = "This call was made before. What it returned is no longer kept."
 
@@ -41,19 +43,30 @@ class Lasting:
 
     def claim(self, intent: Effect) -> Job[tuple[Effect, bool]]:
         """The intent with its claim and True, or the call that came first and False."""
-        claim, args = Claim(mark=self._mark, serial=uuid.uuid4().hex), fingerprint(folded(intent.args))
+        claim, args = Claim(mark=self._mark, serial=uuid.uuid4().hex), digest_of_args(intent)
         if (first := (yield Call(functools.partial(self._effects.claim, claim, args)))) is None:
             return intent.model_copy(update={"claim": claim}), True
         if first.get("state") != "done":
             return intent.model_copy(update={"claim": Claim(mark=self._mark, serial=str(first.get("serial")))}), False
-        if first.get("args") != args:
-            raise RefusedCallError(f"{intent.tool} ran before with this key, so it is refused with other arguments.")
-        return intent.model_copy(update={"state": "done", "result": first.get("result", _ERASED)}), False
+        return _done_before(intent, first), False
 
     def close(self, effect: Effect) -> Job[None]:
         if effect.claim and effect.state != "begun":
             ending = {"happened": effect.state == "done", "result": as_json(effect.result)}
             yield Call(functools.partial(self._effects.close, effect.claim, **ending), closing=True)
+
+
+def traced(intent: Effect, trace: Trace) -> Effect | None:
+    """This call as an earlier turn made it, from its trace alone. None if it took no effect."""
+    if trace["state"] == "failed":
+        return None
+    return _done_before(intent, trace) if trace["state"] == "done" else intent
+
+
+def _done_before(intent: Effect, kept: Mapping[str, Any]) -> Effect:
+    if kept.get("args") != digest_of_args(intent):
+        raise RefusedCallError(f"{intent.tool} ran before with this key, so it is refused with other arguments.")
+    return intent.model_copy(update={"state": "done", "result": kept.get("result", _ERASED)})
 
 
 def at_most_once(
@@ -88,6 +101,20 @@ def at_most_once(
         if not (yield from journal.claim(slot, intent)):
             return _outcome_of(journal.effects[slot], intent)
         return (yield from _made(journal, slot, intent, work, lasting))
+
+
+def shared(journal: Journal, slot: str, call: Job[Any]) -> Job[Any]:
+    """A call that an inner agent keeps in its own thread. The run around it has no thread, and must know of it too."""
+    around = journal.outermost
+    with Hold(around.in_flight, slot) as hold:
+        yield from taken(hold)
+        if slot in around.effects and slot not in journal.effects:
+            yield from journal.write(slot, around.effects[slot])
+        try:
+            return (yield from call)
+        finally:
+            if slot in journal.effects:
+                around.effects[slot] = journal.effects[slot]
 
 
 def _made(journal: Journal, slot: str, intent: Effect, work: Call | Job[Any], lasting: Lasting | None) -> Job[Any]:

@@ -58,8 +58,12 @@ class Journal:
 
     @property
     def outermost(self) -> "Journal":
-        """A retry starts an inner agent's run afresh, so its `once` calls are kept by the run around it."""
-        around = self._around and self._around.outermost
+        return self._around.outermost if self._around else self
+
+    @property
+    def keeper(self) -> "Journal":
+        """A retry starts an inner agent's run afresh, so its `once` calls are kept as far out as they can be stored."""
+        around = self._around and self._around.keeper
         return around if around and (around.durable or not self.durable) else self
 
     @property

@@ -18,10 +18,11 @@ from reflectory.nodes.runtime.jobs import Job, adrive, calling, drive, is_async
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools import keys
-from reflectory.nodes.tools.effects import Lasting, at_most_once
+from reflectory.nodes.tools.effects import Lasting, at_most_once, shared, traced
 from reflectory.nodes.tools.journal import JOURNAL, ONCE, Journal
 from reflectory.nodes.tools.keys import Key
 from reflectory.nodes.tools.signatures import name_of, standing_for
+from reflectory.nodes.tools.traces import digest_of_args, traces_in
 
 Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
 Per = Literal["scope"] | None
@@ -38,7 +39,8 @@ def once(tool: Any = ..., *, key: Key = None, per: Per = None) -> Any:
     It is also a decorator, as `@once` or `@once(key="order_id")`. The intent is stored before the call is made. What
     happens to a second call with the same key depends on the first:
 
-    - If it finished, the second gets its result, in JSON form after a restart. Other arguments are refused.
+    - If it finished, the second gets its result, in JSON form after a restart. Where that is not kept, as for a call
+      inside an earlier turn's executor, it gets a sentence that says so. Other arguments are refused.
     - If it clearly did nothing, the second is made. That is so after `NoEffectError`, a refused connection, or an
       HTTP status of 503 or from 400 to 499 but for 408.
     - After any other exception, a time-out or the process's death, nobody knows. The run stops as `needs_input` until
@@ -92,10 +94,19 @@ def _guard(
     def reader() -> BaseTool:
         return tool or StructuredTool.from_function(guarded, name=name, description=name)
 
-    def in_history(runs: Sequence[Run], named: dict[str, Any]) -> Effect | None:
+    def in_earlier_turns(
+        runs: Sequence[Run], slots: Sequence[str], intent: Effect, named: dict[str, Any]
+    ) -> Effect | None:
         """The latest call of an earlier turn that is this one, and that took effect or may have."""
         requests = [run.state.request for run in reversed(runs)]
         said = [message for each in requests for message in (*each.dropped_calls, *each.history, *each.after_task)]
+        shown, any_args = in_messages(said, named), keys.is_of_arguments(key, named)
+        own = [t for t in traces_in(said) if t["slot"] in slots and (any_args or t["args"] == digest_of_args(intent))]
+        if not own or (shown and shown.state == "done"):  # Only a message has what the call returned.
+            return shown
+        return traced(intent, own[-1]) or shown
+
+    def in_messages(said: Sequence[dict[str, Any]], named: dict[str, Any]) -> Effect | None:
         for args, result in reversed(calls_in(said, name)):
             if result.status == "error" and not has_unknown_outcome(result):
                 continue
@@ -116,21 +127,23 @@ def _guard(
             spread = signature.parameters[argument].kind is inspect.Parameter.VAR_KEYWORD
             named |= value if spread else {} if _is_injected(argument, value) else {argument: value}
         named = {argument: value for argument, value in named.items() if argument not in hidden}
-        keeper, slots = journal.outermost, [ONCE + fingerprint(name, form) for form in keys.forms(key, named)]
+        keeper, slots = journal.keeper, [ONCE + fingerprint(name, form) for form in keys.forms(key, named)]
         slot = next((slot for slot in slots if slot in keeper.effects), slots[0])
         if not _is_same(journal.holders.setdefault(slot, owner), owner):
             raise RefusedCallError(
                 f"Two different tools are both named {name}, so once cannot tell their calls apart. "
                 'Give each a key of its own, as in once(tool, key="mail").'
             )
-        result = yield from at_most_once(
+        intent = Effect(tool=name, args=as_json(named), state="begun")
+        call = at_most_once(
             keeper,
             slot,
-            Effect(tool=name, args=as_json(named), state="begun"),
+            intent,
             calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn)),
-            earlier=None if slot in keeper.effects else in_history(journal.runs, named),
+            earlier=None if slot in keeper.effects else in_earlier_turns(journal.runs, slots, intent, named),
             lasting=_lasting(journal.runs, slots[0], per, by_argument=keys.is_of_arguments(key, named)),
         )
+        result = yield from (call if keeper is journal.outermost else shared(keeper, slot, call))
         if not is_pair:
             return result
         return tuple(result) if isinstance(result, list | tuple) else (result, None)  # A stored pair is a list.
