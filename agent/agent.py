@@ -158,10 +158,11 @@ class Agent(Reflecting[T], Generic[T]):
             context: Texts, Documents or images to work from.
             history: The conversation so far, such as an earlier result's `messages`.
             runtime_context: What tools get as `runtime.context`. No model sees it, and it is not stored.
-            scope: A tenant or user. Nothing is recalled across scopes.
+            scope: A tenant or user. Nothing is recalled across scopes. Inside another run, it defaults to that run's.
             source_id: The S- or T-entry that this run works on. A success completes it.
             thread_id: The name to `resume` this run by, given a checkpointer.
-            run_id: Your own key for the run. A run with the same one replaces this one's R-entry.
+            run_id: Your own key for the run. A run with the same one replaces this one's R-entry. With a
+                checkpointer, it is refused until this one has ended.
             checks, criteria: Added to the agent's.
             threshold, limits: In place of the agent's.
             on_event: Called with each event, from the thread that does the work.

@@ -56,7 +56,7 @@ class _Part(JobNode):
         """What makes the state a run's own: all of it afresh after a run that has ended, and an id."""
         if state.request.run_id and not has_stopped(state):
             return {}
-        scope = intake.scope_in(config) or (None if state.request.run_id else state.request.scope)
+        scope = intake.scope_in(config, None if state.request.run_id else state.request.scope)
         options, run_id = {"context": state.context, "scope": scope}, run_id_at(config, node_of(config))
         fresh, _ = intake.first_state(self._setup, state.task, options, run_id=run_id, recall=scope is not None)
         return dict(fresh)

@@ -23,7 +23,8 @@ def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
             answers = (str(each.id) for each in found.checkpoint["channel_values"].get("messages", ()))
             run_ids += [name.removeprefix(ANSWER_ID) for name in answers if name.startswith(ANSWER_ID)]
             run_ids += [request["run_id"] for request in requests]
-    return list(dict.fromkeys(filter(None, run_ids)))
+    named = list(filter(None, run_ids))  # The latest run stays last, also if its id was used before.
+    return [*dict.fromkeys(each for each in named if each != named[-1]), *named[-1:]]
 
 
 def is_a_conversation(checkpoints: Sequence[CheckpointTuple]) -> bool:

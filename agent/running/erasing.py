@@ -39,7 +39,7 @@ def forget(ledger: Ledger, saver: "Saver | None", entry_id: str, scope: str | No
         return ledger.forget(entry_id, scope=scope)
     with hold_on(saver, entry.thread_id) as hold:
         if hold.take():
-            _erase_from_thread(ledger, saver, entry.thread_id, entry.run_id, scope)
+            erase_from_thread(ledger, saver, entry.thread_id, entry.run_id, scope)
         elif runs_in(_checkpoints(saver, entry.thread_id))[-1:] != [entry.run_id]:  # Or else it erases itself.
             raise UsageError(
                 f"{entry.id} shares the thread {entry.thread_id!r} with a run that is under way. Nothing was removed; "
@@ -84,7 +84,7 @@ def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
         if (erased := whose()) and is_async_only(saver):
             return saver.adelete_thread(thread_id)  # The driver awaits it.
         if erased == "run":
-            _erase_from_thread(ledger, saver, thread_id, request.run_id, request.scope)
+            erase_from_thread(ledger, saver, thread_id, request.run_id, request.scope)
         elif erased:
             if any(map(shows_a_pause, _checkpoints(saver, thread_id))):
                 note_paused(ledger.store, [(thread_id, request.scope)])
@@ -95,7 +95,8 @@ def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
     return Call(sweep, closing=True)
 
 
-def _erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str, scope: str | None) -> None:
+def erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str, scope: str | None) -> None:
+    """The caller holds the thread."""
     checkpoints = _checkpoints(saver, thread_id)
     if run_id not in (runs := runs_in(checkpoints)):
         return

@@ -25,9 +25,10 @@ from reflectory.nodes.data.kinds import Criteria, Fraction, Label, as_label, lis
 from reflectory.nodes.data.limits import MAX_CONTEXT_CHARS, MAX_TASK_CHARS, Limits
 from reflectory.nodes.data.values import as_json, as_text, well_formed
 from reflectory.nodes.llm import prices
+from reflectory.nodes.llm.watcher import WATCHER
 from reflectory.nodes.runtime.jobs import is_async
 from reflectory.nodes.runtime.place import apart, values_in
-from reflectory.nodes.runtime.run import Live
+from reflectory.nodes.runtime.run import Live, Run
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
 from reflectory.options.model import as_checks
@@ -108,7 +109,10 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
     context = listed(options.get("context"))
     if context or options.get("history") is not None:
         fields |= {"attachments": attachments_of(context), "history": as_history(options.get("history"))}
-    return WorkflowState(task=as_task(task), context=as_context(context), request=Request(**fields | request)), live
+    fields |= request
+    if (outer := _run_around()) and outer.state.request.scope == fields.get("scope"):
+        fields["began"] = outer.state.request.began  # An erasure of the scope since then holds for this run too.
+    return WorkflowState(task=as_task(task), context=as_context(context), request=Request(**fields)), live
 
 
 def live_of(options: Mapping[str, Any]) -> Live:
@@ -245,9 +249,24 @@ def surroundings(given: RunnableConfig | None) -> RunnableConfig:
     return {"configurable": {**(apart(inherited) if own.get("thread_id") is not None else inherited), **own}}
 
 
-def scope_in(config: RunnableConfig) -> str | None:
+def scope_in(config: RunnableConfig, default: str | None = None) -> str | None:
+    """The scope of a run that was given no `scope=`: its config's, `default`, or that of the run around it."""
+    named, outer = _named_scope(config), _run_around()
+    # What the outer run's config names comes down with that config, though the run's own `scope=` overruled it.
+    if outer and outer.state.request.scope and named in (None, _named_scope(outer.config)):
+        return default or outer.state.request.scope
+    return as_label("The config's scope", named) or default
+
+
+def _named_scope(config: RunnableConfig) -> Any:
     values = values_in(config)
-    return as_label("The config's scope", values.get("reflectory_scope", values.get("scope")))
+    return values.get("reflectory_scope", values.get("scope"))
+
+
+def _run_around() -> Run | None:
+    """The run whose tool, check, guard or executor is calling. No config says so, since a job counts all in one."""
+    watcher = WATCHER.get()
+    return watcher.run if watcher else None
 
 
 def _require_a_reviewer(setup: Setup, checks: Sequence[Check], criteria: Sequence[str]) -> None:

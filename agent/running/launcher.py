@@ -18,7 +18,6 @@ from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import LedgerError, ReflectoryError, UsageError
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.stores.holds import Hold
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data.kinds import as_label
 from reflectory.nodes.queue.pauses import Pause, pause_of
@@ -27,9 +26,9 @@ from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import NOT_WAITING, apart, in_saver, node_of, saver_in, values_in
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import WorkflowState
+from reflectory.nodes.state import Request, WorkflowState
 from reflectory.result import Result
-from reflectory.running import erasing, intake, resuming
+from reflectory.running import erasing, intake, replacing, resuming
 from reflectory.running.ending import delivered, result_of, unfinished
 from reflectory.running.graph import Graph, compiled, most_steps, unstored
 from reflectory.running.pauses import pausing_stage
@@ -73,21 +72,27 @@ class Launcher:
         return self.start(*self.prepare(task, options, **request), options.get("config"))
 
     def prepare(self, task: Any, options: Mapping[str, Any], **request: Any) -> tuple[WorkflowState, Live]:
-        """Check a run's input. Inside a parent graph, a run takes its scope, and its checkpointer, from the parent."""
+        """Check a run's input. Inside a parent graph or another run, it takes its scope and checkpointer from there."""
         around = intake.surroundings(options.get("config"))
         if options.get("scope") is None:
             request["scope"] = scope = intake.scope_in(around)
             request["recall"] = scope is not None or not _is_nested(options.get("config"))
-        if self.saver and options.get("thread_id") is None and not saver_in(around):
-            named = None if node_of(around) else around["configurable"].get("thread_id")
-            request["thread_id"] = uuid.uuid4().hex if named is None else str(named)
         if (problem := intake.no_checkpointer(self.setup)) and not self.saver and not saver_in(around):
             raise UsageError(problem)
-        return intake.first_state(self.setup, task, options, **request)
+        state, live = intake.first_state(self.setup, task, options, **request)
+        if self.saver and options.get("thread_id") is None and not saver_in(around):
+            state.request = state.request.model_copy(update={"thread_id": self._thread_for(state.request, around)})
+        return state, live
+
+    def _thread_for(self, request: Request, around: RunnableConfig) -> str:
+        if not node_of(around) and (named := values_in(around).get("thread_id")) is not None:
+            return str(named)
+        return replacing.default_thread(self.setup, request) if request.serial else uuid.uuid4().hex
 
     def start(self, state: WorkflowState, live: Live, given: RunnableConfig | None) -> Job[Result[Any]]:
-        with self._hold(state.request.thread_id) as hold:
-            yield from self._admit(state, hold)
+        with contextlib.ExitStack() as holds:
+            yield from self._hold(state, holds)
+            yield from self._admit(state)
             config = self._config(state, live, given)
             if self.saver or _is_nested(given):
                 with self._erasable(state) as sweep:
@@ -100,11 +105,10 @@ class Launcher:
 
     def refuse_now(self, state: WorkflowState, *, awaited: bool) -> None:
         """Raise what `start` would. A server that streams a run has sent its headers by the time that it starts."""
-        with self._hold(state.request.thread_id) as hold:
+        with contextlib.ExitStack() as holds:
+            drive(self._hold(state, holds))
             if not (awaited and is_async_only(self.saver)):
-                drive(self._admit(state, hold))
-            elif hold and not hold.take():
-                raise running_now(state.request.thread_id)
+                drive(self._admit(state))
 
     def is_open(self, thread_id: str) -> Job[bool]:
         """Whether its run is paused or unfinished."""
@@ -121,6 +125,8 @@ class Launcher:
             thread, reply = yield from resuming.held(self._threads, hold, self.setup.ledger, thread_id, scope, reply)
             state = thread.state
             intake.require_checks(self.setup, state, live)
+            if thread.is_open:
+                yield from replacing.require_unreplaced(self.setup, self._threads, state.request)
             if live.runtime_context is None:
                 live = dataclasses.replace(live, runtime_context=self._contexts.get(_place_of(state)))
             with self._erasable(state) as sweep:
@@ -229,18 +235,30 @@ class Launcher:
         """Whether the run has a thread in the agent's own checkpointer."""
         return self.saver is not None and state.request.thread_id is not None
 
-    def _hold(self, thread_id: str | None) -> "contextlib.AbstractContextManager[Hold | None]":
-        return hold_on(self.saver, thread_id) if self.saver and thread_id is not None else contextlib.nullcontext()
-
-    def _admit(self, state: WorkflowState, hold: Hold | None) -> Job[None]:
+    def _hold(self, state: WorkflowState, holds: contextlib.ExitStack) -> Job[None]:
+        """Hold the run's thread, and the id that a caller gave it, until `holds` is closed."""
         request = state.request
-        if hold and self.saver and self._threads:
-            if not (yield Call(hold.take)):
-                raise running_now(request.thread_id)
+        if self.saver is None or request.thread_id is None:
+            return
+        refusals = {request.thread_id: running_now(request.thread_id)}
+        if request.serial:
+            refusals[replacing.default_thread(self.setup, request)] = replacing.under_way(request)
+        for name, refusal in refusals.items():
+            if not (yield Call(holds.enter_context(hold_on(self.saver, name)).take)):
+                raise refusal
+
+    def _admit(self, state: WorkflowState) -> Job[None]:
+        request = state.request
+        if self.saver and self._threads and self._keeps(state):
+            replaced = (
+                (yield from replacing.require_ended(self.setup, self._threads, request)) if request.serial else []
+            )
             last = yield from self._threads.require_free(str(request.thread_id), request.scope, self.graph)
             if last.get("decisions"):  # It had paused, and after this run nothing could bring its entry up to date.
                 place = in_saver(self.saver, request.thread_id)
                 yield from resuming.take_out_of_the_queue(Run(self.setup, WorkflowState(**last), place, Live()))
+            for thread_id in replaced:
+                yield from replacing.erase_earlier(self.setup, self.saver, request, thread_id)
         if request.source_id:
             yield Call(functools.partial(self.setup.ledger.start, request.source_id, scope=request.scope))
 

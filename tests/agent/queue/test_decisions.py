@@ -303,15 +303,16 @@ def test_a_tool_that_changed_while_the_call_waited_gets_what_was_shown_or_is_not
     assert got == [False]
 
 
-def test_paused_runs_that_were_given_one_run_id_keep_their_own_contexts():
+def test_a_run_that_is_refused_its_run_id_leaves_the_paused_one_its_context():
     paid = []
 
     def pay(runtime: ToolRuntime[str]) -> None:
         paid.append(runtime.context)
 
-    agent, _ = desk(asks("pay"), asks("pay"), "Done.", tools=[pay])
-    for user in ("ann", "bob"):
-        agent.run("Pay", thread_id=user, run_id="same", runtime_context=user)
+    agent, _ = desk(asks("pay"), "Done.", tools=[pay])
+    agent.run("Pay", thread_id="ann", run_id="same", runtime_context="ann")
+    with pytest.raises(UsageError, match="paused"):
+        agent.run("Pay", thread_id="bob", run_id="same", runtime_context="bob")
     assert agent.resume("ann", approve=True).ok and paid == ["ann"]
 
 
