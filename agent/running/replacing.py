@@ -19,7 +19,7 @@ from reflectory.running.threads import StoredThread, Threads
 
 
 def default_thread(setup: Setup, request: Request) -> str:
-    """The thread of a run with a `run_id` and no `thread_id`. Any run with that id holds it while it starts and runs."""
+    """The thread of a run with a `run_id` and no `thread_id`. Any run with that id holds it while it runs."""
     return fingerprint(setup.name, request.scope, request.run_id)
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from embedding_samples import both
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from refund_desk import Desk, ending_of
 
@@ -108,12 +109,13 @@ def test_an_ended_run_is_replaced_and_forgotten_with_the_new_one(desk, mode, fir
         assert files_with("Alice", desk.folder) == []
 
 
-def test_a_run_is_forgotten_whose_id_came_back_to_its_thread(desk):
-    with desk.open() as agent:
+def test_a_run_is_forgotten_whose_id_came_back_to_its_thread(tmp_path):
+    saver = InMemorySaver()  # It keeps the checkpoints of a thread's earlier runs.
+    with Desk(tmp_path, None, saver).open() as agent:
         for run_id in ("r", "other"):
             agent.resume("t", approve=agent.run(TASK, run_id=run_id, thread_id="t").waiting)
         agent.forget(agent.run(f"{TASK} for Alice", run_id="r", thread_id="t").entry.id)
-        assert files_with("Alice", desk.folder) == []
+        assert "Alice" not in str(list(saver.list(None)))
 
 
 def test_an_async_saver_loses_the_replaced_run_too():
