@@ -7,16 +7,15 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.tools import BaseTool
-
 from reflectory.ledger.decisions import Decision, ToolCall, as_name
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.data import arguments
+from reflectory.nodes.data import edits
 from reflectory.nodes.data.values import as_json, as_text
 from reflectory.nodes.queue.pauses import Pause
 from reflectory.nodes.queue.settling import Settlement, asked, settlement
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
+from reflectory.nodes.tools.approval import asked_for
 
 _TYPES = ["approve", "edit", "reject", "respond"]
 
@@ -39,12 +38,17 @@ def read_approval(run: Run, pause: Pause, reply: Any) -> Settlement:
     given, calls = reply.get("decisions") if isinstance(reply, Mapping) else None, pause.calls
     if not isinstance(given, list) or len(given) != len(calls) or all(one is None for one in given):
         raise UsageError(f'Reply with {{"decisions": [...]}}, which has one for each of the {len(calls)} calls.')
-    tools = run.setup.tools if pause.node else {}  # An agent inside the run has tools of its own.
-    decided = [_decision(one, call, tools) for one, call in zip(given, calls, strict=True) if one is not None]
-    return settlement(run, pause, decided, as_json(reply), as_name(reply.get("by")))
+    decided = [_decision(run, pause, one, call) for one, call in zip(given, calls, strict=True) if one is not None]
+    # Whoever asks from inside the run gets the reply as its value, and must not get a redacted edit either.
+    edited = {each.call.id: {"name": each.call.tool, "args": each.args} for each in decided if each.call}
+    passed_on = [
+        {**one, "edited_action": edited[call.id]} if one and one["type"] == "edit" else one
+        for one, call in zip(given, calls, strict=True)
+    ]
+    return settlement(run, pause, decided, as_json({**reply, "decisions": passed_on}), as_name(reply.get("by")))
 
 
-def _decision(given: Any, call: ToolCall, tools: Mapping[str, BaseTool]) -> Decision:
+def _decision(run: Run, pause: Pause, given: Any, call: ToolCall) -> Decision:
     if not isinstance(given, Mapping) or given.get("type") not in _TYPES:
         raise UsageError(f'A decision is a dict whose "type" is one of {", ".join(_TYPES)}, not {given!r}.')
     args: Any = {}
@@ -54,6 +58,7 @@ def _decision(given: Any, call: ToolCall, tools: Mapping[str, BaseTool]) -> Deci
             raise UsageError('An edit needs "edited_action": {"name": ..., "args": {...}}.')
         if action.get("name", call.tool) != call.tool:
             raise UsageError(f"An edit may change the arguments of {call.tool}, but not the tool. Reject the call.")
-        if call.tool in tools and (problem := arguments.misfit(tools[call.tool], args)):
-            raise UsageError(f"The new arguments take the place of all the old ones, and do not fit: {problem}")
+        args = edits.unredacted(as_json(args), call.args, run.setup.policy.redact)
+        if pause.node and (tool := run.setup.tools.get(call.tool)):  # An agent inside the run has tools of its own.
+            args = edits.as_taken(tool, args, call.args, asked_for(run, call))
     return Decision(call=call, type=given["type"], args=as_json(args), message=as_text(given.get("message") or ""))

@@ -6,6 +6,7 @@ from reflectory.ledger.learning.search import Query
 from reflectory.ledger.text import clip
 from reflectory.nodes.data import procedures
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.queue.abandoned import drop_abandoned
 from reflectory.nodes.reflection.weighing import consult
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import ATTACHED, Run, Update, mark_of
@@ -15,6 +16,7 @@ RECALL_TOKENS = 400
 
 
 def recall(run: Run) -> Job[Update]:
+    yield from drop_abandoned(run)
     setup, request, task = run.setup, run.state.request, run.state.task
     update: Update = {} if request.run_id else {"request": run.named_request}
     recalls = setup.learn and request.recall

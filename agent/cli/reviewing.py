@@ -18,6 +18,7 @@ from reflectory.cli.options import (
 )
 from reflectory.cli.remedies import as_options, feedback_commands, resume_commands
 from reflectory.display.terminal import one_line, print_json_list, say, table_lines
+from reflectory.ledger.queue.settling import WITHOUT_A_THREAD
 from reflectory.ledger.records.run import StoredRun
 
 _HEADERS = ("ID", "SCOPE", "TASK", "ANSWER", "WHY")
@@ -93,6 +94,8 @@ def _list(runs: list[StoredRun], agent: str | None, ledger: str | None) -> None:
 def _commands(run: StoredRun, agent: str | None, ledger: str | None) -> list[str]:
     if not run.is_paused:
         return feedback_commands(run, as_options({"agent": agent, "ledger": ledger, "scope": run.scope}))
+    if run.thread_id is None:
+        return [f"# {WITHOUT_A_THREAD}"]
     if agent or run.waiting:  # Only an agent of the user's own has tools.
         options = as_options({"agent": agent or "FILE.py:NAME", "scope": run.scope})
     else:

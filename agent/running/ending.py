@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from reflectory.nodes.data.attempts import Attempt, Issue, Reflection, Status, StopReason
 from reflectory.nodes.data.hindsight import reported
+from reflectory.nodes.queue.abandoned import note_pause
 from reflectory.nodes.queue.pauses import Pause
 from reflectory.nodes.record import record
 from reflectory.nodes.reflection.summarize import LABELS
@@ -78,6 +79,8 @@ def unfinished(state: WorkflowState, *, pause: Pause | None = None, error: Issue
 def record_unfinished(run: Run, *, pause: Pause | None = None, error: Issue | None = None) -> Job[None]:
     """Write the R-entry of a run that is paused, or that an error has stopped. If it goes on, that is replaced."""
     state = run.state
+    if pause:
+        yield from note_pause(run, pause)
     if not (pause and pause.node == "ask"):  # It is in the middle of an attempt.
         state = unfinished(state, pause=pause, error=error)
         assert state.reflection

@@ -17,6 +17,7 @@ from langgraph.types import Command
 from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry
 from reflectory.ledger.errors import LedgerError, ReflectoryError, UsageError
+from reflectory.ledger.queue.settling import WITHOUT_A_THREAD
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.data.kinds import as_label
@@ -115,10 +116,10 @@ class Launcher:
         return self._threads is not None and (yield from self._threads.is_open(thread_id))
 
     def resume(self, thread_id: str, said: Mapping[str, Any], options: Mapping[str, Any]) -> Job[Result[Any]]:
+        if as_label("thread_id=", thread_id) is None:
+            raise UsageError(f"resume needs a thread_id, as in result.thread_id. {WITHOUT_A_THREAD}")
         if self.saver is None or self._threads is None:
             raise UsageError(_NO_CHECKPOINTER)
-        if as_label("thread_id=", thread_id) is None:
-            raise UsageError("resume needs a thread_id. A paused run has it in result.thread_id.")
         live, reply = intake.live_of(options), Reply.of(said)
         scope = options.get("scope") or intake.scope_in(intake.surroundings(options.get("config")))
         with hold_on(self.saver, thread_id) as hold:

@@ -11,14 +11,20 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact, scrub
 from reflectory.ledger.stores.base import Store, Transaction
 
+WITHOUT_A_THREAD = (
+    "A paused run with no thread_id is inside another agent or graph, and is settled there: resume the outer agent's "
+    "item in its review(), or send your graph Command(resume=...)."
+)
+
 
 def require_open(run: StoredRun, stamp: object) -> None:
     """Raise unless feedback may settle the run as it is now. `stamp` is what the person saw, if that is known."""
     if run.is_paused:
         what = "decide on its calls" if run.waiting else "reply"
+        remedy = f"; {what} with resume({run.thread_id!r}, ...), or drop the run with forget."
         raise UsageError(
-            f"{run.id} is paused, so it has no final answer to judge. Nothing was changed; {what} with "
-            f"resume({run.as_written('thread_id')!r}, ...), or drop the run with forget."
+            f"{run.id} is paused, so it has no final answer to judge. Nothing was changed"
+            + (remedy if run.thread_id else f". {WITHOUT_A_THREAD}")
         )
     if stamp is None or str(stamp).strip().lower() == run.stamp:
         return
@@ -58,6 +64,17 @@ def record_decisions(
         if kept and (doc := tx.run(run_id)) and (run := StoredRun(doc)).scope == scope:
             settle(tx, run, kept)
             tx.put(run.doc)
+
+
+def abandon(store: Store, run_id: str, stamp: str) -> bool:
+    """Take a pause that can get no reply out of the queue, if it still asks. False if the ledger lacks the run."""
+    with store.transaction() as tx:
+        if (doc := tx.run(run_id)) is None:
+            return False
+        if (run := StoredRun(doc)).stamp == stamp and run.question:
+            kept = {name: value for name, value in doc.items() if name not in ("question", "waiting")}
+            tx.put(kept | {"pause": None, "abandoned": True, "notes": "Abandoned: its graph went on without a reply"})
+        return True
 
 
 def decisions_of(run: StoredRun) -> list[Decision]:

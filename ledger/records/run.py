@@ -256,8 +256,10 @@ class StoredRun(Stored):
 
     @property
     def is_unsettled(self) -> bool:
-        """Whether the run is paused or has no verdict."""
+        """Whether the run is paused or has no verdict. An abandoned one needs none, unless a call's outcome is open."""
         if not self.is_run or self.is_forgotten or self.is_imported:
+            return False
+        if self.doc.get("abandoned") is True and not self.unknown_calls:
             return False
         said = self.feedback
         return self.is_paused or not (said.is_judged or said.has_answer or self.stop_reason == "accepted_by_person")

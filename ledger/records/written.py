@@ -105,5 +105,5 @@ class RunFields(_Fields):
     evidence: Evidence | None = None
 
 
-OF_ONE_STOP = ("guesses", "question", "waiting", "unknown_calls", "evidence")
+OF_ONE_STOP = ("guesses", "question", "waiting", "unknown_calls", "evidence", "abandoned")
 """The fields that an entry has only while they hold something. The run's next stop replaces them all."""

@@ -67,6 +67,12 @@ def for_tool(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
     return {aliases.get(name, name): value for name, value in args.items() if name not in injected(tool)}
 
 
+def by_name(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments under the names that a model is shown."""
+    names = {alias: name for name, alias in _aliases(tool).items()}
+    return {names.get(name, name): value for name, value in for_tool(tool, args).items()}
+
+
 def misfit(tool: BaseTool, args: Mapping[str, Any], later: Collection[str] = ()) -> str:
     """Why the tool cannot take these arguments, or nothing. Those in `later` have no value yet."""
     shape, aliases = parameters(tool), _aliases(tool)
@@ -89,8 +95,7 @@ def as_read(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
 
     They stand under the names that a model is shown. Ones that the tool will refuse come back as they were given.
     """
-    names = {alias: name for name, alias in _aliases(tool).items()}
-    given = {names.get(name, name): value for name, value in for_tool(tool, args).items()}
+    given = by_name(tool, args)
     if (reader := _reader(tool)) is None:
         return given | {name: value for name, value in _stated_defaults(tool).items() if name not in given}
     try:
@@ -102,19 +107,22 @@ def as_read(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def giving(tool: BaseTool, args: Mapping[str, Any], shown: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    """Arguments from which the tool reads just what was `shown`, as JSON. None if it no longer reads that from any.
-
-    A default such as a new id differs from one reading to the next, so it is passed as it was shown.
-    """
-    candidates = (args, _filled(args, shown), shown)
+    """Arguments from which the tool reads just what was `shown`, as JSON. None if it no longer reads that from any."""
+    candidates = (args, filled(tool, args, shown), shown)
     return next((each for each in candidates if as_json(as_read(tool, each)) == shown), None)
 
 
-def _filled(given: Any, shown: Any) -> Any:
-    if isinstance(given, Mapping) and isinstance(shown, Mapping):
-        return {**shown, **{name: _filled(value, shown.get(name)) for name, value in given.items()}}
-    if isinstance(given, list) and isinstance(shown, list) and len(given) == len(shown):
-        return list(map(_filled, given, shown))
+def filled(tool: BaseTool, args: Mapping[str, Any], shown: Mapping[str, Any]) -> dict[str, Any]:
+    """`args`, and as it was `shown` each default that would now be another, such as a new id."""
+    return dict(_filled(args, shown, as_json(as_read(tool, args))))
+
+
+def _filled(given: Any, shown: Any, read: Any) -> Any:
+    if all(isinstance(each, Mapping) for each in (given, shown, read)):
+        others = {name: value for name, value in shown.items() if name not in read or read[name] != value}
+        return others | {name: _filled(value, shown.get(name), read.get(name)) for name, value in given.items()}
+    if all(isinstance(each, list) for each in (given, shown, read)) and len(given) == len(shown) == len(read):
+        return list(map(_filled, given, shown, read))
     return given
 
 

@@ -18,6 +18,7 @@ from reflectory.ledger.learning.feedback import moment_of
 from reflectory.ledger.queue.settling import record_decisions
 from reflectory.nodes.data.values import Frozen, Value
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.queue.abandoned import note_pause
 from reflectory.nodes.queue.pauses import Pause, own_pause
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
@@ -110,6 +111,7 @@ def asked(run: Run, question: dict[str, Any], read: Callable[[Pause, Any], Settl
         sent: Settlement | None = _usable_reply(question, functools.partial(read, pause))
     except GraphInterrupt:
         if stored.of(pause) is None:
+            yield from note_pause(run, pause)
             raise
         sent = None
     if sent and stored.of(pause) is None:

@@ -38,6 +38,11 @@ def parent_of(config: RunnableConfig) -> str:
     return node_of(config).rpartition(_SEPARATOR)[0]
 
 
+def outermost_checkpoint(config: RunnableConfig) -> str | None:
+    """The checkpoint that the thread's outermost graph stands at; None outside a graph that stores any."""
+    return (values_in(config).get("checkpoint_map") or {}).get("") if saver_in(config) else None
+
+
 def apart(values: Mapping[str, Any]) -> dict[str, Any]:
     """The user's own `configurable` values, without the place in a parent graph."""
     return {key: value for key, value in values.items() if not key.startswith(("__", "checkpoint_"))}

@@ -1,13 +1,13 @@
 """One approval, one call: the id that ties a person's decision to a step, and making the call as it was shown."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool
 
 from reflectory.ledger.decisions import Decision, ToolCall
-from reflectory.nodes.data import arguments
+from reflectory.nodes.data import arguments, edits
 from reflectory.nodes.data.attempts import StepResult, StepStatus
 from reflectory.nodes.data.errors import GuardError
 from reflectory.nodes.data.plans import Step
@@ -29,7 +29,7 @@ def call_and_decision(run: Run, journal: Journal, step: Step, tool: BaseTool) ->
     an approved call has been made and has failed, the step has a new id, and needs a new approval.
     """
     decided = {each.call.id: each for each in run.state.decisions if each.call}
-    ids = (f"c{fingerprint(run.state.request.key, step.id, tool.name, step.args, n)[:15]}" for n in itertools.count())
+    ids = _ids(run, step)
     call = proposed(next(each for each in ids if not _is_spent(journal, each)), tool.name, tool, step.args)
     decision, by_step = decided.get(call.id), decided.get(step.id)
     if decision and decision.call:
@@ -37,8 +37,26 @@ def call_and_decision(run: Run, journal: Journal, step: Step, tool: BaseTool) ->
     elif by_step and _is_about(by_step, call, tool) and not _is_spent(journal, step.id):
         call, decision = call.model_copy(update={"id": step.id}), by_step
     if decision and decision.type == "edit":
-        call = proposed(call.id, tool.name, tool, decision.args)
+        call = proposed(call.id, tool.name, tool, edited(step, tool, decision).args)
     return call, decision
+
+
+def _ids(run: Run, step: Step | StepResult) -> Iterator[str]:
+    return (f"c{fingerprint(run.state.request.key, step.id, step.tool, step.args, n)[:15]}" for n in itertools.count())
+
+
+def asked_for(run: Run, call: ToolCall) -> Mapping[str, Any]:
+    """The arguments of a waiting call as the model gave them."""
+    state = run.state
+    most = len(state.decisions) + 1  # Each of a step's earlier ids has had a decision.
+    steps = state.execution.steps if state.execution else []
+    return next((step.args for step in steps if call.id in itertools.islice(_ids(run, step), most)), call.args)
+
+
+def edited(step: Step, tool: BaseTool, edit: Decision) -> Step:
+    """The step with the arguments that carry out a person's edit."""
+    shown = edit.call.args if edit.call else {}
+    return step.model_copy(update={"args": edits.to_pass(tool, edit.args, shown, step.args)})
 
 
 def _is_about(decision: Decision, call: ToolCall, tool: BaseTool) -> bool:
@@ -61,7 +79,10 @@ def arguments_for(run: Run, tool: BaseTool, step: Step, call: ToolCall, decision
     if not (decision or run.setup.guards or run.setup.approve.get(tool.name)):
         return step.args
     args = arguments.giving(tool, step.args, call.args)
-    if args is None and decision and decision.type == "approve":
+    if decision and decision.type == "edit":
+        call = call.model_copy(update={"args": decision.args})
+        args = args if args is not None and edits.is_read_as(tool, args, decision.args) else None
+    if args is None and decision:
         now = as_json(arguments.as_read(tool, step.args))
         raise GuardError(f"the call was not made: {call} was approved, and the tool would now get {now}.")
     return step.args if args is None else args

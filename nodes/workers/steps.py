@@ -154,7 +154,7 @@ def _called(work: _Work, step: Step) -> Job[Any]:
         if decision.type in ("reject", "respond"):
             return not_run(step, StepStatus.DECLINED, note)
         if decision.type == "edit":
-            step = step.model_copy(update={"args": decision.args})
+            step = approval.edited(step, tool, decision)
     try:
         yield from gate.guard(run, call, tool, list(work.done))
         if not decision and (yield from gate.needs_approval(run, call, list(work.done))):

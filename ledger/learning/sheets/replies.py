@@ -8,6 +8,7 @@ from reflectory.ledger.display import waiting
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.feedback import read_feedback
+from reflectory.ledger.queue.settling import WITHOUT_A_THREAD
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact, scrub
 from reflectory.ledger.transfer.sheet import FilledRow
@@ -45,6 +46,8 @@ def _require_shown(run: StoredRun, row: FilledRow) -> None:
         raise too_late(decided[-1], _EXPORT_AGAIN)
     if not run.is_paused:
         raise UsageError(f"{run.id} has no call to approve. Leave `approve` empty, and judge it under `correct`.")
+    if run.thread_id is None:
+        raise UsageError(f"{run.id} takes no reply from a sheet, so empty its row. {WITHOUT_A_THREAD}")
     if row.stamp != run.stamp:
         raise UsageError(f"{run.id} is paused, and this row does not have the stamp of that pause. {_EXPORT_AGAIN}")
     if run.unknown_calls and not run.waiting:
