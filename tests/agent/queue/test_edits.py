@@ -12,7 +12,6 @@ from langgraph.types import Command
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, create_model, model_validator
 from shop import anything, asks
 
-
 from reflectory import Agent, UsageError
 from reflectory.testing import ScriptedModel
 
