@@ -175,8 +175,16 @@ def test_the_results_of_mcp_tools_are_values_that_a_plan_can_refer_to(mcp_tools,
 @pytest.mark.slow
 def test_an_mcp_error_is_a_failed_call(mcp_tools):
     model = ScriptedModel([turn(call("customer", name="Ann"), call("customer", name="Zed")), "Done."])
-    result = Agent(model, tools=list(map(once(key="name"), mcp_tools)), checks=[anything], limits=ONE).run("Go")
+    result = Agent(model, tools=mcp_tools, checks=[anything], limits=ONE).run("Go")
     assert not result.ok and heard(model)[0] == '{"id": "C7"}' and "no customer Zed" in heard(model)[1]
+
+
+@pytest.mark.slow
+def test_under_once_its_outcome_is_unknown_since_a_server_reports_every_exception_so(mcp_tools):
+    model = ScriptedModel([turn(call("customer", name="Ann"), call("customer", name="Zed"))])
+    result = Agent(model, tools=list(map(once(key="name"), mcp_tools)), checks=[anything], limits=ONE).run("Go")
+    assert (result.stop_reason, result.steps[0].output) == ("needs_input", {"id": "C7"})
+    assert [each["args"] for each in result.entry.unknown_calls] == [{"name": "Zed"}]
 
 
 def wrapped(error):
