@@ -9,8 +9,8 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic_core import to_jsonable_python
 
 from reflectory.ledger import Ledger
-from reflectory.ledger.display.waiting import pause_state
 from reflectory.ledger.errors import NotFoundError, ReflectoryError, UsageError
+from reflectory.ledger.queue.wording import pause_state
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import not_found
 

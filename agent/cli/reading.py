@@ -15,9 +15,9 @@ from reflectory.cli.options import (
     open_ledger,
 )
 from reflectory.display.terminal import one_line, print_json, print_json_list, print_table, say
-from reflectory.ledger.display import waiting
 from reflectory.ledger.entry import Entry, objects
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.queue import wording
 from reflectory.ledger.records.parts import StoredUsage
 from reflectory.ledger.records.run import StoredRun
 
@@ -67,7 +67,7 @@ def _row(entry: Entry) -> list[object]:
     run = StoredRun.of(entry)
     created, correct = run.created_at, run.feedback_from_anywhere.correct
     state = "taught" if run.is_taught else entry.outcome or entry.status or ""
-    state = waiting.pause_state(run) or ("unsure" if run.review_reason == "unsure" else state)
+    state = wording.pause_state(run) or ("unsure" if run.review_reason == "unsure" else state)
     mark = " (confirmed)" if correct is True and state != "taught" else " (wrong)" if correct is False else ""
     return [
         entry.id,
@@ -111,8 +111,8 @@ def show(
     _print_fields(fields)
     for attempt in run.attempts if is_run else ():
         heading = f"\nAttempt {attempt.as_written('number')} ({attempt.as_written('strategy')})"
-        if waiting.is_under_way(run, attempt):
-            say(f"{heading}: {waiting.pause_state(run)}")
+        if wording.is_under_way(run, attempt):
+            say(f"{heading}: {wording.pause_state(run)}")
             continue
         verdict = "passed" if attempt.as_written("success") else "failed"
         if score := _score(attempt.score):
@@ -124,15 +124,15 @@ def show(
 
 def _for_a_reviewer(run: StoredRun) -> dict[str, Any]:
     """Fields to add, or to put in place of the stored ones. None takes one out."""
-    fields: dict[str, Any] = {"history": waiting.history(run)}
+    fields: dict[str, Any] = {"history": wording.history(run)}
     if run.evidence.sources:
-        fields |= {"context_excerpt": None, "sources": waiting.sources(run)}
+        fields |= {"context_excerpt": None, "sources": wording.sources(run)}
     if run.evidence.steps:
-        fields |= {"calls": None, "steps": waiting.steps(run)}
+        fields |= {"calls": None, "steps": wording.steps(run)}
     if run.is_paused:  # It has not ended, so its summary and its stop reason would mislead.
-        fields |= {"outcome": waiting.pause_state(run), "notes": None, "stop_reason": None}
-    fields |= {"waiting": waiting.calls(run), "question": waiting.question(run), "stamp": run.stamp}
-    return fields | {"decisions": waiting.decisions(run)}
+        fields |= {"outcome": wording.pause_state(run), "notes": None, "stop_reason": None}
+    fields |= {"waiting": wording.calls(run), "question": wording.question(run), "stamp": run.stamp}
+    return fields | {"decisions": wording.decisions(run)}
 
 
 def _usage(usage: StoredUsage) -> str:

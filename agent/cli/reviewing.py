@@ -74,15 +74,15 @@ def review(
 
 
 def _list(runs: list[StoredRun], agent: str | None, ledger: str | None) -> None:
-    from reflectory.ledger.display import waiting
+    from reflectory.ledger.queue import wording
 
-    rows = [(run.id, run.scope, one_line(run.task, 50), one_line(run.output, 40), waiting.why(run)) for run in runs]
+    rows = [(run.id, run.scope, one_line(run.task, 50), one_line(run.output, 40), wording.why(run)) for run in runs]
     header, *lines = table_lines(_HEADERS, rows)
     say(header)
     for run, line in zip(runs, lines, strict=True):
         say(line)
         # The bar keeps a line that a model wrote from passing for one of the commands.
-        for asked in (waiting.calls(run) or waiting.question(run)).splitlines():
+        for asked in (wording.calls(run) or wording.question(run)).splitlines():
             say(f"  | {asked}")
         for command in _commands(run, agent, ledger):
             say(f"  {command}")

@@ -10,7 +10,7 @@ from reflectory.display.drawing import graph_svg
 from reflectory.display.narration import origin_of
 from reflectory.ledger.display.entries import place
 from reflectory.ledger.display.markup import LINE, renderer
-from reflectory.ledger.display.waiting import STOPPED, steps
+from reflectory.ledger.queue.wording import STOPPED, steps
 from reflectory.ledger.records.run import StoredRun
 from reflectory.nodes.data.attempts import Attempt, Issue, IssueKind, StopReason
 from reflectory.nodes.data.plans import DIRECT

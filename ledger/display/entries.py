@@ -5,8 +5,8 @@ from itertools import islice
 
 from reflectory.ledger.base import LedgerBase
 from reflectory.ledger.display.markup import counted, figure, render
-from reflectory.ledger.display.waiting import pause_state
 from reflectory.ledger.entry import KINDS, kind_of, read_time
+from reflectory.ledger.queue.wording import state
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.memory import MemoryStore
 
@@ -42,16 +42,6 @@ def when(value: object) -> str:
 
 def about(entry: StoredRun) -> object:
     return entry.as_written("task") or entry.as_written("title") or entry.as_written("action")
-
-
-def state(entry: StoredRun) -> object:
-    if entry.is_withdrawn:
-        return "forgotten" if entry.is_forgotten else "marked wrong"
-    if paused := pause_state(entry):
-        return paused
-    if entry.review_reason == "unsure":
-        return "unsure"
-    return "taught" if entry.is_taught else entry.as_written("outcome") or entry.as_written("status")
 
 
 def _detail(entry: StoredRun) -> str:

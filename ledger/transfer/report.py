@@ -10,11 +10,11 @@ from typing import Any
 from markupsafe import Markup
 
 from reflectory.ledger.base import LedgerBase
-from reflectory.ledger.display import waiting
-from reflectory.ledger.display.entries import about, place, state, when
+from reflectory.ledger.display.entries import about, place, when
 from reflectory.ledger.display.frames import run_row
 from reflectory.ledger.display.markup import asset, render
 from reflectory.ledger.entry import Doc
+from reflectory.ledger.queue import wording
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stats import summarize
 
@@ -80,11 +80,11 @@ def _listed(run: StoredRun) -> Doc:
     return {name: row.get(name) for name in _FIELDS} | {
         "task": about(run),
         "when": when(run.created_at),
-        "state": str(state(run) or "unknown"),
+        "state": str(wording.state(run) or "unknown"),
         "ending": run.ending,
         "tries": [
             {name: attempt.as_written(name) for name in _ATTEMPT_FIELDS}
-            | {"is_under_way": waiting.is_under_way(run, attempt)}
+            | {"is_under_way": wording.is_under_way(run, attempt)}
             for attempt in shown
         ],
         "issues": [issue.as_written("message") for issue in run.issues if issue.kind != "failed_check"],
@@ -92,8 +92,8 @@ def _listed(run: StoredRun) -> Doc:
         "lesson": run.lesson,
         "recalled": list(dict.fromkeys(run.answered_from + run.recalled)),
         "confidence": None if run.confidence is None else f"{run.confidence:.3f}",
-        "waited": waiting.why_reviewed(run),
+        "waited": wording.why_reviewed(run),
         "calls": run.waiting,
-        "question": waiting.question(run),
-        "decisions": waiting.decisions(run),
+        "question": wording.question(run),
+        "decisions": wording.decisions(run),
     }

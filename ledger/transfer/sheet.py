@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from reflectory.ledger.decisions import as_name
-from reflectory.ledger.display import waiting
 from reflectory.ledger.entry import Doc, Entry, standard_id
 from reflectory.ledger.errors import LedgerError, UsageError
+from reflectory.ledger.queue import wording
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
 from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
@@ -49,13 +49,13 @@ def row_of(entry: Entry) -> Doc:
     return dict.fromkeys(COLUMNS) | {
         "id": entry.id,
         "task": entry.task,
-        "context": waiting.sources(run) or None,
-        "history": waiting.history(run) or None,
-        "steps": waiting.steps(run) or None,
-        "waiting": waiting.calls(run) or None,
-        "question": waiting.question(run) or None,
+        "context": wording.sources(run) or None,
+        "history": wording.history(run) or None,
+        "steps": wording.steps(run) or None,
+        "waiting": wording.calls(run) or None,
+        "question": wording.question(run) or None,
         "output": entry.output,
-        "why": waiting.why(run),
+        "why": wording.why(run),
         "stamp": entry.stamp,
         "source": entry.source,
         "confidence": None if run.confidence is None else round(run.confidence, 3),

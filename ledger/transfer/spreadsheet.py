@@ -4,9 +4,8 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from reflectory.ledger.display import waiting
-from reflectory.ledger.display.entries import state
 from reflectory.ledger.entry import Doc, encode
+from reflectory.ledger.queue import wording
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.journal import explained
 from reflectory.ledger.transfer.files import refuse_foreign, replacing
@@ -65,10 +64,10 @@ def _flat(entry: StoredRun) -> Doc:
         "correct": feedback.as_written("correct"),
         "correction": feedback.as_written("answer"),
         "note": feedback.as_written("note"),
-        "state": state(entry),
-        "waiting": waiting.calls(entry),
-        "question": waiting.question(entry),
-        "decisions": "\n\n".join(waiting.decisions(entry)),
+        "state": wording.state(entry),
+        "waiting": wording.calls(entry),
+        "question": wording.question(entry),
+        "decisions": "\n\n".join(wording.decisions(entry)),
     }
 
 

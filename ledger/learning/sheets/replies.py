@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from reflectory.ledger.answers import digest_of, visible
 from reflectory.ledger.decisions import Decision, too_late
-from reflectory.ledger.display import waiting
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.feedback import read_feedback
+from reflectory.ledger.queue import wording
 from reflectory.ledger.queue.settling import WITHOUT_A_THREAD
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact, scrub
@@ -57,7 +57,7 @@ def _require_shown(run: StoredRun, row: FilledRow) -> None:
         )
     if not (run.waiting or run.question):
         raise UsageError(f"This row does not show what {run.id} asks. Call {resume}), and export the sheet again.")
-    if row.approve and row.waiting and not _shows(row.waiting, waiting.calls(run)):
+    if row.approve and row.waiting and not _shows(row.waiting, wording.calls(run)):
         raise UsageError(
             "The cell under `waiting` was changed, and a sheet approves calls only as they are. To change arguments, "
             f"use {resume}, approve={{ID: {{...}}}})."

@@ -27,6 +27,16 @@ STOPPED = {
 """Each stop reason in words."""
 
 
+def state(entry: StoredRun) -> object:
+    if entry.is_withdrawn:
+        return "forgotten" if entry.is_forgotten else "marked wrong"
+    if paused := pause_state(entry):
+        return paused
+    if entry.review_reason == "unsure":
+        return "unsure"
+    return "taught" if entry.is_taught else entry.as_written("outcome") or entry.as_written("status")
+
+
 def pause_state(run: StoredRun) -> str | None:
     """What stands in place of the outcome of a run that is paused, and so has none yet."""
     if run.waiting:
