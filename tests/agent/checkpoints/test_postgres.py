@@ -117,9 +117,10 @@ def test_threads_can_be_listed_pruned_and_deleted(url):
     agent, place = asking(url, "no", "42"), {"configurable": {"thread_id": "t"}}
     agent.run("Answer", thread_id="t")
     saver = agent.graph.checkpointer
-    assert len(list(saver.list(place))) > 1
+    graphs_own = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
+    assert len(list(saver.list(graphs_own))) > 1
     asyncio.run(saver.aprune(["t"]))
-    assert len(list(saver.list(place))) == 1 and agent.resume("t", hint="It is 42").ok
+    assert len(list(saver.list(graphs_own))) == 1 and agent.resume("t", hint="It is 42").ok
     saver.delete_thread("t")
     assert list(saver.list(place)) == []
 
