@@ -204,10 +204,6 @@ class StoredEvidence(Stored):
         """The tool calls so far, each with `tool`, `args`, `status` and `result`."""
         return objects(self.doc.get("steps"))
 
-    @property
-    def is_cut(self) -> bool:
-        return bool(self.doc.get("cut"))
-
 
 def text(value: object) -> str | None:
     return value if isinstance(value, str) else None
