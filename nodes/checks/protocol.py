@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.nodes.checks.returns import none_passes
+from reflectory.nodes.checks.returns import returns_nothing
 from reflectory.nodes.values import fingerprint
 
 
@@ -97,15 +97,18 @@ class Check:
 
     @functools.cached_property
     def _none_passes(self) -> bool:
-        fn = _function(self.fn if inspect.isfunction(self.fn) else inspect.unwrap(self.fn))
-        slip = f"Check {self.name} returned None. Return True or False, for example with bool(...)."
+        fn = inspect.unwrap(_function(inspect.unwrap(self.fn)))  # A decorator may be around a partial, or inside it.
         if not inspect.isfunction(fn) or fn.__name__ == "<lambda>":
-            raise CheckError(slip)
-        if inspect.signature(fn).return_annotation not in (inspect.Signature.empty, None, "None", type(None)):
-            raise CheckError(slip)
-        if (passes := "return" in fn.__annotations__ or none_passes(fn)) is None:
-            warnings.warn(f"{slip} It was taken for a pass; if that is right, annotate it `-> None`.", stacklevel=1)
-        return passes is not False
+            raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
+        if returns_nothing(fn):
+            return True
+        # The feedback goes to the model, which cannot mend a forgotten `return True`.
+        warnings.warn(
+            f"Check {self.name} returned None, which counts as a failure. Return True or False on every path: "
+            "end with `return True` if it found no fault, or wrap the value in bool(...).",
+            stacklevel=1,
+        )
+        return False
 
     def read(self, value: Any, threshold: float) -> Verdict:
         """Turn what the function returned into a verdict, or raise `CheckError` if it means nothing."""
@@ -160,12 +163,9 @@ def check(
     - It fails by returning `False` or a failing `Verdict`, or by raising `AssertionError` or `ValueError`, whose
       message is the feedback.
     - A float from 0 to 1 is a score, which is held against the agent's `threshold`.
-    - Anything else is a bug in the check, and the run stops as `reflection_error`.
-
-    `None` could mean either, so the function's code decides. It is a pass if the function only asserts, raises or
-    returns failures, or is annotated `-> None`. It is a failure if the function returns `re.search(...)` or only
-    passes. From a lambda, or under another annotation, it is a bug. Where the code does not tell, it is a pass with a
-    warning. Return `True` or `False` on every path to leave no doubt.
+    - `None` passes only from a function that returns nothing: it has no `return` with a value, as when it only
+      asserts, or it is annotated `-> None`. From any other function, `None` is a failure, with a warning.
+    - Anything else, such as `None` from a lambda, is a bug in the check, and the run stops as `reflection_error`.
 
     Args:
         name: What verdicts call it. It defaults to the function's name.

@@ -1,5 +1,6 @@
 """What a check is given, and what its return value means."""
 
+import contextlib
 import functools
 import json
 import re
@@ -76,17 +77,36 @@ def typed_at_a_prompt(source):
     return names["check"]
 
 
+KNOWN = {"42": True}
+
+
+def known(output):
+    return KNOWN.get(output)
+
+
+def known_or_none(output) -> bool | None:
+    return output in KNOWN or None
+
+
+def asserts_and_looks_up(output):
+    found = KNOWN.get(output)
+    assert output
+    return found
+
+
 @pytest.mark.parametrize(
     "check",
     [
+        *(known, known_or_none, asserts_and_looks_up),
         *(searches, says_only_yes, keeps_the_match, asks_a_helper, gives_a_verdict, tries),
-        *(Finder(), Finder().__call__, logged(searches), functools.partial(says_only_yes)),
-        typed_at_a_prompt("def check(o): return re.search('4', o)"),
+        *(Finder(), Finder().__call__, logged(searches), functools.partial(says_only_yes), functools.cache(known)),
+        typed_at_a_prompt("def check(o): return {'42': True}.get(o)"),
         typed_at_a_prompt("def check(o):\n if '42' in o: return True"),
     ],
 )
-def test_a_check_that_finds_no_reason_to_say_yes_fails_the_answer(check):
-    result = Agent(ScriptedModel(["no idea", "42"]), checks=[check]).run("What is 6 times 7?")
+def test_none_from_a_check_that_returns_values_fails_the_answer(check):
+    with pytest.warns(UserWarning, match="returned None, which counts as a failure"):
+        result = Agent(ScriptedModel(["no idea", "42"]), checks=[check]).run("What is 6 times 7?")
     assert (result.output, result.verified, len(result.attempts)) == ("42", True, 2)
 
 
@@ -94,31 +114,26 @@ def asserts(output):
     assert re.search(r"\d", output)
 
 
-def says_only_no(output):
-    if not output.isdigit():
-        return Verdict(False, feedback="Give a number.")
-
-
-def hands_over(output):
-    return asserts(output)
-
-
-def lets_some_off(output):
-    if output == "n/a":
-        return True
-    assert output.isdigit()
-
-
 def parses(output):
     json.loads(output)
 
 
-def looks_up(output):
-    return {"no idea": False}.get(output)
+async def leaves_early(output):
+    with contextlib.suppress(KeyError):
+        if KNOWN[output]:
+            return
+    raise ValueError("Give a number.")
 
 
-def annotated(output) -> None:
-    return {"no idea": False}.get(output)
+def has_a_helper(output):
+    def digits():
+        return [sign for sign in output if sign.isdigit()]
+
+    assert digits()
+
+
+def hands_over(output) -> None:
+    return asserts(output)
 
 
 def verified(check, reply):
@@ -128,18 +143,23 @@ def verified(check, reply):
 @pytest.mark.parametrize(
     "check",
     [
-        *(asserts, says_only_no, hands_over, lets_some_off, parses, annotated, logged(asserts)),
+        *(asserts, parses, leaves_early, has_a_helper, hands_over),
+        *(logged(asserts), functools.partial(logged(asserts)), functools.cache(asserts)),
         typed_at_a_prompt("def check(o): assert re.search('4', o)"),
     ],
 )
-def test_a_check_that_only_finds_faults_passes_by_ending(check, recwarn):
+def test_a_check_that_returns_nothing_passes_by_ending(check, recwarn):
     assert (verified(check, "42"), verified(check, "no idea")) == (True, False)
     assert [each.message for each in recwarn if each.category is UserWarning] == []
 
 
-def test_where_none_could_mean_either_it_passes_with_a_warning():
-    with pytest.warns(UserWarning, match="looks_up returned None.*-> None"):
-        assert verified(looks_up, "42")
+def test_a_check_that_returns_only_its_failures_is_told_how_to_pass():
+    def says_only_no(output):
+        if not output.isdigit():
+            return Verdict(False, feedback="Give a number.")
+
+    with pytest.warns(UserWarning, match="says_only_no returned None.*end with `return True`"):
+        assert not verified(says_only_no, "42")
 
 
 def test_a_match_from_a_lambda_passes():
