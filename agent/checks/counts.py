@@ -9,6 +9,7 @@ from typing import Any
 from reflectory.checks import reading
 from reflectory.checks.making import PASS, compiled, fail, finder, plural, texts, whole_number
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Check, Verdict
 
 
@@ -94,6 +95,7 @@ def occurrences(
     description: str | None = None,
 ) -> Check:
     """A text, or a compiled pattern, occurs this many times. `description` names it for the model."""
+    require_switches(ignore_case=ignore_case, whole_words=whole_words)
     if isinstance(what, str):
         find = finder(texts([what], "occurrences")[0], ignore_case=ignore_case, whole_words=whole_words)
         label = description or f'"{what}"'

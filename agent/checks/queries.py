@@ -15,6 +15,7 @@ from reflectory.checks.extraction import LONGEST_QUERY, extract_sql
 from reflectory.checks.making import PASS, fail
 from reflectory.checks.reading import excerpt
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict
 from reflectory.nodes.options.validation import Seconds, checked
 
@@ -120,6 +121,7 @@ def sql(
     `require_rows=True` fails an empty result. `show_schema=True` lists the tables and columns in the first prompt.
     A query that runs may still answer the wrong question, so a pass is not proof.
     """
+    require_switches(require_rows=require_rows, show_schema=show_schema)
     engine, seconds = _engine(database), checked(Seconds, seconds, "sql(seconds=...)")
     try:
         tables = engine.tables()

@@ -6,6 +6,7 @@ from typing import Any
 
 from reflectory.checks.making import PASS, fail, plural, preset, quoted, texts, whole_number
 from reflectory.checks.reading import UNSPACED, as_wording, blocks, excerpt, prose
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Check, Verdict
 
 _CITATION = re.compile(r"[\[【［]\^?(?i:source ?)?(\d[\d,;，、 –-]{0,80}+)[\]】］]")
@@ -82,6 +83,7 @@ def _filled_sections(text: str, wanted: set[str]) -> dict[str, bool]:
 
 def sections(*titles: str | Iterable[str], ordered: bool = False) -> Check:
     """The answer has these sections, none of them empty. `## Title`, `**Title**` and `Title:` all start one."""
+    require_switches(ordered=ordered)
     wanted = {_title(title): title for title in texts(titles, "sections")}
     headings = {key: title if title.startswith("#") else f"## {title}" for key, title in wanted.items()}
     requirement = f"Use these headings{' in this order' if ordered else ''}: {quoted(headings.values())}."

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from reflectory.checks.making import PASS, fail, preset
 from reflectory.checks.reading import as_text, blocks, excerpt
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.switches import require_switches
 from reflectory.ledger.text import clip
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict
 from reflectory.nodes.values import explain
@@ -53,6 +54,7 @@ def _judged(output: Any, allow_fence: bool, judge: Callable[[Any], Verdict] = la
 @preset
 def is_json(*, allow_fence: bool = False) -> Check:
     """The answer is JSON that `json.loads` reads as it stands, or with `allow_fence=True` inside one code fence."""
+    require_switches(allow_fence=allow_fence)
     requirement = f"Reply with JSON only{'' if allow_fence else ', without a code fence'}."
     return Check(lambda output: _judged(output, allow_fence), "is_json", requirement)
 

@@ -9,11 +9,13 @@ from typing import Any
 
 from reflectory.checks.making import PASS, compiled, fail, finder, preset, quoted, texts
 from reflectory.checks.reading import as_text, as_wording, excerpt, rendered
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Ban, Check, Verdict
 
 
 def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_words: bool = True) -> Check:
     """The answer has every one of these words or phrases."""
+    require_switches(ignore_case=ignore_case, whole_words=whole_words)
     patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(required, "contains")}
 
     def has_all(output: Any) -> Verdict:
@@ -26,6 +28,7 @@ def contains(*required: str | Iterable[str], ignore_case: bool = True, whole_wor
 
 def excludes(*forbidden: str | Iterable[str], ignore_case: bool = True, whole_words: bool = True) -> Check:
     """The answer has none of these words, phrases or signs."""
+    require_switches(ignore_case=ignore_case, whole_words=whole_words)
     patterns = {t: finder(t, ignore_case=ignore_case, whole_words=whole_words) for t in texts(forbidden, "excludes")}
 
     def has_none(output: Any) -> Verdict:
@@ -54,6 +57,7 @@ def matches(pattern: str | re.Pattern[str], *, whole: bool = False, description:
 
     `description` says in words what it matches, such as "a date like 2031-04-09". Models follow that far better.
     """
+    require_switches(whole=whole)
     regex = compiled(pattern, "matches")
     what = description or f"text matching the regular expression {regex.pattern}"
     requirement = f"Reply with only {what}." if whole else f"Include {what}."
@@ -67,6 +71,7 @@ def matches(pattern: str | re.Pattern[str], *, whole: bool = False, description:
 
 def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
     """The whole answer is one of these labels."""
+    require_switches(ignore_case=ignore_case)
     labels = texts(choices, "one_of")
     fold: Callable[[str], str] = str.casefold if ignore_case else str
     allowed = {fold(label.strip()) for label in labels}
@@ -81,11 +86,13 @@ def one_of(*choices: str | Iterable[str], ignore_case: bool = False) -> Check:
 
 def starts_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
     """The answer begins with this text. With `whole_words=True`, "Nothing" does not begin with "No"."""
+    require_switches(ignore_case=ignore_case, whole_words=whole_words)
     return _at_edge("start", text, ignore_case=ignore_case, whole_words=whole_words)
 
 
 def ends_with(text: str, *, ignore_case: bool = False, whole_words: bool = False) -> Check:
     """The answer ends with this text. With `whole_words=True`, "142" does not end with "42"."""
+    require_switches(ignore_case=ignore_case, whole_words=whole_words)
     return _at_edge("end", text, ignore_case=ignore_case, whole_words=whole_words)
 
 

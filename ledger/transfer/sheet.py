@@ -11,6 +11,7 @@ from reflectory.ledger.entry import Doc, Entry, standard_id
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.queue import wording
 from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.switches import require_switches
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
 from reflectory.ledger.transfer.tables import GIVEN, Row, Source, read_table
 
@@ -63,6 +64,7 @@ def row_of(entry: Entry) -> Doc:
 
 
 def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int:
+    require_switches(overwrite=overwrite)
     if path.suffix.lower() != ".csv" or path.is_dir():
         raise UsageError(f"A review sheet is written to a .csv file, not to {path}.")
     if path.exists() and path.stat().st_size and not overwrite and not _is_blank_sheet(path):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.returns import returns_nothing
 from reflectory.nodes.values import fingerprint
 
@@ -173,6 +174,7 @@ def check(
         proves: Whether a pass proves the answer right, so that it may be recalled as an example.
         fails_on: More exceptions that mean a wrong answer, such as `KeyError`.
     """
+    require_switches(proves=proves)
     made = fn if isinstance(fn, Check) else Check(fn, _validated_name(fn))
     if fails_on is not None:
         fails_on = tuple(fails_on) if isinstance(fails_on, tuple | list) else (fails_on,)

@@ -71,8 +71,8 @@ class Policy:
     redact: Annotated[redaction.Redact, _REDACT, takes("true, false or a function", read=read_switch)] = True
 
     def __post_init__(self) -> None:
-        for name in ("allowed_tools", "max_feedback_chars", "forbidden_keywords"):
-            kind, given = Policy.__annotations__[name], getattr(self, name)
+        for name, kind in Policy.__annotations__.items():
+            given = getattr(self, name)
             value = checked(kind, list(given) if isinstance(given, Mapping) else given, f"Policy({name}=...)")
             object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
         if inspect.iscoroutinefunction(self.redact):
