@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from reflectory.agent import Agent
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.runtime.run import log
@@ -65,6 +66,7 @@ def batch(
         retry_failed: Whether to run again the tasks whose R-entry is neither a success nor a pause.
         worker_options: Ray's options for each worker, such as `num_gpus` or `runtime_env`.
     """
+    require_switches(retry_failed=retry_failed, progress=progress)
     if not callable(factory):
         raise UsageError(f"The factory is a function that makes the agent, not a {type(factory).__name__}.")
     if as_label("batch_id=", batch_id) is None:

@@ -21,6 +21,7 @@ from reflectory.ledger.schedule.views.agenda import Agenda
 from reflectory.ledger.schedule.views.review import WeekReview
 from reflectory.ledger.stats import Stats, summarize
 from reflectory.ledger.stores.memory import MemoryStore
+from reflectory.ledger.switches import require_switches
 from reflectory.ledger.transfer.copying import export_folder, load
 from reflectory.ledger.transfer.spreadsheet import export_csv
 from reflectory.ledger.trust.weighing import Trust
@@ -104,6 +105,7 @@ class Ledger(Learning):
 
         `fix` renews a folder's checksums or a database's index after an edit by hand. It changes no entry.
         """
+        require_switches(fix=fix)
         if fix:
             self.store.mend()
         return verify(self.store)
@@ -113,6 +115,7 @@ class Ledger(Learning):
 
         A file or a folder whose content would be lost is refused, unless `overwrite` is set.
         """
+        require_switches(overwrite=overwrite)
         path = path_of(folder)
         if path is None or path.suffix.lower() in (".db", ".sqlite", ".sqlite3", ".json", ".ics", ".xlsx"):
             raise UsageError(
@@ -128,6 +131,7 @@ class Ledger(Learning):
         Imported runs are not recalled until a person confirms them, unless `trust` says that the ledger is your own.
         An id that another entry has here is refused, unless `renumber` gives the incoming entry a new one.
         """
+        require_switches(trust=trust, renumber=renumber)
         require_existing(folder)
         with closing(open_store(folder)) as source:
             return load(self.store, source, trust=trust, renumber=renumber)

@@ -9,6 +9,7 @@ from langchain_core.runnables import ensure_config
 
 from reflectory.display.narration import narrate, sureness
 from reflectory.display.terminal import say
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.runtime.events import Event
 from reflectory.nodes.runtime.place import node_of
 from reflectory.nodes.runtime.run import Live
@@ -17,6 +18,7 @@ from reflectory.nodes.runtime.run import Live
 @contextlib.contextmanager
 def shown(live: Live, wanted: bool | None) -> Iterator[Live]:
     """`live`, with a view that listens. Unless `wanted` says, only a notebook's own runs get one, not nested ones."""
+    require_switches(progress=wanted)
     if in_notebook() and not node_of(ensure_config()) if wanted is None else wanted:
         with _view() as show:
             yield live.heard_by(show)

@@ -11,6 +11,7 @@ from typing import Any
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.jobs import Cap, Spending
+from reflectory.ledger.switches import require_switches
 from reflectory.ledger.transfer.tables import is_frame, read_table
 from reflectory.nodes.llm import prices
 from reflectory.nodes.options.limits import Dollars
@@ -48,6 +49,7 @@ class Batch:
         retry_failed: bool = False,
         dollars: float | None = None,
     ) -> None:
+        require_switches(progress=progress, retry_failed=retry_failed)
         self._began = time.time()
         self._shared = shared_options(options, concurrency)
         given, self._index = listed_tasks(tasks, task)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent import futures
 from typing import Any
 
+from reflectory.ledger.switches import require_switches
 from reflectory.nodes.runtime.events import Done, Evaluated, Event, StageStarted, Token
 from reflectory.nodes.runtime.jobs import Job, Stop, adrive, drive, spawn
 from reflectory.nodes.runtime.run import Live
@@ -54,6 +55,7 @@ async def astream(start: Start, live: Live, *, accepted_only: bool) -> AsyncIter
 
 
 def _heard(live: Live, put: Callable[[Event], None], accepted_only: bool) -> Live:
+    require_switches(accepted_only=accepted_only)
     streamed = set()
 
     def listener(event: Event) -> None:
