@@ -56,6 +56,10 @@ _STAND_IN = r"""(?x)\$(?:[A-Z_]++|[a-z_]++|env:\w++)$ | .*?(?:\{\{|\$[({]|\{[\w.
     | [*•xX.…]++$ | [a-z_-]{0,8}(?:\.\.\.|…|\*\*\*)$ | :\w++$ | (?:~|\.{0,2}|[A-Z]:)[/\\][A-Za-z.][a-z]++[/\\]
     | (?i:https?:// | (?:your|enter)[_\ -] | (?:[a-z]++\ )*?password\ \w++[ ] | (?:none|null|true|false|undefined|text
       |required|optional|string|bool(?:ean)?|integer|bytes|hidden|missing|invalid|incorrect|expired|unknown)$)"""
+# What a flag or a state holds, whose name only ends like a secret's, as in {"reset_password": "yes"}.
+_FLAG = r"""(?ix)(?:[yn01-] | yes|no|on|off|ok(?:ay)?|n/a|nil|maybe|always|never | ja|nein|oui|non|s[ií]|да|нет|是|否
+    | (?:not[_\ ])?(?:set|needed|requested|required|allowed|provided|changed|sent) | (?:en|dis)abled|unset|unchanged
+    | reset|denied|forgotten|pending|done|completed?|success(?:ful)?|passed|fail(?:ed)?|valid|correct|wrong)[.!]?$"""
 _CODE = r"""(?x)[A-Za-z_]++(?:(?:\.|::|->)[A-Za-z_]++)++\d?!?$ | [A-Z]++(?:_[A-Z]++)++$ | (?:[A-Z][a-z]++){3,}$
     | _?[a-z]++(?:_[a-z]++|[A-Z][a-z]++)++$ | (?i:value|data|args|options?|flag|(?:en|dis)abled)$
     | (?i:pass(?:word|wd|phrase)?|pwd|secret(?:str)?|(?:api)?key|token)[12]?$"""
@@ -119,7 +123,8 @@ def _is_secret(match: re.Match[str]) -> bool:
     said, text = match.groupdict(), match.string
     value, before = said["quoted"] or said["bare"], text[max(0, match.start() - 30) : match.start()]
     is_setting = re.match(r"[A-Z_]++=[^.]*+$|Password:[* ]*+[a-z]++[A-Z][^.]*+$", match[0])  # As in DB_PASS=my_dog.
-    if re.match(_STAND_IN, value) or (said.get("bare") and re.match(_CODE, value) and not is_setting):
+    is_code = said.get("bare") and re.match(_CODE, value) and not is_setting
+    if is_code or re.match(_STAND_IN, value) or re.match(_FLAG, value):
         return False
     if said.get("weak"):
         return _is_random(value) and (len(value) > 19 or value.isalnum()) and not re.search(_OTHER_KEY, before)

@@ -96,3 +96,17 @@ def test_redaction_can_be_turned_off():
 def test_a_megabyte_of_near_misses_is_read_to_its_end(unit):
     """A pattern that rescans the text from each start would take hours here."""
     assert redact(unit * (2**20 // len(unit)) + "\n\nghp_" + BODY).endswith("[REDACTED]")
+
+
+@pytest.mark.parametrize("name", ["reset_password", "hasApiKey", "is_secret", "password"])
+@pytest.mark.parametrize("value", ["yes", "No", "off", "Y", "1", "enabled", "not set", "pending", "nein"])
+def test_a_flag_whose_name_ends_like_a_secrets_is_kept(name, value):
+    text = json.dumps({name: value})
+    entry = record(Ledger(), output=text, steps=[{"args": {name: value}}])
+    assert (entry.output, entry.to_dict()["steps"][0]["args"]) == (text, {name: value})
+    assert redact(f"{name.upper()}={value}") == f"{name.upper()}={value}"
+
+
+@pytest.mark.parametrize("value", ["yes4me!", "swordfish", "1234", "no way in"])
+def test_a_password_under_the_name_of_a_flag_still_goes(value):
+    assert record(Ledger(), output=json.dumps({"reset_password": value})).output == '{"reset_password": "[REDACTED]"}'
