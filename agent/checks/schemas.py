@@ -20,6 +20,7 @@ from reflectory.nodes.values import explain
 
 _MOST_ERRORS = 5
 _TOO_DEEP = "The JSON is nested too deeply. Flatten it."
+_JSON_SPACE = " \t\n\r"  # Python's `strip` takes more, such as a no-break space, on which a parser fails.
 _DURATION = r"-?P(?=.)(?:\d+[YMWD])*(?:T(?:\d+(?:\.\d+)?[HMS])+)?"
 _READ_BY_PYDANTIC = ("date-time", "time", "uri")
 
@@ -32,7 +33,7 @@ def _finite(written: str) -> float:
 
 def _judged(output: Any, allow_fence: bool, judge: Callable[[Any], Verdict] = lambda _: PASS) -> Verdict:
     """`judge` gets the parsed value. Nothing is repaired, so a pass means that the caller can parse it too."""
-    text = as_text(output).strip()
+    text = as_text(output).strip(_JSON_SPACE)
     if text.startswith("```") and len(found := blocks(text)) == 1:
         if not allow_fence:
             return fail("Remove the ``` lines. Reply with the JSON alone.", 1)
@@ -40,6 +41,8 @@ def _judged(output: Any, allow_fence: bool, judge: Callable[[Any], Verdict] = la
     try:
         value = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:
+        if (sign := text[error.pos : error.pos + 1]) not in _JSON_SPACE and not sign.isprintable():
+            return fail(f"The JSON has the invisible character U+{ord(sign):04X} at line {error.lineno}. Remove it.")
         if error.pos == 0 or error.msg == "Extra data":
             return fail("Reply with one JSON value alone, with no text or ``` before or after it.")
         if error.pos >= len(text):

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -291,3 +292,11 @@ def test_importing_checks_and_settings_loads_nothing_heavy():
     heavy = "{'langchain_core', 'langgraph', 'jsonschema', 'sqlglot', 'markdown_it', 'sentencex', 'regex', 'yaml'}"
     code = f"import sys, reflectory.checks, reflectory.settings; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("check", [checks.is_json(), checks.json_schema({"type": "object"})])
+@pytest.mark.parametrize("form", ['{{"a": 1}}{}', '{}{{"a": 1}}', '{{"a":{}1}}'])
+@pytest.mark.parametrize("space", ["\xa0", "\u2028", "\u3000", "\x0c", "\x1f", "\x85", "\ufeff", "\u200b"])
+def test_json_that_passes_can_be_loaded(check, form, space):
+    assert f"U+{ord(space):04X}" in check(form.format(space)).feedback
+    assert check(text := form.format(" \t\r\n")) and json.loads(text) == {"a": 1}
