@@ -20,6 +20,7 @@ from reflectory.checkpoints.savers import hold_on
 from reflectory.ledger import Ledger
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.attempts.records import Attempt, IssueKind
+from reflectory.nodes.checks.protocol import is_own
 from reflectory.nodes.llm.messages import ANSWER_ID, as_messages, attachments_in, stored
 from reflectory.nodes.reflection.analyze import REPORTED_FAILURE
 from reflectory.nodes.reflection.checking import COMPLETE
@@ -93,7 +94,7 @@ def has_answer(result: Result[Any]) -> bool:
 
 
 def is_whole(attempt: Attempt) -> bool:
-    broken = any(verdict.name == COMPLETE and not verdict for verdict in attempt.verdicts)
+    broken = any(is_own(verdict, COMPLETE) and not verdict for verdict in attempt.verdicts)
     return attempt.text is not None and not broken and all(each.message != REPORTED_FAILURE for each in attempt.issues)
 
 

@@ -3,14 +3,15 @@
 import functools
 import inspect
 import numbers
+import operator
 import re
 import types
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.switches import require_switches
@@ -22,6 +23,11 @@ class CheckError(ReflectoryError):
     """A check is broken: it neither passed nor failed the answer."""
 
 
+OwnName = Literal["complete", "judge", "procedure", "schema", "size"]
+"""The names of the verdicts that a run gives by itself. A user's check may have one of them too."""
+_OWN_NAMES = get_args(OwnName)
+
+
 class Verdict(BaseModel):
     """What a check found.
 
@@ -30,6 +36,7 @@ class Verdict(BaseModel):
         score: From 0 to 1. It defaults to 1 for a pass and 0 for a failure.
         feedback: What to change. The retry gets it.
         name: The check's name.
+        namesake: The run sets it if your check has the name of one of its own verdicts, such as "judge" or "schema".
     """
 
     model_config = ConfigDict(frozen=True)
@@ -38,17 +45,32 @@ class Verdict(BaseModel):
     score: float
     feedback: str = ""
     name: str = ""
+    namesake: bool = Field(default=False, repr=False, exclude_if=operator.not_)
 
-    def __init__(self, passed: bool, score: float | None = None, feedback: str | None = "", name: str = "") -> None:
+    def __init__(
+        self,
+        passed: bool,
+        score: float | None = None,
+        feedback: str | None = "",
+        name: str = "",
+        *,
+        namesake: bool = False,
+    ) -> None:
         if not _is_bool(passed):
             raise CheckError(f"Verdict(passed=...) takes True or False, not {passed!r}. Wrap the value in bool().")
         if score is not None and not (isinstance(score, numbers.Real) and 0 <= float(score) <= 1):
             raise CheckError(f"Verdict(score=...) takes a number from 0 to 1, not {score!r}.")
         text = "" if feedback is None else str(feedback)
-        super().__init__(passed=bool(passed), score=float(passed if score is None else score), feedback=text, name=name)
+        score = float(passed if score is None else score)
+        super().__init__(passed=bool(passed), score=score, feedback=text, name=name, namesake=namesake)
 
     def __bool__(self) -> bool:
         return self.passed
+
+
+def is_own(verdict: Verdict, name: OwnName) -> bool:
+    """Whether this is the run's own verdict of that name, and not that of a user's check."""
+    return verdict.name == name and not verdict.namesake
 
 
 class Ban(NamedTuple):
@@ -114,13 +136,13 @@ class Check:
     def read(self, value: Any, threshold: float) -> Verdict:
         """Turn what the function returned into a verdict, or raise `CheckError` if it means nothing."""
         if isinstance(value, Verdict):
-            return value.model_copy(update={"name": self.name})
+            return self._signed(value)
         if _is_bool(value) or type(value).__name__ == "Match":
-            return Verdict(bool(value), name=self.name)
+            return self._signed(Verdict(bool(value)))
         if value is None:
-            return Verdict(self._none_passes, name=self.name)
+            return self._signed(Verdict(self._none_passes))
         if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and 0 <= float(value) <= 1:
-            return Verdict(float(value) >= threshold, float(value), name=self.name)
+            return self._signed(Verdict(float(value) >= threshold, float(value)))
         raise CheckError(
             f"Check {self.name} returned {_said(value, repr)[:80]}. "
             "Return True, False, a float from 0 to 1, or a Verdict."
@@ -144,7 +166,10 @@ class Check:
                 f"Check {self.name} raised {type(error).__name__}: {_said(error)}. "
                 "If that means a wrong answer, name the type in checks.check(fn, fails_on=...)."
             ) from error
-        return Verdict(False, feedback=_said(error), name=self.name)
+        return self._signed(Verdict(False, feedback=_said(error)))
+
+    def _signed(self, verdict: Verdict) -> Verdict:
+        return verdict.model_copy(update={"name": self.name, "namesake": self.name in _OWN_NAMES})
 
 
 def check(
