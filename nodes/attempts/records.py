@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from reflectory.ledger.trust.claims import Claim, Source
-from reflectory.nodes.checks.protocol import Verdict
+from reflectory.nodes.checks.protocol import OwnName, Verdict
 from reflectory.nodes.values import Frozen, Value
 
-STOPPED_SHORT = "procedure"
+STOPPED_SHORT: OwnName = "procedure"
 """Names the verdict on a run that left out calls which its example made."""
 
 

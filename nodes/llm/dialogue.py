@@ -10,6 +10,7 @@ from reflectory.ledger.text import estimate
 from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, IssueKind, StepResult
 from reflectory.nodes.attempts.strategies import RETRIES
 from reflectory.nodes.attempts.turns import Turn
+from reflectory.nodes.checks.protocol import is_own
 from reflectory.nodes.llm import briefing, fitting, messages, procedures, sources
 from reflectory.nodes.llm.call import Prompt
 from reflectory.nodes.llm.meter import size_of
@@ -61,7 +62,7 @@ def _turns(run: Run, turns: Sequence[Turn]) -> list[BaseMessage]:
 
 def _go_on(run: Run, attempt: Attempt) -> str:
     short = attempt.issue(IssueKind.STOPPED_SHORT)
-    rest = attempt.model_copy(update={"verdicts": [each for each in attempt.verdicts if each.name != STOPPED_SHORT]})
+    rest = attempt.model_copy(update={"verdicts": [v for v in attempt.verdicts if not is_own(v, STOPPED_SHORT)]})
     told = [briefing.feedback(run, rest)] if rest.feedback or not short else []
     told += [sources.failures(run, attempt.steps)] if rest.feedback or short else []
     feedback, advice = "\n".join(filter(None, told)), briefing.advice(run, attempt)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import Execution, Issue, IssueKind, StepResult
-from reflectory.nodes.checks.protocol import CheckError, Verdict
+from reflectory.nodes.checks.protocol import CheckError, OwnName, Verdict
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.replies import EMPTY
@@ -19,7 +19,7 @@ from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.verdicts import verdict_of
 from reflectory.nodes.values import as_text
 
-COMPLETE = "complete"
+COMPLETE: OwnName = "complete"
 """Names the verdict on a reply that cannot pass, whatever the checks would say."""
 _FEEDBACK_CHARS = 20_000
 

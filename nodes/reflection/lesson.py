@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reflectory.ledger.learning.lessons import adds_to
 from reflectory.nodes.attempts.hindsight import says_what_to_change
 from reflectory.nodes.attempts.records import Attempt
-from reflectory.nodes.checks.protocol import Check
+from reflectory.nodes.checks.protocol import Check, is_own
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.values import as_text
 
@@ -16,7 +16,7 @@ _OF_FORM = tuple(f"reflectory.checks.{name}" for name in ("counts", "reports", "
 
 def lesson_of(run: Run, best: Attempt) -> str | None:
     """What a check said before it passed. A judge's opinion is no lesson, nor a bare "wrong", nor the prompt again."""
-    passed = {verdict.name for verdict in best.verdicts if verdict.passed} - {"judge", *_of_form(run.checks)}
+    passed = {v.name for v in best.verdicts if v.passed and not is_own(v, "judge")} - set(_of_form(run.checks))
     for attempt in reversed(run.state.attempts[: best.number - 1]):
         stated = [run.setup.instructions, run.state.task, *(check.requirement for check in run.checks)]
         known = "\n".join([*stated, as_text(run.setup.output_schema or ""), attempt.text or ""])

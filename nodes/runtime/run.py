@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, Exchange, Issue, IssueKind, Strategy, Usage
 from reflectory.nodes.attempts.strategies import RETRIES, Retry
-from reflectory.nodes.checks.protocol import Check
+from reflectory.nodes.checks.protocol import Check, is_own
 from reflectory.nodes.options.limits import allowance
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.runtime.errors import BudgetError
@@ -164,8 +164,9 @@ class Run:
 
     def faults_the_steps(self, attempt: Attempt | None = None) -> bool:
         """Whether a check of what was done failed, which no new wording of the answer can mend."""
-        names = {STOPPED_SHORT, *(check.name for check in self.checks if "steps" in check._wants)}
-        return attempt is not None and any(not verdict and verdict.name in names for verdict in attempt.verdicts)
+        names = {check.name for check in self.checks if "steps" in check._wants}
+        failed = [verdict for verdict in attempt.verdicts if not verdict] if attempt else []
+        return any(verdict.name in names or is_own(verdict, STOPPED_SHORT) for verdict in failed)
 
     def usage_since(self, attempts: int) -> Usage:
         """What was spent after the first `attempts` attempts."""

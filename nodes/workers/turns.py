@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, message_chunk_to_message
 
 from reflectory.nodes.attempts.records import Execution, Issue, IssueKind, StepResult, StepStatus, Strategy
 from reflectory.nodes.attempts.turns import Turn
+from reflectory.nodes.checks.protocol import is_own
 from reflectory.nodes.llm import briefing, dialogue, messages
 from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.parsing import answer_tokens
@@ -106,8 +107,8 @@ def take_turn(run: Run) -> Job[Update]:
 def _asked(run: Run) -> Job[Reply]:
     """No provider takes a schema for the reply together with tools, so an answer that misfits is asked for without."""
     state, setup, steps = run.state, run.setup, _standing(run.state.turns or ())
-    failed = [verdict.name for attempt in state.attempts[-1:] for verdict in attempt.verdicts if not verdict]
-    retyped = failed == ["schema"] and state.pending.rounds == 0 and run.retry.for_answers
+    failed = [verdict for attempt in state.attempts[-1:] for verdict in attempt.verdicts if not verdict]
+    retyped = len(failed) == 1 and is_own(failed[0], "schema") and state.pending.rounds == 0 and run.retry.for_answers
     retyped = retyped and bool(steps) and not any(step.failed for step in steps)
     due = "" if retyped else steering.due(run, steps)
     prompt = briefing.answer_prompt(run, steps) if retyped else dialogue.turn_prompt(run)
