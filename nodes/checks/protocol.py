@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.switches import require_switches
-from reflectory.nodes.checks.returns import returns_nothing
+from reflectory.nodes.checks.returns import is_annotated, returns_nothing
 from reflectory.nodes.values import fingerprint
 
 
@@ -101,6 +101,7 @@ class Check:
     _labels: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # The only answers that pass it.
     _tools: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # Those that a guard names.
     _reads_origins: bool = field(default=False, kw_only=True, repr=False)  # A guard whose `context` holds `Origin`s.
+    _reads_defaults: bool = field(default=False, kw_only=True, repr=False)  # Its `steps` have every argument.
     _veto: Callable[..., str | None] | None = field(default=None, kw_only=True, repr=False)
     """Given a run's steps and people's decisions, it says how a person kept this check from passing, if one did."""
 
@@ -121,10 +122,13 @@ class Check:
     @functools.cached_property
     def _none_passes(self) -> bool:
         fn = inspect.unwrap(_function(inspect.unwrap(self.fn)))  # A decorator may be around a partial, or inside it.
+        slip = CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
         if not inspect.isfunction(fn) or fn.__name__ == "<lambda>":
-            raise CheckError(f"Check {self.name} returned None. Return True or False, for example with bool(...).")
+            raise slip
         if returns_nothing(fn):
             return True
+        if is_annotated(fn):
+            raise slip
         # The feedback goes to the model, which cannot mend a forgotten `return True`.
         warnings.warn(
             f"Check {self.name} returned None, which counts as a failure. Return True or False on every path: "
@@ -189,9 +193,11 @@ def check(
     - It fails by returning `False` or a failing `Verdict`, or by raising `AssertionError` or `ValueError`, whose
       message is the feedback.
     - A float from 0 to 1 is a score, which is held against the agent's `threshold`.
-    - `None` passes only from a function that returns nothing: it has no `return` with a value, as when it only
-      asserts, or it is annotated `-> None`. From any other function, `None` is a failure, with a warning.
-    - Anything else, such as `None` from a lambda, is a bug in the check, and the run stops as `reflection_error`.
+    - Anything else is a bug in the check, and the run stops as `reflection_error`.
+
+    `None` passes only from a function that returns nothing: one that has no `return` with a value, as when it only
+    asserts, or that is annotated `-> None`. From a function that does return values, it is a failure with a warning.
+    From a lambda, or under another annotation, it is a bug.
 
     Args:
         name: What verdicts call it. It defaults to the function's name.

@@ -8,14 +8,22 @@ from typing_extensions import Format, get_annotations
 
 
 def returns_nothing(fn: FunctionType) -> bool:
-    """Whether it is annotated `-> None`, or has no `return` with a value.
+    """Whether it is annotated `-> None` or, without an annotation, has no `return` with a value.
 
     A call cannot tell `assert answer in known` from `return known.get(answer)`, since both may give None. The compiled
     function can, also one that was typed at a prompt and so has no source.
     """
-    if get_annotations(fn, format=Format.FORWARDREF).get("return", "") in (None, "None"):
-        return True
+    if is_annotated(fn):
+        return _annotations(fn)["return"] in (None, "None", type(None))
     return not any(_returns_a_value(*pair) for pair in pairwise(dis.get_instructions(fn)))
+
+
+def is_annotated(fn: FunctionType) -> bool:
+    return "return" in _annotations(fn)
+
+
+def _annotations(fn: FunctionType) -> dict[str, object]:
+    return get_annotations(fn, format=Format.FORWARDREF)  # They may name what only a type checker imports.
 
 
 def _returns_a_value(before: dis.Instruction, step: dis.Instruction) -> bool:

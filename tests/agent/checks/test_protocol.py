@@ -84,7 +84,7 @@ def known(output):
     return KNOWN.get(output)
 
 
-def known_or_none(output) -> bool | None:
+def known_or_none(output):
     return output in KNOWN or None
 
 
@@ -160,6 +160,13 @@ def test_a_check_that_returns_only_its_failures_is_told_how_to_pass():
 
     with pytest.warns(UserWarning, match="says_only_no returned None.*end with `return True`"):
         assert not verified(says_only_no, "42")
+
+
+def test_a_check_that_promises_a_value_and_gives_none_is_broken():
+    def forgets(output) -> bool:
+        output.isdigit()
+
+    assert Agent(ScriptedModel(["42"]), checks=[forgets]).run("Count").stop_reason == "reflection_error"
 
 
 def test_a_match_from_a_lambda_passes():
