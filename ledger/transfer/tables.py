@@ -1,9 +1,6 @@
-"""Rows from a list, a data frame, or a CSV or JSONL file as people save them. Each row knows where it stood."""
+"""Rows from a list, a data frame, or a CSV, JSONL or .xlsx file as people save them. Each row knows where it stood."""
 
-import csv
 import dataclasses
-import io
-import itertools
 import json
 import math
 import os
@@ -16,14 +13,15 @@ from pydantic import BaseModel
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.text import decoded
+from reflectory.ledger.transfer.delimited import read_delimited
+from reflectory.ledger.transfer.headers import folded
+from reflectory.ledger.transfer.workbook import read_workbook
 
 Source: TypeAlias = Iterable[Any] | str | os.PathLike[str]
 
 GIVEN = "the rows given"
 MAX_FILE_BYTES = 200_000_000
-_DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 20
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".parquet")
 
 
 class Row(NamedTuple):
@@ -41,7 +39,7 @@ class Table(NamedTuple):
     """A data frame's own."""
 
     def require(self, column: str, remedy: str) -> None:
-        if _folded(column) not in map(_folded, self.columns):
+        if folded(column) not in map(folded, self.columns):
             found = ", ".join(map(repr, self.columns[:40])) or "none"
             raise UsageError(f"There is no column {column!r} in {self.name}. Columns found: {found}. {remedy}")
 
@@ -66,7 +64,7 @@ def read_table(source: Source, wanted: Sequence[str]) -> Table:
         records = ((f"row {number}", item) for number, item in enumerate(source, 1))
     else:
         raise UsageError(
-            f"Give a list of mappings, a DataFrame, or a CSV or JSONL file, not a {type(source).__name__}."
+            f"Give a list of mappings, a DataFrame, or a CSV, JSONL or .xlsx file, not a {type(source).__name__}."
         )
     rows: list[Row] = []
     layouts: dict[tuple[Any, ...], dict[str, Any]] = {}
@@ -93,14 +91,10 @@ def _as_mapping(item: Any, where: str, wanted: Sequence[str]) -> Mapping[Any, An
     raise UsageError(f"{where} is a {type(item).__name__}. Each row is a mapping, such as {{{shape}}}.")
 
 
-def _folded(name: object) -> str:
-    return " ".join(str(name).replace("_", " ").casefold().split())
-
-
 def _matched(keys: Collection[Any], wanted: Sequence[str], where: str) -> dict[str, Any]:
     found = {}
     for column in wanted:
-        alike = [column] if column in keys else [key for key in keys if _folded(key) == _folded(column)]
+        alike = [column] if column in keys else [key for key in keys if folded(key) == folded(column)]
         if len(alike) > 1:
             raise UsageError(f"{where} has two columns that could be {column!r}: {alike}. Rename one.")
         if alike:
@@ -118,25 +112,24 @@ def _cell(value: Any) -> Any:
 
 
 def _file(path: Path, wanted: Sequence[str]) -> tuple[list[str], Iterable[tuple[str, Any]]]:
-    if path.suffix.lower() in _NOT_TEXT:
-        raise UsageError(f"{path} is not a text file. Save it as CSV, or read it into a DataFrame and pass that.")
+    if (suffix := path.suffix.lower()) in _UNREAD:
+        raise UsageError(f"{path} cannot be read. Save it as CSV or .xlsx, or read it into a DataFrame and pass that.")
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{str(path)[:200]} cannot be read: {error.strerror}. Give a CSV or JSONL file.") from None
+        raise UsageError(
+            f"{str(path)[:200]} cannot be read: {error.strerror}. Give a CSV, JSONL or .xlsx file."
+        ) from None
     if too_large or len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
-    text, suffix = decoded(data, path), path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(data, path, wanted, MAX_FILE_BYTES)
+    text = decoded(data, path)
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix not in (".csv", ".tsv") and text.lstrip()[:1] in "{["):
         return [], _json_rows(text, path)
-    limit = csv.field_size_limit(MAX_FILE_BYTES)  # The module has one limit for the whole process.
-    try:
-        delimiter, start, header = _header(text, wanted)
-        return header, list(_csv_rows(text, path, wanted, delimiter, start, header))
-    finally:
-        csv.field_size_limit(limit)
+    return read_delimited(text, path, wanted)
 
 
 def _json_rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
@@ -154,38 +147,3 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             yield from ((f"{path} item {place}", item) for place, item in enumerate(value, 1))
         else:
             yield f"{path} line {number}", value
-
-
-def _csv_rows(
-    text: str, path: Path, wanted: Sequence[str], delimiter: str, start: int, header: list[str]
-) -> Iterator[tuple[str, Any]]:
-    names = [_folded(name) for name in header]
-    if twice := [column for column in wanted if names.count(_folded(column)) > 1]:
-        raise UsageError(f"{path} line {start} has two columns named {twice[0]!r}. Rename one.")
-    while header and not header[-1]:
-        header.pop()
-    below, line = itertools.islice(io.StringIO(text), start, None), start + 1
-    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            where, line = f"{path} line {line}", start + reader.line_num + 1
-            if any(map(str.strip, cells[len(header) :])):
-                raise UsageError(
-                    f"{where} has {len(cells)} cells and the header has {len(header)}. "
-                    f"Put quotes around a text that holds {delimiter!r}."
-                )
-            if any(map(str.strip, cells)) and [cell.strip() for cell in cells[: len(header)]] != header:
-                yield where, dict(itertools.zip_longest(header, map(str.strip, cells[: len(header)])))
-    except csv.Error as error:
-        raise UsageError(f'{path} line {line} is not CSV ({error}). Close each quote, and write " as "".') from None
-
-
-def _header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, the header's line and its names: of the first lines, the one that names most of the columns."""
-    names, found = set(map(_folded, wanted)), []
-    for number, line in enumerate(itertools.islice(io.StringIO(text), _LINES_ABOVE_HEADER), 1):
-        for delimiter in _DELIMITERS:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-            known = len(names.intersection(map(_folded, cells)))
-            found.append(((known, min(sum(map(bool, cells)), 2), -number, len(cells)), (delimiter, number, cells)))
-    return max(found, key=lambda each: each[0])[1] if found else (",", 0, [])

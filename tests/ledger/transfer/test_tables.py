@@ -45,7 +45,14 @@ def test_a_row_knows_its_line_after_a_cell_of_many_lines(tmp_path):
         (CLEAN.encode("cp1252"), "cases.csv", "line 2 is not UTF-8"),
         (LINES + "{oops}\n", "cases.jsonl", "line 4 is not JSON"),
         (LINES + "[1]\n", "cases.jsonl", "line 4 is a list"),
-        (b"PK\3\4", "cases.xlsx", "Save it as CSV"),
+        (CLEAN + "Gone\n", "cases.csv", "line 4 has 1 cell and the header has 2"),
+        ("task,note,expected,by\na,,lost,Ann\nb,lost,Ann\n", "cases.csv", "line 3 has 3 cells.*each empty cell"),
+        ('task\texpected\n"Big\tlost\nb\tc\nA screen of 27"\tlost\n', "cases.tsv", "line 2 opens a quote that line 4"),
+        ('expected\ttask\nlost\t"Big\nlost\tA screen of 27"\n', "cases.tsv", "line 2 opens a quote that line 3"),
+        ('task\texpected\n"Big\tlost\nScreen\t27"\n', "cases.txt", "line 2 opens a quote that line 3"),
+        ('task\texpected\n"Big\t27"\n', "cases.tsv", "line 2 has 1 cell"),
+        (b"PK\3\4", "cases.xlsx", "cannot be read as a workbook"),
+        (b"\xd0\xcf", "cases.xls", "Save it as CSV or .xlsx"),
         (CLEAN * 50, "cases.csv", "over the limit"),
     ],
 )
@@ -53,3 +60,9 @@ def test_what_cannot_be_read_is_refused_with_its_place(content, name, cause, tmp
     monkeypatch.setattr(tables, "MAX_FILE_BYTES", 1000)
     with pytest.raises(UsageError, match=cause):
         read(tmp_path, content, name)
+
+
+def test_a_tsv_file_keeps_an_inch_mark_and_the_cells_that_a_spreadsheet_quoted(tmp_path):
+    text = 'task\texpected\nA 27" screen\t27"\n"Two\n\tlines"\t"say ""no"""\nb\t"one\ntwo"\n'
+    rows = [tuple(row.cells.values()) for row in read(tmp_path, text, "cases.tsv").rows]
+    assert rows == [('A 27" screen', '27"'), ("Two\n\tlines", 'say "no"'), ("b", "one\ntwo")]
