@@ -117,7 +117,7 @@ class Booking:
         # A calendar may hold this ledger's own export, which is out of date as soon as an entry moves.
         own = {uid(doc) for doc in self.tx.scan("schedule")} if self.calendars else set()
         entries = [span for span in booked(self.tx, zone, without=without) if span.end > self.now - timedelta(days=1)]
-        return Room(self.profile, self.now, entries, self.calendars.busy(period, zone, ignore=own))
+        return Room(self.profile, self.now, entries, self.calendars.busy(period, self.profile, ignore=own))
 
     def _place(
         self, plan: SchedulePlan, wanted: str | None, goal: Doc | None, *, factor: float = 1, without: str | None = None

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.events import busy_spans, check_events
+from reflectory.ledger.schedule.profile import Profile
 from reflectory.ledger.schedule.slots import block_of, time_of
 from reflectory.ledger.schedule.status import title_of
 from reflectory.ledger.schedule.times.spans import Span
@@ -34,12 +35,12 @@ class Calendars:
     def __bool__(self) -> bool:
         return bool(self._calendars)
 
-    def busy(self, period: Span, zone: tzinfo, *, ignore: Collection[str] = ()) -> list[Span]:
+    def busy(self, period: Span, profile: Profile, *, ignore: Collection[str] = ()) -> list[Span]:
         """What is taken within `period`. Events whose UID is in `ignore` are left out."""
         spans: list[Span] = []
         for path, calendar in self._calendars:
             try:
-                spans += busy_spans(calendar, period, zone, ignore, path.name)
+                spans += busy_spans(calendar, period, profile, ignore, path.name)
             except Exception as error:  # The libraries raise many types for a malformed event.
                 raise _unreadable(path, str(error)) from error
         return spans

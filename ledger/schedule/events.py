@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from reflectory.ledger.schedule.profile import Profile, addresses_in
 from reflectory.ledger.schedule.times.notation import read_instant
 from reflectory.ledger.schedule.times.spans import Span
 from reflectory.ledger.schedule.times.timezones import read_zone
@@ -47,10 +48,13 @@ def check_events(calendar: Any) -> None:
                     item.dt = placed(item.dt, value.params["TZID"])
 
 
-def busy_spans(calendar: Any, period: Span, zone: tzinfo, ignore: Collection[str], source: str) -> Iterator[Span]:
-    """What is taken in `period`, but for the UIDs in `ignore`. A time without a zone is in the owner's, `zone`."""
+def busy_spans(calendar: Any, period: Span, profile: Profile, ignore: Collection[str], source: str) -> Iterator[Span]:
+    """What is taken in `period`, but for the UIDs in `ignore`. A time without a zone is in the profile's."""
     import recurring_ical_events
 
+    # A file that names its owner may be a colleague's, who still goes to a meeting that the profile's owner declined.
+    named = addresses_in([calendar.get(field, "") for field in ("X-WR-CALNAME", "X-OWNER")])
+    zone, owner = profile.timezone, named or profile.addresses
     home = read_zone(str(calendar.get("X-WR-TIMEZONE", ""))[:200])
     events = list(_distinct(event for event in calendar.walk("VEVENT") if str(event.get("UID")) not in ignore))
     mended = calendar.copy()
@@ -64,13 +68,19 @@ def busy_spans(calendar: Any, period: Span, zone: tzinfo, ignore: Collection[str
     margin = timedelta(days=1)  # All-day and floating events are in the owner's zone, not in UTC.
     for event in recurring_ical_events.of(mended).between(period.start - margin, period.end + margin):
         marks = {str(event.get(field)).upper() for field in ("TRANSP", "STATUS", "X-MICROSOFT-CDO-BUSYSTATUS")}
-        if not marks & {"TRANSPARENT", "CANCELLED", "FREE"}:
+        if not marks & {"TRANSPARENT", "CANCELLED", "FREE"} and not _is_declined(event, owner):
             label = f"{str(event.get('SUMMARY', 'an event'))[:60]!r} in {source}"
             yield Span(*_times(event, events[event[_SOURCE]], zone), label)
     for report in calendar.walk("VFREEBUSY"):
         for taken in _each(report, "FREEBUSY"):
             if taken.params.get("FBTYPE", "BUSY").upper() != "FREE":
                 yield Span(taken.start.astimezone(UTC), taken.end.astimezone(UTC), f"a busy time in {source}")
+
+
+def _is_declined(event: Any, owner: frozenset[str]) -> bool:
+    """Another guest's no frees nothing. An owner who is invited at two addresses must have declined at both."""
+    own = [guest for guest in _each(event, "ATTENDEE") if owner & addresses_in([guest, guest.params.get("EMAIL", "")])]
+    return bool(own) and all(str(guest.params.get("PARTSTAT")).upper() == "DECLINED" for guest in own)
 
 
 def _about(event: Any) -> str:

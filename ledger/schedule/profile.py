@@ -36,7 +36,7 @@ DEFAULTS: dict[str, Any] = {
     },
 }
 _SETTINGS = {
-    "owner": ("timezone",),
+    "owner": ("timezone", "email"),
     "work_schedule": ("daily_start", "daily_end"),
     "constraints": ("earliest_start", "latest_end", "must_stop_by"),
     "work_style": ("preferred_block_length", "break_between_blocks", "estimate_factors"),
@@ -69,6 +69,8 @@ class Profile:
     """When the day may begin, which can be before it usually does."""
     allowances: dict[str, float]
     """For each kind of work, the time to book for an hour that a plan asks for."""
+    addresses: frozenset[str] = frozenset()
+    """The owner's email addresses, by which a calendar's invitations know them."""
 
     def window(self, zone: str) -> list[Hours]:
         """The hours of a zone in which work is placed."""
@@ -132,7 +134,14 @@ def read_profile(entry: Mapping[str, Any]) -> Profile:
         activities=activities,
         earliest=min((minute for minute in starts if minute is not None), default=start),
         allowances=_read(entry, "work_style", "estimate_factors", _factors, '{"creative": 1.5}, from 1 to 3') or {},
+        addresses=addresses_in(section_of(entry, "owner").get("email")),
     )
+
+
+def addresses_in(value: object) -> frozenset[str]:
+    """The email addresses in a text, or in a list of texts, in small letters."""
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return frozenset(word for word in re.split(r'[\s:;,<>()"]+', text.casefold()) if "@" in word[1:-1])
 
 
 def merged(doc: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -164,3 +164,34 @@ DAILY = "DTSTART{}:20251101T190000\nDURATION:PT3H\nRRULE:FREQ=DAILY;UNTIL={}".fo
 )
 def test_no_busy_time_is_lost_to_a_repeated_uid_or_the_form_of_a_rules_end(first_free, events, start):
     assert first_free(calendar(*events)) == start
+
+
+def guest(address, reply="DECLINED"):
+    return f"\nATTENDEE;PARTSTAT={reply}:mailto:{address}"
+
+
+ANA, BEN = "ana@example.com", "ben@example.com"
+ONE_NIGHT = "UID:n\nRECURRENCE-ID;TZID=America/New_York:20251103T190000\n" + TONIGHT
+
+
+@pytest.mark.parametrize(
+    ("named", "email", "events", "is_free"),
+    [
+        (f"X-WR-CALNAME:{ANA}", None, [TONIGHT + guest(ANA) + guest(BEN, "ACCEPTED")], True),
+        (f'X-OWNER;CN="Ana":mailto:{ANA}', None, [TONIGHT + guest("Ana@Example.com", "declined")], True),
+        ("X-WR-CALNAME:Work", ANA, [TONIGHT + guest(ANA)], True),
+        ("X-WR-CALNAME:Work", ["a@example.org", ANA], [TONIGHT + guest(ANA)], True),
+        ("X-WR-CALNAME:Work", ANA, [f"{TONIGHT}\nATTENDEE;EMAIL={ANA};PARTSTAT=DECLINED:urn:uuid:1"], True),
+        ("X-WR-CALNAME:Work", ANA, [NIGHTLY + guest(ANA, "ACCEPTED"), ONE_NIGHT + guest(ANA)], True),
+        ("X-WR-CALNAME:Work", ANA, [NIGHTLY + guest(ANA), ONE_NIGHT + guest(ANA, "ACCEPTED")], False),
+        ("X-WR-CALNAME:Work", ANA, [TONIGHT + guest(ANA, "TENTATIVE") + guest(BEN) + guest("jo" + ANA)], False),
+        ("X-WR-CALNAME:Work", None, [TONIGHT + guest(ANA)], False),
+        (f"X-WR-CALNAME:{BEN}", ANA, [TONIGHT + guest(ANA) + guest(BEN, "ACCEPTED")], False),
+    ],
+)
+def test_a_meeting_is_free_once_the_calendars_owner_has_declined_it(named, email, events, is_free, tmp_path):
+    path, ledger = tmp_path / "work.ics", planner()
+    path.write_text(calendar(*events).replace("BEGIN:VEVENT", f"{named}\nBEGIN:VEVENT", 1), encoding="utf-8")
+    ledger.profile(owner={"email": email})
+    start = slots(ledger.schedule("G-001", "1h", kind="creative", calendars=[path]))[0][:11]
+    assert start == ("11-03 19:00" if is_free else "11-03 20:00")
