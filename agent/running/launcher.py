@@ -20,6 +20,7 @@ from reflectory.ledger.errors import LedgerError, ReflectoryError, UsageError
 from reflectory.ledger.queue.settling import WITHOUT_A_THREAD
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.waiting import waiting_for
+from reflectory.nodes.attempts.records import Attempt
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.queue.pauses import Pause, pause_of
 from reflectory.nodes.queue.settling import Settlement
@@ -225,6 +226,10 @@ class Launcher:
         midway = pause if pause and pause.node != "ask" else None
         if midway:
             state = unfinished(state, pause=midway)
+            if midway.calls and self.setup.evaluating:  # It ends here, and its case is judged by the calls so far.
+                steps = state.execution.steps if state.execution else []
+                last = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, steps=steps)
+                state = state.model_copy(update={"attempts": [*state.attempts, last]})
         if midway or (state.entry_id and state.r_entry is None):  # It was written by an earlier call, or in a pause.
             with contextlib.suppress(LedgerError):  # As when the entry cannot be written: the result still comes back.
                 entry = yield Call(functools.partial(self.setup.ledger.find_run, state.request.run_id))
