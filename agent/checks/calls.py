@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reflectory.checks.making import PASS, fail, tool_name, whole_number
+from reflectory.ledger.answers import spelling
 from reflectory.ledger.decisions import Decision
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.attempts.records import StepResult, StepStatus
@@ -13,6 +14,8 @@ from reflectory.nodes.values import as_json, as_text
 
 def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | None = None) -> Check:
     """The run made a successful call of this tool: exactly `times` if given, and with these `args` among its own.
+
+    An argument that the model left out has the tool's default.
 
     A call that failed, that a guard refused or that a person declined does not count. If a person declined the
     call, or changed these `args`, and the attempt ends without it, the run stops as `declined` and is not retried.
@@ -47,9 +50,14 @@ def called(tool: Any, *, times: int | None = None, args: Mapping[str, Any] | Non
         return None
 
     requirement = f"Do not call {call}." if times == 0 else f"Call the tool {call}{how_often}."
-    return Check(was_called, "called", requirement, _veto=veto)
+    return Check(was_called, "called", requirement, _veto=veto, _reads_defaults=bool(wanted))
 
 
 def _has(args: Any, wanted: Mapping[str, Any]) -> bool:
     given = as_json(args) if isinstance(args, Mapping) else {}
-    return all(name in given and as_text(given[name]) == as_text(value) for name, value in wanted.items())
+    return all(name in given and _is_same(given[name], value) for name, value in wanted.items())
+
+
+def _is_same(given: Any, wanted: Any) -> bool:
+    """A model may write 16 as "16" or as 16.0."""
+    return as_text(given) == as_text(wanted) or spelling(given) == spelling(wanted)

@@ -12,6 +12,7 @@ from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.replies import EMPTY
 from reflectory.nodes.options.limits import MAX_OUTPUT_CHARS
+from reflectory.nodes.plans.arguments import as_read
 from reflectory.nodes.plans.plan import ANSWER
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.jobs import Job
@@ -60,8 +61,9 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
         checked.verdicts.append(Verdict(True, name="schema"))
     context, steps = sources.for_checks(run, execution.steps), done_by(run, execution)
     for check in run.checks:
+        shown = [_with_defaults(run, step) for step in steps] if check._reads_defaults else steps
         try:
-            verdict = yield from verdict_of(run, check, output, context, steps)
+            verdict = yield from verdict_of(run, check, output, context, shown)
         except CheckError as error:
             checked.broken.append(Issue(kind=IssueKind.REFLECTION_ERROR, message=as_text(str(error)[:2000])))
         except BudgetError as error:
@@ -76,6 +78,13 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
 def done_by(run: Run, execution: Execution) -> list[StepResult]:
     """The run's tool calls and model steps."""
     return [step for step in all_steps(run.state.attempts, execution.steps) if step.tool or step.id != ANSWER]
+
+
+def _with_defaults(run: Run, step: StepResult) -> StepResult:
+    tool = run.setup.tools.get(step.tool or "")
+    if tool is None or not isinstance(step.args, dict):
+        return step
+    return step.model_copy(update={"args": as_read(tool, step.args) | step.args})
 
 
 def as_typed(output: Any, adapter: TypeAdapter[Any]) -> Any:
