@@ -10,20 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 from reflectory.checkpoints.savers import open_saver
+from reflectory.evaluation import calls
 from reflectory.evaluation.answers import is_labelled, possible
 from reflectory.evaluation.cases import Case, read_cases
 from reflectory.evaluation.report import Report
 from reflectory.evaluation.rows import Row, Try
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.transfer.tables import Source
-from reflectory.nodes.answers.calls import Calls
 from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.runtime.jobs import Call, Job, Parallel, calling, is_async
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.values import as_json
 from reflectory.result import Result
 from reflectory.running.batching import Batch
 from reflectory.running.intake import RunOptions
@@ -106,20 +105,26 @@ def require_callable(score: Score | None) -> None:
 
 def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: Score | None) -> Job[Row]:
     verdict, error, fields = Verdict(False), "", []
+    made = calls.calls_of(result)
+    on_calls = Verdict(True) if case.calls is None else calls.verdict_on(setup, made, case.calls)
     by_calls = expected is None and case.calls is not None
     expected = case.calls if by_calls else expected
-    output: Any = _calls_made(result) if by_calls and result.attempts else result.output
-    if result.waiting:
-        output = None
+    output: Any = made if by_calls and result.attempts else result.output
+    if result.waiting and case.calls is not None and calls.is_right_so_far(setup, made, case.calls):
+        error = "The run waits for approval before its other expected calls. Evaluate it without approve=."
+    elif result.waiting and not by_calls:  # No answer comes before the approval, so only calls can be right.
+        verdict = Verdict(False) if case.calls is None else on_calls
     elif output is None and not result.ok:
         error = "" if result.text is not None else result.why or "The run gave no answer."
+    elif not (by_calls or on_calls):
+        verdict = on_calls
     elif score:
         try:
             verdict = yield from _scored(setup, score, output, expected, result)
         except Exception as broken:
             error = str(broken) if isinstance(broken, CheckError) else f"score= raised {describe(broken)}"
-    elif by_calls:  # An outage makes no call either, so doing nothing is right only in a run that succeeded.
-        verdict = Verdict(result.ok and Calls(setup.tools).same(output, expected))
+    elif by_calls:  # An outage makes no call either, so doing nothing is right only in a run that went well.
+        verdict = on_calls if result.ok or result.waiting else Verdict(False)
     else:
         fields = kind_of(setup).differences(output, expected)
         verdict = Verdict(not fields)
@@ -132,7 +137,7 @@ def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: 
         score=None if error else verdict.score,
         ok=result.ok,
         stop_reason=result.stop_reason.value,
-        why=result.why or verdict.feedback,
+        why=(verdict.feedback or result.why) if result.waiting else (result.why or verdict.feedback),
         error=error,
         wrong_fields=list(filter(None, fields)),
         attempts=[
@@ -152,7 +157,3 @@ def _scored(setup: Setup, score: Score, output: Any, expected: Any, result: Resu
         return Verdict(False, feedback=str(error))
     is_bit = isinstance(value, numbers.Integral) and int(value) in (0, 1)
     return Check(score, "score=").read(bool(value) if is_bit else value, setup.threshold)
-
-
-def _calls_made(result: Result[Any]) -> list[dict[str, Any]]:
-    return [{"tool": step.tool, "args": as_json(step.args)} for step in result.steps if step.ok]

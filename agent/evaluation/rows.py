@@ -19,10 +19,12 @@ class Row(Frozen):
     """One case: its `task`, the `expected` answer, and the run's `output`.
 
     Attributes:
-        right: What the expected answer says of the output. The best answer is judged even if the run was not `ok`.
+        right: Whether the output, and the calls if the case lists any, are the expected ones. The best answer is judged
+            even if the run was not `ok`.
         score: The same as a number from 0 to 1.
         ok: What the run said of itself.
-        why: What kept the run from success. `stop_reason`, `attempts`, `usage` and `seconds` are the run's too.
+        why: What kept the run from success, or else why it is wrong. `stop_reason`, `attempts`, `usage` and `seconds`
+            are the run's.
         error: Why there was nothing to judge: no answer came, or `score=` broke.
         wrong_fields: Those of a typed output that differ from the expected ones.
         key: It is the same for the same case in any report.

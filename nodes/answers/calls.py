@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 from reflectory.ledger.answers import spelling
 from reflectory.nodes.answers.kinds import Kind
 from reflectory.nodes.answers.parts import parts_of
-from reflectory.nodes.plans.arguments import as_read
+from reflectory.nodes.plans.arguments import as_read, by_name
 
 
 class Calls(Kind):
@@ -23,5 +23,7 @@ class Calls(Kind):
     def _call(self, call: Mapping[str, Any]) -> dict[str, Any]:
         tool, args = self._tools.get(call["tool"]), call["args"]
         if tool is not None and isinstance(args, Mapping):  # An executor's own tools are not known here.
-            args = as_read(tool, args)
+            read, again, given = as_read(tool, args), as_read(tool, args), by_name(tool, args)
+            # A default that is new at each call, such as an id, would make no two calls the same.
+            args = {name: value for name, value in read.items() if name in given or value == again.get(name)}
         return {"tool": call["tool"], "args": parts_of(args)}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -16,6 +17,8 @@ from reflectory.nodes.llm import parsing
 from reflectory.nodes.llm.labels import label_checks, labels_of
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.values import as_json, as_text
+
+_ZEROS_AT_THE_END = re.compile(r"(-?\d+)\.0+")
 
 
 class Kind:
@@ -115,7 +118,11 @@ class Label(Kind):
         if self._record:
             return self._record.read(answer)
         text = as_text(answer)
-        return answer if self.label_of(text) is not None else answers.visible(text)
+        if self.label_of(text) is not None:
+            return answer
+        # A spreadsheet may save the label 16 as 16.00.
+        whole = _ZEROS_AT_THE_END.fullmatch(text := answers.visible(text))
+        return whole[1] if whole and self.label_of(whole[1]) else text
 
     def read_reply(self, reply: str) -> Any:
         return self._record.read_reply(reply) if self._record else reply

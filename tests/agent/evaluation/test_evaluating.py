@@ -3,6 +3,7 @@ import json
 import operator
 import re
 import threading
+from decimal import Decimal
 from typing import Literal
 
 import pandas as pd
@@ -105,6 +106,18 @@ def test_typed_outputs_are_compared_field_by_field():
 )
 def test_equality_sees_through_how_a_value_was_written_and_no_further(options, output, expected, right):
     assert echo(**options).evaluate([{"task": output, "expected": expected}]).rows[0].right is right
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"output": int}, {"output": float}, {"output": Decimal}, {"output": Literal[16, 17]}]
+)
+@pytest.mark.parametrize(("output", "expected"), [("16", "16.00"), ("16.00", "16"), ("16", "1.6E+01"), ("17", "16.00")])
+def test_a_number_is_judged_alike_from_a_file_and_from_its_frame(options, output, expected, tmp_path):
+    (path := tmp_path / "cases.csv").write_text(f"task,expected\nHow many?,{expected}\n")
+    agent = Agent(executor=lambda task: output, judge=False, limits=Limits(attempts=1), **options)
+    from_file, from_frame = agent.evaluate(path), agent.evaluate(pd.read_csv(path))
+    assert from_file.accuracy == from_frame.accuracy == (output != "17")
+    assert from_file.compare(from_frame).changed == []
 
 
 async def close(output, expected):
@@ -211,7 +224,7 @@ def test_a_call_that_waits_for_approval_is_not_made():
     with pytest.warns(UserWarning, match="really runs"):
         report = agent.evaluate(cases, concurrency=1)
     assert (made, report.errors) == (["a"], 0)
-    assert [(row.right, row.stop_reason) for row in report.rows] == [(True, "unchecked"), (False, "needs_input")]
+    assert [(row.right, row.stop_reason) for row in report.rows] == [(True, "unchecked"), (True, "needs_input")]
 
 
 def test_a_case_brings_its_history_and_image_and_recalls_no_other_images_answer():
@@ -268,3 +281,9 @@ def test_the_display_shows_the_wrong_cases_with_their_attempts():
     agent, _ = scripted("stolen", "billing", limits=Limits(attempts=2))
     text = Page(agent.evaluate(CASES[:1])).text
     assert "My card is gone lost billing false success Attempt 1 first stolen" in text and "is not allowed" in text
+
+
+def test_a_label_that_a_spreadsheet_gave_decimals_is_that_label(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("task,expected\n16,16.00\n2.0,2.0\n2,2.0\n")
+    report = echo(checks=[checks.one_of("16", "2", "2.0")]).evaluate(path)
+    assert [row.right for row in report.rows] == [True, True, False]
