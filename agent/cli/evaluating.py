@@ -25,7 +25,7 @@ GATE_FAILED = 1
 _SHOWN = 10
 _OF_THE_ACCOUNT = ("balance", "state", "open_claims", "oldest_open")
 
-Cases = Annotated[str, typer.Argument(metavar="FILE", help="A CSV or JSONL file.")]
+Cases = Annotated[str, typer.Argument(metavar="FILE", help="A CSV, JSONL or .xlsx file.")]
 TaskColumn = Annotated[str, typer.Option("--task", metavar="COLUMN", help="The column of tasks.")]
 ExpectedColumn = Annotated[str, typer.Option("--expected", metavar="COLUMN", help="The column of right answers.")]
 Name = Annotated[str | None, typer.Option(help="The agent's name. Agents of one name share what they learn.")]
