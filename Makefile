@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TESTED := calendar,local,metrics,postgres
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
-.PHONY: demo desk test test-slow lint docs layout notebooks
+.PHONY: demo desk test test-slow lint api docs layout notebooks
 
 demo: $(VENV)/.demo
 	@$(BIN)/python examples/demo.py
@@ -32,8 +32,13 @@ lint: $(VENV)/.test $(VENV)/.lint layout
 	cd build/layout && $(BIN)/mypy --config-file ../../pyproject.toml
 	cd build/layout && PYTHONPATH=../../tests/support $(BIN)/lint-imports ../../pyproject.toml
 
-# It fails on a broken link or anchor, and on a public name that has no docstring or is on no page.
+# The pages in docs/api are committed, so that they can be read in a clone. Run this when a public docstring changes.
+api: $(VENV)/.docs layout
+	$(BIN)/python docs/api_pages.py
+
+# It fails on a broken link or anchor, on a stale API page, and on a public name that has no docstring or is on no page.
 docs: $(VENV)/.docs layout
+	$(BIN)/python docs/api_pages.py --check
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 	@echo "The manual is at build/site/index.html"
 
