@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, parameters_of
 from reflectory.nodes.options.validation import Fraction, checked
+from reflectory.nodes.parameters import signature_of
 
 
 def is_evaluator(fn: Any) -> bool:
@@ -45,7 +46,7 @@ def evaluator(
 
     try:
         if parameters:
-            inspect.signature(fn).bind(**keywords("", "", ()))
+            signature_of(fn).bind(**keywords("", "", ()))
     except TypeError as error:
         remedy = "Give what it needs by name, as in checks.evaluator(fn, reference_outputs=...)."
         raise UsageError(f"Evaluator {label} cannot be called ({error}). {remedy}") from None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import numbers
 import warnings
 from collections import deque
@@ -21,6 +20,7 @@ from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.options.validation import as_label
+from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.runtime.jobs import Call, Job, Parallel, calling, is_async
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.result import Result
@@ -94,7 +94,7 @@ def evaluate(
 def require_callable(score: Score | None) -> None:
     try:
         if score is not None:
-            inspect.signature(score).bind("", "", **dict.fromkeys(accepted_names(score, ("result",))))
+            signature_of(score).bind("", "", **dict.fromkeys(accepted_names(score, ("result",))))
     except TypeError as error:
         raise UsageError(
             f"score= takes a function of the output and the expected answer, and of `result` by name ({error})."

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.values import as_json
 
 Key = str | Callable[..., Any] | None
@@ -60,7 +61,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 def _value(key: Key, args: Mapping[str, Any]) -> Any:
     if key is None or isinstance(key, str):
         return args.get(key, key) if key else None
-    parameters = inspect.signature(key).parameters
+    parameters = signature_of(key).parameters
     if any(parameter.kind is inspect.Parameter.VAR_KEYWORD for parameter in parameters.values()):
         return key(**args)
     if all(name in args for name in parameters):
