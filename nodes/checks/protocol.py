@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.returns import is_annotated, returns_nothing
+from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.values import fingerprint
 
 
@@ -218,7 +219,7 @@ def check(
 
 def parameters_of(fn: Any) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(fn).parameters
+        return signature_of(fn).parameters
     except (TypeError, ValueError):
         return {}
 
@@ -241,7 +242,7 @@ def _validated_name(fn: Any) -> str:
     inner = fn.func if isinstance(fn, functools.partial) else fn
     name = str(getattr(inner, "__name__", type(inner).__name__))
     try:
-        signature = inspect.signature(fn)
+        signature = signature_of(fn)
     except (TypeError, ValueError):
         return name
     try:
