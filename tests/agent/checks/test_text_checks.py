@@ -132,7 +132,7 @@ def test_counts_are_what_a_reader_would_count(unit, text, count):
         (checks.is_json(allow_fence=True), "```json\n[1]\n```", '{"a": [1', "Close every"),
         (checks.is_json, "[1]", "[NaN]", "NaN is not a JSON value"),
         (checks.is_json, "[1]", "{'a': 1}", "double quotes"),
-        (checks.is_json, "[[1]]", "[" * 20_000, "nested too deeply"),
+        (checks.is_json, "[[1]]", "[" * 500_000, "nested too deeply"),
         (checks.json_schema(Reply), Reply(subject="a", body="b"), '{"subject": "a"}', "'body' is a required"),
         (checks.json_schema({"items": {"type": "integer"}}), "[1]", '[1, "2"]', "At $[1]: '2' is not of type"),
         (checks.json_schema({"format": "date"}), '"2031-04-09"', '"April"', "not a 'date'"),
