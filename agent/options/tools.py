@@ -4,18 +4,21 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args, get_type_hints
 
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, BaseRunManager
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, ConfigDict, create_model
 
 from reflectory.ledger.errors import UsageError
-from reflectory.nodes.checks.protocol import Check, check
+from reflectory.nodes.checks.protocol import Check, check, parameters_of
 from reflectory.nodes.options.validation import listed
+from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.jobs import is_async
 from reflectory.nodes.tools.signatures import inner_of, name_of, standing_for
 from reflectory.nodes.workers import plan_format
 
-_RESERVED = ("config", "args", "kwargs")
+_RESERVED = ("config", "self", "args", "kwargs")
+_CALLBACKS = ("callbacks", "run_manager")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -54,6 +57,7 @@ def _as_tool(given: Any) -> BaseTool:
     try:
         tool = _raising(given) if isinstance(given, BaseTool) else _from_function(given)
         plan_format.signature(tool)
+        _require_its_arguments(tool)
     except UsageError:
         raise
     except Exception as error:
@@ -65,10 +69,29 @@ def _as_tool(given: Any) -> BaseTool:
     return tool
 
 
+def _require_its_arguments(tool: BaseTool) -> None:
+    """Refuse a tool with an argument that a model could never get through to it."""
+    if not isinstance(tool, StructuredTool | _Verbatim):
+        return
+    fn, shown = tool.func or tool.coroutine, arguments.parameters(tool).get("properties", {})
+    hints, taken = arguments.hints_of(fn), parameters_of(fn)
+    lost = list(arguments.injected_by_hint(fn) & shown.keys())  # As `runtime` is, by LangChain's adapter for MCP.
+    # No schema can have a field whose name begins with an underscore.
+    needed = [name for name, each in taken.items() if each.default is each.empty and each.kind not in _VARIADIC]
+    lost += [name for name in needed if name.startswith("_") and name not in {*shown, *arguments.injected(tool)}]
+    if isinstance(tool, StructuredTool):
+        lost += [name for name in ("config", "run_manager", "self") if name in shown]
+        lost += [name for name in ("args", "kwargs") if f"v__{name}" in shown]
+        lost += [name for name in _CALLBACKS if hints.get(name, Any) is not Any and not _is_callbacks(hints[name])]
+    if lost:
+        raise UsageError(
+            f"LangChain never passes a model's argument `{lost[0]}` on to the tool {tool.name}. "
+            "Rename the argument, or leave the tool out."
+        )
+
+
 def _raising(tool: BaseTool) -> BaseTool:
     """A tool that turns its errors into text would make a failed step look like a finished one."""
-    if isinstance(tool, StructuredTool) and "config" in tool.args:
-        raise UsageError(f"LangChain never passes the argument `config` on to the tool {tool.name}. Rename it.")
     if not (tool.handle_tool_error or tool.handle_validation_error):
         return tool
     return tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
@@ -86,11 +109,20 @@ def _from_function(fn: Any) -> BaseTool:
 
 
 def _has_reserved_names(fn: Any) -> bool:
+    """Whether it has an argument of the model's that LangChain's own tools would rename, swallow or fill in."""
     hints = get_type_hints(fn)
-    return any(
-        each.kind in _VARIADIC or (each.name in _RESERVED and not _is_config(hints.get(each.name)))
-        for each in inspect.signature(fn).parameters.values()
-    )
+
+    def is_reserved(each: inspect.Parameter) -> bool:
+        if each.name in _CALLBACKS:  # A bare `callbacks=None` is how LangChain's manual asks for them.
+            return not (_is_callbacks(hints[each.name]) if each.name in hints else each.default is None)
+        return each.name in _RESERVED and not _is_config(hints.get(each.name))
+
+    return any(each.kind in _VARIADIC or is_reserved(each) for each in parameters_of(fn).values())
+
+
+def _is_callbacks(hint: Any) -> bool:
+    is_class = isinstance(hint, type) and issubclass(hint, BaseCallbackManager | BaseCallbackHandler | BaseRunManager)
+    return is_class or any(map(_is_callbacks, get_args(hint)))
 
 
 def _is_config(hint: Any) -> bool:
@@ -101,10 +133,10 @@ def _schema(fn: Any) -> type[BaseModel]:
     hints = get_type_hints(fn, include_extras=True)
     fields: dict[str, Any] = {
         each.name: (hints.get(each.name, Any), ... if each.default is each.empty else each.default)
-        for each in inspect.signature(fn).parameters.values()
+        for each in parameters_of(fn).values()
         if each.kind not in _VARIADIC and not _is_config(hints.get(each.name))
     }
-    return create_model(fn.__name__, **fields)
+    return create_model(fn.__name__, __config__=ConfigDict(arbitrary_types_allowed=True), **fields)
 
 
 class _Verbatim(BaseTool):

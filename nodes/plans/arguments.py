@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from langchain_core.tools import BaseTool, InjectedToolArg, Tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model, field_serializer
 
 from reflectory.nodes.values import as_json
 
@@ -55,10 +55,31 @@ def injected_by_hint(fn: Any) -> set[str]:
         kind = kind if isinstance(kind, type) else type(kind)
         return issubclass(kind, InjectedToolArg | ToolRuntime) or any(map(marked, typing.get_args(hint)))
 
+    return {name for name, hint in hints_of(fn).items() if marked(hint)}
+
+
+def hints_of(fn: Any) -> dict[str, Any]:
+    """Its type hints, or none if they cannot be read."""
     try:
-        return {name for name, hint in typing.get_type_hints(fn, include_extras=True).items() if marked(hint)}
+        return typing.get_type_hints(fn, include_extras=True)
     except (NameError, TypeError):
-        return set()
+        return {}
+
+
+@_kept
+def quiet_schema(tool: BaseTool) -> Any:
+    """The tool's `args_schema`, such that injected arguments are never serialized.
+
+    LangChain dumps the arguments only to list their names. A bare `ToolRuntime` stands for one whose context is None,
+    so pydantic then warns of any other, and prints it.
+    """
+    schema = tool.args_schema
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return schema
+    if not (names := injected(tool) & schema.model_fields.keys()):
+        return schema
+    unwritten: Any = field_serializer(*names)(lambda self, value: None)
+    return create_model(schema.__name__, __base__=schema, __validators__={"unwritten": unwritten})
 
 
 def for_tool(tool: BaseTool, args: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """Running any tool that LangGraph's `ToolNode` runs, as a call for the drivers."""
 
-import contextlib
-import json
+import functools
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
@@ -20,9 +19,12 @@ from reflectory.nodes.runtime.jobs import Call
 
 
 def invocation(tool: BaseTool, args: Mapping[str, Any], call_id: str, state: Callable[[], dict[str, Any]]) -> Call:
-    """`state` gives what a tool gets as the graph's state. A plain tool's result stays the object that it returned."""
+    """`state` gives what a tool gets as the graph's state. The result stays the object that the tool returned."""
     given, injected = arguments.for_tool(tool, args), arguments.injected(tool)
-    as_message = bool(injected) or tool.response_format != "content"
+    # LangChain takes arguments with this "type" for a whole call.
+    as_message = bool(injected) or tool.response_format != "content" or given.get("type") == "tool_call"
+    returned: list[Any] = []
+    called = _recording(tool, returned) if as_message else tool
 
     def prepared() -> tuple[Any, RunnableConfig | None]:
         call = {"type": "tool_call", "name": tool.name, "id": call_id, "args": given}
@@ -30,14 +32,14 @@ def invocation(tool: BaseTool, args: Mapping[str, Any], call_id: str, state: Cal
 
     def invoke() -> Any:
         try:
-            return tool.invoke(*prepared())
+            return _as_returned(tool, called.invoke(*prepared()), returned)
         except NotImplementedError:
             if hasattr(tool, "func") or type(tool)._arun is BaseTool._arun:
                 raise
             return ainvoke()  # A class with only `_arun`. The driver awaits this.
 
     async def ainvoke() -> Any:
-        return await tool.ainvoke(*prepared())
+        return _as_returned(tool, await called.ainvoke(*prepared()), returned)
 
     # `ainvoke` would run a sync function in the loop's small pool, where many runs queue.
     return Call(invoke if getattr(tool, "func", True) else None, ainvoke if getattr(tool, "coroutine", True) else None)
@@ -47,7 +49,7 @@ def applied(output: Any) -> Any:
     """A run has no state for a `Command` to change, and no node for it to go to. Its tool message is all that holds."""
     parts = output if isinstance(output, list) and any(isinstance(each, Command) for each in output) else [output]
     if not any(isinstance(each, Command) for each in parts):
-        return _with_value(output)
+        return output
     messages, refused = [each for each in parts if not isinstance(each, Command)], []
     for command in (each for each in parts if isinstance(each, Command)):
         update = dict(command.update) if isinstance(command.update, Mapping) else {"messages": command.update}
@@ -88,13 +90,31 @@ def _injected(
     filled, config = caught[0]
     context = get_runtime().context
     known = context if isinstance(context, Mapping) else {n: getattr(context, n) for n in names if hasattr(context, n)}
-    return filled | {"args": {name: known[name] for name in names if name in known} | filled["args"]}, config
+    from_context = {name: known[name] for name in names if name in known}
+    # `ToolNode` overwrites any argument that is named `runtime`, even one that is the model's to give.
+    return filled | {"args": from_context | filled["args"] | call["args"]}, config
 
 
-def _with_value(output: Any) -> Any:
-    """LangChain has written a list or a dict as JSON. Read back, it is what a plain tool's result would be."""
-    if isinstance(output, ToolMessage) and isinstance(text := output.content, str) and text.startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            if output.status != "error" and json.dumps(value := json.loads(text), ensure_ascii=False) == text:
-                return output.model_copy(update={"content": value})
-    return output
+def _recording(tool: BaseTool, returned: list[Any]) -> BaseTool:
+    """A copy that adds what the tool returns to `returned`. The message that LangChain makes has only its print."""
+
+    @functools.wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        returned.append(value := tool._run(*args, **kwargs))
+        return value
+
+    @functools.wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        returned.append(value := await tool._arun(*args, **kwargs))
+        return value
+
+    return tool.model_copy(update={"_run": run, "_arun": arun, "args_schema": arguments.quiet_schema(tool)})
+
+
+def _as_returned(tool: BaseTool, output: Any, returned: Sequence[Any]) -> Any:
+    if not (returned and isinstance(output, ToolMessage)):
+        return output
+    if tool.response_format == "content":
+        return returned[-1]
+    content = returned[-1][0]
+    return output if content is output else output.model_copy(update={"content": content})

@@ -6,11 +6,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, overload
 
+from langchain_core.callbacks import BaseCallbackManager, BaseRunManager
 from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.prebuilt import ToolRuntime
 
 from reflectory.ledger.digests import mark_key
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.llm.messages import calls_in, has_unknown_outcome
+from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.errors import RefusedCallError
 from reflectory.nodes.runtime.jobs import Job, adrive, calling, drive, is_async
@@ -26,7 +29,6 @@ from reflectory.nodes.values import as_json, fingerprint
 
 Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
 Per = Literal["scope"] | None
-_INJECTED = ("config", "callbacks", "run_manager", "runtime", "tool_call_id")
 
 
 @overload
@@ -69,7 +71,8 @@ def once(tool: Any = ..., *, key: Key = None, per: Per = None) -> Any:
     if not callable(tool):
         raise UsageError(f"once takes a function or a LangChain tool, not {tool!r}.")
     guarded = _guard(tool, name_of(tool), key, per, owner=tool)
-    return guarded if inspect.isroutine(tool) else standing_for(tool, guarded)
+    is_function = inspect.isroutine(tool) and not isinstance(tool, functools.partial)  # Python 3.14 counts a partial.
+    return guarded if is_function else standing_for(tool, guarded)
 
 
 def _guard_tool(tool: BaseTool, key: Key, per: Per) -> BaseTool:
@@ -86,7 +89,7 @@ def _guard(
     fn: Callable[..., Any], name: str, key: Key, per: Per, *, owner: Any, tool: BaseTool | None = None
 ) -> Callable[..., Any]:
     """`owner` is what the user wrapped, and `tool` the LangChain tool that `fn` belongs to, if it does."""
-    signature = inspect.signature(fn)
+    signature = signature_of(fn)
     hidden = {*(arguments.injected(tool) if tool else ()), *arguments.injected_by_hint(fn)}
     is_pair = tool is not None and tool.response_format == "content_and_artifact"
 
@@ -185,5 +188,7 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 def _is_injected(name: str, value: Any) -> bool:
-    """What LangChain passes to a tool beside the model's arguments. It differs from call to call."""
-    return name in _INJECTED and (name != "config" or (isinstance(value, dict) and "configurable" in value))
+    """What LangChain passes beside the model's arguments, which may have the same names. It differs call by call."""
+    if name in ("callbacks", "run_manager", "runtime"):
+        return isinstance(value, BaseCallbackManager | BaseRunManager | ToolRuntime | None)
+    return name == "tool_call_id" or (name == "config" and isinstance(value, dict) and "configurable" in value)
