@@ -3,24 +3,44 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError
 from pydantic_core import to_jsonable_python
 
+from reflectory.nodes.tables import reader_of
+
 _DEEPEST = 60  # Serializers give up somewhere past a hundred levels.
+_GAP = re.compile(r"(?<![\w.])(?:\.\.\.|…)(?!\.)")
 
 
 def as_json(value: Any) -> Any:
     """The nearest form of any value that JSON, a checkpoint and a request can all carry. It never raises."""
     try:
-        return _plain(value, ())
+        return _plain(value, (), _printed)
     except Exception:
         return _printed(value)
 
 
-def _plain(value: Any, around: tuple[int, ...]) -> Any:
+def printed_in_part(value: Any) -> str:
+    """The type of something in the value that `as_json` can only print, and whose print has a gap. Or nothing."""
+    kinds: list[str] = []
+
+    def printed(unknown: Any) -> str:
+        if _GAP.search(text := _printed(unknown)):
+            kinds.append(type(unknown).__name__)
+        return text
+
+    try:
+        _plain(value, (), printed)
+    except Exception:
+        printed(value)
+    return kinds[0] if kinds else ""
+
+
+def _plain(value: Any, around: tuple[int, ...], printed: Callable[[Any], str]) -> Any:
     kind = type(value)
     if value is None or kind is bool:
         return value
@@ -34,20 +54,24 @@ def _plain(value: Any, around: tuple[int, ...]) -> Any:
         return "…"
     around = (*around, id(value))
     if isinstance(value, Mapping):
-        return {as_text(key): _plain(item, around) for key, item in value.items()}
+        return {as_text(key): _plain(item, around, printed) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, around) for item in value]
+        return [_plain(item, around, printed) for item in value]
     if isinstance(value, Iterator):  # Reading it would use it up, or never end.
         return _printed(value)
-    if kind.__module__ == "numpy":
-        return _plain(value.tolist(), around)
+    if read := reader_of(value):
+        return _plain(read(value), around, printed)
+
+    def field(unknown: Any) -> Any:
+        return _plain(unknown, around, printed) if reader_of(unknown) else printed(unknown)
+
     try:
         converted = to_jsonable_python(
-            value, by_alias=True, fallback=_printed, inf_nan_mode="strings", bytes_mode="base64"
+            value, by_alias=True, fallback=field, inf_nan_mode="strings", bytes_mode="base64"
         )
     except Exception:
-        return _printed(value)
-    return _plain(converted, around)
+        return printed(value)
+    return _plain(converted, around, printed)
 
 
 def as_text(value: Any) -> str:
