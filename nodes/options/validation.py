@@ -23,6 +23,7 @@ from pydantic import (
 )
 
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.tables import is_table
 from reflectory.nodes.values import well_formed
 
 _MOST_ITEMS = 1_000_000
@@ -98,7 +99,7 @@ def listed(value: Any) -> list[Any]:
     if type(value) is list and len(value) <= _MOST_ITEMS:  # The usual case, and on the path of every run.
         return value.copy()
     alone = isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump") or not isinstance(value, Iterable)
-    items = [value] if alone else list(itertools.islice(value, _MOST_ITEMS + 1))
+    items = [value] if alone or is_table(value) else list(itertools.islice(value, _MOST_ITEMS + 1))
     if len(items) > _MOST_ITEMS:
         raise UsageError(f"This {type(value).__name__} has more than the limit of {_MOST_ITEMS:,} items. Pass fewer.")
     return items
