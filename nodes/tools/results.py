@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from langgraph.types import Command
 
 from reflectory.ledger.text import clip
+from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import Issue, IssueKind, StepResult, StepStatus
 from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.messages import KIND
@@ -18,12 +19,14 @@ from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.errors import GuardError
 from reflectory.nodes.runtime.events import StepFinished, StepStarted
 from reflectory.nodes.runtime.run import Run
-from reflectory.nodes.values import as_json
+from reflectory.nodes.tables import is_cut_print
+from reflectory.nodes.tools.contents import value_of
+from reflectory.nodes.values import as_json, printed_in_part
 
 NO_STEP = "no_such_tool"
 """Marks the answer to a call that is no tool's. No later call of that name could make it good."""
+_IN_PART = "[This result is shown only in part.]"
 _DECLINED = re.compile("User rejected the tool call")  # The words of LangChain's HumanInTheLoopMiddleware.
-_TEXT_KEYS = {"type", "text", "id", "annotations", "extras", "index"}
 
 
 def read_result(step: Step, outcome: Any) -> StepResult:
@@ -42,10 +45,12 @@ def read_result(step: Step, outcome: Any) -> StepResult:
         kind = IssueKind.STEP_ERROR if refused else error_kind(outcome)
         error = Issue(kind=kind, message=f"{where}: {clip(str(outcome.text), 2000)}")
     elif isinstance(outcome, ToolMessage):
-        outcome, artifact = _unwrapped(outcome.content), outcome.artifact
+        outcome, artifact = value_of(outcome), outcome.artifact
     if error:
         return StepResult(**_about(step), status=StepStatus.REFUSED if refused else StepStatus.FAILED, error=error)
-    return StepResult(**_about(step), output=outcome, artifact=artifact)
+    return StepResult(
+        **_about(step), output=outcome, artifact=artifact, note=_IN_PART if printed_in_part(outcome) else ""
+    )
 
 
 def results_in(outcome: Any) -> list[ToolMessage]:
@@ -61,20 +66,13 @@ def _is_from_a_person(message: ToolMessage) -> bool:
     return marked_so or (message.status == "error" and bool(_DECLINED.match(message.text)))
 
 
-def _unwrapped(content: Any) -> Any:
-    """An MCP server sends a value as a text block, and a list as one for each item."""
-    blocks = content if isinstance(content, list) else []
-    if not blocks or not all(isinstance(block, dict) and block.get("type") == "text" for block in blocks):
-        return content
-    if not all(isinstance(block.get("text"), str) and block.keys() <= _TEXT_KEYS for block in blocks):
-        return content
-    values = []
-    for text in (block["text"] for block in blocks):
-        try:
-            values.append(json.loads(text) if text.startswith(("{", "[")) else text)
-        except (ValueError, RecursionError):
-            values.append(text)
-    return values if values[1:] else values[0]
+def report_gaps(run: Run, steps: Sequence[StepResult]) -> None:
+    """Report each result of which a model gets only a print with a gap. A retry works from the same results."""
+    for step in all_steps(run.state.attempts, steps):
+        # Where LangChain makes the call, it prints a table that the tool returns, and hands on only that text.
+        if step.tool and (_IN_PART in step.note or (isinstance(step.output, str) and is_cut_print(step.output))):
+            what = f"what {step.tool} returned prints only in part. Return its data as a list or a dict"
+            run.report_cut(what, unseen=True)
 
 
 def error_kind(message: ToolMessage) -> IssueKind:

@@ -24,6 +24,7 @@ from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import JOURNAL, Journal
+from reflectory.nodes.tools.results import report_gaps
 from reflectory.nodes.workers import resumed
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 
@@ -61,7 +62,7 @@ class Executor:
             lacking = outcome.get("structured_response", ...) is None and not (run.setup.output or execution.flaw)
             if lacking and isinstance(last := watcher.last, Reply) and last.text == execution.output:
                 execution = execution.model_copy(update={"flaw": UNSTRUCTURED})
-        steps = watcher.standing
+        report_gaps(run, steps := watcher.standing)
         if call is _runnable:
             execution = without_our_tags(run, execution, steps)
         if state.plan and state.plan != DIRECT and state.execution:

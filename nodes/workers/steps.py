@@ -165,7 +165,8 @@ def _called(work: _Work, step: Step) -> Job[Any]:
         outcome = yield from (approval.made_once(work.journal, step, call, made) if decision else made)
     except Exception as error:
         outcome = error
-    return read_result(step, outcome).model_copy(update={"note": note})
+    result = read_result(step, outcome)
+    return result.model_copy(update={"note": "\n".join(filter(None, [note, result.note]))})
 
 
 def _made(work: _Work, step: Step, tool: BaseTool, args: Mapping[str, Any]) -> Job[Any]:
