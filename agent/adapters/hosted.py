@@ -34,7 +34,7 @@ from reflectory.nodes.tools import gate
 from reflectory.nodes.tools.call import StepWatcher, call_tool
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
-from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, steps_in
+from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, report_gaps, steps_in
 from reflectory.nodes.values import as_text
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 from reflectory.result import METADATA_KEY
@@ -235,6 +235,7 @@ class HostedRun:
         except Exception as error:
             outcome = error
         execution = execution_of(watcher, outcome, where="The model call failed")
+        report_gaps(run, self._steps())
         cost = (run.usage - self.state.usage).total_tokens  # Tools' results stay, so a retry repeats only this call.
         self._apply(run.closed({"pending": self.state.pending.model_copy(update={"retry_tokens": cost})}))
         self.kept["structured"] = structured = reply.structured_response is not None

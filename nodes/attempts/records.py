@@ -220,7 +220,7 @@ class StepResult(Frozen):
     artifact: Value = None
     """What the tool returned for the app alone. No model sees it."""
     note: str = ""
-    """What a person decided about the call."""
+    """What a person decided about the call, or that a model gets its result only in part."""
     replayed: bool = False
     """An earlier attempt made this call, and this is its result."""
     call_id: str = ""

@@ -16,6 +16,7 @@ from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.state import plans_again
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
+from reflectory.nodes.tools.results import report_gaps
 from reflectory.nodes.workers.answers import without_our_tags
 from reflectory.nodes.workers.steps import run_steps
 from reflectory.nodes.workers.turns import take_turn
@@ -32,8 +33,11 @@ class ModelWorker:
         return self.model.name
 
     def work(self, run: Run) -> Job[Update]:
-        if run.state.turns is not None:
-            return (yield from take_turn(run))
+        update = yield from (self._follow_plan(run) if run.state.turns is None else take_turn(run))
+        report_gaps(run, update["execution"].steps)
+        return update
+
+    def _follow_plan(self, run: Run) -> Job[Update]:
         if (plan := run.state.plan) is None or plan == DIRECT:
             execution = yield from _answer(run, [])
             status, seconds = StepStatus.FAILED if execution.error else StepStatus.SUCCEEDED, run.seconds
