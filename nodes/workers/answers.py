@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
 from reflectory.ledger.text import clip
 from reflectory.nodes.attempts.records import Execution, StepResult
+from reflectory.nodes.attempts.turns import Turn
 from reflectory.nodes.llm import sources
 from reflectory.nodes.llm.failures import chain, describe, issue_from, model_issue
 from reflectory.nodes.llm.parsing import without_echoes
@@ -15,6 +16,7 @@ from reflectory.nodes.llm.replies import Reply, read_reply
 from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.runtime.errors import ReplyError, UnsoundCallError
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.results import call_of
 from reflectory.nodes.values import as_text
 from reflectory.nodes.workers.blame import spoiler
 
@@ -76,6 +78,24 @@ def read_answer(value: Any, good_endings: Collection[str] = (), ran: Collection[
     return Execution(output=value)
 
 
+def direct_answer(run: Run, turns: Sequence[Turn]) -> Any:
+    """What the last turn's `return_direct` tools gave. Several texts are paragraphs, and several values a list.
+
+    A turn of such calls goes on only if one of them failed, so the others' results still belong to the answer.
+    """
+    direct = {name for name, tool in run.setup.tools.items() if tool.return_direct}
+    steps = list(turns[-1].results)
+    for turn in reversed(turns[:-1]):
+        if turn.attempt != turns[-1].attempt or not all(step.tool in direct for step in turn.results):
+            break
+        later = set(map(call_of, steps))
+        steps = [step for step in turn.results if step.ok and call_of(step) not in later] + steps
+    outputs = [step.output for step in steps]
+    if len(outputs) == 1:
+        return outputs[0]
+    return "\n\n".join(outputs) if all(isinstance(output, str) for output in outputs) else outputs
+
+
 def without_our_tags(run: Run, execution: Execution, steps: Sequence[StepResult]) -> Execution:
     """The answer without the fences of its prompt.
 
@@ -119,7 +139,9 @@ def _last_word(
         raise ReplyError("it added no message")
     if getattr(results[0], "status", None) == "error" or _GAVE_UP.match(results[0].text):
         raise ReplyError(f"it ended with an error: {clip(str(results[0].text), 2000)}")
-    execution = (read_reply(results[0]) if results[0].type == "tool" else reply).as_answer()
+    # Tools with `return_direct` end the work with their results, which may be several.
+    direct = [each.text for each in reversed(results) if each.type == "tool" and getattr(each, "status", "") != "error"]
+    execution = (read_reply(AIMessage("\n\n".join(direct))) if direct else reply).as_answer()
     # Beside a real call, `create_agent` answers a structured one that misfits, marks no error, and ends.
     said = {each.name in ran: str(each.text) for each in results if each.type == "tool"}
     misfit = said[False] if len(said) == 2 else ""
