@@ -15,7 +15,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.ledger.text import clip, estimate
 from reflectory.nodes.attempts.records import IssueKind
-from reflectory.nodes.llm import abilities, failures
+from reflectory.nodes.llm import abilities, failures, outgoing
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.parsing import json_object
 from reflectory.nodes.llm.replies import MALFORMED, Reply
@@ -172,7 +172,10 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
         return Reply("", error=error)
     offered = abilities.features(model, **request.wanted | paid_for)
     used = dict(offered)
-    model = abilities.with_tools(model, request.tools) if request.tools else model
+    if request.tools:
+        known = request.run.setup.tools
+        request = replace(request, messages=outgoing.messages_for(model.bare, request.messages, known))
+        model = abilities.with_tools(model, outgoing.tools_for(request.tools, known))
     while True:
         try:
             message = yield _call(request, model, used)

@@ -13,6 +13,7 @@ from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.parsing import answer_tokens
 from reflectory.nodes.llm.replies import Reply
 from reflectory.nodes.options.limits import MAX_PLAN_STEPS
+from reflectory.nodes.plans.aliases import tool_meant
 from reflectory.nodes.plans.plan import MAX_TURNS, Plan, Step
 from reflectory.nodes.runtime.errors import ReplyError
 from reflectory.nodes.runtime.events import Planned, Token
@@ -24,7 +25,7 @@ from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.results import call_of, standing
 from reflectory.nodes.values import as_json
 from reflectory.nodes.workers import plan_format, steering
-from reflectory.nodes.workers.answers import without_our_tags
+from reflectory.nodes.workers.answers import direct_answer, without_our_tags
 from reflectory.nodes.workers.steps import run_steps
 
 _MADE_AGAIN = (IssueKind.TRANSIENT_ERROR, IssueKind.UNKNOWN_OUTCOME)
@@ -70,7 +71,7 @@ def planned(run: Run, reply: Reply) -> Update:
     for call in calls:
         call["id"] = messages.unused(call["id"], taken)
     added = [
-        Step(id=f"s{at}", tool=call["name"], args=call["args"], call_id=call["id"])
+        Step(id=f"s{at}", tool=tool_meant(call["name"], run.setup.tools), args=call["args"], call_id=call["id"])
         for at, call in enumerate(calls, len(before) + 1)
     ]
     run.emit(Planned(plan := Plan([*before, *added], more=True)))
@@ -99,7 +100,7 @@ def take_turn(run: Run) -> Job[Update]:
     execution = Execution(success=False, steps=_standing(turns), error=None if waiting else _obstacle(run, turns))
     tools = [run.setup.tools.get(str(result.tool)) for result in results]
     if all(tool and tool.return_direct for tool in tools) and all(result.ok for result in results):
-        execution = Execution(output=results[-1].output, steps=execution.steps)
+        execution = Execution(output=direct_answer(run, turns), steps=execution.steps)
     pending = state.pending.model_copy(update={"rounds": max(state.pending.rounds, 1)})
     return settled(execution, journal) | {"turns": turns, "waiting": waiting, "pending": pending}
 
