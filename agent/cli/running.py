@@ -1,5 +1,6 @@
 """`run` and `resume`. The answer goes to standard output, and all else to standard error."""
 
+import functools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -98,10 +99,14 @@ def run(
         "criteria": checked(Criteria, criteria, "--criteria"),
         "threshold": checked(Fraction | None, threshold, "--threshold"),
         "limits": Limits(**{key: value for key, value in limits.items() if value is not None}),
-        "on_event": None if quiet else narrate,
     }
     worker = _agent(command.params, asks=ask, keeps_threads=thread_id is not None)
-    _finish(lambda: worker.run(text, scope=scope, source_id=source_id, thread_id=thread_id, **options), command.params)
+    options["on_event"] = None if quiet else functools.partial(narrate, worker._launcher.setup.policy)
+    _finish(
+        worker,
+        lambda: worker.run(text, scope=scope, source_id=source_id, thread_id=thread_id, **options),
+        command.params,
+    )
 
 
 def resume(
@@ -143,8 +148,10 @@ def resume(
     reply |= {"approve": _approval(approve, call or [], args), "by": decider(by), "stamp": stamp}
     checks = [python_object(spec, "--check") for spec in check or ()]
     worker = _agent(command.params, asks=True, keeps_threads=True, resuming=True)
-    shown = None if quiet else narrate
-    _finish(lambda: worker.resume(thread_id, scope=scope, checks=checks, on_event=shown, **reply), command.params)
+    shown = None if quiet else functools.partial(narrate, worker._launcher.setup.policy)
+    _finish(
+        worker, lambda: worker.resume(thread_id, scope=scope, checks=checks, on_event=shown, **reply), command.params
+    )
 
 
 def _approval(approve: bool | None, calls: list[str], args: str | None) -> Any:
@@ -179,7 +186,7 @@ def _agent(typed: dict[str, Any], *, asks: bool, keeps_threads: bool, resuming: 
     return Agent(given.pop("model", None if stored.model else "local"), on_give_up="ask" if asks else None, **given)
 
 
-def _finish(work: Any, typed: dict[str, Any]) -> None:
+def _finish(agent: "Agent[Any]", work: Any, typed: dict[str, Any]) -> None:
     from reflectory.display.narration import sureness
     from reflectory.result import RunFailedError
 
@@ -190,17 +197,18 @@ def _finish(work: Any, typed: dict[str, Any]) -> None:
     if typed["as_json"]:
         print_json(result.to_dict())
     else:
+        cleaned = agent._launcher.setup.policy.cleaned  # A question or an error may quote a call's arguments.
         say(result.summary + (f" | {result.entry.id}" if result.entry else ""), err=True)
         for line in sureness(result):
-            say(line, err=True)
+            say(cleaned(line), err=True)
         for error_text in result.errors:
-            say(f"Error: {error_text}", err=True)
+            say(f"Error: {cleaned(error_text)}", err=True)
         if result.question:
-            say("\n  ".join([result.question, *_resume_commands(result, typed)]), err=True)
+            say("\n  ".join([cleaned(result.question), *_resume_commands(result, typed)]), err=True)
         elif result.stop_reason == "unsure":
             say("It waits in `reflectory review`.", err=True)
         elif not result.ok:
-            cause = "" if result.why in result.errors else result.why
+            cause = "" if result.why in result.errors else cleaned(result.why)
             say(f"Not accepted (stop reason: {result.stop_reason}). {cause}".strip(), err=True)
         if result.text is not None:
             print(safe(result.text) if sys.stdout.isatty() else result.text)

@@ -1,26 +1,32 @@
 """A run's events as lines of plain text, for a terminal."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from reflectory.display.terminal import one_line, say
+from reflectory.ledger.errors import UsageError
 from reflectory.ledger.queue import wording
-from reflectory.nodes.attempts.records import Attempt, Strategy
+from reflectory.ledger.redaction import scrub
+from reflectory.nodes.attempts.records import Attempt, StepResult, Strategy
 from reflectory.nodes.attempts.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.llm.sources import label
-from reflectory.nodes.plans.plan import DIRECT
+from reflectory.nodes.options.policy import Policy
+from reflectory.nodes.plans.plan import DIRECT, Step
 from reflectory.nodes.runtime.events import Evaluated, Event, Planned, Retrying, StepFinished
-from reflectory.nodes.values import as_text
+from reflectory.nodes.values import as_json, as_text
 
+AnyStep = TypeVar("AnyStep", Step, StepResult)
 _WIDTH = 160
+_SEARCHED = 20_000  # Of a long text, enough to hold the whole of any secret that begins within a line.
 
 
-def narrate(event: Event) -> None:
-    for line in lines(event):
+def narrate(policy: Policy, event: Event) -> None:
+    """Such lines end up in logs, so they are redacted as the log is."""
+    for line in _lines(policy, event):
         say(line, err=True)
 
 
-def lines(event: Event) -> Iterator[str]:
+def _lines(policy: Policy, event: Event) -> Iterator[str]:
     if isinstance(event, Planned):
         if event.plan == DIRECT or not (event.plan.steps or event.plan.missing):
             yield "Plan: answer directly"
@@ -28,21 +34,35 @@ def lines(event: Event) -> Iterator[str]:
         if event.plan.steps and event.plan.steps[-1].call_id and not event.plan.missing:
             return  # Each such call is told as it ends.
         yield "Plan:"
-        yield from (f"  {one_line(step.id)}  {one_line(step, _WIDTH)}" for step in event.plan.steps)
-        yield from (f"  missing: {one_line(item, _WIDTH)}" for item in event.plan.missing)
+        yield from (f"  {one_line(step.id)}  {_line(policy, _redacted(policy, step))}" for step in event.plan.steps)
+        yield from (f"  missing: {_line(policy, item)}" for item in event.plan.missing)
     elif isinstance(event, StepFinished):
         step = event.result
         detail = step.error.message if step.error else as_text(step.output) if step.ok else step.note
         if step.call_id:
-            yield f"Call: {one_line(label(step), _WIDTH)}"
+            yield f"Call: {_line(policy, label(_redacted(policy, step)))}"
             detail = detail.removeprefix(f"Step {step.id} ({step.tool}): ")
-        yield f"  {one_line(step.id)} {step.status}: {one_line(detail, _WIDTH)}".removesuffix(": ")
+        yield f"  {one_line(step.id)} {step.status}: {_line(policy, detail)}".removesuffix(": ")
     elif isinstance(event, Evaluated):
-        yield from _verdicts(event.attempt)
+        yield from _verdicts(policy, event.attempt)
     elif isinstance(event, Retrying):
         # The verdicts above have said why, unless the next worker is asked because of a doubt.
         told = event.strategy in ANSWER_STRATEGIES and event.strategy is not Strategy.REASSIGN
-        yield f"Retrying: {event.strategy}" + ("" if told else f" ({one_line(event.reason, _WIDTH)})")
+        yield f"Retrying: {event.strategy}" + ("" if told else f" ({_line(policy, event.reason)})")
+
+
+def _line(policy: Policy, text: object, width: int = _WIDTH) -> str:
+    """Secrets go before the text is cut, since half of one would match no pattern."""
+    return one_line(policy.cleaned(str(text)[:_SEARCHED]), width)
+
+
+def _redacted(policy: Policy, step: AnyStep) -> AnyStep:
+    """The step with its arguments as the ledger keeps them, where a name such as `password` marks a secret."""
+    try:
+        args = scrub(as_json(step.args), secrets=policy.redact or True, ours="")
+    except UsageError:  # The user's own redaction failed, which the run reports.
+        args = {}
+    return step.model_copy(update={"args": args})
 
 
 def sureness(result: Any) -> list[str]:
@@ -83,6 +103,11 @@ def origin_of(result: Any) -> str:
 def _verdicts(attempt: Attempt) -> Iterator[str]:
     heading = "The ledger's answer" if attempt.source == "ledger" else f"Attempt {attempt.number}"
     yield f"{heading}: {'(no answer)' if attempt.text is None else one_line(attempt.text, 2 * _WIDTH)}"
+
+
+def _verdicts(policy: Policy, attempt: Attempt) -> Iterator[str]:
+    answer = "(no answer)" if attempt.text is None else _line(policy, attempt.text, 2 * _WIDTH)
+    yield f"Attempt {attempt.number}: {answer}"
     for verdict in attempt.verdicts:
-        said = "" if verdict.passed else one_line(verdict.feedback, 2 * _WIDTH)
+        said = "" if verdict.passed else _line(policy, verdict.feedback, 2 * _WIDTH)
         yield f"  {'✓' if verdict.passed else '✗'} {one_line(verdict.name)}: {said}".removesuffix(": ")

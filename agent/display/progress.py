@@ -1,6 +1,7 @@
 """Showing a run while it works."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +21,7 @@ def shown(live: Live, wanted: bool | None) -> Iterator[Live]:
     """`live`, with a view that listens. Unless `wanted` says, only a notebook's own runs get one, not nested ones."""
     require_switches(progress=wanted)
     if in_notebook() and not node_of(ensure_config()) if wanted is None else wanted:
-        with _view() as show:
+        with _view(live) as show:
             yield live.heard_by(show)
     else:
         yield live
@@ -37,9 +38,9 @@ def in_notebook() -> bool:
     return ipython is not None and getattr(ipython.get_ipython(), "kernel", None) is not None
 
 
-def _view() -> contextlib.AbstractContextManager[Callable[[Event], None]]:
+def _view(live: Live) -> contextlib.AbstractContextManager[Callable[[Event], None]]:
     if not in_notebook():
-        return contextlib.nullcontext(narrate)
+        return contextlib.nullcontext(functools.partial(narrate, live.policy))
     from reflectory.display.live import LiveView
 
     return contextlib.closing(LiveView())

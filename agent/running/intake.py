@@ -29,7 +29,7 @@ from reflectory.nodes.runtime.place import apart, values_in
 from reflectory.nodes.runtime.run import Live, Run
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
-from reflectory.nodes.values import as_json, as_text, well_formed
+from reflectory.nodes.values import as_json, as_text, printed_in_part, well_formed
 from reflectory.options.model import as_checks
 
 NO_CHECKPOINTER = (
@@ -84,7 +84,7 @@ def refuse_unknown(options: Mapping[str, Any]) -> None:
 def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: Any) -> tuple[WorkflowState, Live]:
     """`request` holds further fields of the run's `Request`."""
     refuse_unknown(options)
-    live = live_of(options)
+    live = live_of(setup, options)
     try:
         own = _check_stored({name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
@@ -114,7 +114,7 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
     return WorkflowState(task=as_task(task), context=as_context(context), request=Request(**fields)), live
 
 
-def live_of(options: Mapping[str, Any]) -> Live:
+def live_of(setup: Setup, options: Mapping[str, Any]) -> Live:
     if not ((listener := options.get("on_event")) is None or callable(listener)):
         raise UsageError(f"on_event= takes a function of one event, not {listener!r}.")
     if is_async(listener):
@@ -123,6 +123,7 @@ def live_of(options: Mapping[str, Any]) -> Live:
         )
     return Live(
         checks=as_checks(options.get("checks")),
+        policy=setup.policy,
         runtime_context=options.get("runtime_context"),
         listeners=[functools.partial(_tell, listener)] if listener else [],
     )
@@ -195,6 +196,11 @@ def as_context(given: Any) -> list[str]:
         plain = (
             item.page_content if isinstance(item, Document) else item.text if isinstance(item, BaseMessage) else item
         )
+        if kind := printed_in_part(plain):
+            raise UsageError(
+                f"context= holds a {kind}, which prints only in part, so the model would not see all of it. "
+                "Pass it as text, a list or a dict."
+            )
         parts.append(str(as_text(plain)))
         if (size := size + len(parts[-1])) > MAX_CONTEXT_CHARS:
             raise UsageError(f"The context is over the limit of {MAX_CONTEXT_CHARS:,} characters. Pass less of it.")

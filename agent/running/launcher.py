@@ -121,7 +121,7 @@ class Launcher:
             raise UsageError(f"resume needs a thread_id, as in result.thread_id. {WITHOUT_A_THREAD}")
         if self.saver is None or self._threads is None:
             raise UsageError(_NO_CHECKPOINTER)
-        live, reply = intake.live_of(options), Reply.of(said)
+        live, reply = intake.live_of(self.setup, options), Reply.of(said)
         scope = options.get("scope") or intake.scope_in(intake.surroundings(options.get("config")))
         with hold_on(self.saver, thread_id) as hold:
             thread, reply = yield from resuming.held(self._threads, hold, self.setup.ledger, thread_id, scope, reply)
@@ -158,7 +158,7 @@ class Launcher:
             raise UsageError(_NO_CHECKPOINTER)
         thread, reply = (yield from self._threads.load(thread_id, scope)), Reply.of(said)
         assert reply
-        live = intake.live_of({"runtime_context": self._contexts.get((scope, thread.state.request.run_id))})
+        live = intake.live_of(self.setup, {"runtime_context": self._contexts.get((scope, thread.state.request.run_id))})
         intake.require_checks(self.setup, thread.state, live)
         return resuming.read(Run(self.setup, thread.state, in_saver(self.saver, thread_id), live), thread, reply)[0]
 

@@ -33,6 +33,7 @@ log.addHandler(logging.NullHandler())
 Update = dict[str, Any]
 GLIMPSE_CHARS = 300
 ATTACHED = "[attached: "
+_DEFAULT_POLICY = Policy()
 REFLECTION_PHASES = ("check", "judge", "critic")
 
 
@@ -57,6 +58,8 @@ class Live:
 
     checks: Sequence[Check] = ()
     listeners: Sequence[Callable[[Event], None]] = ()
+    policy: Policy = _DEFAULT_POLICY
+    """The agent's, for a listener that prints."""
     tokens: bool = False
     show_drafts: bool = False
     runtime_context: Any = None
