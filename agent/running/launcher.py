@@ -22,7 +22,7 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.waiting import waiting_for
 from reflectory.nodes.attempts.records import Attempt
 from reflectory.nodes.options.validation import as_label
-from reflectory.nodes.queue.pauses import Pause, pause_of
+from reflectory.nodes.queue.pauses import Pause, addressed, pause_of
 from reflectory.nodes.queue.settling import Settlement
 from reflectory.nodes.runtime.jobs import Call, Job, drive
 from reflectory.nodes.runtime.place import NOT_WAITING, apart, in_saver, node_of, saver_in, values_in
@@ -166,7 +166,7 @@ class Launcher:
         """Our own nodes read their reply from the thread. The user's code is handed it through its `interrupt`."""
         if not (settled and thread.pause and thread.pause.node is None):
             return (yield from self._go(thread.graph, None, thread.state, config))
-        given: Any = Command(resume={thread.interrupts[0].id: settled.value})
+        given: Any = Command(resume=addressed(thread.interrupts, settled.value))
         result = yield from self._go(thread.graph, given, thread.state, config)
         yield from thread.settlements.close(thread.pause)
         return result

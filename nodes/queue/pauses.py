@@ -1,8 +1,8 @@
 """What a paused run asks, under a stamp that no other pause has."""
 
 import contextlib
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from langgraph.types import Interrupt
 from pydantic import Field
@@ -33,14 +33,30 @@ def pause_of(state: WorkflowState, interrupts: Sequence[Interrupt]) -> Pause | N
     """The run's own pause, or else the first of its interrupts. One in LangChain's shape for approvals has calls."""
     if (own := own_pause(state)) or not interrupts:
         return own
-    value, calls = interrupts[0].value, []
-    stamp = "p" + fingerprint(state.request.key, interrupts[0].id, value)[:15]
+    value, calls, together = interrupts[0].value, [], _one_for_each_call(interrupts)
+    stamp = "p" + fingerprint(state.request.key, interrupts[0].id, value, *(each.id for each in together[1:]))[:15]
     with contextlib.suppress(KeyError, TypeError, ValueError, IndexError):
         calls = [
             ToolCall(id="c" + fingerprint(stamp, place)[:15], tool=each["name"], args=as_json(each["args"]))
-            for place, each in enumerate(value["action_requests"])
+            for place, each in enumerate([each.value for each in together] or value["action_requests"])
         ]
     return Pause(stamp=stamp, question=_asking(calls) if calls else as_text(value), calls=calls)
+
+
+def addressed(interrupts: Sequence[Interrupt], reply: Any) -> dict[str, Any]:
+    """The reply to the pause of these interrupts, as what each of them gets, by its id."""
+    together = _one_for_each_call(interrupts)
+    if together and isinstance(reply, Mapping) and "decisions" in reply:
+        return {each.id: decision for each, decision in zip(together, reply["decisions"], strict=False)}
+    return {interrupts[0].id: reply}
+
+
+def _one_for_each_call(interrupts: Sequence[Interrupt]) -> list[Interrupt]:
+    """Those of LangChain's `interrupt_mode="per_call"`, which make one pause. None if another question comes first."""
+    found = [
+        each for each in interrupts if isinstance(each.value, Mapping) and each.value.get("type") == "tool_approval"
+    ]
+    return found if found and found[0] is interrupts[0] else []
 
 
 def _own_stamp(state: WorkflowState) -> str:
