@@ -16,5 +16,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The newest and the oldest that .ci/run tests. The last one is `python3`.
+          python-version: |
+            3.14
+            3.11
       - run: bash .ci/run

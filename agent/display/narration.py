@@ -100,14 +100,10 @@ def origin_of(result: Any) -> str:
     return f"From {source}" + ("." if result.confidence is None else f", with confidence {result.confidence:.3f}.")
 
 
-def _verdicts(attempt: Attempt) -> Iterator[str]:
-    heading = "The ledger's answer" if attempt.source == "ledger" else f"Attempt {attempt.number}"
-    yield f"{heading}: {'(no answer)' if attempt.text is None else one_line(attempt.text, 2 * _WIDTH)}"
-
-
 def _verdicts(policy: Policy, attempt: Attempt) -> Iterator[str]:
     answer = "(no answer)" if attempt.text is None else _line(policy, attempt.text, 2 * _WIDTH)
-    yield f"Attempt {attempt.number}: {answer}"
+    heading = "The ledger's answer" if attempt.source == "ledger" else f"Attempt {attempt.number}"
+    yield f"{heading}: {answer}"
     for verdict in attempt.verdicts:
         said = "" if verdict.passed else _line(policy, verdict.feedback, 2 * _WIDTH)
         yield f"  {'✓' if verdict.passed else '✗'} {one_line(verdict.name)}: {said}".removesuffix(": ")
