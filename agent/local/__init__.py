@@ -22,7 +22,7 @@ def local_model(source: str | None = None) -> BaseChatModel:
     from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
     from reflectory.local.chat import LocalChat
-    from reflectory.local.server import serve
+    from reflectory.local.server import REPLY_TOKENS, serve
     from reflectory.local.weights import prepare
 
     weights = prepare(source or DEFAULT_REPOSITORY)
@@ -35,6 +35,7 @@ def local_model(source: str | None = None) -> BaseChatModel:
         default_headers={"Connection": "close"},  # Nothing closes a model, so it must keep no socket open.
         stream_usage=True,
         require_finish_signal=True,
+        profile={"max_output_tokens": REPLY_TOKENS},  # A cap above it would take its place.
         metadata={"reflectory_server": "llama.cpp", "reflectory_small": _is_small(weights)},
         # A proxy named in the environment must not see these prompts, and could not reach this loopback anyway.
         openai_proxy=None,

@@ -16,7 +16,7 @@ from reflectory.local.errors import LocalModelError
 
 _CONTEXT_TOKENS = 8192
 _SLOTS = 4
-_REPLY_TOKENS = 2048  # A small model can repeat itself until the context is full.
+REPLY_TOKENS = 2048  # A small model can repeat itself until the context is full.
 _MOST_THREADS = 8  # Generation is bound by memory long before it runs out of cores.
 
 
@@ -75,7 +75,7 @@ def parameters(weights: Path) -> Any:
     params.n_parallel = _SLOTS
     params.kv_unified = True  # The slots share the context, so that one long prompt may use all of it.
     params.cache_ram_mib = 512
-    params.n_predict = _REPLY_TOKENS
+    params.n_predict = REPLY_TOKENS
     params.sampling.temp = 0.0  # The likeliest answer first. A resample asks for variety itself.
     threads = _setting("REFLECTORY_LOCAL_THREADS", min(_usable_cores(), _MOST_THREADS))
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
