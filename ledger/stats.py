@@ -55,7 +55,7 @@ class Stats(Figures):
         mean_tokens: Of a run.
         mean_attempts: Of a run.
         mean_seconds: Of a run.
-        total_tokens: Of all `tasks`, so without what the withdrawn runs cost.
+        total_tokens: All that was spent, also on runs that were withdrawn.
         outcomes: The runs with each status.
         stop_reasons: The runs with each stop reason.
         strategies: The attempts of each strategy.
@@ -140,6 +140,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
         attempts = run.tries
         _add_judgements(runs, run, attempts)
         bounds.add(run)
+        runs["spent"] += run.usage.total_tokens
         if run.is_withdrawn:
             runs["withdrawn"] += 1
             continue
@@ -176,7 +177,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
         mean_tokens=runs.ratio("tokens", "tasks"),
         mean_attempts=runs.ratio("attempts", "tasks"),
         mean_seconds=runs.ratio("seconds", "tasks"),
-        total_tokens=int(runs["tokens"]),
+        total_tokens=int(runs["spent"]),
         outcomes=dict(outcomes.most_common()),
         stop_reasons=dict(stop_reasons.most_common()),
         issues=dict(issues.most_common()),
