@@ -14,6 +14,8 @@ class Turn(Frozen):
     attempt: int
     reply: dict[str, Any]
     """The message as it came, since some providers want their reasoning back."""
+    told: list[str] = Field(default_factory=list)
+    """What the model was newly told just before it: a person's hint, or to make a fresh try."""
     results: list[StepResult] = Field(default_factory=list)
 
     @property

@@ -12,11 +12,11 @@ from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.retry import RunnableRetry
 from langchain_core.tools import BaseTool
 
+from reflectory.nodes.llm import services
 from reflectory.nodes.llm.clients import client_of, response_format
 from reflectory.nodes.runtime.errors import NoToolsError
 from reflectory.nodes.runtime.model import Model, Options
 
-_USUAL_REPLY_TOKENS = 4096
 _SECOND_SAMPLE = 0.7
 """The least temperature of a sample that is to test an answer. Providers sample by default, and llama.cpp may not."""
 
@@ -37,7 +37,8 @@ def describe_model(chat: Any) -> Model:
     if parts := tuple(map(describe_model, _inside(chat))):
         first, quiet = parts[0], around(chat, [part.chat for part in parts])
         if isinstance(chat, RunnableBinding) and not (first.parts or first.configurable):
-            return replace(first, chat=quiet, bound={**first.bound, **chat.kwargs})
+            bound = {**first.bound, **chat.kwargs}
+            return replace(first, chat=quiet, bound=bound, service=services.of_chat(first.bare, bound))
         return replace(
             first, chat=quiet, parts=parts, configurable=False, calls_tools=all(p.calls_tools for p in parts)
         )
@@ -54,6 +55,7 @@ def describe_model(chat: Any) -> Model:
         bare=chat,
         name=next((name for name in names if isinstance(name, str) and name), type(chat).__name__),
         client=client,
+        service=services.of_chat(chat, {}),
         calls_tools=_calls_tools(chat) and not marks.get("reflectory_small"),
         small=bool(marks.get("reflectory_small")),
         llama_cpp=marks.get("reflectory_server") == "llama.cpp",
@@ -62,7 +64,9 @@ def describe_model(chat: Any) -> Model:
 
 def chosen(model: Model) -> Model:
     """The model that the config now in effect selects."""
-    return replace(describe_model(_chooser(model.chat)()), refused=model.refused) if model.configurable else model
+    if not model.configurable:
+        return model
+    return replace(describe_model(_chooser(model.chat)()), refused=model.refused, sizes=model.sizes)
 
 
 def around(wrapper: Any, inner: Sequence[Any]) -> Any:
@@ -70,6 +74,13 @@ def around(wrapper: Any, inner: Sequence[Any]) -> Any:
     if isinstance(wrapper, RunnableWithFallbacks):
         return wrapper.model_copy(update={"runnable": inner[0], "fallbacks": inner[1:]})
     return wrapper.model_copy(update={"bound": inner[0]})
+
+
+def with_fields(chat: Any, fields: Options) -> Any:
+    """A copy of one chat model, under whatever is bound to it, with these fields changed."""
+    if isinstance(chat, RunnableBinding):
+        return around(chat, [with_fields(chat.bound, fields)])
+    return chat.model_copy(update=fields)
 
 
 def with_tools(model: Model, tools: Sequence[BaseTool]) -> Model:
@@ -90,7 +101,6 @@ def features(
     *,
     schema: Options | None,
     variation: int,
-    reply_tokens: int,
     grammar: str = "",
     odds: bool = False,
     second_sample: bool = False,
@@ -106,14 +116,12 @@ def features(
     if variation and _on_llama_cpp(model):  # With the usual top-k and top-p, a small model mostly repeats itself.
         found["sampling"] = {"temperature": 1.2, "top_p": 1.0, "extra_body": {"top_k": 0, "min_p": 0.02}}
     elif variation and client.varies:
-        found["sampling"] = {"temperature": max(_setting(model, "temperature") or 0, 1.0)}
-    elif second_sample and client.varies and (_setting(model, "temperature") is not None or _on_llama_cpp(model)):
-        found["sampling"] = {"temperature": max(_setting(model, "temperature") or 0, _SECOND_SAMPLE)}
-    if odds:  # Unless told otherwise, llama.cpp sends twenty rivals for each token.
-        found["odds"] = client.odds(model.bare) | ({"top_logprobs": 1} if _on_llama_cpp(model) else {})
-    if client.cap in getattr(type(model.bare), "model_fields", ()):
-        own = max(_setting(model, client.cap) or 0, 0)
-        found["length"] = {client.cap: reply_tokens} if reply_tokens < (own or _USUAL_REPLY_TOKENS) else {}
+        found["sampling"] = {"temperature": max(setting(model, "temperature") or 0, 1.0)}
+    elif second_sample and client.varies and (setting(model, "temperature") is not None or _on_llama_cpp(model)):
+        found["sampling"] = {"temperature": max(setting(model, "temperature") or 0, _SECOND_SAMPLE)}
+    if odds and (asked := client.odds(model.bare, model.bound)):
+        # Unless told otherwise, llama.cpp sends twenty rivals for each token.
+        found["odds"] = asked | ({"top_logprobs": 1} if _on_llama_cpp(model) else {})
     return {name: options for name, options in found.items() if options and (model.name, name) not in model.refused}
 
 
@@ -125,6 +133,13 @@ def options(model: Model, features: Collection[Options], *, streaming: bool) -> 
     if model.client.provider == "openai" and not streaming and not model.bare.streaming:
         merged["stream"] = False  # Or a parent that streams messages turns this call into a stream.
     return model.bound | model.client.packed(model.bare, model.bound, merged)
+
+
+def setting(model: Model, name: str) -> Any:
+    """What the user has set: by binding it, as a field, or among the options that the client passes on unread."""
+    bound, passed_on = {**(model.bound.get("options") or {}), **model.bound}, getattr(model.bare, "model_kwargs", None)
+    own = bound.get(name, getattr(model.bare, name, None))
+    return (passed_on or {}).get(name) if own is None else own
 
 
 def _tool_name(spec: Any) -> Any:
@@ -155,9 +170,5 @@ def _on_llama_cpp(model: Model) -> bool:
 
 
 def _has_own_grammar(model: Model) -> bool:
-    given = {**model.bare.model_kwargs, **model.bound, **(_setting(model, "extra_body") or {})}
+    given = {**model.bare.model_kwargs, **model.bound, **(setting(model, "extra_body") or {})}
     return any(name in given for name in ("grammar", "json_schema", "response_format", "tools"))
-
-
-def _setting(model: Model, name: str) -> Any:
-    return {**(model.bound.get("options") or {}), **model.bound}.get(name, getattr(model.bare, name))

@@ -37,7 +37,10 @@ def answer_prompt(run: Run, steps: Sequence[StepResult]) -> Prompt:
 
 
 def opening(run: Run, steps: Sequence[StepResult] = (), *, with_tools: bool = True) -> Callable[..., list[BaseMessage]]:
-    """Makes a prompt up to the task, from the turns before it, the sources, and the ids that later calls have."""
+    """Makes a prompt up to the task, from the turns before it, the sources, and the ids that later calls have.
+
+    A prompt `with_tools` goes on after the task, so hints and a fresh try's words are left for its end.
+    """
     state, closing = run.state, _closing_examples(run)
     said = [system_text(run), run.setup.prompts.render("tool_use") if with_tools else ""]
     system = [SystemMessage("\n\n".join(filter(None, said)))] if any(said) else []
@@ -50,8 +53,8 @@ def opening(run: Run, steps: Sequence[StepResult] = (), *, with_tools: bool = Tr
             lessons=recalled(run, "lesson"),
             sources=listed,
             failures=sources.failures(run, steps),
-            hints=state.hints,
-            variation="\n\n".join(filter(None, [closing, _fresh_try(run)])),
+            hints=[] if with_tools else state.hints,
+            variation="\n\n".join(filter(None, [closing, "" if with_tools else fresh_try(run)])),
         )
         asked = HumanMessage(messages.content_of(text, sources.attachments(run, steps)))
         return [*system, *(messages.well_paired([*history, asked], taken) if history else [asked])]
@@ -144,7 +147,7 @@ def _rejected(run: Run) -> list[Attempt]:
     return [attempt for attempt in run.state.attempts if attempt.text is not None and attempt.feedback]
 
 
-def _fresh_try(run: Run) -> str:
+def fresh_try(run: Run) -> str:
     """What a fresh try is told: why the last answer fell short, without that answer, and the requirements it broke."""
     if not (number := variation(run)):
         return ""

@@ -2,23 +2,26 @@
 
 from __future__ import annotations  # Or those of the inner functions are worked out at every call.
 
+import contextvars
 import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
+from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.ledger.text import clip, estimate
 from reflectory.nodes.attempts.records import IssueKind
-from reflectory.nodes.llm import abilities, failures, outgoing
+from reflectory.nodes.llm import abilities, caching, failures, outgoing, prices, reasoning, refusals, services
+from reflectory.nodes.llm.caps import Cap
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.parsing import json_object
-from reflectory.nodes.llm.replies import MALFORMED, Reply
+from reflectory.nodes.llm.replies import MALFORMED, TRUNCATED, Reply
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.errors import BudgetError, NoToolsError, ReplyError
 from reflectory.nodes.runtime.jobs import Call, Job, Sleep, TimeLimitError, adrive, check_stop, drive
@@ -31,20 +34,23 @@ Prompt = Callable[[int], list[BaseMessage]]  # Takes the tokens that it may fill
 REFITS = 3
 _SMALLEST_REPLY = 8
 _REPLY_SHARE = 0.2
-_NO_TOOLS = re.compile(
-    r"(?:not|n't) support (?:the )?(?:tool|function)|(?:tool|function)[\w ]{0,20} (?:is|are) (?:not |un)supported"
-    r"|support tool use|enable-auto-tool-choice|tools param requires|unsupported param(?:eter)?\W+tools"
-    r"|unrecognized request arguments? supplied: tools",
-    re.I,
-)
-_UNREADABLE_CALL = re.compile(r"pars(?:e|ing) tool call|tool_use_failed", re.I)  # llama.cpp, Ollama and Groq.
-_BLAME = {
-    "schema": r"(?<![a-z])format|schema|grammar|output_?config|structured output",
-    "grammar": r"grammar",
-    "odds": r"log_?probs",
-    "sampling": r"temperature|top_[kp]|min_p|seed|penalty",
-    "length": r"max_?(?:completion|output|new)?_?tokens|num_predict",
-}
+_PROMPT_MARGIN = 1.25  # A prompt's size is only estimated, and writing it to a provider's cache costs more.
+_HANG_UP_SECONDS = 0.25  # A client's own time-out follows ours, so that a late call always ends in the same error.
+
+
+class _Halter(BaseCallbackHandler):
+    """Ends a streamed reply at its next token once nobody waits for it. Ollama streams every reply."""
+
+    run_inline = True
+    ignore_chat_model = True  # That skips only the call's start, for which LangChain would print the whole prompt.
+
+    def on_llm_new_token(self, *args: Any, **more: Any) -> None:
+        check_stop()
+
+
+# A handler in the call's config would take the place of the parent's. One in this variable joins them.
+_HALTER: contextvars.ContextVar[_Halter | None] = contextvars.ContextVar("reflectory_halter", default=None)
+register_configure_hook(_HALTER, inheritable=False)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,12 @@ class _Request:
     wanted: Options
     on_token: Callable[[str], None] | None
     tools: Sequence[BaseTool]
+    read: int
+    """The tokens of the messages and of the tools' descriptions."""
+    room: int
+    """The tokens that are left for the reply."""
+    afresh: bool
+    """LangChain's cache may not answer it."""
 
 
 def call_model(
@@ -68,10 +80,17 @@ def call_model(
     variation: int = 0,
     grammar: str = "",
     second_sample: bool = False,
+    again: bool = False,
     share: float = 1.0,
     on_token: Callable[[str], None] | None = None,
 ) -> Job[Reply]:
-    """One reply. A refused option or an overflow costs another request; any other error is raised."""
+    """One reply. A refused option or an overflow costs another request; any other error is raised.
+
+    LangChain's cache answers only a first try: not a later attempt, a second sample, or a request that is made `again`.
+    """
+    afresh = again or second_sample or any(attempt.source != "ledger" for attempt in run.state.attempts)
+    wanted = {"schema": schema, "variation": variation, "grammar": grammar, "second_sample": second_sample}
+    wanted["odds"] = phase == "answer" and run.setup.max_error is not None
     described = sum(estimate(str(arguments.described(tool))) for tool in tools)
     room, refits = int(run.room(phase) * share) - described, 0
     messages = prompt(int(room * (1 - _REPLY_SHARE)))
@@ -79,10 +98,9 @@ def call_model(
         if (size := size_of(messages)) + _SMALLEST_REPLY > room:
             needed, left = size + described, max(room + described, 0)
             raise BudgetError(f"it needs about {needed} tokens and may use {left}. Raise Limits(tokens=...).")
-        wanted = {"schema": schema, "variation": variation, "grammar": grammar, "reply_tokens": room - size}
-        wanted |= {"second_sample": second_sample, "odds": phase == "answer" and run.setup.max_error is not None}
+        request = _Request(run, phase, messages, wanted, on_token, tools, size + described, room - size, afresh)
         try:
-            reply = yield from _asked(_Request(run, phase, messages, wanted, on_token, tools), model, {})
+            reply = yield from _asked(request, model, {})
         except Exception as error:
             if refits == REFITS or not (shorter := refitted(prompt, messages, error, described)):
                 raise
@@ -123,7 +141,7 @@ def call_for_json(
 
     for last in (False, True):
         try:
-            asking = call_model(run, model, corrected, phase=phase, schema=schema, variation=variation)
+            asking = call_model(run, model, corrected, phase=phase, schema=schema, variation=variation, again=last)
             reply = first if first and not last else (yield from asking)
         except Exception as error:
             issue = failures.model_issue(error, phase)
@@ -148,7 +166,10 @@ def _asked(request: _Request, model: Model, bound: Options) -> Job[Reply]:
     """The user's wrappers retry and fall back as ever, while each model inside gets options that are its own."""
     model, run = abilities.chosen(model), request.run
     if not model.parts:
-        return (yield from _negotiated(request, replace(model, bound=model.bound | bound) if bound else model))
+        if bound:
+            bound = model.bound | bound
+            model = replace(model, bound=bound, service=services.of_chat(model.bare, bound))
+        return (yield from _negotiated(request, model))
 
     def stand_in(part: Model) -> Any:
         async def awaited(_: Any, **more: Any) -> Reply:
@@ -165,48 +186,81 @@ def _asked(request: _Request, model: Model, bound: Options) -> Job[Reply]:
 def _negotiated(request: _Request, model: Model) -> Job[Reply]:
     """The run's own limits come back as a reply's `error`, so that no wrapper tries again."""
     provider = "" if getattr(model.bare, "require_finish_signal", None) is False else model.client.provider
-    sent = Sent(request.run, request.phase, request.messages, model.name, provider)
-    try:
-        paid_for = {"reply_tokens": min(request.wanted["reply_tokens"], sent.affordable())}
-    except BudgetError as error:
-        return Reply("", error=error)
-    offered = abilities.features(model, **request.wanted | paid_for)
-    used = dict(offered)
+    sent = Sent(request.run, request.phase, request.messages, model.name, model.service, provider)
+    shown, used, refused = reasoning.Shown(request.messages), abilities.features(model, **request.wanted), set[str]()
     if request.tools:
         known = request.run.setup.tools
-        request = replace(request, messages=outgoing.messages_for(model.bare, request.messages, known))
-        model = abilities.with_tools(model, outgoing.tools_for(request.tools, known))
+        tools = outgoing.tools_for(request.tools, known)
+        shown = reasoning.shown_to(model, outgoing.messages_for(model.bare, request.messages, known), request.tools)
+        model = abilities.with_tools(model, tools)
+    suspects: set[str] = set()
     while True:
         try:
-            message = yield _call(request, model, used)
+            cap = _cap(request, model, sent, shown.reasoning_tokens)
+            message = yield _call(request, model, shown.messages, used, cap)
         except BudgetError as error:
             return Reply("", error=error)
         except Exception as error:
-            if request.tools and _NO_TOOLS.search(failures.describe(error)):
+            if request.tools and refusals.is_of_tools(error):
                 raise NoToolsError(failures.describe(error)) from error
-            if request.tools and _UNREADABLE_CALL.search(failures.describe(error)):
+            if refusals.is_of_reasoning(error):
+                plain = reasoning.shown_to(model, shown.messages, request.tools, keep=False)
+                if plain.messages != shown.messages:
+                    shown = plain
+                    continue
+            if request.tools and refusals.is_of_a_written_call(error):
                 sent.failed(error)
                 return Reply("", flaw=MALFORMED)
-            if blamed := _blamed(error, set(used)):
-                used = {name: options for name, options in used.items() if name not in blamed}
+            if named := refusals.named(error, used):
+                refused |= named
+            elif cap.adapts_to(error):
                 continue
-            sent.failed(error)
-            if isinstance(error, TimeLimitError):
-                return Reply("", error=error)
-            if model.client.provider and isinstance(error, IndexError):
-                raise ReplyError("the server's reply was empty: it had no choices") from error
-            raise
-        model.refused.update((model.name, name) for name in offered.keys() - used.keys())
-        return sent.answered(message)
+            elif cap.is_named_in(error):
+                return Reply("", error=cap.stop(f"the server refuses that cap ({failures.describe(error)})"))
+            elif not (suspects := refusals.suspected(error, used)):
+                return _failed(sent, model, error)
+            used = {name: options for name, options in used.items() if name not in refused | suspects}
+        else:
+            # A suspect is taken for refused only if leaving it out was what helped.
+            model.refused.update((model.name, name) for name in refused | suspects)
+            reply = sent.answered(shown.sealed(message))
+            if reply.flaw == TRUNCATED and cap.by_dollars and cap.sent == cap.tokens:
+                return replace(reply, error=cap.stop("it was truncated there"))
+            return reply
 
 
-def _call(request: _Request, model: Model, features: dict[str, Options]) -> Call:
-    run, chat, on_token = request.run, model.chat, request.on_token
-    shown = request.phase == "answer" and run.live.show_drafts
-    options = abilities.options(model, features.values(), streaming=bool(on_token or shown))
+def _cap(request: _Request, model: Model, sent: Sent, reasoning_tokens: int) -> Cap:
+    """`BudgetError` if the run cannot afford the request."""
+    if (room := request.room - reasoning_tokens) < _SMALLEST_REPLY:
+        needed, left = request.read + reasoning_tokens, request.read + request.room
+        raise BudgetError(f"it needs about {needed} tokens and may use {left}. Raise Limits(tokens=...).")
+    paid_for = sent.affordable(prompt := int((request.read + reasoning_tokens) * _PROMPT_MARGIN))
+    return Cap(
+        model, min(room, paid_for), prompt, request.run.limits, by_dollars=paid_for < min(room, prices.ANY_LENGTH)
+    )
+
+
+def _failed(sent: Sent, model: Model, error: Exception) -> Reply:
+    sent.failed(error)
+    if isinstance(error, TimeLimitError):
+        return Reply("", error=error)
+    if model.client.provider and isinstance(error, IndexError):
+        raise ReplyError("the server's reply was empty: it had no choices") from error
+    raise error
+
+
+def _call(request: _Request, model: Model, messages: list[BaseMessage], features: dict[str, Options], cap: Cap) -> Call:
+    run, on_token, client = request.run, request.on_token, model.client
+    shown, seconds = request.phase == "answer" and run.live.show_drafts, run.time_for(request.phase)
+    timed = {} if "timeout" in model.bound else client.timed(model.bare, seconds + _HANG_UP_SECONDS)
+    budget, returned = cap.options | timed, client.returning(model.bare, messages) if request.tools else {}
+    options = abilities.options(model, [*features.values(), budget, returned], streaming=bool(on_token or shown))
+    # A retry's reply takes the place of the one that failed. A second sample leaves the first one there.
+    writes = not request.wanted["second_sample"]
+    chat = caching.through_cache(model, reads=not request.afresh, writes=writes, budget=budget)
     # Callbacks and metadata come from the node's own config, which is in effect during the call.
     tags = [*run.config.get("tags", ()), f"reflectory:{request.phase}", *([] if shown else [TAG_NOSTREAM])]
-    given = request.messages, RunnableConfig(tags=tags)
+    given = messages, RunnableConfig(tags=tags)
     chunks: list[Any] = []
 
     def take(chunk: Any) -> None:
@@ -232,15 +286,5 @@ def _call(request: _Request, model: Model, features: dict[str, Options]) -> Call
             take(chunk)
         return joined()
 
-    return Call(invoke, None if model.client.blocks else ainvoke, run.time_for(request.phase))
-
-
-def _blamed(error: Exception, used: set[str]) -> set[str]:
-    """The optional features that may have made the server, or the client before it, refuse the request."""
-    status, text = next(filter(None, map(failures.status_of, failures.chain(error))), None), failures.describe(error)
-    named = {name for name in used if re.search(_BLAME[name], text, re.I)}
-    if failures.is_overflow(error):
-        return set()
-    if status in (400, 422):
-        return named or used
-    return named if status in (403, 500, 501) or (not status and isinstance(error, ValueError | TypeError)) else set()
+    scope = [(_HALTER, _Halter())] if client.provider or client.blocks else []
+    return Call(invoke, None if client.blocks else ainvoke, seconds, scope=scope)

@@ -2,15 +2,23 @@
 
 import copy
 import dataclasses
+import re
 import sys
 from collections.abc import Collection
 from typing import Any
 
+from langchain_core.messages import BaseMessage, convert_to_openai_messages
+
 from reflectory.nodes.runtime.model import Client, Options
+
+DEEPSEEKS_HOST = "api.deepseek.com"
 
 _SIZES = ("maxLength", "minLength", "maxItems", "minItems")
 _RANGES = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _LARGE_SIZE = 64
+_ONLY_FOR_RESPONSES = ("reasoning", "include", "truncation", "context_management", "use_previous_response_id")
+_REASONS = re.compile(r"o\d|gpt-[5-9](?!.*chat)")  # For OpenAI's models that LangChain has no profile of.
+_GEMINIS_SHORTEST_DEADLINE = 10
 
 
 def client_of(chat: Any) -> Client:
@@ -52,17 +60,40 @@ def _quiet_boto(chat: Any) -> Options:
 def _shaped_openai(chat: Any, schema: Options) -> Options:
     if schema.get("type") != "object":
         return {}
-    if chat.use_responses_api:
+    if _api_of_openai(chat) == "responses":
         shape = {"type": "json_schema", "name": "reply", "schema": _loosened(schema), "strict": False}
         return {"text": {**chat.model_kwargs.get("text", {}), "format": shape}}
     # In extra_body, as the `response_format` argument makes the client parse, and raise on a fenced reply.
     return {"extra_body": response_format(schema)}
 
 
-def _odds_openai(chat: Any) -> Options:
+def _api_of_openai(chat: Any) -> str:
+    """Unless it is told which, the client takes the Responses API as soon as one of its settings needs that."""
+    needed = chat.output_version == "responses/v1" or any(getattr(chat, name) for name in _ONLY_FOR_RESPONSES)
+    return "responses" if (needed if chat.use_responses_api is None else chat.use_responses_api) else "chat"
+
+
+def _odds_openai(chat: Any, bound: Options) -> Options:
     """The Responses API's are dropped by the client, and a model that reasons refuses to give any."""
-    reasons = chat.reasoning or chat.reasoning_effort not in (None, "none")
-    return {} if chat.use_responses_api or reasons else {"logprobs": True}
+    effort = bound.get("reasoning_effort", chat.reasoning_effort)
+    by_default = (chat.profile or {}).get("reasoning_output") or _REASONS.match(chat.model_name or "")
+    reasons = by_default if effort is None else effort != "none"
+    return {} if reasons or bound.get("reasoning") or _api_of_openai(chat) == "responses" else {"logprobs": True}
+
+
+def _returning_deepseek(chat: Any, messages: list[BaseMessage]) -> Options:
+    """DeepSeek wants the field on each of the model's turns, if only empty. The client leaves it out."""
+    if _api_of_openai(chat) != "chat" or not any(message.type == "ai" for message in messages):
+        return {}
+    turns = [convert_to_openai_messages(message) for message in messages]
+    for turn, message in zip(turns, messages, strict=True):
+        if message.type == "ai":
+            turn["reasoning_content"] = message.additional_kwargs.get("reasoning_content") or ""
+    return {"extra_body": {"messages": turns}}
+
+
+def _returning_openai(chat: Any, messages: list[BaseMessage]) -> Options:
+    return _returning_deepseek(chat, messages) if DEEPSEEKS_HOST in (chat.openai_api_base or "") else {}
 
 
 def _shaped_closed(chat: Any, schema: Options) -> Options:
@@ -114,19 +145,30 @@ def _is_open(shape: Any) -> bool:
 
 _PLAIN = Client(varies=False)
 _CONVERSE = Client(quiet=_quiet_boto, shaped=_shaped_closed, blocks=True)
+_OPENAI = Client(
+    provider="openai",
+    quiet=_quiet_openai,
+    shaped=_shaped_openai,
+    odds=_odds_openai,
+    timed=lambda chat, seconds: {} if chat.request_timeout else {"timeout": seconds},
+    api=_api_of_openai,
+    returning=_returning_openai,
+    packed=_packed_openai,
+)
 _ROWS = {
-    "langchain_openai.BaseChatOpenAI": Client(
-        provider="openai", quiet=_quiet_openai, shaped=_shaped_openai, odds=_odds_openai, packed=_packed_openai
-    ),
+    "langchain_openai.BaseChatOpenAI": _OPENAI,
+    "langchain_deepseek.ChatDeepSeek": dataclasses.replace(_OPENAI, returning=_returning_deepseek),
     "langchain_anthropic.ChatAnthropic": Client(
         provider="anthropic",
         quiet=lambda chat: _without_retries(chat, ("client", "async_client")),
         shaped=_shaped_closed,
+        timed=lambda chat, seconds: {} if chat.default_request_timeout else {"timeout": seconds},
     ),
     "langchain_google_genai.ChatGoogleGenerativeAI": Client(
         provider="google_genai",
         quiet=lambda chat: {"max_retries": 1},  # It counts the first try too.
         shaped=lambda chat, schema: response_format(schema),
+        timed=lambda chat, seconds: {} if chat.timeout else {"timeout": max(seconds, _GEMINIS_SHORTEST_DEADLINE)},
         cap="max_output_tokens",
     ),
     "langchain_aws.ChatBedrockConverse": _CONVERSE,
@@ -136,7 +178,7 @@ _ROWS = {
     "langchain_ollama.ChatOllama": Client(
         provider="ollama",
         shaped=lambda chat, schema: {"format": _loosened(schema)},
-        odds=lambda chat: {"logprobs": True},
+        odds=lambda chat, bound: {} if bound.get("reasoning", chat.reasoning) else {"logprobs": True},
         cap="num_predict",
         packed=_packed_ollama,
     ),

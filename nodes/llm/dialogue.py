@@ -11,12 +11,13 @@ from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, IssueKind,
 from reflectory.nodes.attempts.strategies import RETRIES
 from reflectory.nodes.attempts.turns import Turn
 from reflectory.nodes.checks.protocol import is_own
-from reflectory.nodes.llm import briefing, fitting, messages, procedures, sources
+from reflectory.nodes.llm import briefing, fitting, messages, procedures, reasoning, sources
 from reflectory.nodes.llm.call import Prompt
 from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.runtime.run import Run
 
 _LEFT_OUT = "[This result was left out, as it does not fit.]"
+_NOT_SHOWN = "[An earlier reply is not shown.]"
 
 
 def turn_prompt(run: Run) -> Prompt:
@@ -29,9 +30,34 @@ def turn_prompt(run: Run) -> Prompt:
         shown = example if bare + evidence + size_of([*example, *turns]) <= room else []
         later = _fitted(run, turns, room - bare - min(evidence, room // 3))
         history, listed = sources.fitted(run, [], room - bare - size_of([*shown, *later]), with_calls=True)
-        return [*opening([*shown, *history], listed, {call["id"] for m in later for call in _calls(m)}), *later]
+        first = opening([*shown, *history], listed, {call["id"] for m in later for call in _calls(m)})
+        return _alternating(run, first, later)
 
     return prompt
+
+
+def news(run: Run) -> list[str]:
+    """What the model has yet to be told. Its turn keeps this, so that it stays in its place in later prompts."""
+    told = {text for turn in run.state.turns or () for text in turn.told}
+    return [text for text in [*run.state.hints, briefing.fresh_try(run)] if text and text not in told]
+
+
+def _alternating(run: Run, first: list[BaseMessage], later: list[BaseMessage]) -> list[BaseMessage]:
+    """Both parts as one prompt. Some servers refuse two user turns in a row, and Mistral one after a result."""
+    said = list(first)
+    for message in later:
+        if message.type == said[-1].type == "human":
+            before = said.pop()
+            attached = [*messages.attachments_in(before.content), *messages.attachments_in(message.content)]
+            message = HumanMessage(messages.content_of(f"{before.text}\n\n{message.text}", attached))
+        elif message.type == "human" and said[-1].type == "tool" and _is_mistral(run):
+            said.append(AIMessage(_NOT_SHOWN))
+        said.append(message)
+    return said
+
+
+def _is_mistral(run: Run) -> bool:
+    return "mistral" in f"{run.model.service.provider} {run.model.name}".lower()
 
 
 def _example(run: Run) -> list[BaseMessage]:
@@ -52,12 +78,13 @@ def _turns(run: Run, turns: Sequence[Turn]) -> list[BaseMessage]:
     attempts = run.state.attempts
     strategies = [attempt.strategy for attempt in attempts] + [run.state.pending.strategy]
     for turn in turns:
+        said += map(HumanMessage, turn.told)
         if turn.results:
             answers = zip(turn.calls, turn.results, strict=True)
-            said += [AIMessage(**turn.reply), *(messages.answering(call["id"], result) for call, result in answers)]
+            said += [reasoning.restored(turn.reply), *(messages.answering(call["id"], step) for call, step in answers)]
         elif not turn.calls and turn.attempt <= len(attempts) and not RETRIES[strategies[turn.attempt]].fresh:
             said += [AIMessage(**turn.reply), HumanMessage(_go_on(run, attempts[turn.attempt - 1]))]
-    return said
+    return [*said, *map(HumanMessage, news(run))]
 
 
 def _go_on(run: Run, attempt: Attempt) -> str:

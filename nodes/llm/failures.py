@@ -142,6 +142,11 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
+def status_in(error: BaseException) -> int | None:
+    """The status of the error, or of one that it wraps."""
+    return next(filter(None, map(status_of, chain(error))), None)
+
+
 def is_overflow(error: BaseException) -> bool:
     return any(isinstance(each, lc.ContextOverflowError) or _OVERFLOW.search(_with_body(each)) for each in chain(error))
 

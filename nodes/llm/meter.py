@@ -13,8 +13,11 @@ from reflectory.ledger.text import estimate
 from reflectory.nodes.attempts.records import Exchange
 from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.replies import Reply, read_reply
+from reflectory.nodes.llm.usage import Counts, counts_of, is_replayed
 from reflectory.nodes.runtime import tracing
-from reflectory.nodes.runtime.errors import OverflowedError
+from reflectory.nodes.runtime.errors import BudgetError, OverflowedError
+from reflectory.nodes.runtime.jobs import TimeLimitError
+from reflectory.nodes.runtime.model import Service
 from reflectory.nodes.runtime.run import Run, role_of
 from reflectory.nodes.values import as_text, well_formed
 
@@ -29,25 +32,29 @@ class Sent:
     phase: str
     messages: Sequence[BaseMessage]
     model: str
+    service: Service
     provider: str = ""
+    """Whose rules tell whether the reply is whole. Empty where the user has said that the server reports no ending."""
     began: int = field(default_factory=time.time_ns, kw_only=True)
 
     def answered(self, message: Any) -> Reply:
         if not isinstance(message, BaseMessage):
             message = AIMessage(str(message))
-        tracing.model_call(self, message)
-        run, size = self.run, size_of(self.messages)
-        usage, served = getattr(message, "usage_metadata", None) or {}, message.response_metadata.get("model_name")
-        if usage.get("input_tokens") or usage.get("output_tokens"):
-            self._charge(usage["input_tokens"], usage["output_tokens"], usage.get("input_token_details"), served)
+        run, size, served = self.run, size_of(self.messages), message.response_metadata.get("model_name")
+        if is_replayed(message):
+            counts: Counts | None = Counts()
+            run.charge(self.phase, self.model, 0, 0, dollars=0.0)
         else:
-            self._charge(size, estimate(written(message)), estimated=True)
+            counts = counts_of(message)
+            self._charge(counts or Counts(size, estimate(written(message))), served, estimated=not counts)
+        tracing.model_call(self, message, counts)
         if role_of(self.phase) == "worker":
             run.models["served"] = str(served or self.model)
         said = [(each.type, written(each)) for each in self.messages]
         run.exchanges.append(Exchange(phase=self.phase, messages=said, reply=written(message)))
         reply = read_reply(message, run.setup.good_endings, provider=self.provider)
-        if 500 <= (read := usage.get("input_tokens", 0)) < size and self._was_cut_to(read, message):
+        read = (getattr(message, "usage_metadata", None) or {}).get("input_tokens", 0)
+        if 500 <= read < size and self._was_cut_to(read, message):
             cut = OverflowedError(
                 f"the server cut the prompt: it read {read:,} of about {size:,} tokens. Enlarge its context window: "
                 "for Ollama, give ChatOllama a num_ctx, or start the server with OLLAMA_CONTEXT_LENGTH."
@@ -57,20 +64,22 @@ class Sent:
 
     def failed(self, error: BaseException) -> None:
         tracing.model_call(self, error)
-        paid = isinstance(error, IncompleteStreamError)
-        self._charge(size_of(self.messages) * paid, 0, estimated=paid)
+        paid = isinstance(error, IncompleteStreamError | TimeLimitError)  # The model had begun, as far as we know.
+        self._charge(Counts(size_of(self.messages) if paid else 0), estimated=paid)
 
-    def affordable(self) -> int:
-        """The longest reply that the run can pay for. `BudgetError` if it cannot pay for this request."""
-        if self.run.limits.dollars is None:
+    def affordable(self, read: int) -> int:
+        """The longest reply that the run can pay for, after a prompt of `read` tokens. Or else `BudgetError`."""
+        run = self.run
+        if run.limits.dollars is None:
             return prices.ANY_LENGTH
-        run, size = self.run, size_of(self.messages)
-        return prices.affordable(run.setup.prices, self.model, self.provider, size, run.dollars_left)
+        if run.usage.dollars is None:
+            raise BudgetError(f"{prices.LIMIT} cannot be kept, as an earlier call's price is unknown. Give prices=.")
+        return prices.affordable(run.setup.prices, self.model, self.service, read, run.dollars_left)
 
-    def _charge(self, read: int, written: int, details: Any = None, served: Any = "", estimated: bool = False) -> None:
-        name = prices.priced_as(table := self.run.setup.prices, self.model, self.provider, served)
-        dollars = prices.cost(table, name, self.provider, read, written, details)
-        self.run.charge(self.phase, self.model, read, written, estimated=estimated, dollars=dollars)
+    def _charge(self, counts: Counts, served: Any = "", *, estimated: bool) -> None:
+        name = prices.priced_as(table := self.run.setup.prices, self.model, self.service, served)
+        dollars = prices.cost(table, name, self.service, counts)
+        self.run.charge(self.phase, self.model, counts.read, counts.written, estimated=estimated, dollars=dollars)
 
     def _was_cut_to(self, read: int, message: Any) -> bool:
         """Ollama says nothing when it drops old turns, or cuts a prompt to its window or to half of that.

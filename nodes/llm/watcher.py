@@ -12,6 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
 
+from reflectory.nodes.llm import services
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.replies import TRUNCATED, Reply
 from reflectory.nodes.runtime.errors import BudgetError
@@ -48,7 +49,7 @@ class Watcher(BaseCallbackHandler):
         return self.calls[-1] if self.calls else None
 
     def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, metadata: Any = None, **_: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, metadata: Any = None, **more: Any
     ) -> None:
         check_stop()
         prompt, about = [message for each in messages for message in each], metadata or {}
@@ -60,13 +61,18 @@ class Watcher(BaseCallbackHandler):
             self.calls[-1] = Reply(last.text)
         made = serialized or {}
         name = about.get("ls_model_name") or (made.get("id") or ["model"])[-1]
-        endless = made.get("kwargs", {}).get("require_finish_signal") is False
-        sent = Sent(self.run, self._phase, prompt, name, "" if endless else about.get("ls_provider", ""))
-        sent.affordable()
+        settings = {**made.get("kwargs", {}), **(more.get("invocation_params") or {})}
+        service = services.of_settings(about.get("ls_provider", ""), settings)
+        endless = settings.get("require_finish_signal") is False
+        sent = Sent(self.run, self._phase, prompt, name, service, "" if endless else service.provider)
+        sent.affordable(size)
         self._sent[run_id] = sent
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **more: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **more)
+
+    def on_llm_new_token(self, *args: Any, **more: Any) -> None:
+        check_stop()
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if sent := self._sent.pop(run_id, None):

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.errors import ReflectoryError
-from reflectory.nodes.runtime import sockets, threads
+from reflectory.nodes.runtime import threads
 
 T = TypeVar("T")
 _End = tuple[Any, BaseException | None]  # What a function returned, or raised.
@@ -68,18 +68,9 @@ class Stop:
 
     def __init__(self) -> None:
         self._parent, self._set = STOP.get(), False
-        self.working: set[int] = set()  # The threads that do the work.
 
     def set(self) -> None:
         self._set = True
-        if self.working:
-            threads.start(functools.partial(sockets.hang_up, self.working))
-
-    def enlist(self) -> None:
-        """Note that this thread does the work. On a busy machine it may begin after the stop."""
-        self.working.add(threading.get_ident())
-        if self._set:
-            self.set()
 
     def check(self) -> None:
         if self._set:
@@ -141,15 +132,12 @@ def _begin(fn: Callable[[], Any], stop: Stop, scope: Sequence[tuple[Any, Any]], 
     """Run `fn` on a daemon thread: a pool would queue behind a hung call and keep the process from exiting."""
 
     def noted() -> _End:
-        stop.enlist()
         try:
             return fn(), None
         except StopIteration as error:
             return None, RuntimeError(f"StopIteration was raised: {error}")
         except BaseException as error:
             return None, error
-        finally:
-            stop.working.discard(threading.get_ident())
 
     context = _context([(STOP, stop), *scope])
     threads.start(lambda: tell(context.run(noted)))

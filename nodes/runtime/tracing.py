@@ -33,7 +33,16 @@ _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _OF_NO_ATTEMPT = ("recall", "choose", "weigh", "summarize", "record", "ask")
 _MOST_OPEN = 10_000  # A run that is dropped between two nodes is never seen again.
 _ROLES = {"human": "user", "ai": "assistant"}
-_PROVIDERS = {"amazon_bedrock": "aws.bedrock", "google_genai": "gcp.gemini", "google_vertexai": "gcp.vertex_ai"}
+_PROVIDERS = {  # From LangChain's names to the convention's, where they differ.
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
+    "ibm": "ibm.watsonx.ai",
+    "mistral": "mistral_ai",
+    "mistralai": "mistral_ai",
+    "xai": "x_ai",
+}
 _TOOL: ContextVar[Any] = ContextVar("reflectory_tool_span", default=None)
 
 
@@ -102,19 +111,21 @@ def recorded(run: Run) -> None:
         _close(run_id, told, None if reflection.status is Status.SUCCESS or waits else reason)
 
 
-def model_call(sent: Any, outcome: BaseMessage | BaseException) -> None:
-    """The span of a `Sent` request that has just ended."""
+def model_call(sent: Any, outcome: BaseMessage | BaseException, counts: Any = None) -> None:
+    """The span of a `Sent` request that has just ended, with the `Counts` that its reply reported."""
     if (spans := _OPEN.get(sent.run.state.request.run_id)) is None:
         return
     about: _Told = {"gen_ai.request.model": sent.model, "reflectory.phase": sent.phase}
-    about["gen_ai.provider.name"] = _PROVIDERS.get(sent.provider, sent.provider or "unknown")
+    provider = "aws.bedrock" if sent.service.is_bedrock else sent.service.provider or "unknown"
+    about["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
     about |= _content(sent.run, "gen_ai.input.messages", lambda: [_message(each) for each in sent.messages])
     span = _start("chat", sent.model, _parent(sent.run, spans), about, kind="CLIENT", began=sent.began)
     if isinstance(outcome, BaseException):
         return _end(span, {}, outcome)
-    said, usage = outcome.response_metadata, getattr(outcome, "usage_metadata", None) or {}
+    said = outcome.response_metadata
     ending = next((str(said[key]) for key in ("finish_reason", "stop_reason", "done_reason") if said.get(key)), None)
-    told: _Told = {f"gen_ai.usage.{name}": usage.get(name) for name in ("input_tokens", "output_tokens")}
+    told: _Told = {"gen_ai.usage.input_tokens": counts and counts.read}
+    told |= {"gen_ai.usage.output_tokens": counts and counts.written}
     told |= {"gen_ai.response.model": said.get("model_name"), "gen_ai.response.finish_reasons": ending and [ending]}
     _end(span, told | _content(sent.run, "gen_ai.output.messages", lambda: [_message(outcome, ending or "stop")]))
 

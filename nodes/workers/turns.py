@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, message_chunk_to_message
-
 from reflectory.nodes.attempts.records import Execution, Issue, IssueKind, StepResult, StepStatus, Strategy
 from reflectory.nodes.attempts.turns import Turn
 from reflectory.nodes.checks.protocol import is_own
-from reflectory.nodes.llm import briefing, dialogue, messages
+from reflectory.nodes.llm import briefing, dialogue, messages, reasoning
 from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.parsing import answer_tokens
 from reflectory.nodes.llm.replies import Reply
@@ -23,14 +21,12 @@ from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.results import call_of, standing
-from reflectory.nodes.values import as_json
 from reflectory.nodes.workers import plan_format, steering
 from reflectory.nodes.workers.answers import direct_answer, without_our_tags
 from reflectory.nodes.workers.steps import run_steps
 
 _MADE_AGAIN = (IssueKind.TRANSIENT_ERROR, IssueKind.UNKNOWN_OUTCOME)
 _SAME_FAILURES, _FRUITLESS_TURNS = 3, 10
-_PROVIDERS_OWN = ("model_provider", "model_name", "output_version")  # A client needs them to read the content.
 
 
 def has_calls_to_repeat(run: Run) -> bool:
@@ -46,7 +42,7 @@ def next_reply(run: Run) -> Job[Reply]:
         return (yield from _asked(run))
     journal, key = (yield from Journal.of(run)), f"turn:{len(run.state.attempts)}:{len(run.state.turns or ())}"
     if key in journal.effects:
-        return Reply("", calls_tools=True, message=AIMessage(**journal.effects[key].result))
+        return Reply("", calls_tools=True, message=reasoning.restored(journal.effects[key].result))
     reply = yield from _asked(run)
     if journal.durable and reply.calls_tools and reply.is_whole:
         yield from journal.write(key, Effect(tool="", state="done", result=_kept(reply)))
@@ -63,7 +59,7 @@ def planned(run: Run, reply: Reply) -> Update:
         if plan.missing:
             run.emit(Planned(plan))
         answer = Execution(success=False) if plan.missing else without_our_tags(run, reply.as_answer(), steps)
-        turn = Turn(attempt=number, reply={"content": reply.text.strip() or "…"})
+        turn = Turn(attempt=number, reply={"content": reply.text.strip() or "…"}, told=dialogue.news(run))
         return {"plan": plan, "turns": [*turns, turn], "execution": answer.model_copy(update={"steps": steps})}
     kept, taken = _kept(reply), {step.call_id for step in before}
     if len(calls := kept["tool_calls"]) > MAX_PLAN_STEPS:
@@ -75,7 +71,7 @@ def planned(run: Run, reply: Reply) -> Update:
         for at, call in enumerate(calls, len(before) + 1)
     ]
     run.emit(Planned(plan := Plan([*before, *added], more=True)))
-    return {"plan": plan, "turns": [*turns, Turn(attempt=number, reply=kept)]}
+    return {"plan": plan, "turns": [*turns, Turn(attempt=number, reply=kept, told=dialogue.news(run))]}
 
 
 def take_turn(run: Run) -> Job[Update]:
@@ -179,8 +175,4 @@ def _is_made_again(result: StepResult) -> bool:
 
 def _kept(reply: Reply) -> dict[str, Any]:
     assert reply.message
-    message = message_chunk_to_message(reply.message)
-    kept = as_json(message.model_dump(include={"content", "tool_calls", "additional_kwargs"}))
-    kept["additional_kwargs"].pop("tool_calls", None)
-    about = {name: value for name in _PROVIDERS_OWN if (value := message.response_metadata.get(name))}
-    return dict(kept, response_metadata=as_json(about))
+    return reasoning.stored(reply.message)

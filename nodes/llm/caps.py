@@ -1,0 +1,91 @@
+"""The cap on a reply's length, which keeps a run's limits while a model reasons. It may be lowered, never dropped."""
+
+import re
+from dataclasses import dataclass
+
+from reflectory.nodes.llm import failures, prices
+from reflectory.nodes.llm.abilities import setting
+from reflectory.nodes.llm.clients import DEEPSEEKS_HOST
+from reflectory.nodes.options.limits import Limits
+from reflectory.nodes.runtime.errors import BudgetError
+from reflectory.nodes.runtime.model import Model, Options
+
+_DEFAULT_TOKENS = Limits().tokens
+_LONG_REPLY = 32_768
+"""Under the default limits, a model of unknown size gets no cap above this. Many servers would refuse such a one,
+or count it against a quota."""
+_SHORT_REPLY = 256
+_NEW_NAME = "max_completion_tokens"
+
+_NAMED = re.compile(r"max(?:imum)?[_ ]?(?:completion|output|new)?[_ ]?tokens|num_predict", re.I)
+_TOO_LOW = re.compile(r"budget_tokens|minimum|higher", re.I)
+_TOO_HIGH = re.compile(r"too large|exceed|at most|less than|maximum|range|\d > \d|<=", re.I)
+_UNKNOWN = re.compile(r"unsupported|not (?:supported|permitted)|unrecognized|unknown|unexpected", re.I)
+_NUMBER = re.compile(r"(?<![\w-])\d{3,7}(?![\w-])")
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The longest reply that one request can afford, and the limit that says so."""
+
+    model: Model
+    tokens: int
+    prompt: int
+    """A generous estimate of the prompt's tokens."""
+    limits: Limits
+    by_dollars: bool
+
+    @property
+    def sent(self) -> int | None:
+        """The number in the request. None if the model cannot write that much anyway, or takes no cap."""
+        model = self.model
+        if model.client.cap not in getattr(type(model.bare), "model_fields", ()):
+            return None
+        own = max(setting(model, _NEW_NAME) or setting(model, model.client.cap) or 0, 0)
+        longest = own or (getattr(model.bare, "profile", None) or {}).get("max_output_tokens")
+        if not (longest or self.by_dollars or self.limits.tokens < _DEFAULT_TOKENS):
+            longest = _LONG_REPLY
+        if longest and self.tokens >= longest:
+            return None
+        tokens = min(self.tokens, model.sizes.get((model.name, "reply"), self.tokens))
+        if window := model.sizes.get((model.name, "window")):
+            return min(tokens, max(window - self.prompt, _SHORT_REPLY))
+        return tokens
+
+    @property
+    def options(self) -> Options:
+        if (tokens := self.sent) is None:
+            return {}
+        # OpenAI's client renames the cap. DeepSeek ignores the new name, and some compatible servers refuse it.
+        old_name = (self.model.name, _NEW_NAME) in self.model.refused or DEEPSEEKS_HOST in self.model.service.address
+        if old_name and self.model.client.provider == "openai":
+            return {"extra_body": {"max_tokens": tokens}}
+        return {self.model.client.cap: tokens}
+
+    def adapts_to(self, error: Exception) -> bool:
+        """Learn from a refusal what cap the server takes. True if the next request will have a different one."""
+        if (sent := self.sent) is None:
+            return False
+        model, before, text = self.model, self.options, failures.describe(error)
+        if failures.is_overflow(error):
+            if window := failures.sizes_in(error)[1]:
+                model.sizes[model.name, "window"] = window
+        elif not self.is_named_in(error) or _TOO_LOW.search(text):
+            return False
+        elif _TOO_HIGH.search(text):
+            stated = [number for number in map(int, _NUMBER.findall(text)) if _SHORT_REPLY * 2 <= number < sent]
+            most = max(stated, default=sent // 2)
+            if most >= _SHORT_REPLY:
+                model.sizes[model.name, "reply"] = most - most % 2  # Gemini states the first number that it refuses.
+        elif _NEW_NAME in text and _UNKNOWN.search(text):
+            model.refused.add((model.name, _NEW_NAME))
+        return self.options != before
+
+    def is_named_in(self, error: Exception) -> bool:
+        """Whether the server refused the request for its cap, as Claude does one below its budget for thinking."""
+        refused = failures.status_in(error) in (400, 422) and not failures.is_overflow(error)
+        return refused and self.sent is not None and bool(_NAMED.search(failures.describe(error)))
+
+    def stop(self, why: str) -> BudgetError:
+        limit = prices.LIMIT if self.by_dollars else "Limits(tokens=...)"
+        return BudgetError(f"a reply may have {self.tokens:,} tokens, and {why}. Raise {limit}.")
