@@ -16,7 +16,7 @@ from langgraph.types import Command
 from reflectory.adapters import chat, dropped, edits, transcript
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import Execution, IssueKind, StepResult, StepStatus, StopReason, Strategy, Usage
-from reflectory.nodes.llm import failures
+from reflectory.nodes.llm import failures, reasoning
 from reflectory.nodes.llm.messages import stored
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
@@ -228,9 +228,12 @@ class HostedRun:
         try:
             changes = transcript.briefed(run, request.system_message, request.messages, *marks)
             changes["model"] = run.model.chat  # A fallback, or the host's without retries of the client's own.
+            shown = reasoning.shown_to(run.model, changes["messages"], request.tools, changes["system_message"])
+            changes["messages"] = shown.messages
             scope = [(WATCHER, watcher), *([] if self.live.show_drafts else [unheard(self.config)])]
             call = functools.partial(handler, request.override(**changes))
             reply = yield calling(call, awaited=awaited, seconds=run.time_for("answer"), scope=scope)
+            reply = dataclasses.replace(reply, result=list(map(shown.sealed, reply.result)))
             outcome: Any = {"messages": reply.result, "structured_response": reply.structured_response}
         except Exception as error:
             outcome = error
