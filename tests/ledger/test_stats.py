@@ -34,6 +34,15 @@ def test_the_figures_of_four_runs_are_those_worked_out_by_hand(ledger):
     assert (repair.mean_gain, repair.wins_per_1k_tokens) == pytest.approx((0.25 / 3, 10 / 3))
 
 
+def test_the_total_of_tokens_is_all_that_was_spent_also_on_runs_that_were_marked_wrong():
+    ledger = Ledger()
+    run(ledger, ("first", 1))
+    run(ledger, ("first", 0), ("repair", 1))
+    ledger.feedback("R-002", correct=False)
+    stats = ledger.stats()
+    assert (stats.withdrawn, stats.total_tokens, stats.mean_tokens) == (1, 300, 100)
+
+
 def test_with_nothing_to_measure_a_rate_is_none_and_not_zero():
     stats = Ledger().stats()
     assert (stats.success_rate, stats.mean_tokens, stats.mean_gain) == (None, None, None)

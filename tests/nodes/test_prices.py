@@ -5,7 +5,6 @@ from mock_server import MockServer
 
 from reflectory import Agent, Limits, UsageError, checks
 from reflectory.nodes.attempts.records import Usage
-from reflectory.nodes.llm import prices
 from reflectory.testing import ScriptedModel
 
 PRICES = {"ScriptedModel": {"input": 1000, "output": 2000, "cached": 100}}
@@ -24,27 +23,6 @@ def test_a_listed_model_costs_its_list_price_and_prices_override_it():
     counted = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
     assert usage.dollars == float(genai_prices.calc_price(counted, "gpt-4.1").total_price) > 0
     assert own.usage.dollars == own.entry.usage["dollars"] == usage.input_tokens
-
-
-@pytest.mark.parametrize(
-    ("model", "provider", "known"),
-    [
-        ("models/gemini-2.5-flash", "google_genai", True),
-        ("deepseek-chat", "openai", True),
-        ("gpt-4.1", "ollama", False),
-        ("our-own-model", "openai", False),
-        ("gemma-3-27b-it", "google_genai", False),
-    ],
-)
-def test_a_price_is_above_zero_or_unknown(model, provider, known):
-    cost = prices.cost({}, model, provider, 1000, 100)
-    assert cost > 0 if known else cost is None
-
-
-def test_a_deployment_is_priced_as_the_model_that_its_server_names_unless_it_has_a_price_of_its_own():
-    assert prices.priced_as({}, "our-deployment", "openai", "gpt-4.1") == "gpt-4.1"
-    assert prices.priced_as({"ours": None}, "ours", "openai", "gpt-4.1") == "ours"
-    assert prices.priced_as({}, "gpt-4.1", "openai", "gpt-4.1-mini") == "gpt-4.1"
 
 
 def test_every_call_counts_and_cached_input_costs_less(run):

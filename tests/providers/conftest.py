@@ -7,6 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from provider_server import ProviderServer
 from provider_wires import WIRES, BedrockInvoke
+from reasoning_wires import REASONING
 
 from reflectory import Agent, outcome
 from reflectory.middleware import ReflectionMiddleware
@@ -27,7 +28,7 @@ _AWS = {
 @pytest.fixture(autouse=True)
 def only_mock_credentials(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("AWS_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_")):
+        if name.startswith(("AWS_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OLLAMA_", "DEEPSEEK_")):
             monkeypatch.delenv(name)
     for name, value in _AWS.items():
         monkeypatch.setenv(name, value)
@@ -44,12 +45,16 @@ def waits(monkeypatch):
 
 @pytest.fixture(scope="session")
 def serve():
-    """`serve(provider, *replies)` gives that provider's server with this script. Its `chat` is a client for it."""
+    """`serve(provider, *replies)` gives that provider's server with this script. Its `chat` is a client for it.
+
+    The provider is a name in `WIRES`, "invoke", or one of the wires in `REASONING`.
+    """
     with contextlib.ExitStack() as stack:
 
         @functools.cache
         def started(name):
-            server = stack.enter_context(ProviderServer(WIRES.get(name) or BedrockInvoke()))
+            wire = name if name in REASONING.values() else WIRES.get(name) or BedrockInvoke()
+            server = stack.enter_context(ProviderServer(wire))
             server.chat = server.model()
             return server
 

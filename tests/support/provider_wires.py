@@ -12,13 +12,20 @@ USUAL = object()
 
 @dataclass
 class Say:
-    """With `ending=None` a stream just ends. With `then`, it ends in that error. `more` goes in the body."""
+    """With `ending=None` a stream just ends. With `then`, it ends in that error. `more` goes in the body.
+
+    A reasoning model also `thinks` for so many tokens, and may make a `call`: a tool's name and its arguments.
+    """
 
     text: str
     ending: object = USUAL
     read: int = 20
     then: dict | None = None
     more: dict = field(default_factory=dict)
+    thinks: int = 0
+    call: tuple[str, dict] | None = None
+    id: str = ""
+    signature: str = ""
 
     @property
     def pieces(self):
@@ -37,6 +44,16 @@ class Wire:
 
     def streams(self, path, request):
         return request.get("stream")
+
+    def headers(self, say):
+        return {}
+
+    def refusal(self, request):
+        """The error for a request that breaks one of the provider's rules, if it does."""
+
+    def served(self, say, request):
+        """The script's reply, as it comes out for this request."""
+        return say
 
     def frame(self, event):
         name = f"event: {event['type']}\n" if "type" in event else ""
@@ -76,7 +93,8 @@ class OpenAI(Wire):
 
     def _body(self, say, choices, **more):
         head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
-        return head | {"choices": choices} | more | say.more
+        told = {name: value for name, value in say.more.items() if name != "usage" or "usage" in more}
+        return head | {"choices": choices} | more | told
 
     def _usage(self, say):
         return {"prompt_tokens": say.read, "completion_tokens": 5, "total_tokens": say.read + 5}
@@ -126,7 +144,7 @@ class Anthropic(Wire):
     def model(self, url, **options):
         from langchain_anthropic import ChatAnthropic
 
-        return ChatAnthropic(model="mock", base_url=url, api_key="mock-key", **options)
+        return ChatAnthropic(**{"model": "mock", "base_url": url, "api_key": "mock-key", **options})
 
     def whole(self, say):
         head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "mock", "stop_sequence": None}
@@ -159,7 +177,7 @@ class Gemini(Wire):
     def model(self, url, **options):
         from langchain_google_genai import ChatGoogleGenerativeAI
 
-        return ChatGoogleGenerativeAI(model="mock", base_url=url, api_key="mock-key", **options)
+        return ChatGoogleGenerativeAI(**{"model": "mock", "base_url": url, "api_key": "mock-key", **options})
 
     def streams(self, path, request):
         return ":streamGenerateContent" in path
@@ -254,6 +272,9 @@ class BedrockInvoke(Bedrock):
 
         return ChatBedrock(model=self.name, endpoint_url=url, **options)
 
+    def headers(self, say):
+        return {"x-amzn-bedrock-input-token-count": say.read, "x-amzn-bedrock-output-token-count": 5}
+
     def events(self, say):
         for event in Anthropic().events(say):
             yield {"chunk": {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}}
@@ -271,7 +292,7 @@ class Ollama(Wire):
     def events(self, say):
         head = {"model": "llama3:8b", "created_at": "2026-01-01T00:00:00Z"}
         for piece in say.pieces:
-            yield head | {"message": {"role": "assistant", "content": piece}, "done": False}
+            yield head | {"message": {"role": "assistant", "content": piece}, "done": False} | say.more
         if say.ending:
             end = {"done": True, "done_reason": say.ending, "prompt_eval_count": say.read, "eval_count": 5}
             yield head | {"message": {"role": "assistant", "content": ""}} | end
