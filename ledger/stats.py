@@ -55,7 +55,7 @@ class Stats(Figures):
         mean_tokens: Of a run.
         mean_attempts: Of a run.
         mean_seconds: Of a run.
-        total_tokens: All that was spent, also on runs that were withdrawn.
+        total_tokens: All that was spent, also on runs that were called wrong. A forgotten run keeps no count.
         outcomes: The runs with each status.
         stop_reasons: The runs with each stop reason.
         strategies: The attempts of each strategy.
