@@ -187,12 +187,13 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
     """The run's own limits come back as a reply's `error`, so that no wrapper tries again."""
     provider = "" if getattr(model.bare, "require_finish_signal", None) is False else model.client.provider
     sent = Sent(request.run, request.phase, request.messages, model.name, model.service, provider)
-    shown, used, refused = reasoning.Shown(request.messages), abilities.features(model, **request.wanted), set[str]()
+    used, shown = abilities.features(model, **request.wanted), reasoning.Shown(request.messages)
     if request.tools:
         known = request.run.setup.tools
         tools = outgoing.tools_for(request.tools, known)
         shown = reasoning.shown_to(model, outgoing.messages_for(model.bare, request.messages, known), request.tools)
         model = abilities.with_tools(model, tools)
+    refused: set[str] = set()
     suspects: set[str] = set()
     while True:
         try:

@@ -34,8 +34,7 @@ def cost(prices: Prices, model: str, service: Service, counts: Counts) -> float 
         return list_prices.cost(listing, service, counts) if listing else None
     if (price := prices[key]) is None:
         return None
-    read = (counts.read - counts.cached - counts.stored) * price.input
-    read += counts.cached * price.cached + counts.stored * price.cache_write
+    read = (counts.read - counts.cached) * price.input + counts.cached * price.cached
     return (read + counts.written * price.output) / _MILLION
 
 

@@ -24,20 +24,16 @@ _Rate = Annotated[float, Field(ge=0, lt=1e18), REAL, takes("a number of dollars 
 
 
 class Price(NamedTuple):
-    """Dollars for a million tokens. `cached` and `cache_write` are for input from and to the provider's cache."""
+    """Dollars for a million tokens. `cached` is for input that the provider had cached."""
 
     input: float
     output: float
     cached: float
-    cache_write: float
 
 
 def read_prices(given: Any, *, written: bool = False) -> dict[str, Price]:
     """`prices=`, checked. A setting is `written`, and may hold its numbers as text."""
-    shape = (
-        'Write {"gpt-4.1": {"input": 2.0, "output": 8.0}}, in dollars for a million tokens; '
-        '"cached" and "cache_write" may be added.'
-    )
+    shape = 'Write {"gpt-4.1": {"input": 2.0, "output": 8.0}}, in dollars for a million tokens; "cached" may be added.'
     if not isinstance(given, Mapping):
         raise UsageError(f"prices= takes a mapping of models' names, not a {type(given).__name__}. {shape}")
     prices = {}
@@ -48,7 +44,7 @@ def read_prices(given: Any, *, written: bool = False) -> dict[str, Price]:
             raise UsageError(f"prices= has no input and output price for {name!r}. {shape}")
         if unknown := [key for key in rates if key not in Price._fields]:
             raise UsageError(f"The price of {name!r} has {unknown[0]!r}. {shape}")
-        rates = {"cached": rates["input"], "cache_write": rates["input"], **rates}
+        rates = {"cached": rates["input"], **rates}
         numbers = (checked(_Rate, rates[key], f"The {key} price of {name!r}", written=written) for key in Price._fields)
         prices[name] = Price(*numbers)
     return prices

@@ -35,8 +35,8 @@ def test_anthropics_cache_writes_cost_by_their_lifetime(way, serve, through):
     usage |= {"cache_creation": {"ephemeral_5m_input_tokens": 1000, "ephemeral_1h_input_tokens": 2000}}
     chat = serve(REASONING["anthropic"], billed(usage=usage)).chat
     assert through(way, chat).usage.dollars == dollars(100 * 3 + 4000 * 0.3 + 1000 * 3.75 + 2000 * 6 + 10 * 15)
-    prices = {"claude-sonnet-4-5": {"input": 1, "output": 2, "cached": 0.5, "cache_write": 4}}
-    assert through(way, chat, prices=prices).usage.dollars == dollars(100 + 4000 * 0.5 + 3000 * 4 + 10 * 2)
+    prices = {"claude-sonnet-4-5": {"input": 1, "output": 2, "cached": 0.5}}
+    assert through(way, chat, prices=prices).usage.dollars == dollars(100 + 4000 * 0.5 + 3000 + 10 * 2)
 
 
 def test_a_web_search_is_paid_for(serve, through):
