@@ -237,7 +237,7 @@ class Agent(Reflecting[T], Generic[T]):
     def evaluate(self, cases: Source, **options: Unpack[evaluating.EvaluationOptions]) -> Report:
         """Measure how often the agent is right. It recalls, but learns and records nothing. Its tools really run.
 
-        Cases are mappings with `task`, `expected` and perhaps `context`; a DataFrame; or a CSV or JSONL file.
+        Cases are mappings with `task`, `expected` and perhaps `context`; a DataFrame; or a CSV, JSONL or .xlsx file.
         It takes the options of a run, `concurrency` and `dollars` as in `batch`, and these:
 
         Args:
@@ -356,7 +356,7 @@ class Agent(Reflecting[T], Generic[T]):
     ) -> int:
         """Add examples to the ledger, all or none, and return how many were new or changed. No model is called.
 
-        They are mappings, a DataFrame, or a CSV or JSONL file, with `task`, `expected` and perhaps `context`. One with
+        They are mappings, a DataFrame or a file, as for `evaluate`, with `task`, `expected` and perhaps `context`. One with
         `calls` teaches a procedure, and needs no `expected`. `task=` and `expected=` name other columns.
         `shared=True` teaches every scope. Examples earn no trust under `max_error`; `calibrate` does.
         """

@@ -25,7 +25,8 @@ PAGES = {
         "What a run gives back. `Result`, `outcome`, the three enums and the errors of a run are in `reflectory`. You "
         "get the other objects from a result, and need not import them. The enums are `StrEnum`s, and may gain "
         "members.",
-        """Result outcome Status StopReason Strategy nodes.attempts.records.Attempt nodes.attempts.records.StepResult
+        """Result outcome Status StopReason Strategy ledger.trust.claims.Claim
+        nodes.attempts.records.Attempt nodes.attempts.records.StepResult
         nodes.attempts.records.Usage nodes.attempts.records.Reflection nodes.attempts.records.Issue
         ledger.decisions.ToolCall result.Attempts result.Results running.goals.GoalResult ReflectoryError UsageError
         RunFailedError AlreadyDecidedError NoEffectError""",
@@ -44,6 +45,7 @@ PAGES = {
         "from `reflectory.ledger`. [Stores and formats](../reference/storage.md) describes what it writes.",
         """Ledger ledger.Entry ledger.decisions.Decision ledger.Lesson ledger.Memory ledger.Stats
         ledger.stats.StrategyStats ledger.bounds.BoundStats ledger.bounds.Period ledger.bounds.CurvePoint
+        ledger.bounds.AccountStats ledger.bounds.LabelStats
         ledger.Verification ledger.learning.erasure.Erased ledger.schedule.views.agenda.Agenda
         ledger.schedule.deadlines.Notice ledger.schedule.reflecting.Completion ledger.schedule.regoal.Regoal
         ledger.schedule.habits.evidence.Suggestion ledger.schedule.views.review.WeekReview ledger.LedgerError
@@ -66,7 +68,8 @@ INTERNAL_WITH_ALL = ("reflectory.running.batching",)
 # Members that pydantic, LangChain or our own code use. No user does.
 PLUMBING = re.compile(
     r".*\.(_\w*|model_config|state_schema|bind_tools|job|a?invoke|a?(before|after|wrap)_\w+)"
-    r"|Ledger\.(add_examples|prune_cutoff|record_run|require_run|scheduler|strategy_record|trust|vectors|verdict_record)"
+    r"|Ledger\.(add_examples|prune_cutoff|record_run|require_run|scheduler|strategy_record|verdict_record)"
+    r"|Ledger\.(classifier|trust|vectors)|Claim\.(but|in_doubt|origin|served|label|booking)"
     r"|Policy\.(allows|cleaned|excerpt|screen)|Limits\.overridden_by|Step\.needs|Row\.scrubbed"
 )
 SECTION = re.compile(r"^(Args|Attributes):\n((?: +.*\n?)+)", re.MULTILINE)

@@ -30,6 +30,7 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.records.written import OF_ONE_STOP, TAUGHT
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
+from reflectory.ledger.switches import require_switches
 
 if TYPE_CHECKING:
     from reflectory.ledger.learning.vectors import VectorIndex
@@ -173,7 +174,8 @@ class Learning(LedgerBase):
         For a page, give a `limit`, and as `after` the last id of the page before.
         """
         _check_owner(*(None if each is ... else each for each in (name, scope)))
-        docs = page(self.store, name, scope, everything=bool(everything), after=after, limit=limit)
+        require_switches(everything=everything)
+        docs = page(self.store, name, scope, everything=everything, after=after, limit=limit)
         return Review(map(Entry.model_validate, docs))
 
     @again_if_cut
