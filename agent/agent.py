@@ -356,7 +356,7 @@ class Agent(Reflecting[T], Generic[T]):
     ) -> int:
         """Add examples to the ledger, all or none, and return how many were new or changed. No model is called.
 
-        They are mappings, a DataFrame or a file, as for `evaluate`, with `task`, `expected` and perhaps `context`. One with
+        They come as for `evaluate`, with `task`, `expected` and perhaps `context`. One with
         `calls` teaches a procedure, and needs no `expected`. `task=` and `expected=` name other columns.
         `shared=True` teaches every scope. Examples earn no trust under `max_error`; `calibrate` does.
         """
