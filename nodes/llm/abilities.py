@@ -76,13 +76,6 @@ def around(wrapper: Any, inner: Sequence[Any]) -> Any:
     return wrapper.model_copy(update={"bound": inner[0]})
 
 
-def with_fields(chat: Any, fields: Options) -> Any:
-    """A copy of one chat model, under whatever is bound to it, with these fields changed."""
-    if isinstance(chat, RunnableBinding):
-        return around(chat, [with_fields(chat.bound, fields)])
-    return chat.model_copy(update=fields)
-
-
 def with_tools(model: Model, tools: Sequence[BaseTool]) -> Model:
     """One model, with these tools beside any that the user has bound to it."""
     bound, names = dict(model.bound), {tool.name for tool in tools}

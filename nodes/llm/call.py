@@ -258,7 +258,7 @@ def _call(request: _Request, model: Model, messages: list[BaseMessage], features
     options = abilities.options(model, [*features.values(), budget, returned], streaming=bool(on_token or shown))
     # A retry's reply takes the place of the one that failed. A second sample leaves the first one there.
     writes = not request.wanted["second_sample"]
-    chat = caching.through_cache(model, reads=not request.afresh, writes=writes, budget=budget)
+    chat, use = caching.through_cache(model), caching.Use(reads=not request.afresh, writes=writes, budget=budget)
     # Callbacks and metadata come from the node's own config, which is in effect during the call.
     tags = [*run.config.get("tags", ()), f"reflectory:{request.phase}", *([] if shown else [TAG_NOSTREAM])]
     given = messages, RunnableConfig(tags=tags)
@@ -287,5 +287,7 @@ def _call(request: _Request, model: Model, messages: list[BaseMessage], features
             take(chunk)
         return joined()
 
-    scope = [(_HALTER, _Halter())] if client.provider or client.blocks else []
+    scope: list[Any] = [(caching.USE, use)]
+    if client.provider or client.blocks:
+        scope.append((_HALTER, _Halter()))
     return Call(invoke, None if client.blocks else ainvoke, seconds, scope=scope)

@@ -66,6 +66,8 @@ class Model:
     bound: Options = field(default_factory=dict)
     parts: tuple["Model", ...] = ()
     configurable: bool = False
+    behind_caches: dict[int, Any] = field(default_factory=dict)
+    """A copy of `bare` for each of LangChain's caches that it has been used with, by the cache's id."""
     refused: set[tuple[str, str]] = field(default_factory=set)
     """The optional features of a request that were turned down, each with the model's name. They are not sent again."""
     sizes: dict[tuple[str, str], int] = field(default_factory=dict)
