@@ -41,6 +41,8 @@ class _State(AgentState[Any]):
 class _HostModel(BaseChatModel):
     """Holds the place of `create_agent`'s model, which a middleware first sees in a request."""
 
+    metadata: dict[str, Any] | None = {"reflectory_placeholder": True}  # noqa: RUF012
+
     @property
     def _llm_type(self) -> str:
         return "host"

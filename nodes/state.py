@@ -48,6 +48,8 @@ class Request(Frozen):
     criteria: list[str] = Field(default_factory=list)
     threshold: float | None = None
     limits: Limits | None = None
+    has_token_limit: bool = False
+    """The user set `limits.tokens`. Stored limits cannot tell that from the default."""
     check_names: list[str] = Field(default_factory=list)
     check_versions: dict[str, str] = Field(default_factory=dict)
     """The name of each check and guard, by its version."""

@@ -9,19 +9,17 @@ from typing import Any
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
-from reflectory.adapters import chat, dropped, edits, transcript
+from reflectory.adapters import asking, chat, dropped, edits, transcript
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import Execution, IssueKind, StepResult, StepStatus, StopReason, Strategy, Usage
-from reflectory.nodes.llm import failures, reasoning
+from reflectory.nodes.llm import failures
 from reflectory.nodes.llm.messages import stored
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
-from reflectory.nodes.llm.watcher import WATCHER, Watcher, unheard
+from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.options.limits import Limits
-from reflectory.nodes.plans.arguments import described
 from reflectory.nodes.queue.pauses import pause_of
 from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.errors import BudgetError, GuardError, RefusedCallError, UnknownOutcomeError
@@ -32,10 +30,10 @@ from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
 from reflectory.nodes.tools import gate
 from reflectory.nodes.tools.call import StepWatcher, call_tool
+from reflectory.nodes.tools.contents import readable
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, report_gaps, steps_in
-from reflectory.nodes.values import as_text
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
 from reflectory.result import METADATA_KEY
 from reflectory.running import intake
@@ -70,7 +68,7 @@ class HostedRun:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
         untyped = request.response_format is not None and self.setup.output is None
         host = [str(request.system_message.text)] if request.system_message else []
-        host += [as_text(described(tool) if isinstance(tool, BaseTool) else tool) for tool in request.tools]
+        host += asking.descriptions(request.tools)
         self.kept["typed"] = request.response_format is not None
         self.live = dataclasses.replace(self.live, needs_model=bool(request.tools) or untyped, host=host)
         journal = yield from self._opened(request.messages)
@@ -138,8 +136,10 @@ class HostedRun:
         if isinstance(reply, ToolMessage) and watcher.steps and (raised := watcher.steps[-1].error):
             # Another middleware may have caught the error, and told the model in a message that is marked as none.
             return marked(reply.model_copy(update={"status": "error"}), raised.kind)
-        if not (isinstance(reply, ToolMessage) and reply.status == "error"):
+        if not isinstance(reply, ToolMessage):
             return reply
+        if reply.status != "error":
+            return readable(reply)
         return marked(reply, NO_STEP if request.tool is None else error_kind(reply))
 
     def _guard(self, request: ToolCallRequest, run: Run, shared: Shared) -> Job[None]:
@@ -227,13 +227,7 @@ class HostedRun:
         watcher, marks = Watcher(run, "answer"), (self.kept["task_id"], self.kept.get("rejected_at"))
         try:
             changes = transcript.briefed(run, request.system_message, request.messages, *marks)
-            changes["model"] = run.model.chat  # A fallback, or the host's without retries of the client's own.
-            shown = reasoning.shown_to(run.model, changes["messages"], request.tools, changes["system_message"])
-            changes["messages"] = shown.messages
-            scope = [(WATCHER, watcher), *([] if self.live.show_drafts else [unheard(self.config)])]
-            call = functools.partial(handler, request.override(**changes))
-            reply = yield calling(call, awaited=awaited, seconds=run.time_for("answer"), scope=scope)
-            reply = dataclasses.replace(reply, result=list(map(shown.sealed, reply.result)))
+            reply = yield from asking.ask(watcher, request.override(**changes), handler, awaited=awaited)
             outcome: Any = {"messages": reply.result, "structured_response": reply.structured_response}
         except Exception as error:
             outcome = error

@@ -91,19 +91,21 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
         refuse(error, "{}=".format)
     criteria = [*setup.criteria, *own.get("criteria", ())]
     _require_a_reviewer(setup, live.checks, criteria)
+    limits = setup.limits.overridden_by(options.get("limits"))
     fields: dict[str, Any] = {
         # The agent's own are stored too, so that a resumed run is held to what it began with.
         "threshold": setup.threshold,
         **own,
         "criteria": criteria,
-        "limits": setup.limits.overridden_by(options.get("limits")),
+        "limits": limits,
+        "has_token_limit": "tokens" in limits.model_fields_set,
         "check_names": check_names(setup, live.checks),
         "check_versions": _versions(setup, live),
         "had_runtime_context": live.runtime_context is not None,
     }
     if "run_id" in own:
         fields["serial"] = uuid.uuid4().hex
-    if fields["limits"].dollars:
+    if limits.dollars:
         prices.require(setup)
     context = listed(options.get("context"))
     if context or options.get("history") is not None:

@@ -59,6 +59,7 @@ def describe_model(chat: Any) -> Model:
         calls_tools=_calls_tools(chat) and not marks.get("reflectory_small"),
         small=bool(marks.get("reflectory_small")),
         llama_cpp=marks.get("reflectory_server") == "llama.cpp",
+        is_placeholder=bool(marks.get("reflectory_placeholder")),
     )
 
 

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableBinding
 
 from reflectory.nodes.llm.abilities import around
 from reflectory.nodes.runtime.model import Model, Options
+from reflectory.nodes.runtime.run import Run
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Use:
 
 
 USE: ContextVar[Use] = ContextVar("reflectory_cache_use")
+
+
+def is_retry(run: Run) -> bool:
+    """Whether a worker has tried before, so that the cache may hold the very reply that failed."""
+    return any(attempt.source != "ledger" for attempt in run.state.attempts)
 
 
 def through_cache(model: Model) -> Any:

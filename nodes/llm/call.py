@@ -17,8 +17,8 @@ from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.ledger.text import clip, estimate
 from reflectory.nodes.attempts.records import IssueKind
-from reflectory.nodes.llm import abilities, caching, failures, outgoing, prices, reasoning, refusals, services
-from reflectory.nodes.llm.caps import Cap
+from reflectory.nodes.llm import abilities, caching, failures, outgoing, reasoning, refusals, services
+from reflectory.nodes.llm.caps import SMALLEST_REPLY, Cap, cap_for
 from reflectory.nodes.llm.meter import Sent, size_of
 from reflectory.nodes.llm.parsing import json_object
 from reflectory.nodes.llm.replies import MALFORMED, TRUNCATED, Reply
@@ -32,9 +32,7 @@ T = TypeVar("T")
 Prompt = Callable[[int], list[BaseMessage]]  # Takes the tokens that it may fill.
 
 REFITS = 3
-_SMALLEST_REPLY = 8
 _REPLY_SHARE = 0.2
-_PROMPT_MARGIN = 1.25  # A prompt's size is only estimated, and writing it to a provider's cache costs more.
 _HANG_UP_SECONDS = 0.25  # A client's own time-out follows ours, so that a late call always ends in the same error.
 
 
@@ -88,14 +86,14 @@ def call_model(
 
     LangChain's cache answers only a first try: not a later attempt, a second sample, or a request that is made `again`.
     """
-    afresh = again or second_sample or any(attempt.source != "ledger" for attempt in run.state.attempts)
+    afresh = again or second_sample or caching.is_retry(run)
     wanted = {"schema": schema, "variation": variation, "grammar": grammar, "second_sample": second_sample}
     wanted["odds"] = phase == "answer" and run.setup.max_error is not None
     described = sum(estimate(str(arguments.described(tool))) for tool in tools)
     room, refits = int(run.room(phase) * share) - described, 0
     messages = prompt(int(room * (1 - _REPLY_SHARE)))
     while True:
-        if (size := size_of(messages)) + _SMALLEST_REPLY > room:
+        if (size := size_of(messages)) + SMALLEST_REPLY > room:
             needed, left = size + described, max(room + described, 0)
             raise BudgetError(f"it needs about {needed} tokens and may use {left}. Raise Limits(tokens=...).")
         request = _Request(run, phase, messages, wanted, on_token, tools, size + described, room - size, afresh)
@@ -197,7 +195,8 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
     suspects: set[str] = set()
     while True:
         try:
-            cap = _cap(request, model, sent, shown.reasoning_tokens)
+            unseen = shown.reasoning_tokens
+            cap = cap_for(request.run, model, request.read + unseen, request.room - unseen)
             message = yield _call(request, model, shown.messages, used, cap)
         except BudgetError as error:
             return Reply("", error=error)
@@ -217,7 +216,7 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
             elif cap.adapts_to(error):
                 continue
             elif cap.is_named_in(error):
-                return Reply("", error=cap.stop(f"the server refuses that cap ({failures.describe(error)})"))
+                return Reply("", error=cap.refusal(error))
             elif not (suspects := refusals.suspected(error, used)):
                 return _failed(sent, model, error)
             used = {name: options for name, options in used.items() if name not in refused | suspects}
@@ -225,20 +224,9 @@ def _negotiated(request: _Request, model: Model) -> Job[Reply]:
             # A suspect is taken for refused only if leaving it out was what helped.
             model.refused.update((model.name, name) for name in refused | suspects)
             reply = sent.answered(shown.sealed(message))
-            if reply.flaw == TRUNCATED and cap.by_dollars and cap.sent == cap.tokens:
+            if reply.flaw == TRUNCATED and cap.spends_the_dollars:
                 return replace(reply, error=cap.stop("it was truncated there"))
             return reply
-
-
-def _cap(request: _Request, model: Model, sent: Sent, reasoning_tokens: int) -> Cap:
-    """`BudgetError` if the run cannot afford the request."""
-    if (room := request.room - reasoning_tokens) < _SMALLEST_REPLY:
-        needed, left = request.read + reasoning_tokens, request.read + request.room
-        raise BudgetError(f"it needs about {needed} tokens and may use {left}. Raise Limits(tokens=...).")
-    paid_for = sent.affordable(prompt := int((request.read + reasoning_tokens) * _PROMPT_MARGIN))
-    return Cap(
-        model, min(room, paid_for), prompt, request.run.limits, by_dollars=paid_for < min(room, prices.ANY_LENGTH)
-    )
 
 
 def _failed(sent: Sent, model: Model, error: Exception) -> Reply:

@@ -8,12 +8,13 @@ from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, BaseMessage
+from pydantic import ValidationError
 
 from reflectory.ledger.text import estimate
 from reflectory.nodes.attempts.records import Exchange
 from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.replies import Reply, read_reply
-from reflectory.nodes.llm.usage import Counts, counts_of, is_replayed
+from reflectory.nodes.llm.usage import Counts, counts_of, is_replayed, reply_in
 from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.errors import BudgetError, OverflowedError
 from reflectory.nodes.runtime.jobs import TimeLimitError
@@ -45,8 +46,7 @@ class Sent:
             counts: Counts | None = Counts()
             run.charge(self.phase, self.model, 0, 0, dollars=0.0)
         else:
-            counts = counts_of(message)
-            self._charge(counts or Counts(size, estimate(written(message))), served, estimated=not counts)
+            counts = self._charge_for(message)
         tracing.model_call(self, message, counts)
         if role_of(self.phase) == "worker":
             run.models["served"] = str(served or self.model)
@@ -64,17 +64,18 @@ class Sent:
 
     def failed(self, error: BaseException) -> None:
         tracing.model_call(self, error)
-        paid = isinstance(error, IncompleteStreamError | TimeLimitError)  # The model had begun, as far as we know.
+        if reply := reply_in(error):
+            self._charge_for(reply)
+            return
+        # The model had begun, as far as we know. A client that validates a structured reply drops a misfit's usage.
+        paid = isinstance(error, IncompleteStreamError | TimeLimitError | ValidationError)
         self._charge(Counts(size_of(self.messages) if paid else 0), estimated=paid)
 
-    def affordable(self, read: int) -> int:
-        """The longest reply that the run can pay for, after a prompt of `read` tokens. Or else `BudgetError`."""
-        run = self.run
-        if run.limits.dollars is None:
-            return prices.ANY_LENGTH
-        if run.usage.dollars is None:
-            raise BudgetError(f"{prices.LIMIT} cannot be kept, as an earlier call's price is unknown. Give prices=.")
-        return prices.affordable(run.setup.prices, self.model, self.service, read, run.dollars_left)
+    def _charge_for(self, reply: BaseMessage) -> Counts | None:
+        """Gives the server's counts. Without any, an estimate is charged."""
+        counts, served = counts_of(reply), reply.response_metadata.get("model_name")
+        self._charge(counts or Counts(size_of(self.messages), estimate(written(reply))), served, estimated=not counts)
+        return counts
 
     def _charge(self, counts: Counts, served: Any = "", *, estimated: bool) -> None:
         name = prices.priced_as(table := self.run.setup.prices, self.model, self.service, served)
@@ -97,6 +98,15 @@ class Sent:
         else:
             suspect = round_number and read > 2000 and not cached
         return suspect and read < sum(len(_AT_LEAST_A_TOKEN.findall(each.text)) for each in self.messages)
+
+
+def affordable(run: Run, model: str, service: Service, read: int) -> int:
+    """The longest reply that the run can pay for, after a prompt of `read` tokens. Or else `BudgetError`."""
+    if run.limits.dollars is None:
+        return prices.ANY_LENGTH
+    if run.usage.dollars is None:
+        raise BudgetError(f"{prices.LIMIT} cannot be kept, as an earlier call's price is unknown. Give prices=.")
+    return prices.affordable(run.setup.prices, model, service, read, run.dollars_left)
 
 
 def size_of(messages: Sequence[BaseMessage]) -> int:

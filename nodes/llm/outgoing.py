@@ -18,12 +18,15 @@ def tools_for(offered: Sequence[BaseTool], known: Collection[str]) -> list[BaseT
 
 def messages_for(chat: Any, messages: Sequence[BaseMessage], known: Collection[str]) -> list[BaseMessage]:
     """Each message depends only on those before it, so a prompt that grows at its end still does."""
+    renamed = [_named(each, known) if each.type == "tool" else _with_aliases(each, known) for each in messages]
+    return with_attachments_placed(chat, renamed)
+
+
+def with_attachments_placed(chat: Any, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The messages, with the images and files of tools' results where this model's API takes them."""
     sent: list[BaseMessage] = []
     for are_results, group in itertools.groupby(messages, lambda message: message.type == "tool"):
-        if are_results:
-            sent += _results_for(chat, [_named(message, known) for message in group])
-        else:
-            sent += [_with_aliases(message, known) for message in group]
+        sent += _results_for(chat, list(group)) if are_results else group
     return sent
 
 

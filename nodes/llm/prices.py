@@ -58,7 +58,7 @@ def affordable(prices: Prices, model: str, service: Service, read: int, dollars:
 def require(setup: Setup, limit: str = LIMIT) -> None:
     """A limit in dollars is refused unless it can be kept. An executor's models are known only when it calls them."""
     for model in _inside([*(worker.model for worker in setup.workers), setup.judge, setup.critic]):
-        if cost(setup.prices, model.name, model.service, Counts()) is None:
+        if not model.is_placeholder and cost(setup.prices, model.name, model.service, Counts()) is None:
             raise UsageError(_unknown(limit, model.name, model.service))
 
 

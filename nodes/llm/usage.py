@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,23 @@ def counts_of(message: BaseMessage) -> Counts | None:
     raw = about.get("token_usage") or about.get("usage")
     raw = raw if isinstance(raw, Mapping) else None
     return Counts(read, written, cached, stored, min(for_an_hour, stored), _tier(about, raw or {}), raw)
+
+
+def reply_in(error: BaseException) -> AIMessage | None:
+    """What is known of a reply that OpenAI's client raised on, as it does when a structured one is cut or blocked."""
+    completion = getattr(error, "completion", None)
+    if completion is None or not hasattr(completion, "usage"):
+        return None
+    raw = completion.usage.model_dump(exclude_none=True) if completion.usage else {}
+    usage: Any = {
+        "input_tokens": raw.get("prompt_tokens", 0),
+        "output_tokens": raw.get("completion_tokens", 0),
+        "total_tokens": raw.get("total_tokens", 0),
+        "input_token_details": {"cache_read": raw.get("prompt_tokens_details", {}).get("cached_tokens", 0)},
+    }
+    about = {"token_usage": raw, "model_name": completion.model, "service_tier": completion.service_tier}
+    text = "".join(choice.message.content or "" for choice in completion.choices)
+    return AIMessage(text, usage_metadata=usage, response_metadata=about)
 
 
 def is_replayed(message: BaseMessage) -> bool:

@@ -13,7 +13,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
 
 from reflectory.nodes.llm import services
-from reflectory.nodes.llm.meter import Sent, size_of
+from reflectory.nodes.llm.meter import Sent, affordable, size_of
 from reflectory.nodes.llm.replies import TRUNCATED, Reply
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.jobs import Call, Job, adrive, check_stop, drive
@@ -64,9 +64,8 @@ class Watcher(BaseCallbackHandler):
         settings = {**made.get("kwargs", {}), **(more.get("invocation_params") or {})}
         service = services.of_settings(about.get("ls_provider", ""), settings)
         endless = settings.get("require_finish_signal") is False
-        sent = Sent(self.run, self._phase, prompt, name, service, "" if endless else service.provider)
-        sent.affordable(size)
-        self._sent[run_id] = sent
+        affordable(self.run, name, service, size)
+        self._sent[run_id] = Sent(self.run, self._phase, prompt, name, service, "" if endless else service.provider)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **more: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], **more)

@@ -63,6 +63,8 @@ class Model:
     """Nothing says that it cannot. A server that then refuses tools is noted in `refused`."""
     llama_cpp: bool = False
     """Its server takes a grammar, and sampling options that make a fresh try differ without a nudge."""
+    is_placeholder: bool = False
+    """It stands for a model that is not known yet, and is never called."""
     bound: Options = field(default_factory=dict)
     parts: tuple["Model", ...] = ()
     configurable: bool = False

@@ -22,6 +22,7 @@ from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.errors import RefusedCallError, ReplyError, UnsoundCallError
 from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.contents import is_only_data
 from reflectory.nodes.tools.journal import JOURNAL, Journal
 from reflectory.nodes.tools.results import Begun, call_of, marked, read_result, standing, steps_in
 
@@ -96,6 +97,9 @@ class StepWatcher(Watcher):
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **more: Any) -> None:
         for chat in () if more.get("parent_run_id") in self._inside_tools else messages:
             self.hear(chat)
+            for result in filter(is_only_data, chat):
+                what = f"{result.name} returned only structuredContent, which LangChain does not send to a model"
+                self.run.report_cut(f"{what}. Give the tool to Agent(tools=...)", unseen=True)
         super().on_chat_model_start(serialized, messages, **more)
 
     def on_chain_start(self, *args: Any, run_id: UUID, parent_run_id: UUID | None = None, **_: Any) -> None:

@@ -6,9 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from reflectory.nodes.llm.messages import is_attachment
+from reflectory.nodes.values import as_text
 
 _TEXT_KEYS = {"type", "text", "id", "annotations", "extras", "index"}
 _MCP_BLOCKS = ("text", "image", "audio", "resource", "resource_link")
@@ -30,6 +31,27 @@ def value_of(message: ToolMessage) -> Any:
     values = [_parsed(part) if isinstance(part, str) and part.startswith(("{", "[")) else part for part in parts]
     values += [] if value is _NOTHING else [value]
     return values[0] if len(values) == 1 else values
+
+
+def is_only_data(message: BaseMessage) -> bool:
+    """Whether all of a result is in its structured data, which LangChain sends to no model."""
+    return isinstance(message, ToolMessage) and message.content == [] and value_of(message) not in ([], None)
+
+
+def readable(message: ToolMessage) -> ToolMessage:
+    """A result that LangChain wrote, with text for what no model could read: data alone, a link, or a text as bytes.
+
+    Data is never added beside a text, from which another middleware may have taken something out.
+    """
+    if is_only_data(message):
+        return message.model_copy(update={"content": [{"type": "text", "text": as_text(value_of(message))}]})
+    if isinstance(message.content, str):
+        return message
+    blocks = []
+    for block in message.content:
+        text = _readable(block) if is_attachment(block) else None
+        blocks.append({"type": "text", "text": text} if isinstance(text, str) else block)
+    return message if blocks == message.content else message.model_copy(update={"content": blocks})
 
 
 def _is_text(block: Any) -> bool:
