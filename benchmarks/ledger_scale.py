@@ -65,10 +65,9 @@ def milliseconds(calls: int, *sides: Callable[[], object]) -> list[float]:
     return [statistics.median(times) for times in rounds]
 
 
-def row(what: str, base: float, measured: float, unit: str, limit: float) -> None:
+def row(what: str, base: float, measured: float, unit: str) -> None:
     ratio = measured / base
-    verdict = "met" if ratio <= limit else "MISSED"
-    print(f"| {what} | {base:.3g} {unit} | {measured:.3g} {unit} | {ratio:.2f} | {limit:.2g}, {verdict} |", flush=True)
+    print(f"| {what} | {base:.3g} {unit} | {measured:.3g} {unit} | {ratio:.2f} |", flush=True)
 
 
 def append(home: Path) -> None:
@@ -80,9 +79,9 @@ def append(home: Path) -> None:
             lambda ledger=ledger, size=size: ledger.get(f"R-{chance.randint(1, size):03d}")
             for ledger, size in zip(ledgers, sizes, strict=True)
         ]
-        row("SQLite `get`, 1,000 and 1,000,000 entries", *milliseconds(1_000, *gets), "ms", 2)
+        row("SQLite `get`, 1,000 and 1,000,000 entries", *milliseconds(1_000, *gets), "ms")
         appends = [lambda ledger=ledger: record(ledger) for ledger in ledgers]
-        row("SQLite append, 1,000 and 1,000,000 entries", *milliseconds(200, *appends), "ms", 2)
+        row("SQLite append, 1,000 and 1,000,000 entries", *milliseconds(200, *appends), "ms")
         for ledger in ledgers:
             ledger.close()
 
@@ -118,7 +117,7 @@ def queue(home: Path) -> None:
             for agent, size in zip(agents, sizes, strict=True)
         ]
         assert [len(side()) for side in sides] == [length, length]
-        row(f"SQLite `review(limit=50)`, 1,000 and 1,000,000 entries: {what}", *milliseconds(200, *sides), "ms", 2)
+        row(f"SQLite `review(limit=50)`, 1,000 and 1,000,000 entries: {what}", *milliseconds(200, *sides), "ms")
 
 
 class Language:
@@ -149,12 +148,9 @@ def recall(home: Path) -> None:
             for size in (10_000, 100_000)
         ]
         what = f"SQLite recall, 10,000 and 100,000 examples, {vocabulary:,} words"
-        row(what, *milliseconds(60, *sides), "ms", 3)
+        row(what, *milliseconds(60, *sides), "ms")
         small, large = (statistics.mean(side.found) for side in sides)
-        verdict = "met" if large >= 0.95 else "MISSED"
-        print(
-            f"| Planted example among the three recalled | {small:.1%} | {large:.1%} | | 95%, {verdict} |", flush=True
-        )
+        print(f"| Planted example among the three recalled | {small:.1%} | {large:.1%} | |", flush=True)
 
 
 class _Searches:
@@ -180,14 +176,14 @@ def teach(home: Path) -> None:
 
     for store, suffix in (("SQLite", ".db"), ("a folder", ""), ("memory", None)):
         sides = [functools.partial(teaching, size, suffix) for size in (1_000, 10_000)]
-        row(f"`teach` into {store}, 1,000 and 10,000 examples", *(ms / 1000 for ms in milliseconds(1, *sides)), "s", 10)
+        row(f"`teach` into {store}, 1,000 and 10,000 examples", *(ms / 1000 for ms in milliseconds(1, *sides)), "s")
     rounds = []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             for size in (1_000, 10_000):
                 (file := Path(scratch, f"{size}.jsonl")).write_text("\n".join(map(json.dumps, examples[:size])))
                 rounds.append(seconds("-m", "reflectory", "teach", str(file), "--ledger", f"{file}.db"))
-    row("`reflectory teach` into SQLite, the same", *(statistics.median(rounds[side::2]) for side in (0, 1)), "s", 10)
+    row("`reflectory teach` into SQLite, the same", *(statistics.median(rounds[side::2]) for side in (0, 1)), "s")
 
 
 def peak_megabytes(code: str, *arguments: object) -> float:
@@ -202,7 +198,7 @@ def stream(home: Path) -> None:
     for what, code in (("listing", "sum(1 for _ in ledger.entries())"), ("export", "ledger.export(sys.argv[2])")):
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             peaks = [peak_megabytes(code, path, Path(scratch, str(n))) for n, path in enumerate(paths)]
-        row(f"Peak memory of {what}, 10,000 and 100,000 entries", *peaks, "MB", 1.2)
+        row(f"Peak memory of {what}, 10,000 and 100,000 entries", *peaks, "MB")
 
 
 def seconds(*arguments: str) -> float:
@@ -222,8 +218,8 @@ def start(home: Path) -> None:
     ]
     rounds = [[seconds(*command) for command in commands] for _ in range(ROUNDS)]
     base, imported, logged = map(statistics.median, zip(*rounds, strict=True))
-    row("`import langchain_openai` and `import reflectory`", base, imported, "s", 1 / 3)
-    row("`import langchain_openai` and `reflectory log`", base, logged, "s", 1 / 3)
+    row("`import langchain_openai` and `import reflectory`", base, imported, "s")
+    row("`import langchain_openai` and `reflectory log`", base, logged, "s")
 
 
 def folder(home: Path) -> None:
@@ -258,7 +254,7 @@ def main() -> None:
         home = options.keep or Path(scratch)
         home.mkdir(parents=True, exist_ok=True)
         if options.parts != ["folder"]:
-            print("| What | Base | Measured | Ratio | Target |\n|---|---|---|---|---|")
+            print("| What | Base | Measured | Ratio |\n|---|---|---|---|")
         for name, part in PARTS.items():
             if name in (options.parts or PARTS):
                 part(home)

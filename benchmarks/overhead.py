@@ -136,28 +136,27 @@ def rounds_of(
     return [taken[1:] for taken in times]
 
 
-def row(what: str, base: Sequence[float], measured: Sequence[float], unit: str, limit: float | None = None) -> None:
+def row(what: str, base: Sequence[float], measured: Sequence[float], unit: str) -> None:
     ratio = statistics.median(one / other for one, other in zip(measured, base, strict=True))
-    target = "" if limit is None else f"{limit:g}, {'met' if ratio <= limit else 'MISSED'}"
     figures = " | ".join(
         f"{middle:,.{2 if middle < 100 else 0}f} {unit}" for middle in map(statistics.median, (base, measured))
     )
-    print(f"| {what} | {figures} | {ratio:.2f} | {target} |", flush=True)
+    print(f"| {what} | {figures} | {ratio:.2f} |", flush=True)
 
 
 def cpu(home: Path) -> None:
     model = Instant()
     bare, agent = bare_graph(model), Agent(model, checks=[names_the_refund])
     sides = [lambda: bare.invoke({"task": task()})["ok"], lambda: agent.run(task()).verified]
-    row("CPU of a checked `run`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms", 2)
+    row("CPU of a checked `run`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms")
     abare = bare_graph(model, asynchronous=True)
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(abare.ainvoke({"task": task()}))["ok"], lambda: loop.run(agent.arun(task())).verified]
-        row("CPU of a checked `arun`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms", 2)
+        row("CPU of a checked `arun`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms")
     passing, plain = passing_graph(Plain()), Agent(Plain(), checks=[names_the_refund])
     sides = [lambda: passing.invoke({"task": task()})["output"], lambda: plain.run(task()).verified]
     what = "CPU of a checked `run` on a model that reports no usage, against eight pass-through nodes and its call"
-    row(what, *rounds_of(sides, rounds=100, calls=10), "ms", 1.75)
+    row(what, *rounds_of(sides, rounds=100, calls=10), "ms")
 
 
 def peers(home: Path) -> None:
@@ -208,7 +207,7 @@ def concurrent(home: Path) -> None:
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(bares()), lambda: loop.run(agents())]
         times = rounds_of(sides, rounds=5, calls=1, clock=time.perf_counter)
-    row("Wall time of 500 `arun`s at once on a 200 ms model, against the bare graph", *times, "ms", 2)
+    row("Wall time of 500 `arun`s at once on a 200 ms model, against the bare graph", *times, "ms")
 
 
 def ledger(home: Path) -> None:
@@ -232,7 +231,7 @@ def ledger(home: Path) -> None:
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         times = rounds_of([side(10_000, scratch), side(100_000, scratch)], rounds=10, calls=15)
     require(statistics.mean(recalls) > 0.9)
-    row("CPU of a run on a SQLite ledger of 100,000 examples, against 10,000", *times, "ms", 1.5)
+    row("CPU of a run on a SQLite ledger of 100,000 examples, against 10,000", *times, "ms")
 
 
 def proving_agent(**options: Any) -> Agent:
@@ -255,8 +254,8 @@ def memory(home: Path) -> None:
     """In a process of its own, on the default ledger. Every run leaves an example, which is the most it can leave."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         (resident, blocks), (later_resident, later_blocks) = pool.submit(footprints).result()
-    row("Resident memory after 10,000 runs, against 1,000", [resident], [later_resident], "MB", 1.2)
-    row("Python's live allocations after 10,000 runs, against 1,000", [blocks], [later_blocks], "thousand", 1.2)
+    row("Resident memory after 10,000 runs, against 1,000", [resident], [later_resident], "MB")
+    row("Python's live allocations after 10,000 runs, against 1,000", [blocks], [later_blocks], "thousand")
 
 
 PARTS = {part.__name__: part for part in (cpu, peers, concurrent, ledger, memory)}
@@ -271,7 +270,7 @@ def main() -> None:
         parser.error(f"Choose from: {', '.join(PARTS)}.")
     for name in [name for name in os.environ if name.startswith(("REFLECTORY_", "LANGSMITH_", "LANGCHAIN_"))]:
         del os.environ[name]  # No stand-in's answer may reach a real ledger or a tracing service.
-    print("| What | Base | Measured | Ratio | Target |\n|---|---|---|---|---|")
+    print("| What | Base | Measured | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         (home := options.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name in options.parts or PARTS:

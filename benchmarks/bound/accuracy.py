@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from benchmarks.bound.figures import share
 from benchmarks.bound.messages import Message, Remembered, labels_of, taught
+from benchmarks.bound.regression import logistic_regression
 
 SIZES, ANSWERED = (500, 5_000), 1_500
 
@@ -18,7 +18,7 @@ def report(messages: list[Message], examples: list[Message], sizes: list[int]) -
         results = [agent.run(each.task) for each in asked]
         right = [result.output == each.expected for result, each in zip(results, asked, strict=True)]
         yield f"taught {size:,}: right when it must answer: {share(right)}"
-        model = LogisticRegression(C=100, max_iter=200).fit(_vectors(examples[:size]), _labels(examples[:size]))
+        model = logistic_regression().fit(_vectors(examples[:size]), _labels(examples[:size]))
         yield f"taught {size:,}: the regression: {share(list(model.predict(_vectors(asked)) == _labels(asked)))}"
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from benchmarks.bound.messages import AUDIT, MAX_ERROR, Message
+from benchmarks.bound.regression import logistic_regression
 from reflectory import Agent
 
 THRESHOLD = 0.7
@@ -78,7 +78,7 @@ class Regression:
     def answer(self, task: str) -> Answer:
         if self._tasks % _REFIT_EVERY == 0 and len(self._known) > self._fitted and len(set(self._known.values())) > 1:
             vectors = np.array(list(map(self._embed, self._known)), dtype=np.float32)
-            self._model = LogisticRegression(C=100, max_iter=200).fit(vectors, list(self._known.values()))
+            self._model = logistic_regression().fit(vectors, list(self._known.values()))
             self._fitted = len(self._known)
         self._tasks += 1
         odds = self._model.predict_proba(np.array([self._embed(task)], dtype=np.float32))[0] if self._model else None
