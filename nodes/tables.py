@@ -42,7 +42,7 @@ def is_cut_print(text: str) -> bool:
 
 def _pandas_frame(frame: Any) -> list[dict[str, Any]]:
     """One record a row. The index is among the columns unless it only counts the rows."""
-    if frame.index.name is not None or frame.index.tolist() != list(range(len(frame))):
+    if not _counts_the_rows(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
     names: dict[str, None] = {}
     for column in frame.columns:
@@ -54,14 +54,19 @@ def _pandas_frame(frame: Any) -> list[dict[str, Any]]:
 
 
 def _pandas_series(series: Any) -> Any:
-    if not _has_labels(series):
+    if _counts_the_rows(series.index):
         return _cells(series)
     if series.index.is_unique and series.index.nlevels == 1:
         return dict(zip(series.index, _cells(series), strict=True))
     return _pandas_frame(series.to_frame())
 
 
+def _counts_the_rows(index: Any) -> bool:
+    return index.name is None and index.tolist() == list(range(len(index)))
+
+
 def _has_labels(series: Any) -> bool:
+    """A column of some of a frame's rows has none: its index only says which rows those were."""
     return series.index.name is not None or series.index.dtype.kind not in "iu"
 
 
@@ -70,14 +75,23 @@ def _cells(data: Any) -> Any:
     return data.astype(object).where(data.notna(), None).to_numpy().tolist()
 
 
+def _numpy(array: Any) -> Any:
+    """`tolist` alone gives a time in nanoseconds as a bare number, and a record without the names of its fields."""
+    if array.dtype.kind in "mM" and array.dtype.name.endswith("[ns]"):
+        return array.astype(array.dtype.name.replace("[ns]", "[us]")).tolist()
+    if not (names := array.dtype.names):
+        return array.tolist()
+    return [_numpy(row) for row in array] if array.ndim else {name: array[name] for name in names}
+
+
 def _polars_frame(frame: Any) -> Any:
     return frame.to_dicts()
 
 
 _READERS: dict[tuple[str, str], Callable[[Any], Any]] = {
-    ("numpy", "ndarray"): lambda array: array.tolist(),
+    ("numpy", "ndarray"): _numpy,
     ("numpy", "floating"): float,  # The longest kind has no Python twin, and `tolist` gives it back.
-    ("numpy", "generic"): lambda number: number.tolist(),
+    ("numpy", "generic"): _numpy,
     ("pandas", "DataFrame"): _pandas_frame,
     ("pandas", "Series"): _pandas_series,
     ("pandas", "Index"): lambda index: index.tolist(),
