@@ -81,9 +81,9 @@ def eval_(
     change = report.compare(before) if before else None
     if as_json:
         figures = change and {name: getattr(change, name) for name in ("difference", "interval", "p_value", "verdict")}
-        print_json(report.to_dict() | {"comparison": figures})
+        print_json(_as_saved(report).to_dict() | {"comparison": figures})
     else:
-        _print_report(report, change)
+        _print_report(_as_saved(report), change)
     failures = _failures(report, change, min_accuracy)
     for target in targets:
         if failures and baseline and target.resolve() == place_for(baseline).resolve():
@@ -94,6 +94,13 @@ def eval_(
         say(f"Failed: {failure}", err=True)
     if failures:
         raise typer.Exit(GATE_FAILED)
+
+
+def _as_saved(report: "Report") -> "Report":
+    """What is printed ends up in CI's logs, so it has no more secrets than a saved report."""
+    from reflectory.evaluation.report import without_secrets
+
+    return without_secrets(report)
 
 
 def _failures(report: "Report", change: "Comparison | None", least: float | None) -> list[str]:
@@ -233,9 +240,9 @@ def calibrate(
     with worker.ledger.store.read() as tx:
         account = account_figures(tx, (worker.name, scope), bound)
     if as_json:
-        print_json(report.to_dict() | {"account": account.model_dump(include=set(_OF_THE_ACCOUNT))})
+        print_json(_as_saved(report).to_dict() | {"account": account.model_dump(include=set(_OF_THE_ACCOUNT))})
     else:
-        _print_report(report, None)
+        _print_report(_as_saved(report), None)
         say(f"\nThe balance is {in_account(account.balance or 0)}. {account.state}")
 
 

@@ -135,7 +135,7 @@ class Report:
         JSON has `"format": "reflectory.evaluation"` and `"version": 1`.
         """
         target = place_for(path)
-        cleaned = replace(self, rows=[row.scrubbed(self._redact) for row in self.rows])
+        cleaned = without_secrets(self)
         if _is_page(target):
             from reflectory.display.reports import report_page
 
@@ -182,6 +182,11 @@ class Report:
             f"Report({self.name!r}: {self.accuracy:.1%} right of {count:,} (95% interval {low:.1%} to {high:.1%}), "
             f"{self.false_successes:,} false successes, {self.usage.total_tokens:,} tokens)"
         )
+
+
+def without_secrets(report: Report) -> Report:
+    """The report as it is saved or printed."""
+    return replace(report, rows=[row.scrubbed(report._redact) for row in report.rows])
 
 
 def place_for(path: str | os.PathLike[str]) -> Path:

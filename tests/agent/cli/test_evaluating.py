@@ -130,3 +130,10 @@ def test_calibrate_refuses_what_it_can_before_it_loads_a_model():
     assert "Give --max-error" in said("calibrate cases.csv", 2)
     assert "label" in said("calibrate cases.csv --max-error 0.1 --expected label", 2)
     assert "max_error=" in said("calibrate cases.csv --agent parity.py:good", 2)
+
+
+@pytest.mark.parametrize("verb", ["eval --json", "eval", "calibrate --json"])
+def test_a_printed_report_holds_no_secrets(verb):
+    Path("cases.csv").write_text("task,expected\nMy password: Tr0ub4dor&3,even\n")
+    printed = said(f"{verb} cases.csv --agent parity.py:{'bounded' if 'calibrate' in verb else 'bad'}")
+    assert "[REDACTED]" in printed and "Tr0ub4dor" not in printed

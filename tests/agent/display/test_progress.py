@@ -53,6 +53,18 @@ def test_a_notebook_shows_the_run_while_it_works_and_clears_it_afterwards(notebo
     assert "retry" in [event.type for event in events]
 
 
+def test_the_live_view_shows_no_secrets(notebook):
+    during = []
+
+    def work(task, feedback):
+        if feedback:
+            during.append(wait_for(notebook, "attempt 2"))
+        return "right" if feedback else "password: Tr0ub4dor&3"
+
+    Agent(executor=work, checks=PASSES).run("Go")
+    assert "password: [REDACTED]" in during[0].text and "Tr0ub4dor" not in during[0].text
+
+
 def test_an_interrupted_run_leaves_no_progress_behind(notebook):
     def work(task):
         wait_for(notebook, "Working…")
