@@ -74,7 +74,8 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     - If a `return_direct` tool or another middleware ends the run, the last message is checked, with no retry.
       LangChain's notice that a call limit was reached is a failure.
     - The default limits on tokens and seconds count from the first whole answer, so that an agent which worked without
-      the middleware works with it. A limit that you set holds from the start.
+      the middleware works with it. A limit that you set holds from the start, and caps each reply. A model that a
+      later middleware puts in is counted, but not capped.
     - `resample` varies the prompt, but not the sampling. Only tools wrapped in `once` are kept from acting twice.
     - The run is kept in the private state key `reflectory`, which the "updates" and "values" streams show.
     """

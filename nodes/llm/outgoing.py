@@ -26,7 +26,8 @@ def with_attachments_placed(chat: Any, messages: Sequence[BaseMessage]) -> list[
     """The messages, with the images and files of tools' results where this model's API takes them."""
     sent: list[BaseMessage] = []
     for are_results, group in itertools.groupby(messages, lambda message: message.type == "tool"):
-        sent += _results_for(chat, list(group)) if are_results else group
+        together = list(group)
+        sent += _results_for(chat, together) if are_results else together
     return sent
 
 

@@ -55,8 +55,8 @@ class Limits(Frozen):
 
     A model call that cannot fit is not made, and a reply is capped at what is left, its reasoning included. A limit
     can still be passed by part of a call: a prompt's size is estimated before it is sent, calls made side by side do
-    not see each other, and replies inside your own executor, tools or `create_agent` are not capped. A sync function
-    that passes its time is abandoned, since a thread cannot be killed.
+    not see each other, and replies inside your own executor, tools or checks are not capped. A sync function that
+    passes its time is abandoned, since a thread cannot be killed.
 
     Attributes:
         attempts: How many, the first included (3).

@@ -17,7 +17,7 @@ def shared_cache():
     set_llm_cache(None)
 
 
-@pytest.mark.parametrize("way", ["run", "arun", "executor"])
+@pytest.mark.parametrize("way", ["run", "arun", "executor", "middleware"])
 def test_a_cached_reply_is_free(way, serve, through):
     server = serve("openai", "It is 4.")
     chat = server.model(model="gpt-4.1", cache=InMemoryCache())
@@ -31,6 +31,12 @@ def test_a_retry_gets_past_a_broken_reply_and_takes_its_place(provider, serve, t
     first, second = (through("run", server.chat.with_retry().bind(stop=["END"])) for _ in range(2))
     assert (first.output, len(first.attempts), second.output, len(second.attempts)) == ("It is 4.", 2, "It is 4.", 1)
     assert len(server.requests) == 2
+
+
+def test_so_does_a_retry_under_the_middleware(serve, through, shared_cache):
+    server = serve("openai", Say("It is", "error"), "It is 4.")
+    outputs = [through("middleware", server.chat).output for _ in range(2)]
+    assert (outputs, len(server.requests)) == (["It is 4."] * 2, 2)
 
 
 def test_a_cached_repair_is_not_replayed_either(serve, through, shared_cache):

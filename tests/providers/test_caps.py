@@ -1,11 +1,14 @@
 """A limit in tokens or dollars holds on a model that reasons."""
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelFallbackMiddleware
 from provider_wires import WIRES, Say
 from reasoning_wires import REASONING
 from shop import Shop
 
-from reflectory import Agent, Limits
+from reflectory import Agent, Limits, UsageError, outcome
+from reflectory.middleware import ReflectionMiddleware
 
 LONG = Say("It is 4.", thinks=30_000)
 PRICES = {wire.name: (3, 15) for wire in REASONING.values()}
@@ -91,3 +94,71 @@ def test_a_cap_never_lengthens_a_reply_and_the_default_limits_send_none_to_an_un
         agent_of(chat, limits=Limits(tokens=5000)).run("Task")
     agent_of(server.chat).run("Task")
     assert caps(server) == [100, 100, None]
+
+
+def hosted(chat, *beside, response_format=None, **options):
+    middleware = [ReflectionMiddleware(checks=[lambda output: True], **options), *beside]
+    host = create_agent(chat, Shop().tools, middleware=middleware, response_format=response_format)
+    return outcome(host.invoke({"messages": [("user", "Task")]})["messages"][-1])
+
+
+@pytest.mark.parametrize("provider", REASONING)
+def test_under_the_middleware_a_long_thought_stops_at_the_limit_too(provider, serve):
+    server = serve(REASONING[provider], LONG)
+    result = hosted(server.chat, limits=Limits(dollars=0.07), prices=PRICES)
+    assert (result.ok, result.stop_reason, len(server.requests)) == (False, "dollars", 1)
+    assert 0.06 < result.usage.dollars <= 0.0701
+    result = hosted(server.play(LONG).chat, limits=Limits(tokens=10_000))
+    assert result.stop_reason == "tokens" and 9000 < result.usage.total_tokens <= 10_020
+    assert hosted(server.play(LONG).chat).ok
+
+
+def test_the_middleware_needs_the_price_of_its_hosts_model_for_a_limit_in_dollars(serve):
+    server = serve("openai", "Four")
+    assert hosted(server.model(model="gpt-4.1"), limits=Limits(dollars=1)).ok
+    with pytest.raises(UsageError, match="the price of 'mock' is unknown"):
+        hosted(server.chat, limits=Limits(dollars=1))
+
+
+def test_the_middleware_lowers_a_cap_that_is_too_high_and_stops_at_one_that_is_too_low(serve):
+    server = serve(REASONING["anthropic"], LONG)
+    result = hosted(server.model(**THINKING), limits=Limits(tokens=3000))
+    assert (result.stop_reason, len(server.requests)) == ("tokens", 1) and "budget_tokens" in result.why
+    server = serve(REASONING["openai"], LONG)
+    assert hosted(server.model(model="mine"), limits=Limits(tokens=200_000)).ok and caps(server)[1:] == [128_000]
+
+
+def test_the_middlewares_cap_suits_a_fallback_of_another_provider(serve):
+    down, spare = serve("openai", WIRES["openai"].error(500, "Down")), serve(REASONING["ollama"], LONG)
+    result = hosted(down.chat.with_fallbacks([spare.chat]), limits=Limits(tokens=5000))
+    assert result.stop_reason == "tokens" and result.usage.total_tokens <= 5020
+    assert hosted(down.chat, ModelFallbackMiddleware(spare.play("Four").chat), limits=Limits(tokens=5000)).ok
+
+
+@pytest.mark.parametrize("way", ["run", "middleware"])
+def test_a_longer_cap_of_the_users_own_comes_down_wherever_it_is_set(way, serve, through):
+    server, ollama, own = serve(REASONING["openai"], LONG), serve(REASONING["ollama"], LONG), {"max_tokens": 50_000}
+    in_body = server.model(extra_body={"max_completion_tokens": 50_000})
+    for chat in (server.model(**own), server.chat.bind(**own), in_body, ollama.chat.bind(options={"num_ctx": 9000})):
+        assert 4900 < through(way, chat, limits=Limits(tokens=5000)).usage.total_tokens <= 5020
+    assert ollama.requests[0]["options"]["num_ctx"] == 9000
+
+
+@pytest.mark.parametrize("way", ["run", "middleware"])
+@pytest.mark.parametrize("limits", [Limits(tokens=100_000), Limits(tokens=110_000), Limits(dollars=1.6)])
+def test_a_large_limit_holds_on_a_model_that_has_no_profile(way, limits, serve, through):
+    server = serve(REASONING["openai"], Say("It is 4.", thinks=125_000))
+    result = through(way, server.model(model="mine"), limits=limits, prices={"mine": (3, 15)})
+    assert not result.ok
+    assert result.usage.dollars <= 1.601 if limits.dollars else result.usage.total_tokens <= limits.tokens + 20
+
+
+def test_a_structured_reply_that_openais_client_raises_on_is_paid_for(serve):
+    schema = {"title": "Sum", "type": "object", "properties": {"total": {"type": "integer"}}}
+    server = serve(REASONING["openai"], LONG)
+    result = hosted(server.chat, response_format=schema, limits=Limits(dollars=0.07), prices=PRICES)
+    assert (result.stop_reason, len(server.requests)) == ("dollars", 1) and 0.06 < result.usage.dollars <= 0.0701
+    structured = server.model(max_tokens=2000).with_structured_output(schema)
+    agent = Agent(executor=lambda task: structured.invoke(task), checks=[lambda output: True], prices=PRICES)
+    usage = agent.run("Task", limits=Limits(attempts=1)).usage
+    assert (usage.total_tokens, usage.dollars) == (2020, pytest.approx((20 * 3 + 2000 * 15) / 1e6))

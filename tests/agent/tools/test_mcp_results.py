@@ -11,7 +11,8 @@ from mcp.shared.memory import create_connected_server_and_client_session
 from mcp.types import Tool
 from shop import anything, asks, heard
 
-from reflectory import Agent, Plan, Step, UsageError, once
+from reflectory import Agent, Plan, Step, UsageError, once, outcome
+from reflectory.middleware import ReflectionMiddleware
 from reflectory.testing import ScriptedModel
 
 
@@ -87,6 +88,36 @@ def test_the_steps_of_an_executor_have_the_value_too():
     model = ScriptedModel([asks("late", count=1), "Done."])
     result = run_with("late", lambda tools: Agent(executor=create_agent(model, tools), checks=[anything]))
     assert result.steps[0].output == [{"id": "A-0"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "value"),
+    [
+        ("weather", {}, {"celsius": 21}),
+        ("invoice", {"kind": "application/pdf"}, "shop://invoices/7"),
+        ("export", {}, "id,cents\nA-1,500"),
+    ],
+    ids=str,
+)
+def test_under_the_middleware_the_model_gets_bare_data_a_link_and_a_file_as_text(name, args, value):
+    model = ScriptedModel([asks(name, **args), "Done."])
+
+    async def connected():
+        async with create_connected_server_and_client_session(mcp_shop.server) as session:
+            middleware = [ReflectionMiddleware(checks=[anything])]
+            host = create_agent(model, await load_mcp_tools(session), middleware=middleware)
+            return outcome((await host.ainvoke({"messages": [("user", "Go")]}))["messages"][-1])
+
+    result = asyncio.run(connected())
+    assert (result.verified, result.steps[0].output) == (True, value)
+    assert model.requests[-1][-1].text == (value if isinstance(value, str) else json.dumps(value))
+
+
+@pytest.mark.parametrize(("name", "args", "is_seen"), [("weather", {}, False), ("late", {"count": 0}, True)], ids=str)
+def test_an_executors_run_is_not_verified_if_its_model_never_saw_the_data(name, args, is_seen):
+    model = ScriptedModel([asks(name, **args), "Done."])
+    result = run_with(name, lambda tools: Agent(executor=create_agent(model, tools), checks=[anything]))
+    assert (result.verified, "only structuredContent" not in str(result.errors)) == (is_seen, is_seen)
 
 
 def test_a_name_with_a_dot_reaches_the_server():

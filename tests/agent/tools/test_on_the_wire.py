@@ -5,12 +5,14 @@ import os
 import re
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 from provider_server import ProviderServer
 from provider_wires import WIRES, Raw, Say
 from shop import anything
 
 from reflectory import Agent, checks
+from reflectory.middleware import ReflectionMiddleware
 
 PICTURE = {"type": "image", "base64": "iVBORw0KGgo=", "mime_type": "image/png"}
 
@@ -123,3 +125,13 @@ def test_on_openais_chat_api_a_file_at_an_address_is_told_as_that_address():
     with ProviderServer(WIRES["openai"]).play(calling("openai", "invoice"), "Done.") as server:
         assert Agent(server.model(), tools=[named("invoice", link)], checks=[anything]).run("Find it").verified
     assert server.requests[1]["messages"][-1]["content"] == "[file]\nshop://invoices/7"
+
+
+def test_under_the_middleware_the_image_follows_too_but_only_in_the_request():
+    with ProviderServer(WIRES["openai"]).play(calling("openai", "photo"), "Done.") as server:
+        middleware = [ReflectionMiddleware(checks=[anything])]
+        host = create_agent(server.model(), [named("photo", [PICTURE])], middleware=middleware)
+        history = host.invoke({"messages": [("user", "Look")]})["messages"]
+    result, shown = server.requests[1]["messages"][-2:]
+    assert isinstance(result["content"], str) and shown["role"] == "user" and PICTURE["base64"] in str(shown)
+    assert [message.type for message in history] == ["human", "ai", "tool", "ai"]
