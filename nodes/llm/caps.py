@@ -40,7 +40,7 @@ class Cap:
     """A generous estimate of the prompt's tokens."""
     by_dollars: bool
     is_strict: bool
-    """The user has set a limit, and so it has to hold on a model of unknown size too."""
+    """One long reply could pass a limit that the user has set, so a model of unknown size is capped too."""
 
     @property
     def sent(self) -> int | None:
@@ -119,5 +119,5 @@ def cap_for(run: Run, model: Model, read: int, room: int) -> Cap:
         raise BudgetError(f"it needs about {read} tokens and may use {max(read + room, 0)}. Raise Limits(tokens=...).")
     prompt, limits = int(read * _PROMPT_MARGIN), run.limits
     paid_for = affordable(run, model.name, model.service, prompt)
-    is_strict = run.state.request.has_token_limit or limits.dollars is not None or limits.tokens < _DEFAULT_TOKENS
+    is_strict = run.state.request.has_token_limit or paid_for < _LONGEST_REPLY or limits.tokens < _DEFAULT_TOKENS
     return Cap(model, min(room, paid_for), prompt, paid_for < min(room, prices.ANY_LENGTH), is_strict)
