@@ -1,10 +1,11 @@
 """The rows of an .xlsx workbook, as the texts that its CSV file would hold. openpyxl loads on first use."""
 
-import contextlib
+import functools
 import io
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +18,8 @@ class _Sheet(NamedTuple):
     title: str
     rows: dict[int, list[str]]
     """Those that are not empty, by their numbers."""
-    errors: list[tuple[int, int]]
-    """The row and the place in it of each cell such as #N/A."""
+    errors: list[tuple[int, int, str]]
+    """The row of each cell that has no value to read, such as #N/A, its place in that row, and what it has."""
 
 
 def read_workbook(data: bytes, path: Path, wanted: Sequence[str], most_bytes: int) -> tuple[list[str], Records]:
@@ -38,9 +39,9 @@ def read_workbook(data: bytes, path: Path, wanted: Sequence[str], most_bytes: in
     place, start = f"{path} sheet {sheet.title!r} row", _header_row(sheet, wanted)
     header = named_columns(sheet.rows[start], wanted, f"{place} {start}")
     read = {at for at, name in enumerate(header) if folded(name) in map(folded, wanted)}
-    for number, at in sheet.errors:
+    for number, at, fault in sheet.errors:
         if number > start and at in read:
-            raise UsageError(f"{place} {number} has the error {sheet.rows[number][at]} under {header[at]!r}. Mend it.")
+            raise UsageError(f"{place} {number} has {fault} under {header[at]!r}. Mend it.")
     rows = {number: (cells + [""] * len(header))[: len(header)] for number, cells in sheet.rows.items()}
     return header, [
         (f"{place} {number}", dict(zip(header, cells, strict=True)))
@@ -54,17 +55,32 @@ def _sheets(data: bytes) -> list[_Sheet]:
     import openpyxl
 
     sheets = []
-    with contextlib.closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as book:
+    load = functools.partial(openpyxl.load_workbook, read_only=True)
+    # The library gives either a cell's value or its formula, so the book is opened once for each.
+    with closing(load(io.BytesIO(data), data_only=True)) as book, closing(load(io.BytesIO(data))) as formulas:
         page: Any
         for page in (each for each in book.worksheets if each.sheet_state == "visible"):
-            page.reset_dimensions()  # Some programs state a wrong size, and the rows beyond it would be lost.
             sheet = _Sheet(page.title, {}, [])
-            for number, cells in enumerate(page.iter_rows(), 1):
+            for number, (cells, written) in enumerate(zip(_rows(page), _rows(formulas[page.title]), strict=True), 1):
                 if any(texts := list(map(_text, cells))):
                     sheet.rows[number] = texts
-                    sheet.errors.extend((number, at) for at, cell in enumerate(cells) if cell.data_type == "e")
+                faults = enumerate(map(_fault, cells, written))
+                sheet.errors.extend((number, at, fault) for at, fault in faults if fault)
             sheets.append(sheet)
     return [sheet for sheet in sheets if sheet.rows]
+
+
+def _rows(page: Any) -> Any:
+    page.reset_dimensions()  # Some programs state a wrong size, and the rows beyond it would be lost.
+    return page.iter_rows()
+
+
+def _fault(cell: Any, written: Any) -> str | None:
+    """A script that writes a formula leaves its value to the next spreadsheet program that saves the file."""
+    if cell.data_type == "e":
+        return f"the error {cell.value}"
+    is_unsaved = written.data_type == "f" and cell.value is None and cell.data_type == "n"
+    return "a formula that was never worked out" if is_unsaved else None
 
 
 def _header_row(sheet: _Sheet, wanted: Sequence[str]) -> int:

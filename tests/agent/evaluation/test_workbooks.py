@@ -74,7 +74,8 @@ def test_a_wrong_statement_of_the_sheets_size_loses_no_row(tmp_path):
     [
         ({"Cases": [HEADER, ["a", "b"], [], ["c"]]}, "sheet 'Cases' row 4 has nothing under 'expected'"),
         ({"Cases": [HEADER, ["a", "#N/A"]]}, "row 2 has the error #N/A under 'expected'"),
-        ({"Cases": [HEADER, ["a", "=1+1"], ["b", "c"]]}, "row 2 has nothing under 'expected'"),
+        ({"Cases": [HEADER, ["a", "=1+1"], ["b", "c"]]}, "row 2 has a formula that was never worked out"),
+        ({"Cases": [[*HEADER, "context"], ["a", "b", "=A2"]]}, "never worked out under 'context'"),
         ({"May": [HEADER, ["a", "b"]], "June": [[*HEADER, "context"], ["c", "d"]]}, "'May', 'June'"),
         ({"Cases": [["text", "label"], ["a", "b"]]}, "no column 'task'.*'text', 'label'"),
         ({}, "no cases"),
