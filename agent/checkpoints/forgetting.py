@@ -1,18 +1,18 @@
 """Taking one run out of its thread, which may also hold a conversation or a later run that has not ended."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
-from reflectory.checkpoints import sqlite
 from reflectory.checkpoints.erasure import has_ended, requests_in
 from reflectory.nodes.llm.messages import ANSWER_ID, stored
 from reflectory.nodes.queue.settling import REPLIES
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.journal import NAMESPACE, ONCE
 from reflectory.nodes.tools.traces import Trace, traces_in, traces_of
+from reflectory.result import METADATA_KEY
 
 
 def runs_in(checkpoints: Sequence[CheckpointTuple]) -> list[str]:
@@ -33,7 +33,7 @@ def is_a_conversation(checkpoints: Sequence[CheckpointTuple]) -> bool:
 
 def traces_of_turn(checkpoints: Sequence[CheckpointTuple], run_id: str) -> list[Trace]:
     """Those of a run's `once` calls: from its answer in the conversation or, if it has none yet, from its journal."""
-    latest = max((found for found in checkpoints if not _namespace(found)), key=_id)
+    latest = _latest(checkpoints)
     if answers := [each for each in latest.checkpoint["channel_values"]["messages"] if each.id == ANSWER_ID + run_id]:
         return traces_in(map(stored, answers))
     journals = [found for found in checkpoints if _namespace(found).startswith(NAMESPACE + run_id)]
@@ -42,13 +42,30 @@ def traces_of_turn(checkpoints: Sequence[CheckpointTuple], run_id: str) -> list[
     return traces_of({slot: Effect(**fields) for slot, fields in in_order if slot.startswith(ONCE)})
 
 
-def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[CheckpointTuple], run_id: str) -> None:
-    """A saver deletes only whole threads, so what is still needed is written again. The caller holds the thread."""
-    latest = max((found for found in checkpoints if not _namespace(found)), key=_id)
+def is_open(checkpoints: Sequence[CheckpointTuple]) -> bool:
+    """Whether the thread's latest run can still go on."""
+    return not has_ended(_latest(checkpoints).checkpoint["channel_values"])
+
+
+def rewrite(
+    saver: "BaseCheckpointSaver[Any]",
+    checkpoints: Sequence[CheckpointTuple],
+    *,
+    without: str | None = None,
+    forgotten: Collection[str] = (),
+) -> None:
+    """Keep only the conversation and the open run. The caller holds the thread.
+
+    The run `without` goes whole, and the answers lose their copies of the `forgotten` entries. A saver deletes only
+    whole threads, so what is still needed is written again.
+    """
+    latest = _latest(checkpoints)
     current, values = runs_in(checkpoints)[-1], dict(latest.checkpoint["channel_values"])
+    if without and "messages" in values:
+        values["messages"] = _without_turn(values["messages"], without, is_last=current == without)
     if "messages" in values:
-        values["messages"] = _without_turn(values["messages"], run_id, is_last=current == run_id)
-    if current != run_id and not has_ended(values):
+        values["messages"] = [_without_memories(each, forgotten) for each in values["messages"]]
+    if current != without and not has_ended(values):
         kept = [_holding(latest, _with_history(values)), *_beside(checkpoints, current)]
     elif values.get("messages"):  # The scope stays, since it says whose conversation this is.
         owner = {"scope": next((each.get("scope") for each in requests_in(latest)), None), "run_id": ""}
@@ -59,7 +76,6 @@ def erase_run(saver: "BaseCheckpointSaver[Any]", checkpoints: Sequence[Checkpoin
     saver.delete_thread(latest.config["configurable"]["thread_id"])
     for found in kept:
         _put(saver, found)
-    sqlite.compact(saver)
 
 
 def _beside(checkpoints: Sequence[CheckpointTuple], run_id: str) -> list[CheckpointTuple]:
@@ -84,6 +100,14 @@ def _without_turn(messages: Sequence[Any], run_id: str, *, is_last: bool) -> lis
     return [*messages[:start], *messages[end:]]
 
 
+def _without_memories(message: Any, forgotten: Collection[str]) -> Any:
+    if not (result := message.response_metadata.get(METADATA_KEY)):
+        return message
+    memories = [each for each in result.get("memories", ()) if each["id"] not in forgotten]
+    metadata = message.response_metadata | {METADATA_KEY: result | {"memories": memories}}
+    return message.model_copy(update={"response_metadata": metadata})
+
+
 def _with_history(values: dict[str, Any]) -> dict[str, Any]:
     """An open run of a conversation has its own copy of the earlier turns."""
     if "messages" not in values:
@@ -105,6 +129,10 @@ def _put(saver: "BaseCheckpointSaver[Any]", found: CheckpointTuple) -> None:
         by_task.setdefault(task, []).append((channel, value))
     for task, writes in by_task.items():
         saver.put_writes(config, writes, task)
+
+
+def _latest(checkpoints: Sequence[CheckpointTuple]) -> CheckpointTuple:
+    return max((found for found in checkpoints if not _namespace(found)), key=_id)
 
 
 def _namespace(found: CheckpointTuple) -> str:

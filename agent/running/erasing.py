@@ -11,13 +11,14 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from reflectory.checkpoints import sqlite
 from reflectory.checkpoints.erasure import Thread, delete_threads, shows_a_pause
-from reflectory.checkpoints.forgetting import erase_run, is_a_conversation, runs_in, traces_of_turn
+from reflectory.checkpoints.forgetting import is_a_conversation, is_open, rewrite, runs_in, traces_of_turn
 from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry, Ledger
 from reflectory.ledger.erasures import note_forgotten_calls, note_paused, scope_is_erased
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.learning.erasure import Erased, drop_history
 from reflectory.ledger.learning.learner import require_scope
+from reflectory.ledger.records.run import StoredRun
 from reflectory.nodes.runtime.jobs import Call
 from reflectory.nodes.state import Request
 
@@ -26,6 +27,21 @@ Saver: TypeAlias = "BaseCheckpointSaver[Any]"
 
 
 def forget(ledger: Ledger, saver: "Saver | None", entry_id: str, scope: str | None) -> Entry:
+    """Each run that was shown this one, as an example or a lesson, has a copy in its thread. Those go too."""
+    stub = _forget_run(ledger, saver, entry_id, scope)
+    if saver is not None and not is_async_only(saver):
+        with ledger.store.read() as tx:
+            shown_to = [run for run in map(StoredRun, tx.linking(stub.id)) if stub.id in run.recalled]
+        if threads := {run.thread_id: run for run in shown_to if run.thread_id}:
+            for thread_id, run in threads.items():
+                with hold_on(saver, thread_id) as hold:
+                    if hold.take():
+                        _drop_ended_runs(ledger, saver, thread_id, run.scope, [stub.id])
+            sqlite.compact(saver)
+    return stub
+
+
+def _forget_run(ledger: Ledger, saver: "Saver | None", entry_id: str, scope: str | None) -> Entry:
     """The thread goes first, since only the entry says which it is."""
     entry = ledger.require_run(entry_id, scope=scope)
     if saver is None or entry.thread_id is None:
@@ -70,25 +86,33 @@ def _remember_pauses(ledger: Ledger, threads: list[Thread]) -> None:
 
 
 def after_a_run(ledger: Ledger, saver: Saver, request: Request) -> Call:
-    """If the run was erased while it went on, remove what it has written to its thread since. The caller holds that."""
+    """If the run, or one that it was shown, was erased while it went on, clear its thread. The caller holds that."""
     thread_id = str(request.thread_id)
+
+    forgotten: list[str] = []
 
     def whose() -> str | None:
         with contextlib.suppress(LedgerError), ledger.store.read() as tx:
             if scope_is_erased(tx, request.scope, request.began):
                 return "scope"
-            return "run" if (tx.run(request.run_id) or {}).get("forgotten") else None
+            if (own := tx.run(request.run_id) or {}).get("forgotten"):
+                return "run"
+            forgotten.extend(each for each in StoredRun(own).recalled if (tx.get(each) or {}).get("forgotten"))
         return None
 
     def sweep() -> Any:
-        if (erased := whose()) and is_async_only(saver):
-            return saver.adelete_thread(thread_id)  # The driver awaits it.
+        erased = whose()
+        if is_async_only(saver):
+            return saver.adelete_thread(thread_id) if erased else None  # The driver awaits it.
         if erased == "run":
             erase_from_thread(ledger, saver, thread_id, request.run_id, request.scope)
         elif erased:
             if any(map(shows_a_pause, _checkpoints(saver, thread_id))):
                 note_paused(ledger.store, [(thread_id, request.scope)])
             saver.delete_thread(thread_id)
+            sqlite.compact(saver)
+        elif forgotten:
+            _drop_ended_runs(ledger, saver, thread_id, request.scope, forgotten)
             sqlite.compact(saver)
         return None
 
@@ -100,13 +124,27 @@ def erase_from_thread(ledger: Ledger, saver: Saver, thread_id: str, run_id: str,
     checkpoints = _checkpoints(saver, thread_id)
     if run_id not in (runs := runs_in(checkpoints)):
         return
-    # The pause of a later run stays in the thread, and may well be its first.
-    if any(shows_a_pause(found) for found in checkpoints if runs[-1] == run_id or runs[-1] not in runs_in([found])):
-        note_paused(ledger.store, [(thread_id, scope)])
+    _remember_pause(ledger, checkpoints, scope, keeps_latest=runs[-1] != run_id)
     if is_a_conversation(checkpoints):
         note_forgotten_calls(ledger.store, thread_id, scope, traces_of_turn(checkpoints, run_id))
         drop_history(ledger.store, runs[runs.index(run_id) + 1 :])
-    erase_run(saver, checkpoints, run_id)
+    rewrite(saver, checkpoints, without=run_id)
+    sqlite.compact(saver)
+
+
+def _drop_ended_runs(ledger: Ledger, saver: Saver, thread_id: str, scope: str | None, forgotten: list[str]) -> None:
+    """Leave a thread's conversation and its open run, and no prompt of an earlier one. The caller holds the thread."""
+    checkpoints = _checkpoints(saver, thread_id)
+    if runs_in(checkpoints):
+        _remember_pause(ledger, checkpoints, scope, keeps_latest=is_open(checkpoints))
+        rewrite(saver, checkpoints, forgotten=forgotten)
+
+
+def _remember_pause(ledger: Ledger, checkpoints: list[Any], scope: str | None, *, keeps_latest: bool) -> None:
+    """The pause of a run that stays in the thread is not noted, as it may well be the thread's first."""
+    latest = runs_in(checkpoints)[-1]
+    if any(shows_a_pause(found) for found in checkpoints if not (keeps_latest and latest in runs_in([found]))):
+        note_paused(ledger.store, [(checkpoints[0].config["configurable"]["thread_id"], scope)])
 
 
 def _checkpoints(saver: Saver, thread_id: str) -> list[Any]:

@@ -79,6 +79,8 @@ class Task:
     erased: bool = False
     pruned: bool = False
     muddled: bool = False
+    crashed: bool = False
+    shown: set = field(default_factory=set)
     sure: list = field(default_factory=list)
     unsure: list = field(default_factory=list)
     verdicts: list = field(default_factory=list)
@@ -157,6 +159,7 @@ class People(RuleBasedStateMachine):
         text = "\n".join(message.text for message in messages)
         task = self.tasks[re.findall(r"Settle (task\d+x) now", text)[-1]]
         self.leaks += [name for name in names_in(text) if self.tasks[name].scope != task.scope]
+        task.shown |= names_in(text) - {task.name}
         asked = {call["id"] for message in messages for call in getattr(message, "tool_calls", ())}
         for number, tools in enumerate(task.turns):
             orders = {f"{task.name}-{number}-{place}": tool for place, tool in enumerate(tools)}
@@ -191,6 +194,8 @@ class People(RuleBasedStateMachine):
         except (Crash, UsageError, NotFoundError) as error:
             ending = error
         ending = Crash() if self.dead else ending
+        for task in self.tasks.values():
+            task.crashed |= self.dead and task.thread == options.get("thread_id", args[0])
         self.mishap, self.dead = None, False
         note(f"    {method}{args} {options} -> {ending!r:.300}")
         return ending
@@ -484,7 +489,13 @@ class People(RuleBasedStateMachine):
                 stored = [path.read_bytes() for path in self.folder.glob("*.db*") if not path.name.endswith("holds")]
             else:
                 stored = [self.saver.storage, self.saver.writes, self.saver.blobs]
-            assert not erased & names_in(stored)
+            assert not (erased - self.in_open_prompts()) & names_in(stored)
+
+    def in_open_prompts(self):
+        """The tasks that were shown as examples to runs that are paused, or that crashed."""
+        entries = self.entries()
+        ended = {name for name, entry in entries.items() if not entry.pause and not self.tasks[name].crashed}
+        return {name for task in self.tasks.values() if task.name not in ended for name in task.shown}
 
     def check_all(self):
         self.a_call_is_made_only_as_it_was_allowed_and_only_once()

@@ -173,3 +173,38 @@ def test_a_late_click_does_not_reach_the_next_run_on_a_thread_that_was_erased(tm
     with pytest.raises(UsageError, match="first pause"):
         agent.resume("t", approve=True)
     assert shop.refunded == [("A", 100)]
+
+
+def having_learned(folder, threads):
+    """An agent, and the id of a confirmed run that later ones are shown."""
+    agent = desk(folder, checkpointer=threads, learn=True)
+    first = agent.run("What is the state of the order from zanzibar?", thread_id="first")
+    agent.feedback(first.entry.id, correct=True)
+    return agent, first.entry.id
+
+
+@pytest.mark.parametrize("way", ["run", "graph"])
+def test_a_forgotten_run_is_gone_from_the_threads_of_the_runs_that_were_shown_it(tmp_path, threads, way):
+    agent, first = having_learned(tmp_path, threads)
+    task = "What is the state of the order from Oslo?"
+    agent.run(task, thread_id="t") if way == "run" else agent.graph.invoke(said(task), THREAD)
+    assert agent.ledger.get("R-002").recalled == [first]
+    agent.forget(first)
+    assert "zanzibar" not in stored_text(agent) and holding(tmp_path, "zanzibar") == []
+    if way == "graph":
+        assert texts(agent.graph.invoke(said("Thanks"), THREAD)) == [task, "Done.", "Thanks", "Done."]
+
+
+def test_a_paused_run_that_was_shown_it_goes_on_and_drops_its_copy_when_it_ends(tmp_path, threads):
+    shop = Shop()
+    agent = desk(tmp_path, shop, checkpointer=threads, learn=True)
+    first = agent.run("What is the state of the order from zanzibar?").entry.id
+    agent.feedback(first, correct=True)
+    paused = agent.run("What is the state of the order from Oslo? Refund A-1", thread_id="t")
+    assert paused.entry.recalled == [first]
+    agent.forget(first)
+    assert agent.resume("t", approve=paused.waiting).ok and len(shop.made) == 1
+    assert "zanzibar" not in stored_text(agent)
+    with pytest.raises(NotFoundError):
+        agent.resume("t", approve=paused.waiting)
+    assert len(shop.made) == 1
