@@ -1,11 +1,13 @@
 """Finding a checkpointer's threads by scope or by age, and deleting them."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import START
 
 from reflectory.checkpoints import sqlite
@@ -14,6 +16,8 @@ from reflectory.ledger.errors import UsageError
 from reflectory.nodes.queue.settling import REPLIES
 from reflectory.nodes.runtime.place import interrupts_in
 from reflectory.nodes.tools.journal import NAMESPACE
+
+_LISTINGS = 20
 
 
 @dataclass
@@ -49,7 +53,7 @@ def delete_threads(
             "file or URL."
         )
     threads: dict[str, Thread] = {}
-    for found in saver.list(None):
+    for found in listed(saver, None):
         name = found.config["configurable"]["thread_id"]
         _note(threads.setdefault(name, Thread(name)), found)
     chosen = []
@@ -65,6 +69,15 @@ def delete_threads(
         saver.delete_thread(thread.name)
     sqlite.compact(saver)
     return len(chosen)
+
+
+def listed(saver: "BaseCheckpointSaver[Any]", config: Any) -> Iterable[CheckpointTuple]:
+    """`InMemorySaver` has no lock, so its listing fails if a run adds to it meanwhile, and is then begun again."""
+    if isinstance(saver, InMemorySaver):
+        for _ in range(_LISTINGS - 1):
+            with contextlib.suppress(RuntimeError):
+                return list(saver.list(config))
+    return saver.list(config)
 
 
 def requests_in(found: CheckpointTuple) -> list[Mapping[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from reflectory.checkpoints import sqlite
-from reflectory.checkpoints.erasure import Thread, delete_threads, shows_a_pause
+from reflectory.checkpoints.erasure import Thread, delete_threads, listed, shows_a_pause
 from reflectory.checkpoints.forgetting import is_a_conversation, is_open, rewrite, runs_in, traces_of_turn
 from reflectory.checkpoints.savers import hold_on, is_async_only
 from reflectory.ledger import Entry, Ledger
@@ -148,4 +148,4 @@ def _remember_pause(ledger: Ledger, checkpoints: list[Any], scope: str | None, *
 
 
 def _checkpoints(saver: Saver, thread_id: str) -> list[Any]:
-    return list(saver.list({"configurable": {"thread_id": thread_id}}))
+    return list(listed(saver, {"configurable": {"thread_id": thread_id}}))

@@ -80,7 +80,6 @@ class Task:
     pruned: bool = False
     muddled: bool = False
     crashed: bool = False
-    shown: set = field(default_factory=set)
     sure: list = field(default_factory=list)
     unsure: list = field(default_factory=list)
     verdicts: list = field(default_factory=list)
@@ -159,7 +158,6 @@ class People(RuleBasedStateMachine):
         text = "\n".join(message.text for message in messages)
         task = self.tasks[re.findall(r"Settle (task\d+x) now", text)[-1]]
         self.leaks += [name for name in names_in(text) if self.tasks[name].scope != task.scope]
-        task.shown |= names_in(text) - {task.name}
         asked = {call["id"] for message in messages for call in getattr(message, "tool_calls", ())}
         for number, tools in enumerate(task.turns):
             orders = {f"{task.name}-{number}-{place}": tool for place, tool in enumerate(tools)}
@@ -492,10 +490,14 @@ class People(RuleBasedStateMachine):
             assert not (erased - self.in_open_prompts()) & names_in(stored)
 
     def in_open_prompts(self):
-        """The tasks that were shown as examples to runs that are paused, or that crashed."""
-        entries = self.entries()
-        ended = {name for name, entry in entries.items() if not entry.pause and not self.tasks[name].crashed}
-        return {name for task in self.tasks.values() if task.name not in ended for name in task.shown}
+        """The tasks that were recalled in a thread whose run is paused, or that has had a crash."""
+        paused = {name for name, entry in self.entries().items() if entry.pause}
+        recalled = []
+        for thread in {task.thread for task in self.tasks.values() if task.crashed or task.name in paused}:
+            for found in self.saver.list({"configurable": {"thread_id": thread}}):
+                recalled.append(found.checkpoint["channel_values"].get("recalled"))
+                recalled += [value for _, channel, value in found.pending_writes if channel == "recalled"]
+        return names_in(recalled)
 
     def check_all(self):
         self.a_call_is_made_only_as_it_was_allowed_and_only_once()

@@ -8,6 +8,7 @@ from ledger_samples import new_location
 from shop import Shop, anything, asks
 
 from reflectory import Agent, Ledger, UsageError, once
+from reflectory.checkpoints.savers import serializer
 from reflectory.ledger import NotFoundError
 from reflectory.testing import ScriptedModel
 
@@ -208,3 +209,17 @@ def test_a_paused_run_that_was_shown_it_goes_on_and_drops_its_copy_when_it_ends(
     with pytest.raises(NotFoundError):
         agent.resume("t", approve=paused.waiting)
     assert len(shop.made) == 1
+
+
+def test_a_scope_is_erased_though_another_run_writes_to_the_saver_in_memory_meanwhile(tmp_path):
+    class Busy(InMemorySaver):
+        def list(self, config, **options):
+            for found in super().list(config, **options):
+                if config is None and others:
+                    agent.run(others.pop(), scope="other", thread_id="later")
+                yield found
+
+    others, agent = ["Hello"], desk(tmp_path, checkpointer=Busy(serde=serializer()))
+    agent.run("About zanzibar", scope="acme", thread_id="t")
+    assert agent.forget_scope("acme").threads == 1
+    assert "zanzibar" not in stored_text(agent) and "Hello" in stored_text(agent)
