@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reflectory.nodes.runtime.errors import NoEffectError
     from reflectory.nodes.state import WorkflowState
     from reflectory.nodes.tools.once import once
+    from reflectory.nodes.tools.read_only import read_only
     from reflectory.parts import ReflectionNode
     from reflectory.result import Result, RunFailedError, outcome
 
@@ -44,6 +45,7 @@ __all__ = [
     "events",
     "once",
     "outcome",
+    "read_only",
 ]
 
 # Names load on first use, so that the ledger and the command start without LangGraph.
@@ -56,6 +58,7 @@ _HOMES = {
     "nodes.runtime.errors": ("NoEffectError",),
     "nodes.options.limits": ("Limits",),
     "nodes.tools.once": ("once",),
+    "nodes.tools.read_only": ("read_only",),
     "nodes.plans.plan": ("Plan", "Step"),
     "nodes.options.policy": ("Policy",),
     "nodes.attempts.records": ("Status", "StopReason", "Strategy"),

@@ -55,7 +55,8 @@ class Agent(Reflecting[T], Generic[T]):
 
     Args:
         model: A LangChain chat model, "PROVIDER:NAME" such as "openai:gpt-4.1", "local" or "local:REPO_OR_GGUF".
-        tools: Functions or LangChain tools, for the planner. Wrap one with a side effect in `once`.
+        tools: Functions or LangChain tools, for the planner. Wrap one with a side effect in `once`, and a look-up in
+            `read_only`.
         guards: Checks of each tool call, before it is made. The model hears why one was refused.
         approve: The tools whose calls wait for a person, or a mapping of each to a function that says if a call does.
         checks: Functions of the output that must all pass. See `reflectory.checks`.
@@ -73,6 +74,8 @@ class Agent(Reflecting[T], Generic[T]):
         threshold: The score that is accepted (0.8).
         max_error: The largest share of its answers that may go out wrong. The cheapest source that is sure enough
             answers: the ledger, the model, then the fallbacks. If none is, the result is "unsure" and waits for review.
+            The same bound holds, apart, for the calls of tools that are not `read_only`: one in doubt waits for
+            approval. A mapping bounds only what it names: tools, "*" for the other tools, and "answer".
         audit: The least share of `ok` results that waits in `review()` too (0.05 with `max_error`, else none). Under
             `max_error` more are audited while trust is young, and 0 gives up the bound's promise.
         strategy: Pins "repair", "resample", "critique" or "reassign"; "learned" lets the ledger choose.
@@ -110,7 +113,7 @@ class Agent(Reflecting[T], Generic[T]):
         judge: Model | bool | None = None,
         critic: Model | bool | None = None,
         threshold: float | None = None,
-        max_error: float | None = None,
+        max_error: float | Mapping[str, float] | None = None,
         audit: float | None = None,
         strategy: str | None = None,
         fallbacks: Sequence[Model | Function] | None = None,

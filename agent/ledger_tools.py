@@ -13,6 +13,7 @@ from reflectory.ledger.errors import NotFoundError, ReflectoryError, UsageError
 from reflectory.ledger.queue.wording import pause_state
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import not_found
+from reflectory.nodes.tools.read_only import read_only
 
 MAX_LISTED = 50
 
@@ -137,7 +138,9 @@ def ledger_tools(ledger: Ledger, *, scope: str | None = None) -> list[BaseTool]:
     moving: list[Callable[..., object]] = [start_entry, complete_entry, defer_entry, cancel_entry, reopen_entry]
     learning: list[Callable[..., object]] = [profile_suggestions, apply_profile_suggestion, undo_profile_suggestion]
     shared = learning if scope is None else []  # All scopes have one profile, so none of them may change it.
-    return [_tool(operation) for operation in (*reading, *adding, *moving, rebook_missed, review_week, *shared)]
+    tools = [_tool(operation) for operation in (*reading, *adding, *moving, rebook_missed, review_week, *shared)]
+    looking = {operation.__name__ for operation in (*reading, review_week, profile_suggestions)}
+    return [read_only(tool) if tool.name in looking else tool for tool in tools]
 
 
 def _tool(operation: Callable[..., object]) -> BaseTool:

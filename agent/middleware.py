@@ -6,15 +6,14 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest, hook_config
 from langchain.agents.middleware.types import OmitFromSchema
-from langchain_core.language_models import BaseChatModel
-from langchain_core.outputs import ChatResult
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 
 from reflectory.adapters.hosted import STORED, HostedRun, has_last_word
 from reflectory.agent import Agent
 from reflectory.ledger import Ledger
-from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.errors import UsageError
+from reflectory.models import HostModel
 from reflectory.nodes.llm.abilities import describe_model
 from reflectory.nodes.runtime.jobs import adrive, drive
 from reflectory.nodes.runtime.place import node_of, run_id_at
@@ -38,19 +37,6 @@ class _State(AgentState[Any]):
     reflectory_shared: NotRequired[Annotated[Any, UntrackedValue, OmitFromSchema()]]
 
 
-class _HostModel(BaseChatModel):
-    """Holds the place of `create_agent`'s model, which a middleware first sees in a request."""
-
-    metadata: dict[str, Any] | None = {"reflectory_placeholder": True}  # noqa: RUF012
-
-    @property
-    def _llm_type(self) -> str:
-        return "host"
-
-    def _generate(self, *args: Any, **options: Any) -> ChatResult:
-        raise ReflectoryError("the agent ended before its model was called. Give ReflectionMiddleware a judge=.")
-
-
 class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     """Checks each final answer of a `create_agent` agent, retries it, and records the run.
 
@@ -71,6 +57,9 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
     - Beside LangChain's `HumanInTheLoopMiddleware`, guards and steps have a call as a person edited it, and the edit
       is on the run's record. That middleware pauses where no other sees it, so a run that waits there is not in
       `review`, and the record has no other decisions, and no name or time.
+    - Under `max_error`, calls in doubt pause the agent as that middleware does, and take the same reply:
+      `Command(resume={"decisions": [{"type": "approve"}], "by": "ann"})`. So `create_agent` needs a checkpointer. Leave
+      the tools that LangChain's middleware asks about out of `max_error`, or a person is asked twice.
     - If a `return_direct` tool or another middleware ends the run, the last message is checked, with no retry.
       LangChain's notice that a call limit was reached is a failure.
     - The default limits on tokens and seconds count from the first whole answer, so that an agent which worked without
@@ -86,14 +75,18 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
         super().__init__()
         for name in sorted(_THE_HOSTS.keys() & options.keys()):
             raise UsageError(f"ReflectionMiddleware takes no {name}=. {_THE_HOSTS[name]}")
-        agent: Agent[Any] = Agent(_HostModel(), **options)
+        agent: Agent[Any] = Agent(HostModel(), **options)
         if not all(worker.model for worker in agent._setup.workers):
             raise UsageError(
                 "A fallback of ReflectionMiddleware is a model. For an executor, use Agent(fallbacks=...)."
             )
         self.feedback, self.forget, self.teach = agent.feedback, agent.forget, agent.teach
         self.review, self.forget_scope = agent.review, agent.forget_scope
-        self._blank = dataclasses.replace(agent._setup, has_checkpointer=False, hosted=True)
+        self._blank = dataclasses.replace(agent._setup, has_checkpointer=False)
+        if (
+            self._blank.call_bounds
+        ):  # LangChain adds a node for each hook that a class has, and only these need this one.
+            self.__class__ = type(type(self).__name__, (_Pausing, type(self)), {})
         self._latest: tuple[Any, Setup] = None, self._blank
 
     @property
@@ -144,3 +137,13 @@ class ReflectionMiddleware(AgentMiddleware[_State, Any, Any]):
             setup = dataclasses.replace(blank, workers=[ModelWorker(host), *blank.workers[1:]], **roles)
             self._latest = model, setup
         return HostedRun(setup, state, get_config())
+
+
+class _Pausing(ReflectionMiddleware):
+    """Pauses for the calls that wait, between the model's reply and the tools."""
+
+    def after_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        return drive(self._hosted(state).hold())
+
+    async def aafter_model(self, state: _State, runtime: Any) -> dict[str, Any] | None:
+        return await adrive(self._hosted(state).hold())

@@ -6,8 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.outputs import ChatResult
 
-from reflectory.ledger.errors import UsageError
+from reflectory.ledger.errors import ReflectoryError, UsageError
 
 _FORMS = 'Use "PROVIDER:NAME" as in "openai:NAME", "local", "local:REPO_OR_GGUF", or pass a LangChain chat model.'
 _OPENAI_HOST = "api.openai.com"
@@ -125,3 +126,16 @@ def _host(base_url: str) -> str:
         pass
     shown = base_url.rpartition("@")[2][:200]  # What stands before an @ may be a password.
     raise UsageError(f"The base URL {shown!r} is not an http(s) address. Write it like http://localhost:11434/v1.")
+
+
+class HostModel(BaseChatModel):
+    """Holds the place of `create_agent`'s model, which a middleware first sees in a request."""
+
+    metadata: dict[str, Any] | None = {"reflectory_placeholder": True}  # noqa: RUF012
+
+    @property
+    def _llm_type(self) -> str:
+        return "host"
+
+    def _generate(self, *args: Any, **options: Any) -> ChatResult:
+        raise ReflectoryError("the agent ended before its model was called. Give ReflectionMiddleware a judge=.")

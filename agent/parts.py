@@ -23,7 +23,9 @@ from reflectory.nodes.runtime.node import JobNode
 from reflectory.nodes.runtime.place import node_of, run_id_at
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.state import WorkflowState, has_stopped
+from reflectory.nodes.tools.weighing import bounded_tools
 from reflectory.nodes.workers.answers import execution_of
+from reflectory.options.bounds import ONLY_THE_ANSWER
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.ending import finish, result_of
@@ -44,6 +46,11 @@ class _Part(JobNode):
             )
         if any(self._setup.approve.values()):
             raise UsageError("The parts do not pause, so approve= could not hold a call back. Use agent.graph.")
+        if acting := bounded_tools(self._setup):
+            raise UsageError(
+                f"The parts do not pause, so max_error could not hold back a call of {acting[0]!r}. Use agent.graph. "
+                + ONLY_THE_ANSWER
+            )
         self._setup = dataclasses.replace(self._setup, has_checkpointer=False)  # A run that would pause has failed.
 
     def job(self, state: Any, config: RunnableConfig) -> Job[Update]:

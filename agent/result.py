@@ -14,8 +14,9 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.records.written import WEIGHED_CALLS
 from reflectory.ledger.text import clip
-from reflectory.ledger.trust.claims import Claim, Source
+from reflectory.ledger.trust.claims import CallClaim, Claim, Source
 from reflectory.nodes.attempts.hindsight import all_steps, reported
 from reflectory.nodes.attempts.records import Attempt, IssueKind, Reflection, Status, StepResult, StopReason, Usage
 from reflectory.nodes.llm.messages import as_messages, carrying, content_of, restored, stored
@@ -129,6 +130,8 @@ class Result(Generic[T]):
 
     passed_over: list[Claim] = field(default_factory=list)
     """Under `max_error`, the claims of the other sources that were heard, each with its own `doubt`."""
+    weighed_calls: list[CallClaim] = field(default_factory=list)
+    """The claims of the calls that were made or that wait, if `max_error` covers them. `claims` has these too."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "attempts", Attempts(self.attempts))
@@ -145,12 +148,12 @@ class Result(Generic[T]):
 
     @property
     def claims(self) -> list[Claim]:
-        """What in the result can be right or wrong, each with how sure it is. It is empty if there is no answer."""
+        """What in the result can be right or wrong, each with how sure it is: the answer, and then the calls."""
         if self.text is None:
-            return []
+            return [*self.weighed_calls]
         weighed = self.best.claim if self.best and self.source != "person" else None
         told = {name: getattr(self, name) for name in ("source", "confidence", "ok", "needs_review", "doubt")}
-        return [(weighed or Claim()).but(value=self.output, **told)]
+        return [(weighed or Claim()).but(value=self.output, **told), *self.weighed_calls]
 
     @property
     def unsure(self) -> list[str]:
@@ -199,7 +202,8 @@ class Result(Generic[T]):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON values. Its "messages" can be given as `history=`."""
-        more = {"claims": as_json(self.claims), "unsure": self.unsure, "messages": list(map(stored, self.messages))}
+        claims = [{name: value for name, value in each.items() if name != "shape"} for each in as_json(self.claims)]
+        more = {"claims": claims, "unsure": self.unsure, "messages": list(map(stored, self.messages))}
         return self._as_json() | more
 
     def _as_json(self) -> dict[str, Any]:
@@ -208,6 +212,9 @@ class Result(Generic[T]):
         fields = {name: as_json(getattr(self, name)) for name in names}
         if self.entry:  # It repeats the run's sources and history, which must not travel on in every message.
             fields["entry"].pop("evidence", None)
+            fields["entry"].pop(WEIGHED_CALLS, None)
+        for claim in fields["weighed_calls"]:
+            del claim["shape"]
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
 

@@ -19,7 +19,7 @@ from reflectory.nodes.options.limits import Limits, read_prices
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.options.validation import (
     Criteria,
-    ErrorRate,
+    ErrorRates,
     Fraction,
     OnGiveUp,
     Style,
@@ -93,7 +93,7 @@ class Settings:
     instructions: Text | None = None
     criteria: Criteria | None = None
     threshold: Fraction | None = None
-    max_error: ErrorRate | None = None
+    max_error: ErrorRates | None = None
     audit: Fraction | None = None
     strategy: Text | None = None
     judge: _Reviewer | None = None

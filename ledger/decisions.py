@@ -33,6 +33,10 @@ class ToolCall(BaseModel):
     """A call of `tool` that has not been made yet, with the `args` that the tool will get.
 
     `id` names it in `resume(approve={id: ...})`, and no other call ever has it. `call["tool"]` works too.
+
+    Attributes:
+        origins: For each argument of a call that waits, where its value came from, in words.
+        doubt: Why `max_error` holds it back. None if only `approve=` does.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -40,6 +44,18 @@ class ToolCall(BaseModel):
     id: str = ""
     tool: str
     args: dict[str, Any] = Field(default_factory=dict)
+    origins: dict[str, str] = Field(default_factory=dict, exclude_if=lambda origins: not origins)
+    doubt: str | None = Field(default=None, exclude_if=lambda doubt: doubt is None)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Its `doubt`, and the `origins` that the doubt does not repeat."""
+        doubt = self.doubt or ""
+        return [each for each in (doubt, *self.origins.values()) if each and (each is doubt or each[:-1] not in doubt)]
+
+    def is_same(self, other: "ToolCall") -> bool:
+        """Whether both call the same tool with the same arguments."""
+        return (self.tool, self.args) == (other.tool, other.args)
 
     def __getitem__(self, name: str) -> Any:
         return dict(self)[name]
@@ -78,6 +94,11 @@ class Decision(BaseModel):
     message: str = ""
     by: str | None = None
     at: str = ""
+
+    @property
+    def approves(self) -> bool:
+        """Whether it lets a call be made as it was shown."""
+        return self.type == "approve" or (self.type == "edit" and self.call is not None and self.args == self.call.args)
 
     def __str__(self) -> str:
         deed = _DEEDS.get(self.type, self.type) + (" and gave the answer" * bool(self.answer and self.type == "wrong"))

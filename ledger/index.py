@@ -14,7 +14,7 @@ from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc, encode, number_of
 from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CALIBRATION
+from reflectory.ledger.records.written import CALIBRATION, WEIGHED_CALLS
 from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
@@ -77,7 +77,7 @@ class Facts(NamedTuple):
     """The JSON that the entry shows to the followers of each space. Each of its cards is a note too."""
     judged: bool = False
     awaited: bool = False
-    """It is paused, is on trial or was drawn for an audit: to drop it would leave somebody waiting."""
+    """It is paused, is on trial, was drawn for an audit or is a precedent: to drop it would make somebody wait."""
     lines: frozenset[int] = frozenset()
     """The lines of the queue that it stands in."""
 
@@ -142,12 +142,14 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     if answer.strip():
         cards.append(_shown(run, "example", asked, answer, rank))
     acted_right = confirmed or (proved and not feedback.has_answer)
-    if acted_right and run.calls is not None and not has_redacted_calls(run):
-        cards.append(_shown(run, "procedure", asked, answer, rank))
-    if (lesson := run.lesson) and (sound or feedback.has_note):
+    corrected = run.corrected_at and f"by a person {run.corrected_at}"
+    was_edited = corrected and run.calls and not run.is_withdrawn and (run.succeeded or run.doubt)
+    if (acted_right or was_edited) and run.calls is not None and not has_redacted_calls(run):
+        cards.append(_shown(run, "procedure", asked, answer, rank or corrected or ""))
+    if (lesson := run.lesson) and (sound or feedback.has_note or corrected):
         space = space_of(*run.owner, "lesson")
-        if feedback.has_note:  # A task has one note at a time: the newest.
-            topic, rank = digest(space, plain(asked)), when
+        if by_person := (when if feedback.has_note else corrected):  # A task has one note at a time: the newest.
+            topic, rank = digest(space, plain(asked)), by_person
         else:
             topic, rank = digest(space, plain(task), lesson_key(lesson)), ""
         cards.append(Card(run.id, "lesson", task, lesson, space, topic, rank))
@@ -183,7 +185,9 @@ def facts_of(doc: Doc | None) -> Facts:
     notes = [(card.space, encode(card._asdict())) for card in cards]
     if note := note_of(run):
         notes.append((space_of(*run.owner, GUESSES), encode(note)))
-    awaited = run.is_paused or (run.needs_review and (run.succeeded or bool(run.booked)))
+    if calls := _seen_calls(run):
+        notes.append((space_of(*run.owner, WEIGHED_CALLS), encode({"calls": calls})))
+    awaited = run.is_paused or bool(calls) or (run.needs_review and (run.succeeded or bool(run.booked)))
     lines = _lines(*run.owner, waits=run.waits) if run.is_unsettled else frozenset()
     return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, awaited, lines)
 
@@ -210,6 +214,14 @@ def note_of(run: StoredRun) -> Doc | None:
     judged = {} if run.verdict is None else {"task": task_key(with_context(str(run.as_written("task")), run.context))}
     said = {"asked": run.needs_review, "correct": run.verdict, "answer": run.feedback.as_written("answer")}
     return judged | {GUESSES: run.as_written(GUESSES)} | said | calibrated
+
+
+def _seen_calls(run: StoredRun) -> list[Doc]:
+    """The calls that a person was asked about or has judged, with the verdicts. The others are no precedent."""
+    if WEIGHED_CALLS not in run.doc or run.is_imported:
+        return []
+    verdicts = ((call, run.is_wrong(call)) for call in run.weighed_calls)
+    return [call.doc | {"wrong": wrong} for call, wrong in verdicts if call.was_asked or wrong is not None]
 
 
 def _tallies(run: StoredRun) -> tuple[tuple[int, str, Tally], ...]:

@@ -24,13 +24,16 @@ def approve(run: Run) -> Job[Update]:
     calls = run.state.waiting
     request = {
         "action_requests": [
-            {"name": call.tool, "args": as_json(call.args), "description": f"This call needs approval: {call}"}
-            for call in calls
+            {"name": call.tool, "args": as_json(call.args), "description": _description(call)} for call in calls
         ],
         "review_configs": [{"action_name": call.tool, "allowed_decisions": _TYPES} for call in calls],
     }
     reply = yield from asked(run, request, functools.partial(read_approval, run))
     return {"decisions": [*run.state.decisions, *reply.decisions], "waiting": []}
+
+
+def _description(call: ToolCall) -> str:
+    return "\n".join([f"This call needs approval: {call}", *call.reasons])
 
 
 def read_approval(run: Run, pause: Pause, reply: Any) -> Settlement:

@@ -21,6 +21,7 @@ from reflectory.nodes.runtime.place import saver_in
 from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import is_verified, sureness_of
 from reflectory.nodes.trust import booking
+from reflectory.nodes.trust import calls as weighed
 from reflectory.nodes.values import as_json, fingerprint
 
 _ATTEMPT_CHARS = 4000
@@ -94,6 +95,8 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
     sureness = sureness_of(state)
     waits = reflection.status is not Status.SUCCESS or sureness["needs_review"]
     unknown = [effect for effect in state.effects.values() if effect.state == "begun"]
+    corrections = weighed.corrections(run) if run.setup.learn else []
+    lesson = weighed.lesson_from(run, corrections)
     return RunFields(
         outcome=reflection.status.value,
         stop_reason=reflection.stop_reason.value,
@@ -113,7 +116,8 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         seconds=round(run.seconds, 3),
         recalled=[memory.id for memory in state.recalled],
         recalled_lessons=[memory.id for memory in state.recalled if memory.kind == "lesson"],
-        lesson=lesson_of(run, best) if teaches else None,
+        lesson=lesson or (lesson_of(run, best) if teaches and not corrections else None),
+        corrected_at=corrections[-1].at if corrections else None,
         answered_by_person=run.setup.learn and by_person,
         thread_id=state.request.thread_id,
         max_error=run.setup.max_error,
@@ -121,6 +125,7 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         verdicts_needed=best.claim.verdicts_needed if best.claim else None,
         answered_from=[memory.id for memory in state.recalled] if best.source == "ledger" else [],
         guesses=booking.for_the_entry(run, by_person=by_person),
+        weighed_calls=weighed.for_the_entry(run),
         pause=pause.stamp if pause else None,
         question=pause.question if pause else None,
         waiting=pause.calls if pause else [],

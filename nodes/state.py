@@ -10,7 +10,7 @@ from reflectory.ledger.decisions import Decision, ToolCall
 from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.records.written import Reservation
-from reflectory.ledger.trust.claims import Claim, Source
+from reflectory.ledger.trust.claims import CallClaim, Claim, Source
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import (
     Attempt,
@@ -167,7 +167,8 @@ class WorkflowState(BaseModel):
         attempts: Those that have been evaluated.
         reflection: What was made of the last one.
         waiting: The calls that wait for approval.
-        decisions: What people decided about those, and about the run's questions.
+        weighed_calls: The claim of each call that was weighed or has waited.
+        decisions: What people decided about the calls, and about the run's questions.
         hints: What people told `resume`.
         entry_id: The run's R-entry, once it is written.
         version: That of the stored format. It is the library's own bookkeeping, as are `request`, `pending`, `effects`,
@@ -185,6 +186,7 @@ class WorkflowState(BaseModel):
     turns: Annotated[list[Turn] | None, AsJson] = None
     """The replies of a model that calls tools itself. None if the plan comes another way."""
     waiting: Annotated[list[ToolCall], AsJson] = Field(default_factory=list)
+    weighed_calls: Annotated[list[CallClaim], AsJson] = Field(default_factory=list)
     decisions: Annotated[list[Decision], AsJson] = Field(default_factory=list)
     pending: Annotated[Pending, AsJson] = Field(default_factory=Pending)
     execution: Annotated[Execution | None, AsJson] = None

@@ -35,6 +35,11 @@ def decisions_in(host: Mapping[str, Any], messages: Sequence[BaseMessage]) -> li
     return decisions
 
 
+def edited_ids(host: Mapping[str, Any]) -> set[str]:
+    """The model's ids of its latest calls that were edited."""
+    return set(host.get(_EDITS) or ())
+
+
 def edited(request: ToolCallRequest) -> ToolCallRequest:
     """The request as the tool will get it, whether LangChain's middleware comes before ours or after it."""
     edit = (request.state.get(_EDITS) or {}).get(request.tool_call["id"])

@@ -2,17 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
-from reflectory.adapters import asking, chat, dropped, edits, transcript
+from reflectory.adapters import asking, chat, dropped, edits, holding, transcript
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.approve import approve
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import Execution, IssueKind, StepResult, StepStatus, StopReason, Strategy, Usage
 from reflectory.nodes.llm import failures
@@ -20,21 +23,22 @@ from reflectory.nodes.llm.messages import stored
 from reflectory.nodes.llm.replies import NOT_MADE, UNSTRUCTURED, Reply
 from reflectory.nodes.llm.watcher import Watcher
 from reflectory.nodes.options.limits import Limits
-from reflectory.nodes.queue.pauses import pause_of
+from reflectory.nodes.queue.pauses import own_pause, pause_of
 from reflectory.nodes.reflection.evaluate import required_failed
 from reflectory.nodes.runtime.errors import BudgetError, GuardError, RefusedCallError, UnknownOutcomeError
 from reflectory.nodes.runtime.jobs import Job, TimeLimitError, calling, or_pause, wait_for
-from reflectory.nodes.runtime.place import node_of, run_id_at
+from reflectory.nodes.runtime.place import node_of, run_id_at, saver_in
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
-from reflectory.nodes.tools import gate
+from reflectory.nodes.tools import gate, weighing
 from reflectory.nodes.tools.call import StepWatcher, call_tool
 from reflectory.nodes.tools.contents import readable
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.results import NO_STEP, error_kind, marked, report_gaps, steps_in
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
+from reflectory.options import bounds
 from reflectory.result import METADATA_KEY
 from reflectory.running import intake
 from reflectory.running.ending import finish, record_unfinished
@@ -71,6 +75,8 @@ class HostedRun:
         host += asking.descriptions(request.tools)
         self.kept["typed"] = request.response_format is not None
         self.live = dataclasses.replace(self.live, needs_model=bool(request.tools) or untyped, host=host)
+        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+        self._require_the_means(tools)
         journal = yield from self._opened(request.messages)
         if self.setup.guards and request.system_message:
             self.kept["system"] = str(request.system_message.text)
@@ -85,18 +91,58 @@ class HostedRun:
                 reply, execution = yield from self._called(request, handler, awaited)
                 if execution is None:
                     self._forgive_waits()
+                    yield from self._weigh(reply, tools, journal, host[0] if request.system_message else "")
                     return self._extended(reply, journal)
                 self._worked(execution, journal)
             yield from self._reflect(reply)
             self.kept["rejected_at"] = request.messages[-1].id
         return self._extended((yield from self._closed()), journal)
 
-    def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
-        """Calls that were asked for together take turns if a guard counts them."""
+    def _require_the_means(self, tools: Mapping[str, BaseTool]) -> None:
+        """What `Agent` refuses when it is made. Only a request shows the host's tools and its checkpointer."""
+        if "state" not in self.kept:
+            bounds.require_matches(self.setup.call_bounds, tools, has_answer=self.setup.max_error is not None)
+        acting = [name for name, tool in tools.items() if weighing.bound_on(self.setup, name, tool)]
+        if acting and saver_in(self.config) is None:
+            raise UsageError(intake.holding_needs(acting[0], "in create_agent, and a thread_id"))
+
+    def _weigh(
+        self, reply: ModelResponse[Any], tools: Mapping[str, BaseTool], journal: Journal, host: str
+    ) -> Job[None]:
+        if not self.setup.call_bounds:
+            return
+        run, turn = self._run(), self.kept.get("turn", 0) + 1
+        journal.run = run
+        weighed, waiting = yield from holding.weigh_turn(run, journal, reply.result, tools, host, turn)
+        self.kept |= {"turn": turn, "weighed": weighed}
+        self._apply(run.closed({"waiting": waiting, "weighed_calls": journal.weighed_calls}))
+
+    def hold(self) -> Job[Update | None]:
+        """Pause until a person has decided on each call that waits."""
+        if not self.state.waiting:
+            return None
+        self._apply({"waiting": holding.undecided(self.state.waiting, self.kept["weighed"], self.host)})
+        self._with_history()
+        while waiting := self.state.waiting:
+            update = yield or_pause(approve(self._run()))
+            if isinstance(update, GraphInterrupt):
+                yield from record_unfinished(self._run(), pause=own_pause(self.state))
+            if isinstance(update, GraphBubbleUp):
+                raise update
+            decided = {each.call.id for each in update["decisions"] if each.call}
+            self._apply(update | {"waiting": [call for call in waiting if call.id not in decided]})
+        return {STORED: self._stored()}
+
+    def _with_history(self) -> None:
+        """It is not stored, and guards, `once` and the entry of a paused run need it."""
         messages = edits.as_made(self.host["messages"])
         asked = transcript.up_to(messages, self.kept.get("task_id"))
-        history = list(map(stored, messages[: max(asked - 1, 0)]))  # It is not stored, and guards and `once` need it.
+        history = list(map(stored, messages[: max(asked - 1, 0)]))
         self._apply({"request": self.state.request.model_copy(update={"history": history})})
+
+    def use_tool(self, request: ToolCallRequest, handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
+        """Calls that were asked for together take turns if a guard counts them."""
+        self._with_history()
         self._take_edits()
         shared, mine = (yield from self._shared()), Future[None]()
         shared.queue.append(mine)
@@ -116,7 +162,9 @@ class HostedRun:
         """A call that a guard, the policy, `once` or a limit stops is a tool error. Other exceptions are the host's."""
         run, name = watcher.run, request.tool_call["name"]
         try:
-            yield from self._guard(request, run, shared)
+            if isinstance(allowed := holding.let_through(run, request, self.kept.get("weighed", {})), ToolMessage):
+                return allowed
+            yield from self._guard(request := allowed, run, shared)
             call = calling(functools.partial(handler, request), awaited=awaited)
             reply = yield or_pause(call_tool(watcher, name, call, shared.journal))
         except _OURS as error:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from reflectory.checks.identifiers import identifiers, is_key, places
 from reflectory.checks.making import PASS, fail, tool_name
 from reflectory.checks.naming import gives_id
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.checks.protocol import Check, Verdict
-from reflectory.nodes.llm.origins import Origin
 from reflectory.nodes.options.validation import Texts, checked, listed
+from reflectory.nodes.origins.identifiers import identifiers, is_key, places
+from reflectory.nodes.origins.origin import Origin
 from reflectory.nodes.values import as_text
 
 
@@ -44,7 +44,7 @@ def known_values(tools: Iterable[Any] | None = None, args: Iterable[str] | None 
         if guarded is not None and call.tool not in guarded:
             return PASS
         # A guard of the user's that calls this one hands on plain texts.
-        origins = [Origin(task), *(Origin(each, is_data=True) if isinstance(each, str) else each for each in context)]
+        origins = [Origin(task), *(Origin(each, "source") if isinstance(each, str) else each for each in context)]
         for name, value in identifiers(call.args, named):
             if not any(_comes_from(origin, value, name, call.tool) for origin in origins):
                 said = f"The {name} {value!r} is not in the task as an id, and no tool has found it."

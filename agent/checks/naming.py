@@ -6,7 +6,7 @@ order". The words around the value tell them apart, and the rules know English o
 
 import re
 
-from reflectory.checks.identifiers import is_key, words_of
+from reflectory.nodes.origins.identifiers import is_key, words_of
 
 
 def _words(text: str) -> frozenset[str]:

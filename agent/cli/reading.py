@@ -27,7 +27,8 @@ _HEADING = ("id", "title")
 # Of a run: shown in a form of their own, or of use only to programs. `--json` has them all.
 _NOT_LISTED = (
     *("run_id", "dispatch_to", "lessons_followed", "recalled_lessons", "attempts", "usage", "status"),
-    *("answered_by_person", "guesses", "needs_review", "pause", "question", "waiting", "evidence", "decisions"),
+    *("answered_by_person", "guesses", "weighed_calls", "corrected_at"),
+    *("needs_review", "pause", "question", "waiting", "evidence", "decisions"),
 )
 
 

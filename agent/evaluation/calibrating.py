@@ -21,7 +21,6 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import is_mangled
 from reflectory.ledger.transfer.tables import Source
 from reflectory.ledger.trust import bookkeeping, calibration
-from reflectory.ledger.trust.claims import ANSWER
 from reflectory.nodes.attempts.records import StopReason
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.runtime.jobs import Call, Job
@@ -168,7 +167,7 @@ def _as_item(setup: Setup, run: StoredRun) -> _Item | None:
 
 def _restart(setup: Setup, scope: str | None) -> None:
     with setup.ledger.store.transaction() as tx:
-        bookkeeping.restart(tx, terms_for(setup, scope), ANSWER)
+        bookkeeping.restart(tx, terms_for(setup, scope))
 
 
 def _learn(setup: Setup, scope: str | None, judged: Sequence[tuple[_Item, Row, Result[Any]]], owed: float) -> float:

@@ -17,6 +17,7 @@ from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.values import well_formed
 from reflectory.nodes.workers.executor import Executor
 from reflectory.nodes.workers.model import ModelWorker
+from reflectory.options import bounds
 from reflectory.options.model import Options, names_model
 from reflectory.prompts import Prompts
 from reflectory.result import OUTPUT_TYPES
@@ -52,6 +53,8 @@ def build(options: Options) -> Setup:
         "output_type": output_type,
         "plan": options.plan if isinstance(options.plan, Plan) else options.plan is True or bool(options.tools),
         "plans_in_json": options.plan is True or prompts.replaces("planner", "plan"),
+        "max_error": bounds.on_the_answer(options.max_error),
+        "call_bounds": bounds.on_calls(options.max_error),
         "audit": options.audit if options.audit is not None else AUDIT if options.max_error else 0.0,
         "judge": judge,
         "judging": _mode(options.judge, "on_pass"),

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, InstanceOf, Str
 
 from reflectory.checks import evaluator, is_evaluator
 from reflectory.ledger.errors import UsageError
-from reflectory.models import addresses
+from reflectory.ledger.trust.claims import ANSWER
+from reflectory.models import HostModel, addresses
 from reflectory.nodes.attempts.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.checks.protocol import Check, check
 from reflectory.nodes.llm.abilities import is_chat_model
@@ -17,6 +18,9 @@ from reflectory.nodes.options.limits import Limits
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.options.validation import LISTED, only, takes
 from reflectory.nodes.plans.plan import Plan, validate
+from reflectory.nodes.tools.call import UNHELD
+from reflectory.nodes.tools.read_only import is_read_only
+from reflectory.options import bounds
 from reflectory.options.tools import approval_rules, as_guards, named_tools
 
 _NEEDS_MODEL = 'needs a model. Give one first, as in Agent("openai:NAME", ...) or Agent("local", ...).'
@@ -67,7 +71,7 @@ class Options(BaseModel, frozen=True):
     checks: Annotated[Any, AfterValidator(as_checks)] = []
     criteria: validation.Criteria = []
     threshold: validation.Fraction = 0.8
-    max_error: validation.ErrorRate | None = None
+    max_error: validation.ErrorRates | None = None
     audit: validation.Fraction | None = None
     strategy: _Strategy | None = None
     name: validation.Label = "agent"
@@ -85,6 +89,8 @@ class Options(BaseModel, frozen=True):
     ledger: Any = None
     checkpointer: Any = None
     metrics: Any = None
+    hosted: bool = False
+    """The model and the tools are those of `create_agent`."""
     addresses: dict[str, Any] = {}
     """`base_url` and `api_key`, by the provider that they are meant for."""
 
@@ -93,6 +99,7 @@ class Options(BaseModel, frozen=True):
         """Arguments, then settings, then defaults. None stands for "not given"."""
         given, stored = ({k: v for k, v in source.items() if v is not None} for source in (arguments, settings))
         stored["policy"] = Policy(**stored.get("policy", {}))
+        given["hosted"] = isinstance(given.get("model"), HostModel)
         limits = Limits(**stored.get("limits", {})).overridden_by(given.get("limits"))
         try:
             options = cls.model_validate(stored | given | {"limits": limits})
@@ -146,4 +153,18 @@ class Options(BaseModel, frozen=True):
                 raise UsageError(
                     f"{option} names the unknown tool {unknown[0]!r}. Tools: {', '.join(self.tools) or 'none'}."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _the_bound_can_hold(self) -> Self:
+        executors = [each for each in (self.executor, *self.fallbacks) if each is not None and not is_chat_model(each)]
+        if executors and bounds.on_calls(self.max_error):
+            own = [name for name, tool in self.tools.items() if not is_read_only(tool)]
+            if acting := [*own, *(name for each in executors for name in bounds.acting_tools_in(each))]:
+                raise UsageError(UNHELD.format(acting[0]))
+        if not self.hosted:  # The middleware's tools are those of create_agent, and it sees them later.
+            has_answer = bounds.on_the_answer(self.max_error) is not None
+            bounds.require_matches(bounds.on_calls(self.max_error), self.tools, has_answer=has_answer)
+        if isinstance(self.max_error, Mapping) and ANSWER in self.max_error.keys() & self.tools.keys():
+            raise UsageError(f"In max_error, {ANSWER!r} stands for the agent's answer. Give that tool another name.")
         return self

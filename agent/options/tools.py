@@ -14,6 +14,7 @@ from reflectory.nodes.checks.protocol import Check, check, parameters_of
 from reflectory.nodes.options.validation import listed
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.jobs import is_async
+from reflectory.nodes.tools.read_only import HINT
 from reflectory.nodes.tools.signatures import inner_of, name_of, standing_for
 from reflectory.nodes.workers import plan_format
 
@@ -103,9 +104,11 @@ def _from_function(fn: Any) -> BaseTool:
     description = inspect.getdoc(inner_of(fn)) or name.replace("_", " ")
     plain = fn if inspect.isfunction(fn) or inspect.ismethod(fn) else _as_function(fn)
     sync, coroutine = (None, plain) if is_async(plain) else (plain, None)
+    about: dict[str, Any] = {"name": name, "description": description}
+    about |= {"metadata": {HINT: True}} if getattr(inner_of(fn), HINT, None) is True else {}
     if _has_reserved_names(plain):
-        return _Verbatim(name=name, description=description, args_schema=_schema(plain), func=sync, coroutine=coroutine)
-    return StructuredTool.from_function(sync, coroutine, name=name, description=description)
+        return _Verbatim(args_schema=_schema(plain), func=sync, coroutine=coroutine, **about)
+    return StructuredTool.from_function(sync, coroutine, **about)
 
 
 def _has_reserved_names(fn: Any) -> bool:

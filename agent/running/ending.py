@@ -1,12 +1,13 @@
 """The one ending of a run, every way in: its R-entry, its `Result`, and `RunFailedError` if asked for."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from pydantic import TypeAdapter
 
-from reflectory.ledger.trust.claims import Claim
+from reflectory.ledger.trust.claims import CallClaim, Claim
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import Attempt, Issue, Reflection, Status, StopReason
 from reflectory.nodes.queue.abandoned import note_pause
@@ -43,6 +44,8 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
         best = reported(state.attempts)
         answer = {"output": best.output, "text": best.text, "score": best.score, "verified": is_verified(state)}
         answer |= sureness_of(state) | {"passed_over": _passed_over(state, best)}
+    elif doubts := [call.doubt for call in state.waiting if call.doubt]:
+        answer = {"needs_review": True, "doubt": doubts[0]}
     result: Result[Any] = Result(
         task=state.task,
         status=reflection.status,
@@ -58,6 +61,7 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
         memories=state.recalled,
         history=state.request.history,
         attachments=state.request.attachments,
+        weighed_calls=list(_call_claims(state)),
         traces=traces_of(state.effects),
         run_id=state.request.run_id,
         thread_id=state.request.thread_id,
@@ -69,6 +73,19 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
 def _passed_over(state: WorkflowState, best: Attempt) -> list[Claim]:
     ledgers = [state.outlook.proposal] if state.outlook and state.outlook.proposal else []
     return ledgers + [each.claim.but(value=each.text) for each in state.attempts if each.claim and each is not best]
+
+
+def _call_claims(state: WorkflowState) -> Iterator[CallClaim]:
+    """A call that waits is not `ok`, one that a person has let through is, and one that they declined is no claim."""
+    decided = {each.call.id: each for each in state.decisions if each.call}
+    waiting, settled = {call.id for call in state.waiting}, {"ok": True, "needs_review": False, "doubt": None}
+    for claim in (each for each in state.weighed_calls if each.max_error):
+        if claim.id in waiting or not claim.needs_review:
+            yield claim.but(ok=not claim.needs_review)
+        elif (decision := decided.get(claim.id)) and decision.approves:
+            yield claim.but(**settled)
+        elif decision and decision.type == "edit":
+            yield claim.but(source="person", value=decision.args, confidence=None, origins={}, **settled)
 
 
 def unfinished(state: WorkflowState, *, pause: Pause | None = None, error: Issue | None = None) -> WorkflowState:

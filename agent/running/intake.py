@@ -29,7 +29,9 @@ from reflectory.nodes.runtime.place import apart, values_in
 from reflectory.nodes.runtime.run import Live, Run
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Request, WorkflowState
+from reflectory.nodes.tools.weighing import bounded_tools
 from reflectory.nodes.values import as_json, as_text, printed_in_part, well_formed
+from reflectory.options.bounds import ONLY_THE_ANSWER
 from reflectory.options.model import as_checks
 
 NO_CHECKPOINTER = (
@@ -142,6 +144,7 @@ def _tell(listener: Callable[[Event], None], event: Event) -> None:
 def check_names(setup: Setup, extra: Sequence[Check]) -> list[str]:
     gates = [f"the guard {guard.name}" for guard in setup.guards]
     gates += [f"the approval of {name}" for name, rule in setup.approve.items() if rule]
+    gates += ["max_error on calls"] * bool(setup.call_bounds and (setup.hosted or bounded_tools(setup)))
     return [check.name for check in (*setup.checks, *extra)] + ["the output type"] * bool(setup.output) + gates
 
 
@@ -244,8 +247,18 @@ def no_checkpointer(setup: Setup) -> str:
     """What to say if nothing keeps a run of this agent, or nothing if it cannot pause."""
     if setup.on_give_up == "ask":
         return NO_CHECKPOINTER
-    asks = any(setup.approve.values()) and not setup.evaluating
-    return NO_CHECKPOINTER.replace('on_give_up="ask"', "approve=") if asks else ""
+    if setup.evaluating:
+        return ""
+    if any(setup.approve.values()):
+        return NO_CHECKPOINTER.replace('on_give_up="ask"', "approve=")
+    return holding_needs(acting[0]) if (acting := bounded_tools(setup)) else ""
+
+
+def holding_needs(tool: str, how: str = 'such as checkpointer="threads.db"') -> str:
+    return (
+        f"max_error= holds back doubtful calls of {tool!r}, so it needs a checkpointer to keep the paused run, {how}. "
+        f"Wrap a tool that only looks things up in read_only. {ONLY_THE_ANSWER}"
+    )
 
 
 def surroundings(given: RunnableConfig | None) -> RunnableConfig:

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,11 +10,23 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.bound import accuracy, arithmetic, choices, situations, sources, speed, stream
+from benchmarks.bound import accuracy, arithmetic, calls, choices, refunds, situations, sources, speed, stream
 from benchmarks.bound.messages import halves
 from benchmarks.quality import serving
 
-PARTS = ("situations", "stream", "accuracy", "sources", "change", "choices", "speed", "gsm8k")
+PARTS = (
+    "situations",
+    "stream",
+    "accuracy",
+    "sources",
+    "change",
+    "choices",
+    "speed",
+    "gsm8k",
+    "calls",
+    "refunds",
+    "weighing",
+)
 _REPLY_CAP = 384
 
 
@@ -21,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.bound", description=__doc__)
     parser.add_argument("parts", nargs="+", choices=PARTS, help="only gsm8k calls a model")
     parser.add_argument("--data", type=Path, default=Path(), help="the folder with the data sets")
-    parser.add_argument("--tuning", action="store_true", help="use the half of Banking77 that is not reported on")
+    parser.add_argument("--tuning", action="store_true", help="use only the data that was tuned on")
     parser.add_argument("--seeds", type=int, default=3, help="how many shuffles")
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--arms", nargs="+", choices=stream.ARMS, default=stream.ARMS)
@@ -51,6 +64,13 @@ def _lines(part: str, options: argparse.Namespace) -> Iterator[str]:
         yield from sources.report_of_a_change(seeds)
     elif part == "choices":
         yield from choices.report(options.data, seeds)
+    elif part == "calls":
+        yield from calls.report(options.data, seeds, tuning=options.tuning)
+    elif part == "refunds":
+        yield from refunds.report(seeds)
+    elif part == "weighing":
+        with tempfile.TemporaryDirectory() as folder:
+            yield from refunds.report_of_speed((1_000, 100_000), lambda size: f"{folder}/{size}.db")
     elif part == "gsm8k":
         with serving.relay_for(options) as relay:
             yield from arithmetic.report(options.data, partial(relay.line, _REPLY_CAP))

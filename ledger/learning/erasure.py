@@ -87,6 +87,8 @@ def _has_aged(before: datetime, run: StoredRun) -> bool:
         return False
     if run.as_written("feedback") or run.as_written("related_entries"):  # Also what a person wrote in another form.
         return False
+    if run.corrected_at and cards_of(run.doc):
+        return False
     return _is_before(run.changed_at, before)
 
 

@@ -27,7 +27,7 @@ from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.queue.paging import page
 from reflectory.ledger.queue.settling import for_the_entry
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import OF_ONE_STOP, TAUGHT
+from reflectory.ledger.records.written import OF_ONE_STOP, TAUGHT, WEIGHED_CALLS
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
 from reflectory.ledger.switches import require_switches
@@ -69,9 +69,9 @@ class Learning(LedgerBase):
         told = {"notes": summary, "task": task, **fields}
         told = {field: value for field, value in told.items() if value or field not in OF_ONE_STOP}
         decided = [for_the_entry(each, redact) for each in decisions]
-        # Guesses hold no user's text, and are looked up by names that redaction must not change.
-        guesses = told.pop(GUESSES, None)
-        told = for_storing(told, redact) | ({GUESSES: guesses} if guesses else {})
+        # Claims hold no user's text, and are looked up by names that redaction must not change.
+        claims = {field: told.pop(field) for field in (GUESSES, WEIGHED_CALLS) if field in told}
+        told = for_storing(told, redact) | claims
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
         told.pop("id", None)

@@ -83,7 +83,7 @@ def collect(store: Store, docs: Iterable[Doc]) -> list[Lesson]:
         if text and (offered or run.is_imported or run.is_suspended):
             state = "active" if offered else "unconfirmed" if run.is_imported else "suspended"
             teacher = {"id": run.id, "text": text, "task": str(run.as_written("task")), "state": state}
-            teacher["source"] = "person" if feedback.has_note else "check"
+            teacher["source"] = "person" if feedback.has_note or run.corrected_at else "check"
             groups.setdefault((*run.owner, lesson_key(text)), []).append(teacher)
             if offered and offered.rank:  # Of the notes on one task, only the newest is recalled.
                 this = (offered.rank, number_of(run.id), teacher)

@@ -10,6 +10,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact, scrub
 from reflectory.ledger.stores.base import Store, Transaction
+from reflectory.ledger.trust.bookkeeping import take_verdicts, verdicts_in
 
 WITHOUT_A_THREAD = (
     "A paused run with no thread_id is inside another agent or graph, and is settled there: resume the outer agent's "
@@ -62,7 +63,9 @@ def record_decisions(
     with store.transaction(write=bool(kept)) as tx:
         require_unerased(tx, run_id, scope, began)
         if kept and (doc := tx.run(run_id)) and (run := StoredRun(doc)).scope == scope:
+            before = verdicts_in(run)
             settle(tx, run, kept)
+            take_verdicts(tx, run, before)
             tx.put(run.doc)
 
 

@@ -199,6 +199,34 @@ class StoredClaim(Stored):
         return strings(self.doc.get(SETS))
 
 
+class StoredCall(StoredClaim):
+    """A call that was weighed, or that waited. `trust.claims.CallClaim` describes most fields.
+
+    It `passed` if the account let it out. It was then made alone, unless it was drawn for an audit.
+    """
+
+    __slots__ = ()
+
+    @property
+    def id(self) -> str | None:
+        return text(self.doc.get("id"))
+
+    @property
+    def tool(self) -> str:
+        """Empty where it stands for a run's making no call."""
+        return spelled(self.doc.get("tool")) or ""
+
+    @property
+    def was_asked(self) -> bool:
+        """Whether it waited for a person."""
+        return self.doc.get("asked") is True
+
+    @property
+    def max_error(self) -> float | None:
+        """None for a call that only `approve=` held."""
+        return fraction(self.doc.get("max_error"))
+
+
 class StoredIssue(Stored):
     """Something that went wrong in a run."""
 

@@ -8,6 +8,7 @@ from reflectory.ledger.entry import IMPORTED, Doc, Entry, amount, objects, part_
 from reflectory.ledger.records.parts import (
     Stored,
     StoredAttempt,
+    StoredCall,
     StoredClaim,
     StoredEvidence,
     StoredFeedback,
@@ -19,7 +20,7 @@ from reflectory.ledger.records.parts import (
     spelled,
     text,
 )
-from reflectory.ledger.records.written import CALIBRATION, CONTEXT, EXAMPLE_ID, TAUGHT
+from reflectory.ledger.records.written import CALIBRATION, CONTEXT, EXAMPLE_ID, TAUGHT, WEIGHED_CALLS
 
 
 class StoredRun(Stored):
@@ -233,7 +234,26 @@ class StoredRun(Stored):
     @property
     def booked(self) -> dict[tuple[str, int], StoredClaim]:
         """The claims that count in an account, by their key and number."""
-        return {(claim.key, claim.number): claim for claim in self.claims if claim.number}
+        return {(claim.key, claim.number): claim for claim in (*self.claims, *self.weighed_calls) if claim.number}
+
+    @property
+    def weighed_calls(self) -> list[StoredCall]:
+        """The calls that were weighed or that waited. An example has those that `calibrate` got for its task."""
+        return list(map(StoredCall, objects(self.doc.get(WEIGHED_CALLS))))
+
+    def is_wrong(self, call: StoredCall) -> bool | None:
+        """Whether a person has found a call wrong, or None if nobody has said.
+
+        The decision on a call that waited is its verdict. One that was made alone has the verdict on its run.
+        """
+        if call.wrong is not None:
+            return call.wrong
+        if not call.tool and self.stop_reason == "accepted_by_person":
+            return False
+        if not call.was_asked:
+            return None if self.verdict is None else not self.verdict
+        decision = next((each for each in self.decisions if each.call and each.call.id == call.id), None)
+        return None if decision is None else not decision.approves
 
     @property
     def is_on_trial(self) -> bool:
@@ -369,6 +389,11 @@ class StoredRun(Stored):
     def answered_by_person(self) -> bool:
         """Whether `output` is what a person gave to `resume`, and is to be learned."""
         return bool(self.doc.get("answered_by_person"))
+
+    @property
+    def corrected_at(self) -> str | None:
+        """When a person last declined or edited a call. Their reason is then the lesson, and an edit the example."""
+        return text(self.doc.get("corrected_at"))
 
     # What the run drew on, and what it teaches.
 

@@ -15,6 +15,9 @@ TAUGHT, EXAMPLE_ID = "taught", "example_id"
 CALIBRATION = "calibration"
 """The field with the claims that `calibrate` got for the task of an example or of a judged run."""
 
+WEIGHED_CALLS = "weighed_calls"
+"""The field with the calls that were weighed or that waited, and the space in which those leave a note."""
+
 IGNORES_CASE, DIGESTS, SETS = "ignores_case", "digests", "sets"
 """Keys of a run's reported claim, by which a ledger without the agent knows that answer again."""
 
@@ -102,6 +105,10 @@ class RunFields(_Fields):
     """The ids of the examples behind an answer of the ledger."""
     guesses: list[dict[str, Any]] = []
     """Its claims: each one's source, signals and label, which a verdict turns into evidence, and its booking."""
+    weighed_calls: list[dict[str, Any]] = []
+    """The same for its calls, each with its shape. A run that was doubted for making none has that here."""
+    corrected_at: str | None = None
+    """When a person last declined or edited a call, if that is to be learned."""
     pause: str | None = None
     """Names the pause that the run is in, and no other."""
     question: str | None = None
@@ -110,5 +117,8 @@ class RunFields(_Fields):
     evidence: Evidence | None = None
 
 
-OF_ONE_STOP = ("guesses", "question", "waiting", "unknown_calls", "evidence", "abandoned")
+OF_ONE_STOP = (
+    *("guesses", WEIGHED_CALLS, "corrected_at"),
+    *("question", "waiting", "unknown_calls", "evidence", "abandoned"),
+)
 """The fields that an entry has only while they hold something. The run's next stop replaces them all."""

@@ -61,6 +61,8 @@ class OpenClaim(BaseModel):
     later_deposits: float = 0.0
     later_out: int = 0
     """How many of those later claims went out."""
+    entry_due: float = 0.0
+    """A call is booked in the middle of its run. By this time, that run's entry has it, or the run is lost."""
 
 
 class Account(BaseModel):
@@ -112,7 +114,7 @@ class Account(BaseModel):
                 each.deposit, each.later_deposits = each.deposit * ratio, each.later_deposits * ratio
         self.max_error = max_error
 
-    def vouch(self, run_id: str, chance: float, *, goes_out: bool, is_audited: bool) -> int:
+    def vouch(self, run_id: str, chance: float, *, goes_out: bool, is_audited: bool, entry_due: float = 0.0) -> int:
         """Book a claim, and give its number. `is_audited` must have been drawn with `chance`, after all else."""
         self.latest += 1
         if not chance:  # With `audit=0` nothing is proved, so nothing is earned.
@@ -122,9 +124,15 @@ class Account(BaseModel):
             None if book.charge(chance) == math.inf else held for book, held in zip(BOOKS, self.books, strict=True)
         ]
         if is_audited:
-            self.open.append(
-                OpenClaim(number=self.latest, run_id=run_id, chance=chance, went_out=goes_out, deposit=self.max_error)
+            claim = OpenClaim(
+                number=self.latest,
+                run_id=run_id,
+                chance=chance,
+                went_out=goes_out,
+                deposit=self.max_error,
+                entry_due=entry_due,
             )
+            self.open.append(claim)
         else:
             self._deposit_behind(len(self.open), self.max_error, 1)
         return self.latest

@@ -1,10 +1,12 @@
-"""The account in the ledger. A claim is booked in the transaction that writes its entry, and so is its verdict.
+"""The account in the ledger. An answer is booked in the transaction that writes its entry, and so is any verdict.
 
-So a crash leaves both or neither, and processes that share a ledger share one order of claims.
+So a crash leaves both or neither, and processes that share a ledger share one order of claims. A call is booked before
+it is made, and its entry follows. If none does, it counts as erased.
 """
 
 import contextlib
 import random
+import time
 
 from pydantic import ValidationError
 
@@ -12,15 +14,17 @@ from reflectory.ledger.answers import is_own_answer
 from reflectory.ledger.digests import mark_key
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import LedgerError
-from reflectory.ledger.records.parts import StoredClaim
+from reflectory.ledger.records.parts import StoredCall, StoredClaim
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.trust import explaining
 from reflectory.ledger.trust.account import Account
-from reflectory.ledger.trust.claims import Booking, Claim, Terms
+from reflectory.ledger.trust.claims import ANSWER, AnyClaim, Booking, Terms
 
 Owner = tuple[str | None, str | None]
 """An agent's name, and a scope."""
+
+_ENTRY_SECONDS = 3600
 
 
 def account_of(tx: Transaction, owner: Owner, key: str) -> Account | None:
@@ -32,7 +36,8 @@ def account_of(tx: Transaction, owner: Owner, key: str) -> Account | None:
         run = StoredRun(tx.run(oldest.run_id) or {})
         found = run.booked.get((key, oldest.number))
         wrong = None if found is None else _is_wrong(run, found)
-        if found and wrong is None and run.waits:
+        is_awaited = run.waits if found else time.time() < oldest.entry_due and not run.is_forgotten
+        if wrong is None and is_awaited:
             break
         account.settle(oldest, wrong=wrong)
     return account
@@ -48,28 +53,31 @@ def oldest_open(tx: Transaction, account: Account) -> str | None:
     return StoredRun(doc).id if doc else None
 
 
-def book(tx: Transaction, terms: Terms, claim: Claim, *, run_id: str, token: str, seed: int | None) -> Claim:
+def book(tx: Transaction, terms: Terms, claim: AnyClaim, *, run_id: str, token: str, seed: int | None) -> AnyClaim:
     """Put a claim that was vouched for in the account, and draw its audit. Only now is it settled that it goes out.
 
     With the same `token`, as when a run is recorded again after a crash, it is not booked or drawn again.
     """
     assert terms.max_error and claim.chance is not None
-    owner = terms.name, terms.scope
-    account = account_of(tx, owner, claim.key) or Account(scope=terms.scope, max_error=terms.max_error)
+    owner, key = (terms.name, terms.scope), terms.key
+    account = account_of(tx, owner, key) or Account(scope=terms.scope, max_error=terms.max_error)
     account.hold_to(terms.max_error)
     earlier = StoredRun(tx.run(run_id) or {})
     if made := next((each for each in earlier.booked.values() if each.token == token), None):
-        booking = Booking(account=str(made.account), number=made.number, token=token, drawn=made.was_drawn)
+        booking = Booking(key=key, account=str(made.account), number=made.number, token=token, drawn=made.was_drawn)
         doubt = None if made.passed else earlier.doubt
         return claim.but(ok=made.passed, doubt=doubt, chance=made.chance, booking=booking, needs_review=made.was_drawn)
     if claim.ok and not account.lets_out:  # Other runs got there first.
-        claim = claim.but(ok=False, chance=1.0, doubt=explaining.held(account, oldest_open(tx, account), None))
+        doubt = explaining.held(terms.noun, account, oldest_open(tx, account), None)
+        claim = claim.but(ok=False, chance=1.0, doubt=doubt)
     chance = claim.chance or 0.0
-    draws = random.Random(None if seed is None else f"{seed}:{_mark(owner, claim.key)}:{account.latest}")
+    draws = random.Random(None if seed is None else f"{seed}:{_mark(owner, key)}:{account.latest}")
     drawn = draws.random() < chance
-    number = account.vouch(run_id, chance, goes_out=claim.ok, is_audited=drawn)
-    keep(tx, owner, claim.key, account)
-    return claim.but(booking=Booking(account=account.id, number=number, token=token, drawn=drawn), needs_review=drawn)
+    entry_due = 0.0 if key == ANSWER else time.time() + _ENTRY_SECONDS
+    number = account.vouch(run_id, chance, goes_out=claim.ok, is_audited=drawn, entry_due=entry_due)
+    keep(tx, owner, key, account)
+    booking = Booking(key=key, account=account.id, number=number, token=token, drawn=drawn)
+    return claim.but(booking=booking, needs_review=drawn)
 
 
 def verdicts_in(run: StoredRun) -> dict[tuple[str, int], bool | None]:
@@ -90,19 +98,21 @@ def take_verdicts(tx: Transaction, run: StoredRun, before: dict[tuple[str, int],
         keep(tx, run.owner, key, account)
 
 
-def restart(tx: Transaction, terms: Terms, key: str) -> None:
+def restart(tx: Transaction, terms: Terms) -> None:
     """Close an account and open an empty one. The promise then counts from here."""
     assert terms.max_error
     owner, account = (terms.name, terms.scope), Account(scope=terms.scope, max_error=terms.max_error)
     account.is_restart = True
     with contextlib.suppress(LedgerError):  # A damaged one is replaced too.
-        if old := _stored(tx, owner, key):
+        if old := _stored(tx, owner, terms.key):
             account.latest = old.latest  # Or a seeded agent would repeat its draws.
-    keep(tx, owner, key, account)
+    keep(tx, owner, terms.key, account)
 
 
 def _is_wrong(run: StoredRun, claim: StoredClaim) -> bool | None:
     """Whether a person has found one of a run's claims wrong, or None if nobody has said."""
+    if isinstance(claim, StoredCall):
+        return run.is_wrong(claim)
     if claim.is_like(run.reported_claim):
         if run.verdict is not None:
             return not run.verdict

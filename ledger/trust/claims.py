@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from reflectory.ledger.trust.shapes import Shape
 
 Source = Literal["ledger", "model", "person"]
 
 ANSWER = "answer"
 """The key of the claim that is a run's whole answer."""
+
+POOL = "*"
+"""The key of the account that the tools without a bound of their own share."""
 
 LEDGER, REPEAT = "ledger", "repeat"
 """The origins of the ledger's claims: on a new task, and on one that a person has settled before."""
@@ -18,11 +23,17 @@ UNFAMILIAR = "unfamiliar"
 """The signal of a claim on a task that is unlike the examples."""
 
 
+def account_for(tool: str) -> str:
+    """The key of the account of a tool that has its own bound, or of `POOL`."""
+    return tool if tool == POOL else f"tool:{tool}"
+
+
 class Booking(BaseModel):
     """A claim's place in an account. `token` names the attempt and the answer, and `drawn` says if it was audited."""
 
     model_config = ConfigDict(frozen=True)
 
+    key: str = ANSWER
     account: str
     number: int
     token: str
@@ -30,11 +41,11 @@ class Booking(BaseModel):
 
 
 class Claim(BaseModel):
-    """One thing that can be right or wrong. Today a run makes one, its whole answer, with the key "answer".
+    """One thing that can be right or wrong. It is a run's whole answer or, under `max_error`, a tool call.
 
     Attributes:
-        key: What it is about. Each key has its own account.
-        value: What is claimed.
+        key: What it is about: "answer", or the name of the tool.
+        value: What is claimed: the answer, or the call's arguments.
         source: Who made it: the "ledger", a "model" (which includes an executor), or a "person".
         confidence: Its chance of being right, by people's verdicts. None before 20, or for an unfamiliar task.
         ok: Whether it may be acted on.
@@ -74,13 +85,26 @@ class Claim(BaseModel):
         """Whether it counts in the account: it goes out, or is on trial."""
         return self.chance is not None
 
-    def but(self, **changes: Any) -> "Claim":
+    def but(self, **changes: Any) -> Self:
         """A copy with these fields changed."""
         return self.model_copy(update=changes)
 
-    def in_doubt(self, doubt: str) -> "Claim":
+    def in_doubt(self, doubt: str) -> Self:
         """A copy that the agent does not vouch for."""
         return self.but(ok=False, needs_review=True, doubt=doubt, chance=None)
+
+
+class CallClaim(Claim):
+    """A call, as it was weighed before it was made. It waits for a person if it `needs_review`."""
+
+    id: str
+    origins: dict[str, str] = Field(default_factory=dict, repr=False)
+    max_error: float | None = Field(default=None, repr=False)
+    """None for a call that only `approve=` holds."""
+    shape: Shape = Field(default=Shape(), repr=False)
+
+
+AnyClaim = TypeVar("AnyClaim", bound=Claim)
 
 
 @dataclass(frozen=True)
@@ -91,8 +115,15 @@ class Terms:
     scope: str | None
     max_error: float | None
     audit: float
-    answers: str
+    answers: str = ""
     """The same for agents that read an answer in the same way."""
-    closed: bool
-    label_of: Callable[[str], str | None] = field(compare=False)
+    closed: bool = False
+    label_of: Callable[[str], str | None] = field(default=lambda text: None, compare=False)
     """One text for all the ways to write an answer. None for a text that is not of the closed set."""
+    key: str = ANSWER
+    """That of the account."""
+
+    @property
+    def noun(self) -> str:
+        """What a person would call one of these claims."""
+        return "answer" if self.key == ANSWER else "call"

@@ -1,16 +1,22 @@
 """Why a claim is in doubt, and what it will take, in words."""
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from reflectory.ledger.trust.account import Account
 from reflectory.ledger.trust.claims import UNFAMILIAR
+from reflectory.ledger.trust.precedent import FEW
+from reflectory.ledger.trust.shapes import WHOLE, Gap
 
 FEWEST = 20
 """With fewer verdicts on a source there is no confidence, and none of its claims is vouched for."""
 
 UNLIKE_THE_EXAMPLES = "The task is unlike the examples in the ledger."
 CALLED_WRONG = "A person has called this answer to this task wrong."
+AUDITED = "The call was drawn at random for an audit. Nothing speaks against it."
+_MOST_GAPS = 3
 
 CHECK = "check:"
 """Begins the name of the signal that is a check's score."""
@@ -31,6 +37,11 @@ _SIGNS = {
     "score": "its checks gave it a low score",
     "length": "answers of its length are often wrong",
     UNFAMILIAR: "the task is unlike the examples",
+    "declined": "people have declined calls like it",
+    "approved": "people have approved few calls like it",
+    "likeness": "few approved calls were for such a task",
+    "guessed": "some of its values are in neither the task nor any result",
+    "setbacks": "other calls of this run have failed or were declined",
 }
 
 
@@ -44,30 +55,33 @@ class Forecast(NamedTuple):
     """False where `needed` is the best case, and the source may never get there."""
 
 
-def too_few(forecast: Forecast) -> str:
+def too_few(noun: str, forecast: Forecast) -> str:
+    """`noun` is "answer" or "call", here and below."""
+    record = "Its source has" if noun == "answer" else "The agent's calls have"
     return (
-        f"Its source has {_verdicts(forecast.verdicts)}. If its answers are right, it takes about {forecast.needed:,} "
+        f"{record} {_verdicts(forecast.verdicts)}. If its {noun}s are right, it takes about {forecast.needed:,} "
         "more before any goes out without a person."
     )
 
 
-def held(account: Account, oldest: str | None, forecast: Forecast | None) -> str:
+def held(noun: str, account: Account, oldest: str | None, forecast: Forecast | None) -> str:
     """Of a claim that is sure enough, but for which the account has no means."""
     if account.balance >= 1 or not account.has_room:
         waiting = f"{len(account.open):,} wait for one, and {account.behind:,} have gone out since the first of those"
-        return f"The answer is held because verdicts are overdue: {waiting}. Review {oldest}, and go on from there."
-    said = f"The answer is on trial: the account's balance is {_balance(account)}, and answers go out from 1."
+        first = oldest or "the oldest"
+        return f"The {noun} is held because verdicts are overdue: {waiting}. Review {first}, and go on from there."
+    said = f"The {noun} is on trial: the account's balance is {_balance(account)}, and {noun}s go out from 1."
     if forecast and forecast.needed:
         said += f" That takes about {forecast.needed:,} more {'verdict' if forecast.needed == 1 else 'verdicts'}."
     return said + (f" Verdicts count in order, and {oldest} is the oldest that waits." if oldest else "")
 
 
-def too_risky(account: Account, risk: float, sign: str | None, forecast: Forecast, *, learns: bool) -> str:
+def too_risky(noun: str, account: Account, risk: float, sign: str | None, forecast: Forecast, *, learns: bool) -> str:
     """`learns` says that the source is the ledger, which more examples can mend."""
     bound = f"a bound of {100 * account.max_error:g}%"
-    record = (
-        f"By {_verdicts(forecast.verdicts)}, about {_percent(forecast.error or 0)} of its source's answers are wrong"
-    )
+    share = _percent(forecast.error or 0)
+    claims = "its source's answers" if noun == "answer" else "the calls that people saw"
+    record = f"By {_verdicts(forecast.verdicts)}, about {share} of {claims} are wrong"
     if forecast.needed is None:
         remedy = "As it is, it never will: change the model or the instructions, add a check, or raise max_error."
         remedy = "It needs more examples, which each right answer from a person gives." if learns else remedy
@@ -75,9 +89,31 @@ def too_risky(account: Account, risk: float, sign: str | None, forecast: Forecas
     if not forecast.is_likely:
         return f"{record}, which does not show {bound}. At best that takes about {forecast.needed:,} more, if ever."
     because = f", above all because {reason}" if (reason := _reason(sign)) else ""
-    said = f"Answers like this one are wrong about {_percent(risk)} of the time{because}."
+    said = f"{noun.capitalize()}s like this one are wrong about {_percent(risk)} of the time{because}."
     said += f" That is too often for {bound} at a balance of {_balance(account)}."
     return said + (f" Surer ones go out after about {forecast.needed:,} more verdicts." if forecast.needed else "")
+
+
+def without_precedent(tool: str, gaps: Iterable[tuple[Gap, str | None]]) -> str:
+    """Each gap comes with how the call is in that respect. The call as a whole is told of only if no part says more."""
+    first = list(islice(gaps, _MOST_GAPS))
+    has_parts = any(gap.part != WHOLE for gap, _ in first)
+    told = [(gap, how) for gap, how in first if not (has_parts and gap.kind == "trait" and gap.part == WHOLE)]
+    return " ".join(dict.fromkeys(_lack(tool, gap, how) for gap, how in told))
+
+
+def _lack(tool: str, gap: Gap, how: str | None) -> str:
+    count = ("No approved call", "Only 1 approved call", f"Only {gap.approved} approved calls")[min(gap.approved, 2)]
+    return {
+        "declined": "A person has declined or changed this very call on such a task.",
+        "tool": f"People have approved {gap.approved} of the {FEW} calls of `{tool}` that make a precedent.",
+        "changed": f"The tool `{tool}` has changed, and people have approved {gap.approved} of its calls since.",
+        "task": f"The task is unlike those on which calls of `{tool}` were approved.",
+        "part": f"{how}. {count} came by it in that way.",
+        "value": f"{how}. {count} had that value.",
+        "size": f"{how}, which is far outside what people have approved.",
+        "trait": f"{how or 'It lacks a look-up, or a word in a result'}, unlike in the approved calls on such tasks.",
+    }[gap.kind]
 
 
 def _reason(sign: str | None) -> str | None:

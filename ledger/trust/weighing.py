@@ -2,21 +2,26 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
 
 from reflectory.ledger.index import GUESSES, VERDICTS, space_of
+from reflectory.ledger.records.written import WEIGHED_CALLS
 from reflectory.ledger.stores.base import Store
-from reflectory.ledger.trust import bookkeeping, explaining
+from reflectory.ledger.trust import bookkeeping, explaining, precedent
 from reflectory.ledger.trust.account import Account
 from reflectory.ledger.trust.auditing import chance_of_audit
-from reflectory.ledger.trust.claims import LEDGER, REPEAT, UNFAMILIAR, Claim, Terms
+from reflectory.ledger.trust.claims import LEDGER, REPEAT, UNFAMILIAR, AnyClaim, CallClaim, Claim, Terms
 from reflectory.ledger.trust.explaining import FEWEST
+from reflectory.ledger.trust.shapes import NO_CALL, Gap, Shape
 
 if TYPE_CHECKING:  # These bring NumPy and SciPy, which an agent without verdicts does not need.
+    from reflectory.ledger.trust.call_history import CallHistory
     from reflectory.ledger.trust.history import History
     from reflectory.ledger.trust.standing import Standing
+
+Telling = Callable[[Sequence[Gap]], Iterable[tuple[Gap, str | None]]]
 
 _HISTORIES = 64
 _SETTLING_IN = 25
@@ -33,7 +38,7 @@ class Trust:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._histories: OrderedDict[tuple[int, str], History] = OrderedDict()
+        self._histories: OrderedDict[tuple[int, str], History | CallHistory] = OrderedDict()
         self._lock = threading.Lock()
 
     def clear(self) -> None:
@@ -78,15 +83,47 @@ class Trust:
         claim = claim.but(confidence=None if risk is None else round(1 - risk, 4))
         if terms.max_error is None:
             return claim.but(ok=True)
-        account, oldest = self._account(terms, claim.key, standing, risk, is_real=is_real)
-        return _under_the_bound(terms, claim, standing, risk, account, oldest)
+        is_strange = UNFAMILIAR in claim.signals
+        is_strange = is_strange and (claim.source == "ledger" or standing.unfamiliar_verdicts < _STRANGERS)
+        account, oldest = self._account(terms, standing, risk, is_real=is_real)
+        objection = explaining.UNLIKE_THE_EXAMPLES if is_strange else None
+        return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
+
+    def weigh_call(
+        self, terms: Terms, claim: CallClaim, about: Telling, *, is_real: bool = True
+    ) -> CallClaim:
+        """`weigh`, by precedent. A call that lacks one is in doubt at any balance, and `about` has the words for how.
+
+        Without a bound it only gets its signals, so that its verdict counts if there is one later.
+        """
+        with self._call_history(terms) as history:
+            earlier = history.judged(claim.key)
+            standing = None if terms.max_error is None else history.trials.standing((claim.origin, ""))
+        gaps, signals = precedent.compare(claim.shape, earlier)
+        claim = claim.but(signals=signals | claim.signals)
+        if standing is None:
+            return claim
+        risk = standing.risk(claim.signals)
+        claim = claim.but(confidence=None if risk is None else round(1 - risk, 4))
+        account, oldest = self._account(terms, standing, risk, is_real=is_real)
+        objection = explaining.without_precedent(claim.key, about(gaps)) if gaps else None
+        return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
+
+    def expected_tool(self, terms: Terms, shape: Shape, bounds: Callable[[str], float | None]) -> str | None:
+        """For a run that made no call: a tool that such tasks took, if that puts it in doubt."""
+        with self._call_history(terms) as history:
+            for tool in history.tools:
+                bound = bounds(tool)
+                if bound and precedent.lacks_a_call(shape, history.judged(tool), history.judged(NO_CALL), bound):
+                    return tool
+        return None
 
     def _account(
-        self, terms: Terms, key: str, standing: "Standing", risk: float | None, *, is_real: bool
+        self, terms: Terms, standing: "Standing", risk: float | None, *, is_real: bool
     ) -> tuple[Account, str | None]:
         """An account opens at its first sure claim, with what that source's judged claims have earned by then."""
         assert terms.max_error
-        owner = terms.name, terms.scope
+        owner, key = (terms.name, terms.scope), terms.key
         with self._store.read() as tx:
             if account := bookkeeping.account_of(tx, owner, key):
                 account.hold_to(terms.max_error)
@@ -100,14 +137,24 @@ class Trust:
                         bookkeeping.keep(tx, owner, key, account)
         return account, None
 
-    @contextmanager
-    def _history(self, terms: Terms) -> Iterator["History"]:
+    def _history(self, terms: Terms) -> AbstractContextManager["History"]:
         from reflectory.ledger.trust.history import History
 
-        key = space_of(terms.name, terms.scope, GUESSES), terms.answers
+        space = space_of(terms.name, terms.scope, GUESSES)
+        return self._current(
+            (space, terms.answers), lambda: History(self._store, space, terms.label_of, closed=terms.closed)
+        )
+
+    def _call_history(self, terms: Terms) -> AbstractContextManager["CallHistory"]:
+        from reflectory.ledger.trust.call_history import CallHistory
+
+        space = space_of(terms.name, terms.scope, WEIGHED_CALLS)
+        return self._current((space, ""), lambda: CallHistory(self._store, space))
+
+    @contextmanager
+    def _current(self, key: tuple[int, str], make: Callable[[], "History | CallHistory"]) -> Iterator[Any]:
         with self._lock:
-            history = self._histories.pop(key, None)
-            history = history or History(self._store, key[0], terms.label_of, closed=terms.closed)
+            history = self._histories.pop(key, None) or make()
             self._histories[key] = history
             if len(self._histories) > _HISTORIES:
                 self._histories.popitem(last=False)
@@ -117,21 +164,28 @@ class Trust:
 
 
 def _under_the_bound(
-    terms: Terms, claim: Claim, standing: "Standing", risk: float | None, account: Account, oldest: str | None
-) -> Claim:
+    terms: Terms,
+    claim: AnyClaim,
+    standing: "Standing",
+    risk: float | None,
+    account: Account,
+    oldest: str | None,
+    objection: str | None,
+) -> AnyClaim:
+    """`objection` is a reason not to vouch for the claim, whatever its risk."""
     claim = claim.but(balance=round(account.balance, 4))
-    is_strange = UNFAMILIAR in claim.signals and (claim.source == "ledger" or standing.unfamiliar_verdicts < _STRANGERS)
     least = terms.audit and max(terms.audit, 1 - standing.verdicts / _SETTLING_IN)
-    chance = None if risk is None or is_strange else chance_of_audit(account, risk, least)
+    chance = None if risk is None or objection else chance_of_audit(account, risk, least)
     if chance is not None and account.lets_out:
         return claim.but(ok=True, chance=chance, verdicts_needed=0)
     forecast = standing.forecast(account.max_error, account.balance)
     claim = claim.but(verdicts_needed=forecast.needed)
-    if is_strange:
-        return claim.but(confidence=None).in_doubt(explaining.UNLIKE_THE_EXAMPLES)
+    if objection:
+        return claim.but(confidence=None).in_doubt(objection)
     if risk is None or standing.estimate is None:
-        return claim.in_doubt(explaining.too_few(forecast))
+        return claim.in_doubt(explaining.too_few(terms.noun, forecast))
     if risk < account.max_error:
-        return claim.in_doubt(explaining.held(account, oldest, forecast)).but(chance=chance)
+        return claim.in_doubt(explaining.held(terms.noun, account, oldest, forecast)).but(chance=chance)
     sign = standing.estimate.fit.worst(claim.signals)
-    return claim.in_doubt(explaining.too_risky(account, risk, sign, forecast, learns=claim.source == "ledger"))
+    learns = claim.source == "ledger"
+    return claim.in_doubt(explaining.too_risky(terms.noun, account, risk, sign, forecast, learns=learns))

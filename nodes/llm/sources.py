@@ -9,10 +9,10 @@ from reflectory.ledger.text import clip, estimate
 from reflectory.nodes.attempts.records import StepResult, StepStatus
 from reflectory.nodes.llm import fitting, messages
 from reflectory.nodes.llm.meter import written
-from reflectory.nodes.llm.origins import Origin
+from reflectory.nodes.origins.origin import Origin
 from reflectory.nodes.plans.plan import ANSWER
 from reflectory.nodes.runtime.run import Run
-from reflectory.nodes.values import as_text
+from reflectory.nodes.values import as_json, as_text
 
 STEP_OUTPUT_TOKENS = 16_000
 _FENCE_TOKENS = 40
@@ -25,15 +25,16 @@ def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
 
 
 def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) -> list[Origin]:
-    """All that a call's values may come from besides the task: the evidence, without what a model wrote."""
+    """All that a call's values may come from besides the task: the evidence in order, less what a model wrote."""
     state = run.state
-    said = [*instructions, *state.hints]
-    said += [text for each in state.decisions for text in (as_text(each.args), each.message)]
+    said = [*state.hints, *(text for each in state.decisions for text in (as_text(each.args), each.message))]
     said += [step.note for step in steps if step.status is StepStatus.DECLINED]
-    results = [_result(messages.split_output(step.output)[0], step.args) for step in steps if step.ok and step.tool]
+    told = [*(Origin(text, "instructions") for text in instructions), *(Origin(text, "person") for text in said)]
+    done = [step for step in steps if step.ok and step.tool]
+    results = [_result(messages.split_output(step.output)[0], str(step.tool), step.args) for step in done]
     later = list(map(messages.restored, state.request.after_task))
-    given = _origins_in(run, later) if later else [Origin(text, is_data=True) for text in state.context]
-    return [*map(Origin, said), *given, *results, *_origins_in(run, _history(run))]
+    given = _origins_in(run, later) if later else [Origin(text, "source") for text in state.context]
+    return [*told, *_origins_in(run, _history(run)), *given, *results]
 
 
 def _origins_in(run: Run, chat: Sequence[BaseMessage]) -> Iterator[Origin]:
@@ -45,17 +46,17 @@ def _origins_in(run: Run, chat: Sequence[BaseMessage]) -> Iterator[Origin]:
         elif not isinstance(message, ToolMessage):
             yield Origin(message.text)
         elif message.status != "error":
-            handed = [call["args"] for call in asked if call["id"] == message.tool_call_id]
-            handed = handed or [call["args"] for call in asked]
+            own = [call for call in asked if call["id"] == message.tool_call_id]
+            handed = [call["args"] for call in own or asked]
             args = handed[0] if len(handed) == 1 else handed
             # The arguments of a call that a person edited are theirs, and its result begins with a note that says so.
             note = run.setup.prompts.render("decision", type="edit", args=as_text(args), why="")
             edited = messages.is_of_an_edit(message) or (note and message.text.startswith(note))
-            yield _result(message.text, {} if edited else args)
+            yield _result(message.text, message.name or (own[0]["name"] if own else "tool"), {} if edited else args)
 
 
-def _result(text: str, args: Any) -> Origin:
-    return Origin(text, is_data=True, handed=args if isinstance(args, Mapping) else {"input": args})
+def _result(text: str, tool: str, args: Any) -> Origin:
+    return Origin(text, "result", tool, as_json(args if isinstance(args, Mapping) else {"input": args}))
 
 
 def fitted(

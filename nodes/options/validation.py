@@ -124,6 +124,17 @@ def read_list(value: Any, separator: str = ",") -> Any:
     return json.loads(value) if value.startswith("[") else [item for item in value.split(separator) if item.strip()]
 
 
+def _read_rates(value: Any) -> Any:
+    value = json.loads(value) if isinstance(value, str) and value.startswith("{") else value
+    return {key: read_number(each) for key, each in value.items()} if isinstance(value, Mapping) else read_number(value)
+
+
+def _error_rates(value: Any) -> Any:
+    if not (isinstance(value, Mapping) and value):
+        return _adapter(ErrorRate).validate_python(value)
+    return _adapter(dict[Label, ErrorRate]).validate_python(dict(value))
+
+
 # Pydantic alone would take True, "1" and Decimal for numbers, or else refuse 2.0 and NumPy's integers.
 REAL = BeforeValidator(only(lambda value: isinstance(value, numbers.Real) and not isinstance(value, bool)))
 LISTED = BeforeValidator(listed)
@@ -138,6 +149,13 @@ Seconds = Annotated[float, Field(gt=0, lt=1e18), REAL, takes("a finite number of
 Fraction = Annotated[float, Field(ge=0, le=1), REAL, takes("a number from 0 to 1", read=read_number)]
 ErrorRate = Annotated[
     float, Field(gt=0, lt=1), REAL, takes("a share above 0 and below 1, such as 0.05", read=read_number)
+]
+ErrorRates = Annotated[
+    Any,
+    BeforeValidator(_error_rates),
+    takes(
+        'a share above 0 and below 1, such as 0.05, or a mapping such as {"refund": 0.01, "*": 0.05}', read=_read_rates
+    ),
 ]
 Style = Annotated[Literal["concise", "comprehensive"], takes("concise or comprehensive", read=read_word)]
 OnGiveUp = Annotated[Literal["best", "raise", "ask"], takes("best, raise or ask", read=read_word)]

@@ -66,4 +66,4 @@ def _own_stamp(state: WorkflowState) -> str:
 
 def _asking(calls: Sequence[ToolCall]) -> str:
     opening = "Approve these calls?" if calls[1:] else "Approve this call?"
-    return "\n".join([opening, *(f"{call.id}: {call}" for call in calls)])
+    return "\n".join([opening, *("\n  ".join([f"{call.id}: {call}", *call.reasons]) for call in calls)])

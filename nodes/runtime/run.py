@@ -165,6 +165,13 @@ class Run:
             return math.inf
         return self.limits.dollars + (self.state.grant.dollars if self.state.grant else 0) - (self.usage.dollars or 0)
 
+    def origin(self, place: int | None) -> str:
+        """Names a worker with all that its claims depend on. Without a place, it is a draft that was handed in."""
+        told = [message["content"] for message in self.state.request.history if message["type"] == "system"]
+        hosts, setup = (*told, *self.live.host), self.setup
+        version = fingerprint(setup.work_version, *hosts)[:12] if hosts else setup.work_version
+        return f"draft:{version}" if place is None else f"{place}:{setup.workers[place].name}:{version}"
+
     def faults_the_steps(self, attempt: Attempt | None = None) -> bool:
         """Whether a check of what was done failed, which no new wording of the answer can mend."""
         names = {check.name for check in self.checks if "steps" in check._wants}
@@ -234,7 +241,7 @@ class Run:
     def on_ledger(self, method: Callable[..., Any], *args: Any, seconds: float | None = None, **options: Any) -> Call:
         """A call of the ledger. One that does no I/O needs no thread."""
         ledger = self.setup.ledger
-        quick = ledger.in_memory and ledger.vectors is None and self.setup.max_error is None
+        quick = ledger.in_memory and ledger.vectors is None and not (self.setup.max_error or self.setup.call_bounds)
         scope = () if quick else [waiting_for(self.seconds_left)]
         return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick, scope=scope)
 

@@ -64,6 +64,9 @@ class Setup:
     criticism: Literal["never", "auto", "on_failure", "always"] = "auto"
     threshold: float = 0.8
     max_error: float | None = None
+    """The bound on answers."""
+    call_bounds: Mapping[str, float] = field(default_factory=dict)
+    """The bounds on calls, by tool. "*" has that of the other tools that may act."""
     audit: float = 0.0
     strategy: str | None = None
     limits: Limits = field(default_factory=Limits)

@@ -10,7 +10,7 @@ from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import GLIMPSE_CHARS, Run
 from reflectory.nodes.state import Outlook, Recalled
-from reflectory.nodes.trust.claims import origin_of, terms_of, weighed
+from reflectory.nodes.trust.claims import terms_of, weighed
 
 
 def survey(run: Run, query: Query) -> Job[Outlook]:
@@ -28,7 +28,7 @@ def _look(run: Run, query: Query) -> Outlook:
     serial, rejected = ledger.trust.latest(terms, task_key(query.asked("example")))
     draw = random.Random(None if setup.seed is None else f"{setup.seed}:{serial}:{query.task[:1000]}").random()
     chances = [
-        ledger.trust.chance_of_asking(terms, origin_of(run, place), is_first=place == 0)
+        ledger.trust.chance_of_asking(terms, run.origin(place), is_first=place == 0)
         for place in range(len(setup.workers))
     ]
     outlook = Outlook(

@@ -20,7 +20,7 @@ from reflectory.nodes.tools.effects import at_most_once
 from reflectory.nodes.tools.gate import proposed
 from reflectory.nodes.tools.journal import ONCE, Journal
 from reflectory.nodes.tools.results import read_result
-from reflectory.nodes.values import as_json, fingerprint
+from reflectory.nodes.values import as_json, as_text, fingerprint
 
 
 def call_and_decision(run: Run, journal: Journal, step: Step, tool: BaseTool) -> tuple[ToolCall, Decision | None]:
@@ -65,10 +65,20 @@ def _is_about(decision: Decision, call: ToolCall, tool: BaseTool) -> bool:
     return decision.call is not None and proposed(call.id, decision.call.tool, tool, decision.call.args) == call
 
 
+def declined_before(run: Run, call: ToolCall) -> Decision | None:
+    """The decision by which a person has declined this very call in this run."""
+    declined = (each for each in run.state.decisions if each.call and each.type in ("reject", "respond"))
+    return next((each for each in declined if each.call and each.call.is_same(call)), None)
+
+
+def note_on(run: Run, decision: Decision) -> str:
+    """What the model hears of a decision."""
+    return run.setup.prompts.render("decision", type=decision.type, args=as_text(decision.args), why=decision.message)
+
+
 def refuse_to_insist(run: Run, call: ToolCall) -> None:
     """A check that demands a call pushes the model to ask again. A person who declined that call is not asked twice."""
-    declined = [each.call for each in run.state.decisions if each.call and each.type in ("reject", "respond")]
-    if not any((each.tool, each.args) == (call.tool, call.args) for each in declined):
+    if not declined_before(run, call):
         return
     step = StepResult(id=call.id, tool=call.tool, args=call.args, status=StepStatus.DECLINED)
     if any(check._veto and check._veto([step], ()) for check in run.checks):
@@ -77,7 +87,7 @@ def refuse_to_insist(run: Run, call: ToolCall) -> None:
 
 def arguments_for(run: Run, tool: BaseTool, step: Step, call: ToolCall, decision: Decision | None) -> Mapping[str, Any]:
     """What to pass, so that the tool gets what the guards, and the person, were shown."""
-    if not (decision or run.setup.guards or run.setup.approve.get(tool.name)):
+    if not (decision or run.setup.guards or run.setup.approve.get(tool.name) or run.setup.call_bounds):
         return step.args
     args = arguments.giving(tool, step.args, call.args)
     if decision and decision.type == "edit":

@@ -24,11 +24,17 @@ from reflectory.nodes.runtime.jobs import Call, Job, check_stop
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools.contents import is_only_data
 from reflectory.nodes.tools.journal import JOURNAL, Journal
+from reflectory.nodes.tools.read_only import says_read_only
 from reflectory.nodes.tools.results import Begun, call_of, marked, read_result, standing, steps_in
 
 # LangChain answers a call that it does not make with an error, and only the words say why.
 _NO_FAILURE = re.compile(r"Error: .* is not a valid tool")
 _OVER_THE_LIMIT = re.compile(r"Tool call limit exceeded|Execution stopped before this tool call")
+UNHELD = (
+    "An executor makes its own calls, so max_error could not hold back one of {!r}. Give the tools to the Agent, or "
+    "give create_agent a ReflectionMiddleware(max_error=...). Wrap a LangChain tool that only looks things up in "
+    'read_only. To bound only the answer, give max_error={{"answer": ...}}.'
+)
 
 
 def admit(run: Run, tool: str) -> None:
@@ -120,6 +126,8 @@ class StepWatcher(Watcher):
         step = Step(id=f"s{next(self._numbers)}", tool=name, args=args, call_id=more.get("tool_call_id") or "")
         self._open[run_id] = Begun(self.run, step)
         try:
+            if self._phase == "executor" and self.run.setup.call_bounds and not says_read_only(more.get("metadata")):
+                raise RefusedCallError(UNHELD.format(name))
             self.admit(step, run_id)
         except Exception as refusal:
             self.on_tool_end(refusal, run_id=run_id)

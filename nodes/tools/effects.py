@@ -163,7 +163,8 @@ def settled(execution: Execution, journal: Journal) -> Update:
         steps = [_as_unknown(step) if any(_is_of(each, step) for each in unknown) else step for step in execution.steps]
         issue = Issue(kind=IssueKind.UNKNOWN_OUTCOME, message=message)
         execution = execution.model_copy(update={"error": issue, "success": False, "steps": steps})
-    return {"execution": execution, "effects": journal.once_calls}
+    update = {"execution": execution, "effects": journal.once_calls}
+    return update | {"weighed_calls": weighed} if (weighed := journal.weighed_calls) else update
 
 
 def _is_of(effect: Effect, step: StepResult) -> bool:

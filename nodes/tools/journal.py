@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import empty_checkpoint
 
 from reflectory.ledger.stores.holds import Holds
+from reflectory.ledger.trust.claims import CallClaim
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.place import saver_in, values_in
 from reflectory.nodes.runtime.run import Run
@@ -18,7 +19,7 @@ from reflectory.nodes.state import Effect, Request
 
 JOURNAL: contextvars.ContextVar["Journal | None"] = contextvars.ContextVar("reflectory_journal", default=None)
 NAMESPACE = "reflectory-"
-ONCE, STEP = "once:", "step:"
+ONCE, STEP, CLAIM = "once:", "step:", "claim:"
 _CHECKPOINT_ID = "00000000-0000-6000-8000-000000000000"  # Fixed, so that two processes open the same journal.
 
 
@@ -69,6 +70,15 @@ class Journal:
     @property
     def once_calls(self) -> dict[str, Effect]:
         return {key: effect for key, effect in dict(self.effects).items() if key.startswith(ONCE)}
+
+    @property
+    def weighed_calls(self) -> list[CallClaim]:
+        """Those of its run, in the order in which they were weighed."""
+        assert self.run
+        known = {claim.id: claim for claim in self.run.state.weighed_calls}
+        prefix = f"{CLAIM}{self.run.state.request.serial}:"
+        kept = (effect.result for key, effect in dict(self.effects).items() if key.startswith(prefix))
+        return [*known.values(), *(CallClaim.model_validate(each) for each in kept if each["id"] not in known)]
 
     @property
     def unknown(self) -> dict[str, Effect]:

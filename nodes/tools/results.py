@@ -63,6 +63,7 @@ def results_in(outcome: Any) -> list[ToolMessage]:
 def _is_from_a_person(message: ToolMessage) -> bool:
     """Whether a person rejected the call, or answered in the tool's place. A stored message keeps only the words."""
     marked_so = message.additional_kwargs.get("lc_source") == "hitl_interrupt_decision"
+    marked_so = marked_so or message.response_metadata.get(KIND) == StepStatus.DECLINED
     return marked_so or (message.status == "error" and bool(_DECLINED.match(message.text)))
 
 

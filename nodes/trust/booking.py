@@ -87,5 +87,5 @@ def as_stored(claim: Claim) -> dict[str, Any]:
     fields: dict[str, Any] = {"source": claim.origin, "served": claim.served, "label": claim.label}
     fields |= {"signals": claim.signals, "passed": claim.ok and claim.balance is not None}  # It passed a bound.
     if claim.booking:
-        fields |= {"key": claim.key} | claim.booking.model_dump()
+        fields |= claim.booking.model_dump()
     return fields if claim.chance is None else fields | {"chance": claim.chance}

@@ -12,7 +12,7 @@ from reflectory.nodes.reflection.improve import improvements_of
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import Outlook
-from reflectory.nodes.values import as_text, fingerprint
+from reflectory.nodes.values import as_text
 
 UNREADABLE = "The ledger's verdicts could not be read."
 _COMPARED_CHARS = 80
@@ -28,14 +28,6 @@ def terms_for(setup: Setup, scope: str | None) -> Terms:
     return Terms(setup.name, scope, setup.max_error, setup.audit, labels.version, labels.closed, label_of)
 
 
-def origin_of(run: Run, place: int | None) -> str:
-    """Names a worker with all that its answers depend on. Without a place, the answer is a draft that was handed in."""
-    told = [message["content"] for message in run.state.request.history if message["type"] == "system"]
-    hosts = (*told, *run.live.host)
-    version = fingerprint(run.setup.work_version, *hosts)[:12] if hosts else run.setup.work_version
-    return f"draft:{version}" if place is None else f"{place}:{run.setup.workers[place].name}:{version}"
-
-
 def claim_of(run: Run, attempt: Attempt) -> Claim:
     """A worker's answer that has passed the checks, with its signals."""
     state = run.state
@@ -47,7 +39,7 @@ def claim_of(run: Run, attempt: Attempt) -> Claim:
         same = (each.number for each in earlier if kind_of(run.setup).same_reply(each.text or "", attempt.text or ""))
         label = str(next(same, attempt.number))
     return Claim(
-        origin=origin_of(run, None if state.pending.given else attempt.worker),
+        origin=run.origin(None if state.pending.given else attempt.worker),
         served=attempt.models.get("served") or attempt.models.get("worker") or "",
         label=label,
         signals=signals,

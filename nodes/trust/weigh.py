@@ -1,12 +1,13 @@
 """The weigh node: how sure an answer that passed the checks is and, under `max_error`, whether it may stand."""
 
-from reflectory.ledger.trust.claims import Claim
+from reflectory.ledger.trust.claims import CallClaim, Claim
+from reflectory.ledger.trust.shapes import NO_CALL
 from reflectory.nodes.attempts.records import Attempt, StopReason
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection.evaluate import reflection_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
-from reflectory.nodes.trust import second_sample
+from reflectory.nodes.trust import calls, second_sample
 from reflectory.nodes.trust.claims import UNREADABLE, claim_of, weighed, with_claims
 
 
@@ -14,7 +15,10 @@ def weigh(run: Run) -> Job[Update]:
     state, last = run.state, run.state.attempts[-1]
     if not last.ok or last.source == "person":
         return {}
-    claims = [(yield from _weighed(run, claim_of(run, last)))]
+    claims, update = [(yield from _weighed(run, claim_of(run, last)))], Update()
+    if calls.may_lack_a_call(run):
+        update["weighed_calls"] = [idle := (yield from _no_call(run))]
+        claims = [claims[0].in_doubt(idle.doubt)] if idle.doubt else claims
     if run.setup.max_error is None:
         claims = [_sampled(run, claims[0])]
     elif second_sample.may_test(run, last, claims[0]) and (yield from _is_worth_testing(run, last, claims[0])):
@@ -24,7 +28,7 @@ def weigh(run: Run) -> Job[Update]:
         spent = {"usage": run.usage_since(last.number - 1), "prompts": [*last.prompts, *run.exchanges]}
         last, run.exchanges, run.models = last.model_copy(update=spent), [], {}
     last = with_claims(last, claims)
-    update: Update = {"attempts": [*state.attempts[:-1], last]}
+    update["attempts"] = [*state.attempts[:-1], last]
     return update if last.ok else update | {"reflection": reflection_of(last, stop_reason=StopReason.UNSURE)}
 
 
@@ -39,6 +43,15 @@ def _weighed(run: Run, claim: Claim) -> Job[Claim]:
     return found
 
 
+def _no_call(run: Run) -> Job[CallClaim]:
+    try:
+        found: CallClaim = yield run.on_ledger(calls.no_call, run, seconds=max(run.seconds_left, 1))
+    except Exception as error:
+        run.error(f"The ledger cannot say whether this task needs a call: {describe(error)}")
+        return CallClaim(id="", key=NO_CALL, doubt=UNREADABLE)
+    return found
+
+
 def _is_worth_testing(run: Run, attempt: Attempt, claim: Claim) -> Job[bool]:
     try:
         seconds = run.time_for("answer")
@@ -48,7 +61,7 @@ def _is_worth_testing(run: Run, attempt: Attempt, claim: Claim) -> Job[bool]:
 
 
 def _sampled(run: Run, claim: Claim) -> Claim:
-    """Without a bound, `audit=` is a plain share."""
-    if not run.setup.audit or run.setup.evaluating:
+    """Without any bound, `audit=` is a plain share."""
+    if not run.setup.audit or run.setup.call_bounds or run.setup.evaluating:
         return claim
     return claim.but(chance=run.setup.audit, needs_review=run.random().random() < run.setup.audit)

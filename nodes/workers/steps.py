@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from reflectory.ledger.decisions import ToolCall
+from reflectory.ledger.trust.claims import CallClaim
 from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import StepResult, StepStatus
 from reflectory.nodes.llm import messages, sources
@@ -24,18 +25,21 @@ from reflectory.nodes.runtime.events import StepFinished
 from reflectory.nodes.runtime.jobs import Job, Parallel, wait_for
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
-from reflectory.nodes.tools import approval, gate
+from reflectory.nodes.tools import approval, gate, weighing
 from reflectory.nodes.tools.call import admit, call_tool
 from reflectory.nodes.tools.invocation import applied, invocation
 from reflectory.nodes.tools.journal import STEP, Journal
 from reflectory.nodes.tools.results import Begun, call_of, not_run, read_result
-from reflectory.nodes.values import as_json, as_text, fingerprint
+from reflectory.nodes.values import as_json, fingerprint
 
 
 @dataclass
 class _Work:
     run: Run
     journal: Journal
+    todo: Sequence[Step]
+    before: list[StepResult]
+    """The run's steps that had ended when these began, in any way."""
     done: list[StepResult]
     """The run's finished steps, which grow as these end."""
     owed: list[StepResult]
@@ -56,7 +60,11 @@ def run_steps(
         ended[name].set_result(kept[name])
     so_far = state.execution.steps if state.execution else []
     done = [step for step in all_steps(state.attempts, so_far) if step.ok]
-    work = _Work(run, journal, done, _owed(run), 1 / max(sum(step.tool is None for step in todo), 1))
+    tried = {step.id: step for turn in state.turns or () for step in turn.results} | {step.id: step for step in so_far}
+    setbacks = [step for step in tried.values() if not step.ok and step.status is not StepStatus.WAITING]
+    work = _Work(
+        run, journal, todo, [*done, *setbacks], done, _owed(run), 1 / max(sum(step.tool is None for step in todo), 1)
+    )
     row = _in_a_row(run, todo, ids)
     before = dict(zip(row[1:], row, strict=False))
 
@@ -147,26 +155,44 @@ def _called(work: _Work, step: Step) -> Job[Any]:
     if step.call_id and (problem := arguments.misfit(tool, step.args)):
         raise MisfitError(problem)
     call, decision = approval.call_and_decision(run, work.journal, step, tool)
-    if decision:
-        note = run.setup.prompts.render(
-            "decision", type=decision.type, args=as_text(decision.args), why=decision.message
-        )
+    is_bounded = weighing.bound_on(run.setup, name, tool) is not None
+    if decision := decision or (approval.declined_before(run, call) if is_bounded else None):
+        note = approval.note_on(run, decision)
         if decision.type in ("reject", "respond"):
             return not_run(step, StepStatus.DECLINED, note)
         if decision.type == "edit":
             step = approval.edited(step, tool, decision)
     try:
         yield from gate.guard(run, call, tool, list(work.done))
-        if not decision and (yield from gate.needs_approval(run, call, list(work.done))):
-            approval.refuse_to_insist(run, call)
-            work.waiting[step.id] = call
+        claim = None if decision else (yield from _claim_on(work, step, tool, call, is_bounded=is_bounded))
+        if claim and claim.needs_review:
+            work.waiting[step.id] = weighing.as_waiting(call, claim)
             return not_run(step, StepStatus.WAITING)
         made = _made(work, step, tool, approval.arguments_for(run, tool, step, call, decision))
-        outcome = yield from (approval.made_once(work.journal, step, call, made) if decision else made)
+        outcome = yield from (approval.made_once(work.journal, step, call, made) if decision or claim else made)
     except Exception as error:
         outcome = error
     result = read_result(step, outcome)
     return result.model_copy(update={"note": "\n".join(filter(None, [note, result.note]))})
+
+
+def _claim_on(work: _Work, step: Step, tool: BaseTool, call: ToolCall, *, is_bounded: bool) -> Job[CallClaim | None]:
+    """None for a call that neither a bound nor `approve=` has a say in."""
+    run = work.run
+    if known := weighing.weighed_before(work.journal, call):
+        return known
+    must_wait = yield from gate.needs_approval(run, call, list(work.done))
+    if not (must_wait or is_bounded):
+        return None
+    approval.refuse_to_insist(run, call)
+    ahead = [
+        each.args for each in work.todo[: [each.id for each in work.todo].index(step.id)] if each.tool == step.tool
+    ]
+    made = [each.args for each in work.before if each.ok and each.tool == step.tool]
+    earlier = [gate.proposed("", tool.name, tool, args) for args in (*made, *ahead)]
+    steps = [*work.done, *(each for each in work.before if not each.ok)]
+    asked = weighing.Asked(call, tool, step.args, steps, earlier)
+    return (yield from weighing.weigh(run, work.journal, asked, must_wait=must_wait))
 
 
 def _made(work: _Work, step: Step, tool: BaseTool, args: Mapping[str, Any]) -> Job[Any]:

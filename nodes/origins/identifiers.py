@@ -27,7 +27,7 @@ def identifiers(
         for item in value:
             yield from identifiers(item, named, name, chosen)
     elif (named is None or chosen) and not isinstance(value, bool | None) and (text := as_text(value).strip()):
-        yield from ((name, each) for each in _parts(text) if chosen or _is_identifier(name, each))
+        yield from ((name, each) for each in _parts(text) if chosen or is_identifier(name, each))
 
 
 def words_of(name: str) -> list[str]:
@@ -62,7 +62,7 @@ def _parts(text: str) -> list[str]:
     return addresses if addresses and len(text.split()) <= 4 * len(addresses) else [text]
 
 
-def _is_identifier(name: str, text: str) -> bool:
+def is_identifier(name: str, text: str) -> bool:
     last = words_of(name)[-1]
     if last in _IS_ID or is_key(name) or _ADDRESS.fullmatch(text):
         return True

@@ -1,0 +1,133 @@
+"""What people's verdicts on earlier calls of a tool say of the next one. It decides who is asked, never the promise."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape
+
+FEW = 3
+"""So many approvals make a precedent. One may have been careless."""
+
+_ALIKE = 0.6
+"""The share of their wording that two tasks of one kind have in common."""
+
+_KIN = 6
+"""So many calls on tasks of one kind have rules of their own. Fewer share too much by chance."""
+
+_NEAR = 2
+"""Sizes that differ by no more are within a factor of two to three."""
+
+_OFTEN_NEW = 0.25
+"""Where this share of approved calls had a value of their own, as a title or a letter is, a new one is no surprise."""
+
+_RECENT, _ODDEST = 100, 0.03
+_PRIOR = 0.5
+"""How many verdicts on the very same kind of call the tool's whole record is worth."""
+
+
+class Judged(NamedTuple):
+    """An earlier call. `likeness` is how far its task was like the approved ones at that time."""
+
+    shape: Shape
+    wrong: bool
+    likeness: float
+
+
+class Comparison(NamedTuple):
+    """Entries store the signals by name, so one may be added but not redefined."""
+
+    gaps: list[Gap]
+    signals: dict[str, float]
+
+
+def compare(shape: Shape, earlier: Sequence[Judged]) -> Comparison:
+    """`earlier` has the judged calls of the same tool, oldest first."""
+    judged = [(each, likeness(shape, each.shape)) for each in earlier if each.shape.version == shape.version]
+    approved = [(each, alike) for each, alike in judged if not each.wrong]
+    nearest = sorted((alike for _, alike in approved), reverse=True)[:FEW]
+    like = nearest[-1] if len(nearest) == FEW else 0.0
+    if len(approved) < FEW:
+        gaps = [Gap("changed" if len(judged) < len(earlier) else "tool", approved=len(approved))]
+    else:
+        gaps = [gap for key, part in shape.parts.items() for gap in _gaps(key, part, approved)]
+        gaps.sort(key=lambda gap: gap.part == WHOLE)
+        if like <= _least_likeness([each for each, _ in approved]):
+            gaps.append(Gap("task"))
+    if next((each.wrong for each, _ in reversed(judged) if _is_same(each.shape, shape)), False):
+        gaps.insert(0, Gap("declined"))
+    signals = {"likeness": like, "gaps": math.log1p(len(gaps))} | _record(shape, judged)
+    return Comparison(gaps, {name: round(value, 4) for name, value in signals.items()})
+
+
+def likeness(one: Shape, other: Shape) -> float:
+    """The share of their tasks' wording that two calls have in common."""
+    shared = len(one.wording & other.wording)
+    return shared / total if (total := len(one.wording) + len(other.wording) - shared) else 1.0
+
+
+def lacks_a_call(shape: Shape, calls: Sequence[Judged], idle: Sequence[Judged], max_error: float) -> bool:
+    """Whether a run that made no call is in doubt: such tasks took one, and people have not found such runs right.
+
+    `calls` are those of one tool, and `idle` the earlier runs that made none.
+    """
+    kin = [each.shape for each in calls if not each.wrong and likeness(shape, each.shape) >= _ALIKE]
+    if not kin or not frozenset.intersection(*(each.wording for each in kin)) <= shape.wording:
+        return False
+    same = [each for each in idle if each.shape.args == shape.args and likeness(shape, each.shape) >= _ALIKE]
+    wrong = sum(each.wrong for each in same)
+    return len(same) - wrong < FEW or wrong > max_error * len(same)
+
+
+def _gaps(key: int, part: Part, approved: Sequence[tuple[Judged, float]]) -> Iterator[Gap]:
+    holders = [(each.shape.parts[key], alike) for each, alike in approved if key in each.shape.parts]
+    if len(holders) < FEW:
+        yield Gap("part", key, approved=len(holders))
+        return
+    enough = _enough(len(holders))
+    if part.values:
+        seen = Counter(value for each, _ in holders for value in each.values)
+        own = sum(any(seen[value] == 1 for value in each.values) for each, _ in holders)
+        if own < max(FEW, _OFTEN_NEW * len(holders)):
+            yield from (Gap("value", key, value, seen[value]) for value in part.values if seen[value] < enough)
+    if part.sizes:
+        sizes = Counter(size for each, _ in holders for size in each.sizes)
+        for size in part.sizes:
+            if (near := sum(sizes[size + step] for step in range(-_NEAR, _NEAR + 1))) < enough:
+                yield Gap("size", key, size, near)
+    kin = [each for each, alike in holders if alike >= _ALIKE]
+    kin = kin if len(kin) >= _KIN else [each for each, _ in holders]
+    # A trait that all but a few have is in one of the first few.
+    rules = {trait for each in kin[:FEW] for trait in each.traits.items()} - part.traits.items()
+    for question, answer in sorted(rules):
+        if (others := sum(each.traits.get(question) != answer for each in kin)) < _enough(len(kin)):
+            yield Gap("trait", key, question, others)
+
+
+def _enough(approved: int) -> int:
+    """How many exceptions show that something is no rule. Among few calls, one does."""
+    return min(FEW, approved // 10 + 1)
+
+
+def _least_likeness(approved: Sequence[Judged]) -> float:
+    """A task is unlike the others if nearly every approved call's task was more like those before it."""
+    usual = sorted(each.likeness for each in approved[-_RECENT:] if each.likeness)
+    return 0.9 * usual[int(_ODDEST * len(usual))] if usual else 0.0
+
+
+def _record(shape: Shape, judged: Sequence[tuple[Judged, float]]) -> dict[str, float]:
+    """The verdicts, each weighed by how alike the tasks and the calls are."""
+    right = wrong = 0.0
+    own = shape.parts.keys()
+    for each, alike in judged:
+        shared = len(own & each.shape.parts.keys())
+        weight = (alike * shared / (len(own) + len(each.shape.parts) - shared)) ** 2
+        right, wrong = (right, wrong + weight) if each.wrong else (right + weight, wrong)
+    usual = (sum(each.wrong for each, _ in judged) + 1) / (len(judged) + 2)
+    odds = (wrong + _PRIOR * usual) / (right + _PRIOR * (1 - usual))
+    return {"declined": math.log(odds), "approved": math.log1p(right)}
+
+
+def _is_same(one: Shape, other: Shape) -> bool:
+    return one.args == other.args and one.wording == other.wording

@@ -1,0 +1,198 @@
+"""A call, described for precedent: its shape, where its arguments came from, and the words for what it may lack."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from reflectory.ledger.decisions import ToolCall
+from reflectory.ledger.terms import FILLERS, terms
+from reflectory.ledger.text import clip
+from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape, key_for, size_of
+from reflectory.nodes.origins import telling
+from reflectory.nodes.origins.finding import Finding, Known, Path, find, leaves
+from reflectory.nodes.origins.identifiers import is_identifier
+from reflectory.nodes.origins.origin import Origin
+from reflectory.nodes.origins.picks import Fact, Picks
+from reflectory.nodes.origins.records import Record
+from reflectory.nodes.origins.spelling import is_date, number_in, plain
+
+_DEEPEST = 2
+"""How many look-ups are followed back, each for the arguments of the next."""
+
+_FEWEST_WORDS = 2
+"""A task with fewer, such as "Yes, please", is known by the message before it."""
+
+
+class Description:
+    """Of one call. `origins` are in the order in which they became known, with the task first.
+
+    `clean` takes the secrets out of a value, since even a digest would give a short one away.
+    """
+
+    def __init__(self, origins: Sequence[Origin], clean: Callable[[Any], Any]) -> None:
+        self._known = [Known(origin, place) for place, origin in enumerate(origins)]
+        self._said = [each for each in self._known if each.origin.kind == "task"]
+        self._clean, self._picks = clean, Picks("\n".join(each.origin.text for each in self._said), clean)
+        self._parts: dict[int, Part] = {}
+        self._sentences: dict[tuple[str, int, int], Callable[[], str]] = {}
+        self._followed: set[Known] = set()
+        self.findings: list[Finding] = []
+
+    def of_call(self, call: ToolCall, version: object, defaults: Sequence[str], earlier: Sequence[ToolCall]) -> Shape:
+        """`defaults` names the arguments that the model left out. `earlier` has the run's other calls of the tool."""
+        self.findings = find(call.args, self._known, defaults)
+        facts = self._add(self.findings, "", _DEEPEST)
+        for path, count in _lists_in(call.args):
+            said = f"{telling.named(path)} has {count:,} items"
+            self._note(key_for("length", _slot(path)), lambda said=said: said, amount=count)  # type: ignore[misc]
+        ids, number = _ids_in(call.args), len(earlier) + 1
+        is_repeat = any(each.args == call.args or (ids and _ids_in(each.args) == ids) for each in earlier)
+        facts += [
+            Fact(("new",), not is_repeat or None, "The run has asked for this call before"),
+            Fact(("first",), not earlier or None, f"This is call {number} of `{call.tool}` in one run"),
+            *(Fact(("looked", tool), True, "") for tool in self._tools_used - {call.tool}),
+        ]
+        self._note(WHOLE, lambda: f"This is call {number} of `{call.tool}` in one run", amount=number, facts=facts)
+        args, wording = key_for(self._clean(call.args)), self._wording(call.args)
+        return Shape(version=key_for(version), args=args, wording=wording, parts=self._parts)
+
+    def of_no_call(self) -> Shape:
+        """For a run that only looked things up: what it looked at, and which switches were on in what it found."""
+        seen = {
+            (each.origin.tool, name)
+            for each in self._known
+            if each.origin.tool
+            for name in ["", *(on for record in each.records for on in self._picks.spoken_of(record))]
+        }
+        found = {(each.origin.tool, bool(each.records)) for each in self._known if each.origin.tool}
+        return Shape(args=key_for(sorted(seen), sorted(found)), wording=self._wording({}))
+
+    @property
+    def origins(self) -> dict[str, str]:
+        return telling.by_argument(self.findings, self._picks)
+
+    def about(self, gaps: Sequence[Gap]) -> Iterator[tuple[Gap, str | None]]:
+        """The gaps, each with how the call is in that respect. That is None where it lacks something altogether.
+
+        Of the traits that one record lacks, only the plainest is told: what it is, before where it stands.
+        """
+        order = {key: place for place, key in enumerate(self._sentences)}
+        for _, same in itertools.groupby(gaps, lambda gap: (gap.kind, gap.part)):
+            gap = min(same, key=lambda each: order.get(each[:3], len(order)))
+            yield gap, self._sentences[gap[:3]]() if gap[:3] in order else None
+
+    @property
+    def _tools_used(self) -> set[str]:
+        return {each.origin.tool for each in self._known} - {""}
+
+    def _add(self, findings: Sequence[Finding], look_up: str, depth: int) -> list[Fact]:
+        """Note a part for each finding, and for the arguments of the look-ups behind it. Gives each argument's way."""
+        ways: dict[str, dict[str, Finding]] = {}
+        for finding in findings:
+            slot, way = _slot(finding.path), _way(finding)
+            ways.setdefault(slot, {}).setdefault(way, finding)
+            is_own = finding.where in ("nowhere", "switch")
+            is_amount = not (look_up or finding.is_id or finding.where == "default")
+            self._note(
+                key_for(look_up, slot, way),
+                functools.partial(self._sentence, finding, look_up),
+                value=self._value_of(finding) if is_own and not is_date(finding.value) else None,
+                amount=number_in(finding.value) if is_amount else None,
+                facts=list(self._facts(finding)),
+                name=telling.named(finding.path),
+            )
+            for known in {finding.known, *(place.known for place in finding.about)} - self._followed:
+                if known and known.origin.tool and depth and not known.was_handed(finding.value):
+                    self._followed.add(known)
+                    before = [each for each in self._known if each.place < known.place or not each.origin.tool]
+                    self._add(find(known.origin.handed, before), known.origin.tool, depth - 1)
+        return [
+            Fact(("way", slot), sorted(found), self._sentence(list(found.values())[-1], look_up))
+            for slot, found in ways.items()
+        ]
+
+    def _note(
+        self,
+        key: int,
+        sentence: Callable[[], str],
+        *,
+        value: int | None = None,
+        amount: Any = None,
+        facts: Sequence[Fact] = (),
+        name: str = "",
+    ) -> None:
+        """Add to a part. Where several values share one, it has the traits that they all have."""
+        traits = {key_for(each.question): key_for(each.answer) for each in facts if each.answer is not None}
+        known = self._parts.get(key, Part(traits=traits))
+        size = None if amount is None else size_of(float(amount))
+        self._parts[key] = Part(
+            values=known.values if value is None else known.values | {value},
+            sizes=known.sizes if size is None else known.sizes | {size},
+            traits={question: answer for question, answer in known.traits.items() if traits.get(question) == answer},
+        )
+        told = (lambda: f"{name} is {amount:,}") if name else sentence
+        self._sentences.setdefault(("part", key, 0), sentence)
+        self._sentences.setdefault(("value", key, value or 0), sentence)
+        self._sentences.setdefault(("size", key, size or 0), told)
+        for each in facts:
+            question = key_for(each.question)
+            if known.traits.get(question) != traits.get(question) or ("trait", key, question) not in self._sentences:
+                self._sentences["trait", key, question] = functools.partial(str, each.said)
+
+    def _facts(self, finding: Finding) -> Iterator[Fact]:
+        for known, picked in finding.about:
+            for record in picked.lineage:
+                subject = self._subject(record, known)
+                was_chosen = finding.where == "field" and finding.known is known
+                for question, answer, said in self._picks.facts(record, was_chosen=was_chosen):
+                    yield Fact((known.origin.tool, record.path, *question), answer, f"{subject} {said}")
+
+    def _subject(self, record: Record, known: Known) -> str:
+        return f"{clip(record.name or 'The record', 80)} from {telling.source_of(known)}"
+
+    def _sentence(self, finding: Finding, look_up: str) -> str:
+        return (f"In the call of `{look_up}`, " if look_up else "") + telling.origin_of(finding, self._picks)
+
+    def _value_of(self, finding: Finding) -> int:
+        name = next((key for key in reversed(finding.path) if isinstance(key, str)), "")
+        return key_for(str(plain(next(iter(self._clean({name: finding.value}).values())))))
+
+    def _wording(self, args: Mapping[str, Any]) -> frozenset[int]:
+        """The task's words, less those that are values for a call. They tell what kind of task it is."""
+        task, *before = self._said
+        given = [args, *(each.origin.handed for each in self._known)]
+        values = [str(value) for each in given for _, value in leaves(each) if isinstance(value, str)]
+        words: set[str] = set()
+        for each in (task, *before[-1:]):
+            if len(words) < _FEWEST_WORDS:
+                named = terms(" ".join(value for value in values if each.text.holds(value)), whole=True)
+                words |= {word for word in terms(self._clean(each.origin.text)) - named - FILLERS if not word.isdigit()}
+        return frozenset(map(key_for, words))
+
+
+def _slot(path: Path) -> str:
+    """The same for all items of a list, and of a mapping whose keys are ids."""
+    return ".".join("*" if isinstance(key, int) or key.isdigit() or is_identifier("", key) else key for key in path)
+
+
+def _way(finding: Finding) -> str:
+    if finding.known is None:
+        is_number = number_in(finding.value) is not None
+        kind = "id" if finding.is_id else "date" if is_date(finding.value) else "number" if is_number else "text"
+        return f"nowhere {kind}" if finding.where == "nowhere" else finding.where
+    path = finding.record.path if finding.record else "several"
+    beside = _slot(finding.beside or ())
+    return repr((finding.where, finding.known.origin.tool, path, sorted(finding.fields), beside, finding.is_scaled))
+
+
+def _lists_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, int]]:
+    if isinstance(value, list):
+        yield path, len(value)
+    if isinstance(value, Mapping | list):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _lists_in(item, (*path, key))
+
+
+def _ids_in(args: Mapping[str, Any]) -> set[object]:
+    return {plain(value) for path, value in leaves(args) if Finding(path, value, "nowhere").is_id}
