@@ -256,11 +256,13 @@ class Agent(Reflecting[T], Generic[T]):
         return await adrive(evaluating.evaluate(self._launcher, cases, **options))
 
     def calibrate(self, cases: Source | None = None, **options: Unpack[calibrating.CalibrationOptions]) -> Report:
-        """Earn trust under `max_error` from cases with known answers, and learn them as examples. No tool is called.
+        """Earn trust under `max_error` from cases with known answers, and learn them as examples. No tool acts.
 
         Give a random sample of real work, in any form that `evaluate` takes. Each case is run before it is learned.
         With no cases, it takes a fair sample of the ledger's own judged runs, which suits a change of model or prompt.
         A case counts once for each version of the agent, so after an interruption, call it again.
+
+        Only `read_only` tools are called. A run stops at its first other calls, which the case's `calls` then judge.
 
         Args:
             scope: The tenant or user whose account it is.

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import START, TAG_NOSTREAM
 from langgraph.graph import StateGraph, add_messages
@@ -123,6 +124,7 @@ def chat_graph(setup: Setup, saver: "BaseCheckpointSaver[Any] | None") -> Graph:
 
     class ChatGraph(_Embeddable):
         ledger = setup.ledger  # On the class, since LangGraph's copies of a graph keep only its own attributes.
+        tools_by_name = setup.allowed_tools
 
     # `compile` offers no way to name the class that it makes, so this copies the graph as its own `copy` does.
     return ChatGraph(**vars(graph)).with_config(recursion_limit=most_steps(setup.limits))
@@ -168,6 +170,8 @@ class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):
     """
 
     ledger: Ledger
+    tools_by_name: Mapping[str, BaseTool]
+    """As a `ToolNode` has them, for an agent that is given this graph as its executor."""
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         with contextlib.ExitStack() as stack:

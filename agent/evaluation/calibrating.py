@@ -15,20 +15,26 @@ from reflectory.evaluation.evaluating import Score, require_callable, row_of
 from reflectory.evaluation.report import Report
 from reflectory.evaluation.rows import Row
 from reflectory.evaluation.teaching import example_of
+from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import ReflectoryError, UsageError
 from reflectory.ledger.learning.teaching import Example, key_of
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import is_mangled
 from reflectory.ledger.transfer.tables import Source
 from reflectory.ledger.trust import bookkeeping, calibration
-from reflectory.nodes.attempts.records import StopReason
+from reflectory.ledger.trust.claims import Terms
+from reflectory.nodes.answers.calls import Calls
+from reflectory.nodes.attempts.records import StepStatus, StopReason
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.run import ATTACHED, GLIMPSE_CHARS
 from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.tools.read_only import is_read_only
+from reflectory.nodes.tools.weighing import bounded_tools, terms_on
 from reflectory.nodes.trust.booking import as_stored
+from reflectory.nodes.trust.calls import call_as_stored
 from reflectory.nodes.trust.claims import terms_for
-from reflectory.nodes.values import as_text
+from reflectory.nodes.values import as_json, as_text
 from reflectory.result import Result
 from reflectory.running import intake
 from reflectory.running.batching import Batch, progress_bar
@@ -71,12 +77,14 @@ def calibrate(
     progress: bool | None = None,
 ) -> Job[Report]:
     setup, scope = launcher.setup, intake.scope_in(ensure_config(), as_label("scope=", scope))
-    if setup.max_error is None:
+    if setup.max_error is None and not setup.call_bounds:
         raise UsageError("calibrate earns trust under an error bound. Give the agent max_error=, or use evaluate.")
     if not isinstance(restart, bool):
         raise UsageError(f"restart is {restart!r}. Give True or False.")
     require_callable(score)
     Batch([], {"scope": scope}, concurrency=concurrency, progress=progress)  # It refuses options that do not fit.
+    if cases is None and setup.max_error is None:
+        raise UsageError("The verdicts on calls count as they are given. To add some, give cases with their `calls`.")
     if cases is None:
         items, owed = yield Call(lambda: _of_the_ledger(setup, scope))
     else:
@@ -109,10 +117,11 @@ def calibrate(
 
 
 def _without_actions(setup: Setup) -> Setup:
-    """A model's call waits for an approval that never comes. An executor's calls cannot wait, so they are refused."""
+    """A call that may act waits for an approval that never comes. An executor's cannot wait, so they are refused."""
     setup = dataclasses.replace(setup, evaluating=True, observers=(), on_give_up="best")
     if all(worker.model for worker in setup.workers):
-        return dataclasses.replace(setup, approve=dict.fromkeys(setup.tools, True), has_checkpointer=bool(setup.tools))
+        acting = {name: True for name, tool in setup.tools.items() if not is_read_only(tool)}
+        return dataclasses.replace(setup, approve={**setup.approve, **acting}, has_checkpointer=bool(setup.tools))
     return dataclasses.replace(setup, policy=dataclasses.replace(setup.policy, allowed_tools=()))
 
 
@@ -166,18 +175,43 @@ def _as_item(setup: Setup, run: StoredRun) -> _Item | None:
 
 
 def _restart(setup: Setup, scope: str | None) -> None:
+    of_calls = [
+        terms_on(setup, scope, tool, bound) for tool, bound in setup.call_bounds.items() if bounded_tools(setup)
+    ]
     with setup.ledger.store.transaction() as tx:
-        bookkeeping.restart(tx, terms_for(setup, scope))
+        for terms in [terms_for(setup, scope), *of_calls]:
+            if terms.max_error:
+                bookkeeping.restart(tx, terms)
 
 
 def _learn(setup: Setup, scope: str | None, judged: Sequence[tuple[_Item, Row, Result[Any]]], owed: float) -> float:
     """A case whose run stopped at a tool call says nothing of its answer, so it is owed like a run with no verdict."""
     if examples := [item.example for item, _, _ in judged if item.example]:
         setup.ledger.add_examples(examples, name=setup.name, scope=scope, redact=setup.policy.redact)
-    owed += sum(bool(result.waiting) for _, _, result in judged)
-    tried = [_tried(setup, item, row, result) for item, row, result in judged if not row.error]
     with setup.ledger.store.transaction() as tx:
+        for item, _, result in judged:
+            calibration.take_calls(tx, item.key, _tried_calls(setup, scope, item, result))
+        if setup.max_error is None:
+            return owed
+        owed += sum(bool(result.waiting) for _, _, result in judged)
+        tried = [_tried(setup, item, row, result) for item, row, result in judged if not row.error]
         return calibration.take(tx, terms_for(setup, scope), tried, owed=owed)
+
+
+def _tried_calls(setup: Setup, scope: str | None, item: _Item, result: Result[Any]) -> list[tuple[Terms, Doc, bool]]:
+    """A call is right if its case has it. A case without `calls` says nothing of any."""
+    if item.case.calls is None:
+        return []
+    tried, left, kind = [], list(item.case.calls), Calls(setup.tools)
+    asked = [step for step in result.steps if step.status is StepStatus.WAITING]
+    for step, call in zip(asked, result.waiting, strict=False):
+        made = {"tool": step.tool, "args": as_json(step.args)}
+        if expected := next((each for each in left if kind.same([each], [made])), None):
+            left.remove(expected)
+        if claim := next((each for each in result.weighed_calls if each.id == call.id), None):
+            terms = terms_on(setup, scope, claim.key, claim.max_error)
+            tried.append((terms, call_as_stored(claim) | {"wrong": expected is None}, claim.is_vouched))
+    return tried
 
 
 def _tried(setup: Setup, item: _Item, row: Row, result: Result[Any]) -> calibration.Tried:

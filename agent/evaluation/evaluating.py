@@ -111,7 +111,9 @@ def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: 
     expected = case.calls if by_calls else expected
     output: Any = made if by_calls and result.attempts else result.output
     if result.waiting and case.calls is not None and calls.is_right_so_far(setup, made, case.calls):
-        error = "The run waits for approval before its other expected calls. Evaluate it without approve=."
+        error = (
+            "The run waits for approval before its other expected calls. Evaluate it without approve= and max_error=."
+        )
     elif result.waiting and not by_calls:  # No answer comes before the approval, so only calls can be right.
         verdict = Verdict(False) if case.calls is None else on_calls
     elif output is None and not result.ok:

@@ -5,7 +5,6 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.trust.claims import ANSWER, POOL
@@ -44,6 +43,5 @@ def acting_tools_in(executor: Any) -> Iterator[str]:
     if not isinstance(executor, Runnable):
         return
     graphs = [executor, *(inner for _, inner in getattr(executor, "get_subgraphs", lambda **_: ())(recurse=True))]
-    for node in (node for graph in graphs for node in graph.get_graph().nodes.values()):
-        if isinstance(node.data, ToolNode):
-            yield from (name for name, tool in node.data.tools_by_name.items() if not is_read_only(tool))
+    for part in (*graphs, *(node.data for graph in graphs for node in graph.get_graph().nodes.values())):
+        yield from (name for name, tool in getattr(part, "tools_by_name", {}).items() if not is_read_only(tool))

@@ -74,6 +74,8 @@ class Account(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])
     """Its claims carry it, which tells them from those of an imported ledger, or from before a restart."""
     is_restart: bool = False
+    audits_first: bool = False
+    """Whether an audit comes before the claim goes out, as for a call. An error that it finds then does no harm."""
     latest: int = 0
     books: list[float | None] = [book.opening for book in BOOKS]
     """The balance in each of `BOOKS`. None once an audit was too rare for that book to charge for it."""
@@ -104,6 +106,10 @@ class Account(BaseModel):
     @property
     def has_room(self) -> bool:
         return len(self.open) < MOST_OPEN
+
+    def cost(self, book: Book, chance: float) -> float:
+        """What an error that is found with this chance is charged. On trial that is 1, so that trust is earned."""
+        return book.charge(chance) - (self.audits_first and chance < 1)
 
     def hold_to(self, max_error: float) -> None:
         """What was saved under a looser bound shrinks with the bound."""
@@ -153,7 +159,7 @@ class Account(BaseModel):
         """Charge for an error at once, or with -1 take that back. Without a `chance`, no audit found it."""
         self.known = min(self.known - errors, MOST_SAVED)
         if chance:
-            self._add_to_books([-errors * book.charge(chance) for book in BOOKS])
+            self._add_to_books([-errors * self.cost(book, chance) for book in BOOKS])
 
     def credit(self, earned: float) -> None:
         """Pay in for claims that were judged without going out: their deposits, less their errors."""

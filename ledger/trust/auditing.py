@@ -28,7 +28,7 @@ def chance_of_audit(account: Account, risk: float, least: float) -> float | None
     now, if_unseen = _worth(balance, bound), _worth(balance + bound, bound)
 
     def gain(chance: float) -> float:
-        loss = if_unseen - _worth(balance + bound - book.charge(chance), bound)
+        loss = if_unseen - _worth(balance + bound - account.cost(book, chance), bound)
         return 1 - chance + if_unseen - now - risk * chance * loss
 
     allowed = {max(chance, least) for chance in _CHANCES}

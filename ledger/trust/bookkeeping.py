@@ -43,6 +43,11 @@ def account_of(tx: Transaction, owner: Owner, key: str) -> Account | None:
     return account
 
 
+def new_account(terms: Terms) -> Account:
+    assert terms.max_error
+    return Account(scope=terms.scope, max_error=terms.max_error, audits_first=terms.key != ANSWER)
+
+
 def keep(tx: Transaction, owner: Owner, key: str, account: Account) -> None:
     tx.set_mark(_mark(owner, key), account.model_dump(mode="json"))
 
@@ -60,7 +65,7 @@ def book(tx: Transaction, terms: Terms, claim: AnyClaim, *, run_id: str, token: 
     """
     assert terms.max_error and claim.chance is not None
     owner, key = (terms.name, terms.scope), terms.key
-    account = account_of(tx, owner, key) or Account(scope=terms.scope, max_error=terms.max_error)
+    account = account_of(tx, owner, key) or new_account(terms)
     account.hold_to(terms.max_error)
     earlier = StoredRun(tx.run(run_id) or {})
     if made := next((each for each in earlier.booked.values() if each.token == token), None):
@@ -100,8 +105,7 @@ def take_verdicts(tx: Transaction, run: StoredRun, before: dict[tuple[str, int],
 
 def restart(tx: Transaction, terms: Terms) -> None:
     """Close an account and open an empty one. The promise then counts from here."""
-    assert terms.max_error
-    owner, account = (terms.name, terms.scope), Account(scope=terms.scope, max_error=terms.max_error)
+    owner, account = (terms.name, terms.scope), new_account(terms)
     account.is_restart = True
     with contextlib.suppress(LedgerError):  # A damaged one is replaced too.
         if old := _stored(tx, owner, terms.key):

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc
-from reflectory.ledger.records.parts import StoredClaim
+from reflectory.ledger.records.parts import StoredCall, StoredClaim
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CALIBRATION
+from reflectory.ledger.records.written import CALIBRATION, WEIGHED_CALLS
 from reflectory.ledger.stores.base import Store, Transaction
 from reflectory.ledger.trust import bookkeeping
-from reflectory.ledger.trust.account import Account
 from reflectory.ledger.trust.claims import ANSWER, Terms
 
 _RUNS, _MOST_CASES = 10_000, 500
@@ -69,7 +68,7 @@ def take(tx: Transaction, terms: Terms, tried: Sequence[Tried], *, owed: float) 
     """
     assert terms.max_error
     owner = terms.name, terms.scope
-    account = bookkeeping.account_of(tx, owner, ANSWER) or Account(scope=terms.scope, max_error=terms.max_error)
+    account = bookkeeping.account_of(tx, owner, ANSWER) or bookkeeping.new_account(terms)
     token = account.id if account.is_restart else ""  # After a restart, every case counts again.
     changes = [_keep(tx, each, token, terms.max_error) for each in tried]
     if not any(changes):
@@ -79,6 +78,28 @@ def take(tx: Transaction, terms: Terms, tried: Sequence[Tried], *, owed: float) 
     account.credit(sum(changes) - min(owed, gains))
     bookkeeping.keep(tx, owner, ANSWER, account)
     return max(owed - gains, 0.0)
+
+
+def take_calls(tx: Transaction, key: str, calls: Sequence[tuple[Terms, Doc, bool]]) -> None:
+    """Keep the calls of a case on its entry, as precedent, and pay in for those that the agent was sure of.
+
+    Each comes as an entry keeps it, with its verdict, between its terms and whether it was sure. They take the place
+    of the case's earlier ones, so a case is one precedent. It pays in once for each version of the agent.
+    """
+    run = StoredRun(tx.run(key) or {})
+    if not run.is_taught or run.is_forgotten or not calls:
+        return
+    kept, counted = [], {(each.origin, each.token) for each in run.weighed_calls}
+    for terms, doc, was_sure in calls:
+        assert terms.max_error
+        owner = terms.name, terms.scope
+        account = bookkeeping.account_of(tx, owner, terms.key) or bookkeeping.new_account(terms)
+        kept.append(call := StoredCall(doc | {"token": account.id if account.is_restart else ""}))
+        if was_sure and (call.origin, call.token) not in counted:
+            account.hold_to(terms.max_error)
+            account.credit(terms.max_error - bool(call.wrong))
+            bookkeeping.keep(tx, owner, terms.key, account)
+    tx.put(run.doc | {WEIGHED_CALLS: [each.doc for each in kept]})
 
 
 def _keep(tx: Transaction, tried: Tried, token: str, max_error: float) -> float:

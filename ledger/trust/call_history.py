@@ -82,6 +82,6 @@ class CallHistory:
 
 def _judged(call: StoredCall) -> Judged | None:
     try:
-        return Judged(Shape.model_validate(call.as_written("shape")), bool(call.wrong), call.signals.get("likeness", 0))
+        return Judged(Shape.model_validate(call.as_written("shape")), bool(call.wrong))
     except ValidationError:  # It was spoilt by hand.
         return None

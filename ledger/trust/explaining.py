@@ -37,9 +37,7 @@ _SIGNS = {
     "score": "its checks gave it a low score",
     "length": "answers of its length are often wrong",
     UNFAMILIAR: "the task is unlike the examples",
-    "declined": "people have declined calls like it",
-    "approved": "people have approved few calls like it",
-    "likeness": "few approved calls were for such a task",
+    "precedent": "people have declined calls like it, or approved too few",
     "guessed": "some of its values are in neither the task nor any result",
     "setbacks": "other calls of this run have failed or were declined",
 }

@@ -23,23 +23,21 @@ _OFTEN_NEW = 0.25
 """Where this share of approved calls had a value of their own, as a title or a letter is, a new one is no surprise."""
 
 _RECENT, _ODDEST = 100, 0.03
-_PRIOR = 0.5
+_PRIOR = 0.2
 """How many verdicts on the very same kind of call the tool's whole record is worth."""
 
 
 class Judged(NamedTuple):
-    """An earlier call. `likeness` is how far its task was like the approved ones at that time."""
-
     shape: Shape
     wrong: bool
-    likeness: float
 
 
 class Comparison(NamedTuple):
-    """Entries store the signals by name, so one may be added but not redefined."""
-
     gaps: list[Gap]
-    signals: dict[str, float]
+    likeness: float
+    """How far the task is like those of the nearest approved calls."""
+    log_odds: float
+    """Of being wrong, by the verdicts on such calls."""
 
 
 def compare(shape: Shape, earlier: Sequence[Judged]) -> Comparison:
@@ -57,14 +55,12 @@ def compare(shape: Shape, earlier: Sequence[Judged]) -> Comparison:
             gaps.append(Gap("task"))
     if next((each.wrong for each, _ in reversed(judged) if _is_same(each.shape, shape)), False):
         gaps.insert(0, Gap("declined"))
-    signals = {"likeness": like, "gaps": math.log1p(len(gaps))} | _record(shape, judged)
-    return Comparison(gaps, {name: round(value, 4) for name, value in signals.items()})
+    return Comparison(gaps, round(like, 4), round(_log_odds(shape, judged), 4))
 
 
 def likeness(one: Shape, other: Shape) -> float:
     """The share of their tasks' wording that two calls have in common."""
-    shared = len(one.wording & other.wording)
-    return shared / total if (total := len(one.wording) + len(other.wording) - shared) else 1.0
+    return _overlap(one.wording, other.wording)
 
 
 def lacks_a_call(shape: Shape, calls: Sequence[Judged], idle: Sequence[Judged], max_error: float) -> bool:
@@ -112,21 +108,23 @@ def _enough(approved: int) -> int:
 
 def _least_likeness(approved: Sequence[Judged]) -> float:
     """A task is unlike the others if nearly every approved call's task was more like those before it."""
-    usual = sorted(each.likeness for each in approved[-_RECENT:] if each.likeness)
+    usual = sorted(each.shape.likeness for each in approved[-_RECENT:] if each.shape.likeness)
     return 0.9 * usual[int(_ODDEST * len(usual))] if usual else 0.0
 
 
-def _record(shape: Shape, judged: Sequence[tuple[Judged, float]]) -> dict[str, float]:
-    """The verdicts, each weighed by how alike the tasks and the calls are."""
+def _log_odds(shape: Shape, judged: Sequence[tuple[Judged, float]]) -> float:
+    """The verdicts, each weighed by how alike the tasks and the calls are. The powers let the nearest decide."""
     right = wrong = 0.0
-    own = shape.parts.keys()
     for each, alike in judged:
-        shared = len(own & each.shape.parts.keys())
-        weight = (alike * shared / (len(own) + len(each.shape.parts) - shared)) ** 2
+        weight = alike**4 * _overlap(shape.outline, each.shape.outline) ** 2
         right, wrong = (right, wrong + weight) if each.wrong else (right + weight, wrong)
     usual = (sum(each.wrong for each, _ in judged) + 1) / (len(judged) + 2)
-    odds = (wrong + _PRIOR * usual) / (right + _PRIOR * (1 - usual))
-    return {"declined": math.log(odds), "approved": math.log1p(right)}
+    return math.log((wrong + _PRIOR * usual) / (right + _PRIOR * (1 - usual)))
+
+
+def _overlap(one: frozenset[int], other: frozenset[int]) -> float:
+    shared = len(one & other)
+    return shared / total if (total := len(one) + len(other) - shared) else 1.0
 
 
 def _is_same(one: Shape, other: Shape) -> bool:

@@ -3,6 +3,7 @@
 Entries store these, so what goes into a digest is never changed. A new kind of part or trait may be added.
 """
 
+import functools
 import math
 from typing import Literal, NamedTuple
 
@@ -42,6 +43,13 @@ class Shape(BaseModel):
     args: int = 0
     wording: frozenset[int] = frozenset()
     parts: dict[int, Part] = Field(default_factory=dict)
+    likeness: float = 0.0
+    """How far its task was like those of the approved calls, when it was weighed."""
+
+    @functools.cached_property
+    def outline(self) -> frozenset[int]:
+        """Its parts, and their values from nowhere."""
+        return frozenset([*self.parts, *(key ^ value for key, part in self.parts.items() for value in part.values)])
 
 
 class Gap(NamedTuple):

@@ -89,9 +89,7 @@ class Trust:
         objection = explaining.UNLIKE_THE_EXAMPLES if is_strange else None
         return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
 
-    def weigh_call(
-        self, terms: Terms, claim: CallClaim, about: Telling, *, is_real: bool = True
-    ) -> CallClaim:
+    def weigh_call(self, terms: Terms, claim: CallClaim, about: Telling, *, is_real: bool = True) -> CallClaim:
         """`weigh`, by precedent. A call that lacks one is in doubt at any balance, and `about` has the words for how.
 
         Without a bound it only gets its signals, so that its verdict counts if there is one later.
@@ -99,8 +97,9 @@ class Trust:
         with self._call_history(terms) as history:
             earlier = history.judged(claim.key)
             standing = None if terms.max_error is None else history.trials.standing((claim.origin, ""))
-        gaps, signals = precedent.compare(claim.shape, earlier)
-        claim = claim.but(signals=signals | claim.signals)
+        gaps, likeness, log_odds = precedent.compare(claim.shape, earlier)
+        shape = claim.shape.model_copy(update={"likeness": likeness})
+        claim = claim.but(shape=shape, signals=claim.signals | {"precedent": log_odds})
         if standing is None:
             return claim
         risk = standing.risk(claim.signals)
@@ -128,7 +127,7 @@ class Trust:
             if account := bookkeeping.account_of(tx, owner, key):
                 account.hold_to(terms.max_error)
                 return account, bookkeeping.oldest_open(tx, account)
-        account = Account(scope=terms.scope, max_error=terms.max_error)
+        account = bookkeeping.new_account(terms)
         if risk is not None and risk < terms.max_error:
             account.credit(standing.earned(terms.max_error))
             if is_real:
