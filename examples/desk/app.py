@@ -5,6 +5,7 @@ only staff approve, review or erase.
 """
 
 import asyncio
+import itertools
 import json
 import os
 import sqlite3
@@ -19,13 +20,17 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from langchain.tools import ToolRuntime
 from pydantic import BaseModel, Field, StrictBool
 
-from reflectory import Agent, AlreadyDecidedError, Limits, NoEffectError, UsageError, checks, once
+from reflectory import Agent, AlreadyDecidedError, Limits, NoEffectError, UsageError, checks, once, read_only
 from reflectory.ledger.errors import NotFoundError
 
 NAME, LINES = r"^[\w.-]{1,64}$", "application/x-ndjson"
 Tenant = Annotated[str, Header(alias="X-Tenant", pattern=NAME)]
 User = Annotated[str | None, Header(alias="X-User")]
-ORDERS = {"A-1042": {"item": "kettle", "euros": 40, "state": "lost in the post"}}
+GOODS = [("kettle", 40), ("lamp", 55), ("toaster", 35), ("backpack", 70), ("teapot", 25)]
+ORDERS = {
+    f"A-{number}": {"item": item, "euros": euros, "state": "lost in the post"}
+    for number, (item, euros) in [*zip(range(1042, 1100), itertools.cycle(GOODS)), (2000, ("piano", 4800))]
+}
 
 
 class Question(BaseModel):
@@ -70,17 +75,20 @@ def desk(model=None, folder=None):
             shop.execute("CREATE TABLE IF NOT EXISTS refunds (tenant, order_id)")
             return shop.execute(statement, values).fetchall()
 
+    @read_only
     def find_order(order_id: str) -> dict:
         """The item, price and state of an order."""
         return ORDERS.get(order_id, {})
 
     @once(key="order_id", per="scope")
-    def refund(order_id: str, runtime: ToolRuntime[str]) -> str:
+    def refund(order_id: str, euros: int, runtime: ToolRuntime[str]) -> str:
         """Refund an order."""
         if order_id not in ORDERS:
             raise NoEffectError(f"There is no order {order_id}.")
+        if not 0 < euros <= ORDERS[order_id]["euros"]:
+            raise NoEffectError(f"The order cost {ORDERS[order_id]['euros']} euros.")
         sql("INSERT INTO refunds VALUES (?, ?)", runtime.context, order_id)
-        return f"{ORDERS[order_id]['euros']} euros were refunded."
+        return f"{euros} euros were refunded."
 
     agent = Agent(
         model or os.environ.get("REFLECTORY_MODEL") or "local",
@@ -88,7 +96,7 @@ def desk(model=None, folder=None):
         instructions="You are a shop's support desk. Use the tools, then answer in one sentence.",
         tools=[find_order, refund],
         guards=[checks.known_values()],
-        approve=[refund],
+        max_error={"refund": 0.1},
         checks=[checks.max_words(60)],
         limits=Limits(tokens=10_000),
         ledger=folder / "runs.db",

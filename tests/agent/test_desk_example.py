@@ -39,9 +39,9 @@ def events(client, text, **more):
 
 
 def test_a_refund_waits_through_a_restart_for_its_own_tenants_approval(tmp_path):
-    with serving(tmp_path, asks("refund", order_id="A-1042")) as client:
+    with serving(tmp_path, asks("refund", order_id="A-1042", euros=40)) as client:
         paused = events(client, "Refund A-1042 for zanzibar.")[-1]["result"]
-        assert [call["args"] for call in paused["waiting"]] == [{"order_id": "A-1042"}]
+        assert [call["args"] for call in paused["waiting"]] == [{"order_id": "A-1042", "euros": 40}]
     with serving(tmp_path, "It is refunded.", "Forty euros.") as client:
         [waiting], thread = client.get("/reviews").json(), f"/threads/{paused['thread_id']}"
         assert (waiting["thread_id"], client.post(thread).json()["waiting"]) == (paused["thread_id"], paused["waiting"])
@@ -73,7 +73,7 @@ def result_in(response):
 
 
 def test_with_every_request_sent_twice_there_is_one_thread_one_refund_and_one_approver(tmp_path, twice):
-    replies = asks("find_order", order_id="A-1042"), asks("refund", order_id="A-1042"), "It is refunded.", "At nine."
+    replies = asks("find_order", order_id="A-1042"), asks("refund", order_id="A-1042", euros=40), "It is refunded.", "At nine."
     question = {"id": "q-1", "text": "Please refund order A-1042."}
     with serving(tmp_path, *replies) as client:
         paused, again = map(result_in, twice(client, "/questions", question))
@@ -93,7 +93,7 @@ def test_with_every_request_sent_twice_there_is_one_thread_one_refund_and_one_ap
 
 
 def test_two_questions_refund_an_order_once(tmp_path):
-    with serving(tmp_path, *[asks("refund", order_id="A-1042"), "Done."] * 2) as client:
+    with serving(tmp_path, *[asks("refund", order_id="A-1042", euros=40), "Done."] * 2) as client:
         for _ in range(2):
             thread = events(client, "Please refund order A-1042.")[-1]["result"]["thread_id"]
             assert client.post(f"/threads/{thread}", json={"approve": True}).json()["ok"]
@@ -101,7 +101,7 @@ def test_two_questions_refund_an_order_once(tmp_path):
 
 
 def test_nobody_is_asked_whether_the_refund_of_an_unknown_order_happened(tmp_path):
-    with serving(tmp_path, asks("refund", order_id="Z-999"), *["There is no such order."] * 3) as client:
+    with serving(tmp_path, asks("refund", order_id="Z-999", euros=40), *["There is no such order."] * 3) as client:
         thread = events(client, "Please refund order Z-999.")[-1]["result"]["thread_id"]
         assert client.post(f"/threads/{thread}", json={"approve": True}).json()["stop_reason"] != "needs_input"
         assert client.get("/refunds").json() == []
