@@ -52,6 +52,7 @@ nav:
       - reference/runs.md
       - reference/queue.md
       - reference/error-bound.md
+      - reference/calls.md
       - reference/models.md
       - reference/settings.md
       - reference/commands.md

@@ -17,7 +17,7 @@ PAGES = {
         "Agent",
         "`Agent` and what you give it. Import these names from `reflectory`, unless a heading shows a longer path. "
         "`Agent.reflect` has [a page of its own](reflect.md).",
-        """Agent Limits once Policy Plan Step models.resolve_model settings.load_settings settings.Settings
+        """Agent Limits once read_only Policy Plan Step models.resolve_model settings.load_settings settings.Settings
         prompts.Prompts""",
     ),
     "results": (
