@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
@@ -202,8 +202,8 @@ class Result(Generic[T]):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON values. Its "messages" can be given as `history=`."""
-        claims = [{name: value for name, value in each.items() if name != "shape"} for each in as_json(self.claims)]
-        more = {"claims": claims, "unsure": self.unsure, "messages": list(map(stored, self.messages))}
+        more = {"claims": _claims_as_json(self.claims), "unsure": self.unsure}
+        more["messages"] = list(map(stored, self.messages))
         return self._as_json() | more
 
     def _as_json(self) -> dict[str, Any]:
@@ -213,8 +213,7 @@ class Result(Generic[T]):
         if self.entry:  # It repeats the run's sources and history, which must not travel on in every message.
             fields["entry"].pop("evidence", None)
             fields["entry"].pop(WEIGHED_CALLS, None)
-        for claim in fields["weighed_calls"]:
-            del claim["shape"]
+        fields["weighed_calls"] = _claims_as_json(self.weighed_calls)
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
 
@@ -262,6 +261,11 @@ class Results(list[Result[T]], Generic[T]):
         printer.text(f"Results({sum(result.ok for result in self)} of {len(self)} ok)")
         for result in self[:20]:
             printer.text(f"\n  {result!r}")
+
+
+def _claims_as_json(claims: Sequence[Claim]) -> Any:
+    """Without a call's shape, which is of use only to the ledger."""
+    return [{name: as_json(value) for name, value in claim if name != "shape"} for claim in claims]
 
 
 def outcome(message: Any) -> Result[Any]:

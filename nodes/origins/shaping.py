@@ -51,14 +51,17 @@ class Description:
         facts += [
             Fact(("new",), not is_repeat or None, "The run has asked for this call before"),
             Fact(("first",), not earlier or None, f"This is call {number} of `{call.tool}` in one run"),
-            *(Fact(("looked", tool), True, "") for tool in self._tools_used - {call.tool}),
+            *(Fact(("looked", tool), True, "") for tool in self.tools_used - {call.tool}),
         ]
         self._note(WHOLE, lambda: f"This is call {number} of `{call.tool}` in one run", amount=number, facts=facts)
         args, wording = key_for(self._clean(call.args)), self._wording(call.args)
         return Shape(version=key_for(version), args=args, wording=wording, parts=self._parts)
 
-    def of_no_call(self) -> Shape:
-        """For a run that only looked things up: what it looked at, and which switches were on in what it found."""
+    def of_no_call(self, *, has_acted: bool) -> Shape:
+        """For a run that only looked things up: what it looked at, and which switches were on in what it found.
+
+        If an earlier turn `has_acted`, a short task such as "Thanks" asks for nothing that the turn did.
+        """
         seen = {
             (each.origin.tool, name)
             for each in self._known
@@ -66,7 +69,7 @@ class Description:
             for name in ["", *(on for record in each.records for on in self._picks.spoken_of(record))]
         }
         found = {(each.origin.tool, bool(each.records)) for each in self._known if each.origin.tool}
-        return Shape(args=key_for(sorted(seen), sorted(found)), wording=self._wording({}))
+        return Shape(args=key_for(sorted(seen), sorted(found)), wording=self._wording({}, may_follow_up=not has_acted))
 
     @property
     def origins(self) -> dict[str, str]:
@@ -83,7 +86,7 @@ class Description:
             yield gap, self._sentences[gap[:3]]() if gap[:3] in order else None
 
     @property
-    def _tools_used(self) -> set[str]:
+    def tools_used(self) -> set[str]:
         return {each.origin.tool for each in self._known} - {""}
 
     def _add(self, findings: Sequence[Finding], look_up: str, depth: int) -> list[Fact]:
@@ -158,13 +161,13 @@ class Description:
         name = next((key for key in reversed(finding.path) if isinstance(key, str)), "")
         return key_for(str(plain(next(iter(self._clean({name: finding.value}).values())))))
 
-    def _wording(self, args: Mapping[str, Any]) -> frozenset[int]:
+    def _wording(self, args: Mapping[str, Any], *, may_follow_up: bool = True) -> frozenset[int]:
         """The task's words, less those that are values for a call. They tell what kind of task it is."""
         task, *before = self._said
         given = [args, *(each.origin.handed for each in self._known)]
         values = [str(value) for each in given for _, value in leaves(each) if isinstance(value, str)]
         words: set[str] = set()
-        for each in (task, *before[-1:]):
+        for each in (task, *before[-1:]) if may_follow_up else (task,):
             if len(words) < _FEWEST_WORDS:
                 named = terms(" ".join(value for value in values if each.text.holds(value)), whole=True)
                 words |= {word for word in terms(self._clean(each.origin.text)) - named - FILLERS if not word.isdigit()}

@@ -23,13 +23,15 @@ def may_lack_a_call(run: Run) -> bool:
 def no_call(run: Run) -> CallClaim:
     """That the task needs no call, as a claim. It reads the ledger, so call it through `run.on_ledger`."""
     setup, attempts = run.setup, run.state.attempts
-    shape = weighing.described(run, all_steps(attempts, attempts[-1].steps)).of_no_call()
+    description = weighing.described(run, all_steps(attempts, attempts[-1].steps))
     terms = weighing.terms_on(setup, run.state.request.scope, NO_CALL, None)
     offered = weighing.bounded_tools(setup)
 
     def bound_on(tool: str) -> float | None:
         return weighing.bound_on(setup, tool, None) if setup.hosted or tool in offered else None
 
+    earlier = weighing.described(run, []).tools_used
+    shape = description.of_no_call(has_acted=any(map(bound_on, earlier)))
     claim = CallClaim(id="", key=NO_CALL, shape=shape)
     if tool := setup.ledger.trust.expected_tool(terms, shape, bound_on):
         return claim.but(doubt=f"Tasks like this one took a call of `{tool}`, and this run made none.")

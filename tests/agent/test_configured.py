@@ -110,7 +110,7 @@ def test_good_endings_are_texts(endings):
 
 def test_every_argument_is_an_option_and_every_setting_an_argument():
     arguments = set(inspect.signature(Agent).parameters) - {"settings"}
-    assert arguments - {"base_url", "api_key"} == set(Options.model_fields) - {"addresses"}
+    assert arguments - {"base_url", "api_key"} == set(Options.model_fields) - {"addresses", "hosted"}
     assert set(Settings.__annotations__) <= arguments
 
 

@@ -73,7 +73,12 @@ def result_in(response):
 
 
 def test_with_every_request_sent_twice_there_is_one_thread_one_refund_and_one_approver(tmp_path, twice):
-    replies = asks("find_order", order_id="A-1042"), asks("refund", order_id="A-1042", euros=40), "It is refunded.", "At nine."
+    replies = (
+        asks("find_order", order_id="A-1042"),
+        asks("refund", order_id="A-1042", euros=40),
+        "It is refunded.",
+        "At nine.",
+    )
     question = {"id": "q-1", "text": "Please refund order A-1042."}
     with serving(tmp_path, *replies) as client:
         paused, again = map(result_in, twice(client, "/questions", question))

@@ -70,7 +70,7 @@ def test_no_tool_acts(way):
 
     model = ScriptedModel([asks("refund", {"order": "A-1"}), "Done."] * 9)
     options = {"model": model, "tools": [refund]} if way == "tools" else {"executor": create_agent(model, [refund])}
-    agent = Agent(max_error=0.1, judge=False, **options)
+    agent = Agent(max_error={"answer": 0.1}, judge=False, **options)
     assert len(agent.calibrate([{"task": "Refund A-1", "expected": "Done."}], progress=False).rows) == 1
     assert (made, agent.review()) == ([], [])
 

@@ -15,7 +15,7 @@ from langchain.agents import create_agent
 from ledger_samples import DURABLE, new_location
 from pydantic import BaseModel
 
-from reflectory import Agent, Ledger, Limits, RunFailedError, UsageError, checks
+from reflectory import Agent, Ledger, Limits, RunFailedError, UsageError, checks, read_only
 from reflectory.events import Evaluated, Retrying
 from reflectory.middleware import ReflectionMiddleware
 from reflectory.result import from_dict
@@ -174,6 +174,7 @@ def test_the_ledgers_guess_is_shown_when_the_model_gives_none():
 
 
 def test_it_does_not_answer_in_place_of_tool_calls_or_within_a_conversation():
+    @read_only
     def look_up() -> str:
         """Look."""
         return "found"

@@ -169,8 +169,8 @@ def renamed():
 )
 def test_a_change_keeps_the_account_but_lowers_the_confidence_and_raises_the_audits_for_a_while(change):
     ones = [{"task": f"Say 1, {number}", "expected": "1"} for number in range(120)]
-    options = {"model": always("1"), "tools": [pay], "max_error": 0.2, "judge": False, "learn": False, "seed": 0}
-    options["ledger"] = Ledger()
+    options = {"model": always("1"), "tools": [pay], "judge": False, "learn": False, "seed": 0}
+    options |= {"max_error": {"answer": 0.2}, "ledger": Ledger()}
     before = stream(Agent(**options), ones[:45])[-1].claims[0]
     first, *_, last = (result.claims[0] for result in stream(Agent(**options | change), ones[45:]))
     assert (first.ok, first.chance, first.needs_review) == (True, 1, True)
@@ -178,7 +178,7 @@ def test_a_change_keeps_the_account_but_lowers_the_confidence_and_raises_the_aud
 
 
 def test_a_hosts_system_prompt_and_tools_are_part_of_the_version():
-    options = {"max_error": 0.2, "judge": False, "learn": False, "ledger": Ledger()}
+    options = {"max_error": {"answer": 0.2}, "judge": False, "learn": False, "ledger": Ledger()}
 
     def answer(prompt="Count.", tool=pay):
         host = create_agent(always("1"), [tool], system_prompt=prompt, middleware=[ReflectionMiddleware(**options)])
@@ -235,7 +235,9 @@ def test_no_fallback_repeats_what_tools_did():
         return "paid"
 
     second = ScriptedModel([asks("pay"), "Paid."])
-    agent = Agent(ScriptedModel([asks("pay"), "Paid."]), tools=[pay], fallbacks=[second], judge=False, max_error=0.1)
+    agent = Agent(
+        ScriptedModel([asks("pay"), "Paid."]), tools=[pay], fallbacks=[second], judge=False, max_error={"answer": 0.1}
+    )
     assert (agent.run("Pay").stop_reason, calls, second.requests) == ("unsure", [1], [])
 
 

@@ -232,3 +232,10 @@ def test_an_evaluation_books_nothing(desk):
     with pytest.warns(UserWarning, match="really runs"):
         assert desk.agent.evaluate([{"task": f"Refund {name}'s late order.", "calls": calls}]).accuracy == 1
     assert account(desk) == before
+
+
+def test_a_question_about_what_was_done_needs_no_call():
+    desk = LateOrders()
+    done = desk.approve(desk.ask())
+    desk.script("That much.")
+    assert desk.agent.run("How much?", history=done.messages).ok

@@ -149,7 +149,10 @@ def test_the_note_of_a_declined_call_is_the_reason_that_the_model_hears():
     agent.run("Refund")
     sheet = sheet_of(agent, {"approve": False, "note": "It arrived"})
     assert agent.review(sheet=sheet) == agent.review(sheet=sheet) == []
-    assert shop.refunded == [] and "It arrived" in heard(model)[0] and agent.ledger.lessons() == []
+    assert shop.refunded == [] and "It arrived" in heard(model)[0]
+    assert [each.text for each in agent.ledger.lessons()] == [
+        "A person declined a call of refund, and said: It arrived"
+    ]
 
 
 def test_a_row_is_refused_once_somebody_has_decided_on_one_of_its_calls():

@@ -163,6 +163,6 @@ def test_the_public_names_are_pinned():
     assert set(reflectory.__all__) == {
         *("Agent", "Ledger", "Limits", "Plan", "Policy", "ReflectionNode", "ReflectoryError", "Result"),
         *("RunFailedError", "Status", "Step", "StopReason", "Strategy", "UsageError", "Verdict", "WorkflowState"),
-        *("checks", "events", "Report", "once", "outcome", "AlreadyDecidedError", "NoEffectError"),
+        *("checks", "events", "Report", "once", "read_only", "outcome", "AlreadyDecidedError", "NoEffectError"),
     }
     assert all(getattr(reflectory, name) for name in reflectory.__all__)
