@@ -1,9 +1,7 @@
 """What `max_error` covers: the answer, and the calls of each tool that may act."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from reflectory.ledger.errors import UsageError
@@ -36,12 +34,3 @@ def require_matches(call_bounds: Mapping[str, float], tools: Mapping[str, BaseTo
             raise UsageError(f"max_error names {key!r}, which is no tool of this agent. It takes {known}.")
     if POOL in call_bounds and not (acting or has_answer):
         raise UsageError('In max_error, "*" stands for the tools that act, and this agent has none. Give a number.')
-
-
-def acting_tools_in(executor: Any) -> Iterator[str]:
-    """Those that a graph shows in its `ToolNode`s, at any depth. A function shows none."""
-    if not isinstance(executor, Runnable):
-        return
-    graphs = [executor, *(inner for _, inner in getattr(executor, "get_subgraphs", lambda **_: ())(recurse=True))]
-    for part in (*graphs, *(node.data for graph in graphs for node in graph.get_graph().nodes.values())):
-        yield from (name for name, tool in getattr(part, "tools_by_name", {}).items() if not is_read_only(tool))

@@ -20,6 +20,7 @@ from reflectory.nodes.options.validation import LISTED, only, takes
 from reflectory.nodes.plans.plan import Plan, validate
 from reflectory.nodes.tools.call import UNHELD
 from reflectory.nodes.tools.read_only import is_read_only
+from reflectory.nodes.workers.executor import Executor
 from reflectory.options import bounds
 from reflectory.options.tools import approval_rules, as_guards, named_tools
 
@@ -159,8 +160,8 @@ class Options(BaseModel, frozen=True):
     def _the_bound_can_hold(self) -> Self:
         executors = [each for each in (self.executor, *self.fallbacks) if each is not None and not is_chat_model(each)]
         if executors and bounds.on_calls(self.max_error):
-            own = [name for name, tool in self.tools.items() if not is_read_only(tool)]
-            if acting := [*own, *(name for each in executors for name in bounds.acting_tools_in(each))]:
+            every = [self.tools, *(Executor(each).tools for each in executors)]
+            if acting := [name for tools in every for name, tool in tools.items() if not is_read_only(tool)]:
                 raise UsageError(UNHELD.format(acting[0]))
         if not self.hosted:  # The middleware's tools are those of create_agent, and it sees them later.
             has_answer = bounds.on_the_answer(self.max_error) is not None

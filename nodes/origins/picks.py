@@ -78,28 +78,33 @@ class Picks:
                     for word, is_so in zip(_end_words(value), ends, strict=True):
                         yield _whether((word, name, among), is_so, f"does not have the {word} `{name}`")
 
-    def how_picked(self, record: Record) -> str:
-        """What sets a record apart from the others, as in "the only late one of 3"."""
+    def how_picked(self, record: Record, source: str) -> str:
+        """What sets a record apart from the others, as in "the only late one of 3 from `orders`"."""
         fields, peers, count = self._fields(record), self._peers(record.peers[0]), len(record.peers)
         if count == 1:
-            return "the only one"
-        # A field that the task speaks of is the likeliest reason, and then a switch that is on.
-        for name, value in sorted(
-            fields.items(), key=lambda item: (not self._is_spoken_of(*item), item[1] is not True)
-        ):
-            is_reason = self._is_spoken_of(name, value) or (isinstance(value, bool) and not name.startswith(WORD))
-            if is_reason and _is_category(name, value) and (sharing := peers.sharing(record, name)) < count:
-                if sharing == 1 and value is True:
-                    return f"the only {name.removeprefix(WORD)} one of {count}"
-                return (
-                    f"{'the only one' if sharing == 1 else f'one of {sharing}'} among {count} where {_it(name, value)}"
-                )
+            return f"the only record from {source}"
+        among = f"of {count:,} from {source}"
+        for name in self._reasons(fields):
+            if (sharing := peers.sharing(record, name)) == 1 and fields[name] is True:
+                return f"the only {name.removeprefix(WORD)} one {among}"
+            if sharing == 1:
+                return f"the only one {among} that {_has(name, fields[name])}"
+            if sharing < count:
+                return f"one {among}, and like {sharing - 1:,} more it {_has(name, fields[name])}"
         for name, value in sorted(fields.items(), key=lambda item: not is_date(item[1])):
             if _ordered(value) is not None and not is_identifier(name, str(value)):
                 least, greatest = peers.ends(record, name, among_its_like=False)
                 if least != greatest:
-                    return f"the one with the {_end_words(value)[greatest]} `{name}` of {count}"
-        return f"number {record.place + 1} of {count}"
+                    return f"the one {among} with the {_end_words(value)[greatest]} `{name}`"
+        return f"number {record.place + 1:,} {among}"
+
+    def _reasons(self, fields: Mapping[str, Any]) -> list[str]:
+        """The fields that may be why a record was picked: those that the task speaks of, and then the switches."""
+        spoken = [
+            name for name, value in fields.items() if _is_category(name, value) and self._is_spoken_of(name, value)
+        ]
+        switches = [name for name, value in fields.items() if isinstance(value, bool) and not name.startswith(WORD)]
+        return [*spoken, *sorted(switches, key=lambda name: not fields[name])]
 
     def spoken_of(self, record: Record) -> list[str]:
         """The switches that are on and the categories that the task names, such as "late"."""
@@ -155,7 +160,3 @@ def _switches(record: Record) -> frozenset[str]:
 
 def _has(name: str, value: Any) -> str:
     return f"says {name.removeprefix(WORD)!r}" if name.startswith(WORD) else f"has `{name}` {value!r}"
-
-
-def _it(name: str, value: Any) -> str:
-    return f"it says {name.removeprefix(WORD)!r}" if name.startswith(WORD) else f"`{name}` is {value!r}"

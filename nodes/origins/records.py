@@ -12,6 +12,9 @@ from reflectory.nodes.origins.spelling import DATE, FIGURE, is_date
 KEY, VALUE = "key", "value"
 """The fields of a record that was an item of a mapping, or a plain value."""
 
+PLACED = re.compile(r"(?:column|date|id|number) \d+|value")
+"""The names that a field is given where the result has none for it."""
+
 WORD = "word "
 """Begins the name of a field that says only that a text has this word."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reflectory.ledger.text import clip
 from reflectory.nodes.origins.finding import Finding, Known, Path
 from reflectory.nodes.origins.picks import Picks
-from reflectory.nodes.origins.records import KEY, VALUE
+from reflectory.nodes.origins.records import KEY, PLACED, VALUE
 
 _MOST_SENTENCES = 6
 _IN_WORDS = {
@@ -48,12 +48,11 @@ def origin_of(finding: Finding, picks: Picks) -> str:
     field, source, record = finding.fields[0], source_of(finding.known), finding.record
     if record is None:
         return f"{subject} the `{field}` of several records from {source}"
-    picked = f"{picks.how_picked(record)} from {source}"
-    if field in (KEY, VALUE) or record.name == str(finding.value):
-        return (
-            f"{subject} {picked}" if field != VALUE or not record.fields.get(KEY) else f"{subject} a value of {picked}"
-        )
-    return f"{subject} the `{field}` of " + (f"{clip(record.name, 80)}, {picked}" if record.name else picked)
+    picked, name = picks.how_picked(record, source), record.name
+    if field == KEY or (finding.is_id and name == str(finding.value)) or list(record.fields) == [VALUE]:
+        return f"{subject} {picked}"
+    part = f"the `{field}` of" if not PLACED.fullmatch(field) else "a value in"
+    return f"{subject} {part} " + (f"{clip(name, 80)}, {picked}" if name else picked)
 
 
 def named(path: Path) -> str:

@@ -72,6 +72,8 @@ class StepWatcher(Watcher):
         self._numbers = itertools.count(len(earlier) + 1)
         self._latest: dict[object, StepResult] = {call_of(step): step for step in earlier}
         self.steps = list(earlier)
+        self.look_ups: set[str] | None = None
+        """Where no call can be weighed: the tools that may be called, beside those that say they are read-only."""
 
     @property
     def standing(self) -> list[StepResult]:
@@ -126,7 +128,7 @@ class StepWatcher(Watcher):
         step = Step(id=f"s{next(self._numbers)}", tool=name, args=args, call_id=more.get("tool_call_id") or "")
         self._open[run_id] = Begun(self.run, step)
         try:
-            if self._phase == "executor" and self.run.setup.call_bounds and not says_read_only(more.get("metadata")):
+            if not (self.look_ups is None or name in self.look_ups or says_read_only(more.get("metadata"))):
                 raise RefusedCallError(UNHELD.format(name))
             self.admit(step, run_id)
         except Exception as refusal:

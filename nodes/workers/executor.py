@@ -8,8 +8,10 @@ from typing import Any
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence, RunnableWithFallbacks
+from langchain_core.tools import BaseTool
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.pregel import Pregel
 
 from reflectory.nodes.checks.protocol import accepted_names
 from reflectory.nodes.llm import briefing, sources
@@ -24,6 +26,7 @@ from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import JOURNAL, Journal
+from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.tools.results import report_gaps
 from reflectory.nodes.workers import resumed
 from reflectory.nodes.workers.answers import execution_of, without_our_tags
@@ -40,9 +43,21 @@ class Executor:
         names = (getattr(self.given, name, None) for name in ("__name__", "name"))
         return next((name for name in names if isinstance(name, str) and name), type(self.given).__name__)
 
+    @functools.cached_property
+    def tools(self) -> dict[str, BaseTool]:
+        """Those that a graph shows in its `ToolNode`s, at any depth. A function shows none."""
+        if not isinstance(self.given, Runnable):
+            return {}
+        inner = self.given.get_subgraphs(recurse=True) if isinstance(self.given, Pregel) else ()
+        graphs = [self.given, *(graph for _, graph in inner)]
+        parts = [*graphs, *(node.data for graph in graphs for node in graph.get_graph().nodes.values())]
+        return {name: tool for part in parts for name, tool in getattr(part, "tools_by_name", {}).items()}
+
     def work(self, run: Run) -> Job[Update]:
         state, journal = run.state, (yield from Journal.of(run))
         watcher = resumed.watcher_for(run, journal)
+        if run.setup.call_bounds:
+            watcher.look_ups = {name for name, tool in self.tools.items() if is_read_only(tool)}
         call = _runnable if isinstance(self.given, Runnable) else _function
         try:
             work = call(self.given, watcher, [(JOURNAL, journal), (WATCHER, watcher)])
