@@ -41,7 +41,7 @@ def watch_verdicts(metrics: object, setup: Setup) -> None:
         for place, verdict in enumerate(("right", "wrong")):
             read = functools.partial(_verdicts, weakref.ref(ledger), name, place)
             instruments.verdicts.labels(agent, verdict).set_function(read)
-        if setup.max_error is not None:
+        if setup.max_error is not None or setup.call_bounds:
             instruments.bounds.watch(name, ledger, kind_of(setup).label_of)
 
 

@@ -45,7 +45,7 @@ PAGES = {
         "from `reflectory.ledger`. [Stores and formats](../reference/storage.md) describes what it writes.",
         """Ledger ledger.Entry ledger.decisions.Decision ledger.Lesson ledger.Memory ledger.Stats
         ledger.stats.StrategyStats ledger.bounds.BoundStats ledger.bounds.Period ledger.bounds.CurvePoint
-        ledger.bounds.AccountStats ledger.bounds.LabelStats
+        ledger.bounds.AccountStats ledger.bounds.LabelStats ledger.bounds.CallStats
         ledger.Verification ledger.learning.erasure.Erased ledger.schedule.views.agenda.Agenda
         ledger.schedule.deadlines.Notice ledger.schedule.reflecting.Completion ledger.schedule.regoal.Regoal
         ledger.schedule.habits.evidence.Suggestion ledger.schedule.views.review.WeekReview ledger.LedgerError

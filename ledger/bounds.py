@@ -117,3 +117,43 @@ class BoundStats(AccountStats, Period):
     """
     labels: list[LabelStats] = Field(default_factory=list)
     """For a closed set of answers, the errors of each label, worst first. Open answers have none."""
+
+
+class CallStats(AccountStats):
+    """The calls of one `tool`, by one agent's `name` in one `scope` under one `max_error`. Rates are 0 to 1.
+
+    Each call was made alone, was drawn for an audit, was on trial or was in doubt. Those of runs that were later
+    called wrong count too. The `AccountStats` are of the tool's account, and speak of calls. `doubt` is always None:
+    a call that waits has its own.
+    """
+
+    name: str | None
+    scope: str | None
+    tool: str
+    max_error: float
+    account_key: str
+    """The account of its latest call: "tool:NAME" if it has its own, or "*" for the one that tools share."""
+    calls: int
+    """Those that were weighed, whether or not they were then made."""
+    alone_rate: float
+    """The share that was made with no person. An audit is a person's work."""
+    trial_rate: float
+    """The share that was sure enough, but waited because the account could not let it out or `approve=` named it."""
+    doubt_rate: float
+    """The share that waited because it had no precedent, or was not sure enough."""
+    audits: int
+    """Calls that the account let out, that were drawn for an audit, and that a person has decided on."""
+    audits_waiting: int
+    """Those that have no decision yet."""
+    wrong: int
+    """The `audits` that were declined or edited. An audit comes first, so these were not made as they stood."""
+    error: float | None
+    """The measured error of the calls that the account lets out, or None without an audit. See `Period.error`."""
+    error_interval: tuple[float, float] | None
+    """95%, worked out as `Period.error_interval` is."""
+    approved: int
+    """Of all the calls that waited. An edit that changed nothing is an approval."""
+    edited: int
+    """Those that a person let through with other arguments."""
+    declined: int
+    """Those that a person refused, or answered in the tool's place."""

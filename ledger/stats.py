@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from reflectory.ledger.bounds import BoundStats, Figures
+from reflectory.ledger.bounds import BoundStats, CallStats, Figures
 from reflectory.ledger.entry import Doc, amount
+from reflectory.ledger.measuring.calls import Calls
 from reflectory.ledger.measuring.record import Bounds
 from reflectory.ledger.queue.wording import is_under_way
 from reflectory.ledger.records.parts import StoredAttempt
@@ -64,7 +65,7 @@ class Stats(Figures):
 
     tasks: int
     withdrawn: int
-    """Runs that were called wrong or forgotten. The former count only in the next four figures and in `bounds`."""
+    """Runs that were called wrong or forgotten. The former count only in the next four, `bounds` and `calls`."""
     checked: int = 0
     """Runs that a check or a judge had to pass, apart from those handed over as unsure or paused mid-attempt."""
     passed_rate: float | None = None
@@ -98,6 +99,8 @@ class Stats(Figures):
     energy: dict[str, EnergyStats]
     bounds: list[BoundStats] = Field(default_factory=list)
     """For each agent, scope and `max_error`, busiest first: the account, the share answered alone, and the errors."""
+    calls: list[CallStats] = Field(default_factory=list)
+    """For each agent, scope, tool and `max_error`, busiest first: the share made alone, the error, and the account."""
 
     def _repr_html_(self) -> str:
         from reflectory.ledger.display.markup import render
@@ -130,7 +133,7 @@ def ending_of(run: StoredRun) -> str:
 
 def summarize(docs: Iterable[Doc], store: Store) -> Stats:
     """`store` has the error accounts."""
-    runs, bounds = _Sums(), Bounds()
+    runs, bounds, calls = _Sums(), Bounds(), Calls()
     strategies: dict[str, _Sums] = defaultdict(_Sums)
     zones: dict[str, _Sums] = defaultdict(_Sums)
     outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
@@ -140,6 +143,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
         attempts = run.tries
         _add_judgements(runs, run, attempts)
         bounds.add(run)
+        calls.add(run)
         runs["spent"] += run.usage.total_tokens
         if run.is_withdrawn:
             runs["withdrawn"] += 1
@@ -189,6 +193,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
             for zone, sums in zones.items()
         },
         bounds=bounds.figures(store),
+        calls=calls.figures(store),
     )
 
 

@@ -12,11 +12,11 @@ from reflectory.cli.options import (
     filters,
     open_ledger,
 )
-from reflectory.display.terminal import one_line, print_json, print_table, say
+from reflectory.display.terminal import one_line, print_json, print_table, say, table_lines
 
 if TYPE_CHECKING:
     from reflectory.ledger import Stats
-    from reflectory.ledger.bounds import BoundStats, LabelStats, Period
+    from reflectory.ledger.bounds import BoundStats, CallStats, LabelStats, Period
 
 _COMMONEST, _BUSIEST = 10, 20
 
@@ -37,12 +37,14 @@ def stats(
         return
     if figures.bounds:
         _print_bounds(figures.bounds)
+    if figures.calls:
+        _print_calls(figures.calls)
     if figures.tasks or figures.verdicts:
         print_table(
             ("Passed its checks", _shown(figures.passed_rate, ".0%"), f"of {figures.checked} checked"),
             [("Right, by people's verdicts", _shown(figures.right_rate, ".0%"), f"of {figures.verdicts} judged")],
         )
-    elif not figures.bounds:
+    elif not (figures.bounds or figures.calls):
         say(f"No agent runs to count in {book.location}.")
     if figures.bounds and figures.verdicts:
         say("These verdicts include those on unsure guesses, so they do not measure the answers that were ok.")
@@ -111,6 +113,34 @@ def _print_accounts(bounds: "list[BoundStats]") -> None:
     say()
 
 
+def _print_calls(calls: "list[CallStats]") -> None:
+    from reflectory.ledger.display.bounds import by_account, in_account
+    from reflectory.ledger.display.markup import percent
+
+    shown = calls[:_BUSIEST]
+    rows = (
+        (
+            *(one_line(each.name, 30), one_line(each.scope, 30), one_line(each.tool, 40), percent(each.max_error)),
+            *(each.calls, f"{each.alone_rate:.0%}", f"{each.trial_rate:.0%}", f"{each.doubt_rate:.0%}"),
+            *(each.approved, each.edited, each.declined, _error(each, each.max_error)),
+        )
+        for each in shown
+    )
+    shares, decisions = ("ALONE", "ON TRIAL", "IN DOUBT"), ("APPROVED", "EDITED", "DECLINED")
+    print_table(("AGENT", "SCOPE", "TOOL", "BOUND", "CALLS", *shares, *decisions, "ERROR (95% INTERVAL)"), rows)
+    more = f"And {len(calls) - _BUSIEST} more in --json. " if calls[_BUSIEST:] else ""
+    say(f"{more}Alone means made with no person, not even for an audit. Only audits measure the error.\n")
+    accounts = (
+        (
+            *(one_line(each.name, 30), one_line(each.scope, 30), one_line(tools, 40), in_account(each.balance)),
+            *(each.open_claims, each.oldest_open, each.state),
+        )
+        for tools, each in by_account(shown)
+    )
+    headers = ("AGENT", "SCOPE", "ACCOUNT OF", "BALANCE", "OPEN CLAIMS", "OLDEST", "STATE")
+    say("\n".join(table_lines(headers, accounts, widest=300)) + "\n")
+
+
 def _print_labels(labels: "list[LabelStats]") -> None:
     rows = (
         (
@@ -126,15 +156,18 @@ def _print_labels(labels: "list[LabelStats]") -> None:
     say(f"{more}Missed means that a task which should have the label was ok with another.\n")
 
 
-def _shares(period: "Period", bound: "BoundStats") -> list[str]:
+def _error(audited: "Period | CallStats", max_error: float) -> str:
     error = "unknown"
-    if period.error_interval:
-        low, high = period.error_interval
-        error = f"{period.error:.1%} ({low:.1%} to {high:.1%}), {period.wrong} of {period.audits} audited"
-        error += ", above the bound" * (low > bound.max_error)
-    error += f", {period.audits_waiting} waiting" * bool(period.audits_waiting)
+    if audited.error_interval:
+        low, high = audited.error_interval
+        error = f"{audited.error:.1%} ({low:.1%} to {high:.1%}), {audited.wrong} of {audited.audits} audited"
+        error += ", above the bound" * (low > max_error)
+    return error + f", {audited.audits_waiting} waiting" * bool(audited.audits_waiting)
+
+
+def _shares(period: "Period", bound: "BoundStats") -> list[str]:
     rates = period.alone_rate, period.ledger_rate, period.unsure_rate, period.trial_rate
-    return [*(f"{rate:.0%}" for rate in rates), error]
+    return [*(f"{rate:.0%}" for rate in rates), _error(period, bound.max_error)]
 
 
 def _print_runs(figures: "Stats") -> None:

@@ -1,11 +1,11 @@
-"""Where the marks of a bound's charts go, and how its balance is written."""
+"""Where the marks of a bound's charts go, and how its account is written."""
 
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from reflectory.ledger.bounds import BoundStats
+from reflectory.ledger.bounds import BoundStats, CallStats
 
 T = TypeVar("T")
 _TOPS = (0.002, 0.01, 0.02, 0.04, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8)
@@ -40,6 +40,14 @@ def layout(bound: BoundStats) -> dict[str, Any]:
 def in_account(balance: float | None) -> str:
     """A balance, rounded down, or 0.996 would read as enough."""
     return "–" if balance is None else f"{math.floor(round(100 * balance, 6)) / 100:,.2f}"
+
+
+def by_account(calls: Iterable[CallStats]) -> list[tuple[str, CallStats]]:
+    """Each account once: the names of the tools that share it, and the figures of one of them."""
+    sharing: dict[object, list[CallStats]] = {}
+    for each in calls:
+        sharing.setdefault((each.name, each.scope, each.account_key, each.max_error), []).append(each)
+    return [(", ".join(each.tool for each in tools), tools[0]) for tools in sharing.values()]
 
 
 def spaced(items: Sequence[T], most: int) -> list[T]:

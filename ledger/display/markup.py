@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from reflectory.ledger.display.bounds import in_account, layout, spaced
+from reflectory.ledger.display.bounds import by_account, in_account, layout, spaced
 from reflectory.ledger.redaction import redact
 from reflectory.ledger.text import safe
 
@@ -43,6 +43,11 @@ def readable(value: object, limit: int = LINE) -> str:
 
 def text(value: object, limit: int = LINE) -> Markup:
     return escape(readable(value, limit))
+
+
+def with_names(sentence: object, limit: int = LINE) -> Markup:
+    """A sentence in which backticks mark names. It is escaped first, so these tags are its only markup."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(text(sentence, limit))))
 
 
 def figure(value: object, form: str = ",.0f") -> str:
@@ -88,6 +93,7 @@ def renderer(*packages: str, **filters: Callable[..., Any]) -> Callable[..., str
     environment.globals["asset"] = asset
     environment.filters.update(filters, text=text, figure=figure, duration=duration, counted=counted)
     environment.filters.update(percent=percent, in_account=in_account, layout=layout, spaced=spaced)
+    environment.filters.update(by_account=by_account, with_names=with_names)
     environment.filters["tone"] = lambda state: _TONES.get(str(state), "plain")
     environment.filters["words"] = lambda name: str(name).replace("_", " ")
 

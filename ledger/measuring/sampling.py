@@ -18,7 +18,11 @@ def group_of(run: StoredRun) -> Group | None:
         return "unsure"
     if not run.succeeded or run.source == "person":
         return None
-    chance = run.reported_claim.chance
+    return group_with(run.reported_claim.chance)
+
+
+def group_with(chance: float | None) -> Group:
+    """The group of an answer or a call that was let out with this chance of an audit."""
     return "unnoted" if chance is None else float(f"{chance:.4g}")
 
 

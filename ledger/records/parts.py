@@ -226,6 +226,22 @@ class StoredCall(StoredClaim):
         """None for a call that only `approve=` held."""
         return fraction(self.doc.get("max_error"))
 
+    @property
+    def account_key(self) -> str | None:
+        """The account that it was weighed against, booked or not: "*" or "tool:NAME"."""
+        return text(self.doc.get("account_key"))
+
+    @property
+    def balance(self) -> float | None:
+        """That of the account, when the call was weighed."""
+        return number(self.doc.get("balance"))
+
+    @property
+    def verdicts_needed(self) -> int | None:
+        """About how many more it then took before calls went out. None is for never."""
+        needed = number(self.doc.get("verdicts_needed"))
+        return None if needed is None else int(amount(needed))
+
 
 class StoredIssue(Stored):
     """Something that went wrong in a run."""

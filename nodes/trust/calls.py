@@ -41,11 +41,16 @@ def no_call(run: Run) -> CallClaim:
 def for_the_entry(run: Run) -> list[dict[str, Any]]:
     """`StoredCall` reads these. They hold no user's text."""
     claims = run.state.weighed_calls
-    return list(map(call_as_stored, [claim for claim in claims if claim.key != NO_CALL] or claims))
+    return [
+        call_as_stored(claim, weighing.terms_on(run.setup, None, claim.key, claim.max_error).key)
+        for claim in [claim for claim in claims if claim.key != NO_CALL] or claims
+    ]
 
 
-def call_as_stored(claim: CallClaim) -> dict[str, Any]:
+def call_as_stored(claim: CallClaim, account_key: str | None = None) -> dict[str, Any]:
     about = {"id": claim.id, "tool": claim.key, "asked": claim.needs_review, "max_error": claim.max_error}
+    if claim.max_error and account_key:  # Statistics tell of the account, also before any call is booked in it.
+        about |= {"account_key": account_key, "balance": claim.balance, "verdicts_needed": claim.verdicts_needed}
     return as_stored(claim) | about | {"shape": claim.shape.model_dump(mode="json", exclude_defaults=True)}
 
 
