@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reflectory.agent import Agent
     from reflectory.evaluation.comparison import Comparison
     from reflectory.evaluation.report import Report
+    from reflectory.ledger.bounds import AccountStats
 
 GATE_FAILED = 1
 _SHOWN = 10
@@ -217,10 +218,9 @@ def calibrate(
     settings: SettingsFile = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Earn trust under an error bound from cases with known answers, and learn them. No tool is called."""
+    """Earn trust under an error bound from cases with known answers, and learn them. Only read-only tools run."""
     from reflectory.evaluation.cases import read_cases
     from reflectory.ledger.display.bounds import in_account
-    from reflectory.ledger.measuring.accounts import account_figures
     from reflectory.settings import load_settings
 
     # All that can be refused is read before a model is loaded.
@@ -235,15 +235,35 @@ def calibrate(
     report = worker.calibrate(
         cases, task=task, expected=expected, scope=scope, restart=restart, score=scorer, concurrency=concurrency
     )
-    bound = worker._launcher.setup.max_error
-    assert bound
-    with worker.ledger.store.read() as tx:
-        account = account_figures(tx, (worker.name, scope), bound)
+    of_answers, of_calls = _accounts(worker, scope)
     if as_json:
-        print_json(_as_saved(report).to_dict() | {"account": account.model_dump(include=set(_OF_THE_ACCOUNT))})
-    else:
-        _print_report(_as_saved(report), None)
-        say(f"\nThe balance is {in_account(account.balance or 0)}. {account.state}")
+        shown = set(_OF_THE_ACCOUNT)
+        accounts: dict[str, Any] = {"account": of_answers and of_answers.model_dump(include=shown)}
+        if of_calls:
+            accounts["call_accounts"] = {tool: each.model_dump(include=shown) for tool, each in of_calls.items()}
+        print_json(_as_saved(report).to_dict() | accounts)
+        return
+    _print_report(_as_saved(report), None)
+    say()
+    if of_answers:
+        say(f"The balance is {in_account(of_answers.balance or 0)}. {of_answers.state}")
+    for tool, each in of_calls.items():
+        say(f"The balance for calls of {tool} is {in_account(each.balance or 0)}. {each.state}")
+
+
+def _accounts(agent: "Agent[Any]", scope: str | None) -> "tuple[AccountStats | None, dict[str, AccountStats]]":
+    """The account of the answers, if they are bounded, and that of each tool whose calls are."""
+    from reflectory.ledger.measuring.accounts import account_figures
+    from reflectory.nodes.tools.weighing import bound_on, bounded_tools, terms_on
+
+    setup, owner, of_calls = agent._launcher.setup, (agent.name, scope), {}
+    with agent.ledger.store.read() as tx:
+        of_answers = account_figures(tx, owner, setup.max_error) if setup.max_error else None
+        for tool in bounded_tools(setup):
+            terms = terms_on(setup, scope, tool, bound_on(setup, tool, setup.tools[tool]))
+            assert terms.max_error
+            of_calls[tool] = account_figures(tx, owner, terms.max_error, key=terms.key)
+    return of_answers, of_calls
 
 
 def _require_a_lasting_ledger(agent: "Agent[Any]") -> None:

@@ -136,7 +136,7 @@ def _for_a_reviewer(run: StoredRun) -> dict[str, Any]:
         fields |= {"calls": None, "steps": wording.steps(run)}
     if run.is_paused:  # It has not ended, so its summary and its stop reason would mislead.
         fields |= {"outcome": wording.pause_state(run), "notes": None, "stop_reason": None}
-    fields |= {"waiting": wording.calls(run), "question": wording.question(run), "stamp": run.stamp}
+    fields |= {"waiting": wording.calls_with_reasons(run), "question": wording.question(run), "stamp": run.stamp}
     return fields | {"decisions": wording.decisions(run)}
 
 

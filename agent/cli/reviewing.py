@@ -85,7 +85,7 @@ def _list(runs: list[StoredRun], agent: str | None, ledger: str | None) -> None:
     for run, line in zip(runs, lines, strict=True):
         say(line)
         # The bar keeps a line that a model wrote from passing for one of the commands.
-        for asked in (wording.calls(run) or wording.question(run)).splitlines():
+        for asked in (wording.calls_with_reasons(run) or wording.question(run)).splitlines():
             say(f"  | {asked}")
         for command in _commands(run, agent, ledger):
             say(f"  {command}")

@@ -7,6 +7,7 @@ from reflectory.display.terminal import one_line, say
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.queue import wording
 from reflectory.ledger.redaction import scrub
+from reflectory.ledger.trust.claims import CallClaim
 from reflectory.nodes.attempts.records import Attempt, StepResult, Strategy
 from reflectory.nodes.attempts.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.llm.sources import label
@@ -80,11 +81,14 @@ def standing_of(result: Any) -> str | None:
         return wording.AUDIT if result.needs_review else None
     if not result.doubt:
         return None
-    return wording.ON_TRIAL if any(claim.is_vouched for claim in result.claims) else wording.IN_DOUBT
+    # A call that was made on the way says nothing of the answer.
+    is_vouched = any(claim.is_vouched for claim in result.claims if not isinstance(claim, CallClaim))
+    return wording.ON_TRIAL if is_vouched else wording.IN_DOUBT
 
 
 def why_reviewed(result: Any) -> str:
-    return wording.explained(standing_of(result), result.doubt)
+    """Why a bound sent the answer to a person. Calls that wait are each shown with their own reasons."""
+    return "" if result.waiting else wording.explained(standing_of(result), result.doubt)
 
 
 def attempt_count(attempts: Sequence[Attempt]) -> int:

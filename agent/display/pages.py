@@ -9,12 +9,14 @@ from reflectory.display.difference import difference
 from reflectory.display.drawing import graph_svg
 from reflectory.display.narration import attempt_count, origin_of, standing_of, why_reviewed
 from reflectory.ledger.display.entries import place
-from reflectory.ledger.display.markup import LINE, renderer
+from reflectory.ledger.display.markup import LINE, percent, renderer
 from reflectory.ledger.queue.wording import STOPPED, steps
 from reflectory.ledger.records.run import StoredRun
 from reflectory.nodes.attempts.records import Attempt, Issue, IssueKind, StopReason
 from reflectory.nodes.plans.plan import DIRECT
 from reflectory.nodes.runtime.setup import Setup
+from reflectory.nodes.tools.read_only import is_read_only
+from reflectory.nodes.tools.weighing import bound_on, bounded_tools
 from reflectory.nodes.values import as_text
 
 MOST_ATTEMPTS, MOST_CALLS, MOST_MESSAGES, MOST_RESULTS = 6, 6, 6, 20
@@ -71,6 +73,8 @@ def agent_html(setup: Setup, graph: Graph) -> str:
         "Model" if setup.workers[0].model else "Executor": workers[0],
         "Fallbacks": ", ".join(workers[1:]),
         "Tools": ", ".join(setup.allowed_tools),
+        "Read-only": ", ".join(name for name, tool in setup.allowed_tools.items() if is_read_only(tool)),
+        "Error bound": _bounds(setup),
         "Guards": ", ".join(guard.name for guard in setup.guards),
         "Approval": ", ".join(name for name, rule in setup.approve.items() if rule),
         "Checks": ", ".join(check.name for check in setup.checks),
@@ -82,6 +86,16 @@ def agent_html(setup: Setup, graph: Graph) -> str:
         "Ledger": place(setup.ledger),
     }
     return render("agent", name=setup.name, graph=graph_svg(graph), facts=facts)
+
+
+def _bounds(setup: Setup) -> str:
+    """What `max_error` covers: the answer, and then the tools that have each bound."""
+    tools: dict[float, list[str]] = {}
+    for name in bounded_tools(setup):
+        tools.setdefault(bound_on(setup, name, setup.tools[name]) or 0, []).append(name)
+    parts = [f"{percent(setup.max_error)} of answers"] if setup.max_error else []
+    parts += [f"{percent(bound)} of calls of {', '.join(names)}" for bound, names in tools.items()]
+    return " · ".join(parts)
 
 
 def _about(attempts: Sequence[Attempt], best: Attempt | None) -> dict[str, Any]:

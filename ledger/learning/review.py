@@ -29,7 +29,12 @@ class Review(list[Entry]):
 
     def _repr_html_(self) -> str:
         from reflectory.ledger.display.markup import render
+        from reflectory.ledger.queue.wording import why
         from reflectory.ledger.transfer.sheet import row_of
 
-        rows = [row_of(each) | {"calls": each.waiting, "is_paused": StoredRun.of(each).is_paused} for each in self[:20]]
+        rows = []
+        for entry in self[:20]:
+            run = StoredRun.of(entry)
+            # The sheet's `why` also has the calls' reasons, which the page puts beside their arguments.
+            rows.append(row_of(entry) | {"calls": entry.waiting, "is_paused": run.is_paused, "why": why(run)})
         return render("review", total=len(self), rows=rows)

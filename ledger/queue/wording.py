@@ -115,6 +115,24 @@ def calls(run: StoredRun) -> str:
     return "\n".join(f"{call.id}: {call}" for call in run.waiting)
 
 
+def calls_with_reasons(run: StoredRun) -> str:
+    """`calls`, with each one's doubt and where its arguments came from on indented lines below it."""
+    return "\n".join("\n  ".join([f"{call.id}: {call}", *_reasons(call)]) for call in run.waiting)
+
+
+def why_with_reasons(run: StoredRun) -> str:
+    """`why`, and then the reasons of the calls that wait. Of several calls, each is named by its id."""
+    lines, waiting = [why(run)], run.waiting
+    for call in waiting:
+        lines += [f"{call.id}: {reason}" if waiting[1:] else reason for reason in _reasons(call)]
+    return "\n".join(lines)
+
+
+def _reasons(call: ToolCall) -> list[str]:
+    """One line each, so that a value which a reason quotes cannot pass for another call."""
+    return [" ".join(reason.split()) for reason in call.reasons]
+
+
 def question(run: StoredRun) -> str:
     """What a paused run asks, unless that is only whether its calls are approved."""
     return "" if run.waiting else run.question or ""

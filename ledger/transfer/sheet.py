@@ -56,7 +56,7 @@ def row_of(entry: Entry) -> Doc:
         "waiting": wording.calls(run) or None,
         "question": wording.question(run) or None,
         "output": entry.output,
-        "why": wording.why(run),
+        "why": wording.why_with_reasons(run),
         "stamp": entry.stamp,
         "source": entry.source,
         "confidence": None if run.confidence is None else round(run.confidence, 3),

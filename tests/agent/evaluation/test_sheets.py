@@ -65,7 +65,8 @@ def test_a_row_shows_the_sources_history_steps_and_the_waiting_call(tmp_path):
         """orders(customer='Ann') → [{"id": "A-1\""""
     )
     assert row["waiting"] == f"{paused.waiting[0].id}: refund(order='A-1', cents=100)"
-    assert (row["why"], row["question"]) == ("It waits for approval.", "")
+    origins = ["`order` is the only late one of 2 from `orders`.", "`cents` is the tool's default."]
+    assert (row["why"].splitlines(), row["question"]) == (["It waits for approval.", *origins], "")
 
 
 def test_a_source_too_long_for_a_cell_is_cut_with_a_mark_and_whole_in_a_data_frame(tmp_path):
