@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape
@@ -56,6 +56,16 @@ def compare(shape: Shape, earlier: Sequence[Judged]) -> Comparison:
     if next((each.wrong for each, _ in reversed(judged) if _is_same(each.shape, shape)), False):
         gaps.insert(0, Gap("declined"))
     return Comparison(gaps, round(like, 4), round(_log_odds(shape, judged), 4))
+
+
+def best_reading(shape: Shape, others: Iterable[Shape], earlier: Sequence[Judged]) -> tuple[Shape, Comparison]:
+    """A call has a precedent if any true reading of it has. If none has, the first stands."""
+    first = compare(shape, earlier)
+    if first.gaps and all(gap.kind in ("part", "trait") for gap in first.gaps):
+        for other in others:
+            if not (comparison := compare(other, earlier)).gaps:
+                return other, comparison
+    return shape, first
 
 
 def likeness(one: Shape, other: Shape) -> float:

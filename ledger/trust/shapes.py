@@ -71,3 +71,8 @@ def size_of(amount: float) -> int:
     if amount == 0:
         return 10_000
     return round(2 * math.log2(min(abs(amount), 1e300))) + (20_000 if amount < 0 else 0)
+
+
+def size_of_day(date: str) -> int:
+    """One more for each quarter of a year, of a date that begins as "2027-03" does."""
+    return 30_000 + 4 * int(date[:4]) + (int(date[5:7]) - 1) // 3

@@ -89,16 +89,19 @@ class Trust:
         objection = explaining.UNLIKE_THE_EXAMPLES if is_strange else None
         return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
 
-    def weigh_call(self, terms: Terms, claim: CallClaim, about: Telling, *, is_real: bool = True) -> CallClaim:
+    def weigh_call(
+        self, terms: Terms, claim: CallClaim, about: Telling, *, others: Iterable[Shape] = (), is_real: bool = True
+    ) -> CallClaim:
         """`weigh`, by precedent. A call that lacks one is in doubt at any balance, and `about` has the words for how.
 
-        Without a bound it only gets its signals, so that its verdict counts if there is one later.
+        `others` are other true readings of the call. Without a bound it only gets its signals, so that its verdict
+        counts if there is one later.
         """
         with self._call_history(terms) as history:
             earlier = history.judged(claim.key)
             standing = None if terms.max_error is None else history.trials.standing((claim.origin, ""))
-        gaps, likeness, log_odds = precedent.compare(claim.shape, earlier)
-        shape = claim.shape.model_copy(update={"likeness": likeness})
+        shape, (gaps, likeness, log_odds) = precedent.best_reading(claim.shape, others, earlier)
+        shape = shape.model_copy(update={"likeness": likeness})
         claim = claim.but(shape=shape, signals=claim.signals | {"precedent": log_odds})
         if standing is None:
             return claim

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from reflectory.nodes.origins.identifiers import is_identifier
+from reflectory.nodes.origins.identifiers import is_identifier, is_key
 from reflectory.nodes.origins.origin import Kind, Origin
 from reflectory.nodes.origins.records import Record, records_in
 from reflectory.nodes.origins.spelling import Text, number_in, plain
@@ -27,9 +27,12 @@ class Known:
     def records(self) -> list[Record]:
         return records_in(self.origin.text) if self.origin.is_data else []
 
-    def having(self, value: Any) -> Mapping[Record, list[str]]:
-        """The records that have the value, each with the fields that do."""
-        return self._index.get(plain(value), {})
+    def having(self, value: Any, *, is_id: bool = False) -> Mapping[Record, list[str]]:
+        """The records that have the value, each with the fields that do. An id is a key before it is a price."""
+        found = self._index.get(plain(value), {})
+        if not is_id:
+            return found
+        return {record: keys for record, names in found.items() if (keys := list(filter(is_key, names)))} or found
 
     def was_handed(self, value: Any) -> bool:
         return plain(value) in self._handed
@@ -66,6 +69,7 @@ class Finding:
         beside: The path of another value that picked this record first.
         is_scaled: The value is a hundred times the one that was found.
         about: The records that the value picks out, in any result: those that have it, or were fetched by it.
+        is_within: It is only a piece of the text at `path`.
     """
 
     path: Path
@@ -77,10 +81,11 @@ class Finding:
     beside: Path | None = None
     is_scaled: bool = False
     about: Sequence[Place] = ()
+    is_within: bool = False
 
     @property
     def is_id(self) -> bool:
-        return _is_id(self.path, self.value)
+        return _is_id(() if self.is_within else self.path, self.value)
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -111,6 +116,22 @@ def find(args: Mapping[str, Any], origins: Sequence[Known], defaults: Sequence[s
     return [found[path] for path, _ in given]
 
 
+def find_within(text: Finding, values: Sequence[str], origins: Sequence[Known]) -> list[Finding]:
+    """A finding for each of the values that a text was put together from."""
+    return [replace(_traced((), value, origins, ()), path=text.path, is_within=True) for value in values]
+
+
+def other_readings(finding: Finding, origins: Sequence[Known]) -> Iterator[Finding]:
+    """A figure may be in a record or in the task by chance, where the model took it from the task or worked it out."""
+    if finding.known is None or finding.is_id or number_in(finding.value) is None:
+        return
+    nowhere = Finding(finding.path, finding.value, "nowhere")
+    tasks = [each for each in origins if each.origin.kind == "task"]
+    if finding.where != "task" and (in_words := _in_words(nowhere, [(finding.value, False)], tasks)):
+        yield in_words
+    yield nowhere
+
+
 def _traced(path: Path, value: Any, origins: Sequence[Known], near: Sequence[Finding]) -> Finding:
     amount = None if _is_id(path, value) else number_in(value)
     forms = [(value, False), *([(float(amount / _CENTS), True)] if amount else [])]
@@ -124,7 +145,7 @@ def _traced(path: Path, value: Any, origins: Sequence[Known], near: Sequence[Fin
     if amount is not None:
         picks = [Place(finding.known, finding.record)] if finding.known and finding.record else []
         return replace(finding, about=picks)
-    return replace(finding, about=[Place(each, record) for each in origins if (record := _picked(each, value))])
+    return replace(finding, about=[Place(each, record) for each in origins if (record := _picked(each, nowhere))])
 
 
 def _in_words(blank: Finding, forms: Sequence[tuple[Any, bool]], origins: Sequence[Known]) -> Finding | None:
@@ -141,7 +162,7 @@ def _beside(
     for value, is_scaled in forms:
         for other in near:
             for known, picked in (place for place in other.about if place.known in origins):
-                having = known.having(value)
+                having = known.having(value, is_id=blank.is_id)
                 parts = [picked] if picked in having else [each for each in having if picked in each.lineage]
                 if parts:
                     record = parts[0] if len(parts) == 1 else None
@@ -154,18 +175,18 @@ def _beside(
 def _in_a_field(blank: Finding, forms: Sequence[tuple[Any, bool]], origins: Sequence[Known]) -> Finding | None:
     for value, is_scaled in forms:
         for known in reversed(origins):
-            if having := known.having(value):
+            if having := known.having(value, is_id=blank.is_id):
                 record, fields = next(iter(having.items()))
                 only = record if len(having) == 1 else None
                 return replace(blank, where="field", known=known, fields=fields, record=only, is_scaled=is_scaled)
     return None
 
 
-def _picked(known: Known, value: Any) -> Record | None:
+def _picked(known: Known, blank: Finding) -> Record | None:
     """The one record of a result that has the value, or that came back when a tool was handed it."""
-    if len(having := known.having(value)) == 1:
+    if len(having := known.having(blank.value, is_id=blank.is_id)) == 1:
         return next(iter(having))
-    is_fetched = known.was_handed(value) and known.records and len(known.records[0].peers) == 1
+    is_fetched = known.was_handed(blank.value) and known.records and len(known.records[0].peers) == 1
     return known.records[0] if is_fetched else None
 
 

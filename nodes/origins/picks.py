@@ -1,6 +1,7 @@
 """What is true of a record that a call picked. What holds for every approved call is the rule that people expect."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.identifiers import is_identifier
-from reflectory.nodes.origins.records import WORD, Record
+from reflectory.nodes.origins.records import VALUE, WORD, Record
 from reflectory.nodes.origins.spelling import Text, is_date, number_in, plain
 
-_MOST_FIELDS, _LONGEST_CATEGORY = 40, 40
+_MOST_FIELDS, _LONGEST_CATEGORY, _LONGEST_NAME = 40, 40, 300
+_ENDING = re.compile(r"\S*?(@[\w.-]+|\.[A-Za-z]\w{0,4})")
+"""The domain of an address, or the type of a file."""
 
 
 class Fact(NamedTuple):
@@ -21,7 +24,7 @@ class Fact(NamedTuple):
     `said` goes after the record's name, and tells how it is.
     """
 
-    question: tuple[str, ...]
+    question: tuple[str | int, ...]
     answer: object
     said: str
 
@@ -57,6 +60,8 @@ class Picks:
     def __init__(self, task: str, clean: Callable[[Any], Any]) -> None:
         self._task, self._words, self._clean = Text(task), terms(task) - FILLERS, clean
         self._peers = functools.cache(lambda first: Peers(first.peers))
+        self._most_words_named = functools.cache(lambda first: max(map(self._words_named, first.peers)))
+        self._fits = functools.cache(lambda first, name: Counter(self._fit(each, name) for each in first.peers))
 
     def facts(self, record: Record, *, was_chosen: bool) -> Iterator[Fact]:
         """Its place among the others counts only where the model had to choose."""
@@ -66,12 +71,18 @@ class Picks:
         if not was_chosen:
             return
         peers = self._peers(record.peers[0])
+        is_best = self._words_named(record) == self._most_words_named(record.peers[0])
+        yield _whether(("best named",), is_best, "has fewer of the task's words than another record")
         yield _whether(("first",), record.place == 0, "is not the first")
         yield _whether(("last",), record.place == len(record.peers) - 1, "is not the last")
         for name, value in fields.items():
             if isinstance(value, bool):
                 said = f"is not the only one that {_has(name, value)}"
                 yield _whether(("only", name), peers.sharing(record, name) == 1, said)
+            elif _is_short_text(value):
+                is_best = self._fit(record, name) == max(self._fits(record.peers[0], name))
+                said = f"has `{name}` {value!r}, though another's fits the task better"
+                yield _whether(("best named", name), is_best, said)
             elif _ordered(value) is not None:
                 for among in ("all", "its like"):
                     ends = peers.ends(record, name, among_its_like=among != "all")
@@ -84,13 +95,17 @@ class Picks:
         if count == 1:
             return f"the only record from {source}"
         among = f"of {count:,} from {source}"
-        for name in self._reasons(fields):
-            if (sharing := peers.sharing(record, name)) == 1 and fields[name] is True:
-                return f"the only {name.removeprefix(WORD)} one {among}"
+        for name in (name for name in self._reasons(fields) if name != VALUE):
+            sharing = peers.sharing(record, name)
+            if sharing == 1 and fields[name] is True and not name.startswith(WORD):
+                return f"the only {name} one {among}"
             if sharing == 1:
                 return f"the only one {among} that {_has(name, fields[name])}"
             if sharing < count:
                 return f"one {among}, and like {sharing - 1:,} more it {_has(name, fields[name])}"
+        for name in fields:
+            if self._fit(record, name) and self._fits(record.peers[0], name)[0] == count - 1:
+                return f"the only one {among} {'that' if name == VALUE else f'whose `{name}`'} the task names"
         for name, value in sorted(fields.items(), key=lambda item: not is_date(item[1])):
             if _ordered(value) is not None and not is_identifier(name, str(value)):
                 least, greatest = peers.ends(record, name, among_its_like=False)
@@ -123,6 +138,8 @@ class Picks:
             yield Fact(("is", name), str(plain(value)), _has(name, value))
         elif (number := number_in(value)) is not None:
             yield Fact(("sign", name), (number > 0) - (number < 0), _has(name, value))
+        if isinstance(value, str) and len(value) <= _LONGEST_NAME and (ending := _ENDING.fullmatch(value)):
+            yield Fact(("ends", name), ending[1].casefold(), f"has a `{name}` that ends in {ending[1]!r}")
         if isinstance(value, str):
             yield _whether(("named", name), self._names(value), f"has a `{name}` that the task does not name")
 
@@ -130,6 +147,15 @@ class Picks:
         if is_date(value) or number_in(value) is not None or len(value) > 2 * _LONGEST_CATEGORY:
             return self._task.holds(value[:10] if is_date(value) else value)
         return bool(terms(value.partition("@")[0]) & self._words)
+
+    def _fit(self, record: Record, name: str) -> int:
+        """How many words of a short text are in the task. Of two called Ann, that tells which one is meant."""
+        value = record.fields.get(name)
+        return len(terms(str(value).partition("@")[0]) & self._words) if _is_short_text(value) else 0
+
+    def _words_named(self, record: Record) -> int:
+        """The same for a record that was read from text, whose words have no fields."""
+        return sum(self._is_spoken_of(name, True) for name in record.fields if name.startswith(WORD))
 
     def _is_spoken_of(self, name: str, value: Any) -> bool:
         said = name.removeprefix(WORD) if isinstance(value, bool) else str(value)
@@ -144,6 +170,10 @@ def _is_category(name: str, value: Any) -> bool:
     if not isinstance(value, str):
         return isinstance(value, bool | None)
     return len(value) <= _LONGEST_CATEGORY and _ordered(value) is None and not is_identifier(name, value)
+
+
+def _is_short_text(value: Any) -> bool:
+    return isinstance(value, str) and len(value) <= 2 * _LONGEST_CATEGORY and _ordered(value) is None
 
 
 def _ordered(value: Any) -> Decimal | str | None:

@@ -1,16 +1,19 @@
 """A call, described for precedent: its shape, where its arguments came from, and the words for what it may lack."""
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.ledger.text import clip
-from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape, key_for, size_of
+from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape, key_for, size_of, size_of_day
 from reflectory.nodes.origins import telling
-from reflectory.nodes.origins.finding import Finding, Known, Path, find, leaves
+from reflectory.nodes.origins.composed import composed
+from reflectory.nodes.origins.finding import Finding, Known, Path, find, find_within, leaves, other_readings
 from reflectory.nodes.origins.identifiers import is_identifier
 from reflectory.nodes.origins.origin import Origin
 from reflectory.nodes.origins.picks import Fact, Picks
@@ -19,6 +22,8 @@ from reflectory.nodes.origins.spelling import is_date, number_in, plain
 
 _DEEPEST = 2
 """How many look-ups are followed back, each for the arguments of the next."""
+
+_MOST_READINGS = 10
 
 _FEWEST_WORDS = 2
 """A task with fewer, such as "Yes, please", is known by the message before it."""
@@ -37,11 +42,26 @@ class Description:
         self._parts: dict[int, Part] = {}
         self._sentences: dict[tuple[str, int, int], Callable[[], str]] = {}
         self._followed: set[Known] = set()
+        self._pieces: list[Finding] = []
         self.findings: list[Finding] = []
 
     def of_call(self, call: ToolCall, version: object, defaults: Sequence[str], earlier: Sequence[ToolCall]) -> Shape:
         """`defaults` names the arguments that the model left out. `earlier` has the run's other calls of the tool."""
-        self.findings = find(call.args, self._known, defaults)
+        return self._shape(call, version, earlier, find(call.args, self._known, defaults))
+
+    def other_shapes(self, call: ToolCall, version: object, earlier: Sequence[ToolCall]) -> Iterator[Shape]:
+        """The same call, with the figures of an argument or two read in another way that is also true of them."""
+        readings: dict[tuple[str, str], dict[Path, Finding]] = {}
+        for finding in self.findings:
+            for other in other_readings(finding, self._known):
+                readings.setdefault((_slot(other.path), other.where), {})[other.path] = other
+        pairs = (one | two for one, two in itertools.combinations(readings.values(), 2) if not one.keys() & two.keys())
+        for changed in itertools.islice(itertools.chain(readings.values(), pairs), _MOST_READINGS):
+            findings = [changed.get(each.path, each) for each in self.findings]
+            yield copy.copy(self)._shape(call, version, earlier, findings)
+
+    def _shape(self, call: ToolCall, version: object, earlier: Sequence[ToolCall], findings: list[Finding]) -> Shape:
+        self.findings, self._parts, self._sentences, self._followed, self._pieces = findings, {}, {}, set(), []
         facts = self._add(self.findings, "", _DEEPEST)
         for path, count in _lists_in(call.args):
             said = f"{telling.named(path)} has {count:,} items"
@@ -73,7 +93,7 @@ class Description:
 
     @property
     def origins(self) -> dict[str, str]:
-        return telling.by_argument(self.findings, self._picks)
+        return telling.by_argument([*self.findings, *self._pieces], self._picks)
 
     def about(self, gaps: Sequence[Gap]) -> Iterator[tuple[Gap, str | None]]:
         """The gaps, each with how the call is in that respect. That is None where it lacks something altogether.
@@ -83,7 +103,12 @@ class Description:
         order = {key: place for place, key in enumerate(self._sentences)}
         for _, same in itertools.groupby(gaps, lambda gap: (gap.kind, gap.part)):
             gap = min(same, key=lambda each: order.get(each[:3], len(order)))
-            yield gap, self._sentences[gap[:3]]() if gap[:3] in order else None
+            if gap[:3] in order:
+                yield gap, self._sentences[gap[:3]]()
+            elif gap.part != WHOLE:
+                yield gap, self._sentences["part", gap.part, 0]() + ", and lacks a word, a field or a value"
+            else:
+                yield gap, None
 
     @property
     def tools_used(self) -> set[str]:
@@ -95,14 +120,16 @@ class Description:
         for finding in findings:
             slot, way = _slot(finding.path), _way(finding)
             ways.setdefault(slot, {}).setdefault(way, finding)
-            is_own = finding.where in ("nowhere", "switch")
-            is_amount = not (look_up or finding.is_id or finding.where == "default")
+            is_own = finding.where in ("nowhere", "switch", "instructions")
+            facts = list(self._facts(finding))
+            if _is_composed(finding) and not look_up:
+                facts += self._add_pieces(finding)
             self._note(
                 key_for(look_up, slot, way),
                 functools.partial(self._sentence, finding, look_up),
                 value=self._value_of(finding) if is_own and not is_date(finding.value) else None,
-                amount=number_in(finding.value) if is_amount else None,
-                facts=list(self._facts(finding)),
+                amount=None if look_up else _amount_in(finding),
+                facts=facts,
                 name=telling.named(finding.path),
             )
             for known in {finding.known, *(place.known for place in finding.about)} - self._followed:
@@ -114,6 +141,23 @@ class Description:
             Fact(("way", slot), sorted(found), self._sentence(list(found.values())[-1], look_up))
             for slot, found in ways.items()
         ]
+
+    def _add_pieces(self, text: Finding) -> list[Fact]:
+        """What is true of the values within a text. An id or an address that nothing vouches for is a part too."""
+        _, values, opening = composed(str(self._cleaned(text)))
+        facts = [Fact(("opening",), opening, f"{telling.named(text.path)} begins with {clip(opening, 80)!r}")]
+        pieces = find_within(text, values, self._known)
+        self._pieces += pieces
+        for place, piece in enumerate(pieces):
+            said = telling.origin_of(piece, self._picks)
+            facts.append(Fact(("piece", place), _way(piece), said))
+            facts += [each._replace(question=("piece", place, *each.question)) for each in self._facts(piece)]
+            if piece.is_id and piece.where not in ("task", "person"):
+                key, value = key_for("piece", _slot(text.path), _way(piece)), key_for(str(plain(piece.value)))
+                self._note(key, functools.partial(str, said), value=None if piece.known else value)
+            elif piece.where == "nowhere":
+                facts.append(Fact(("piece", place, "is"), str(plain(piece.value)), said))
+        return facts
 
     def _note(
         self,
@@ -128,13 +172,13 @@ class Description:
         """Add to a part. Where several values share one, it has the traits that they all have."""
         traits = {key_for(each.question): key_for(each.answer) for each in facts if each.answer is not None}
         known = self._parts.get(key, Part(traits=traits))
-        size = None if amount is None else size_of(float(amount))
+        size = None if amount is None else size_of_day(amount) if is_date(amount) else size_of(float(amount))
         self._parts[key] = Part(
             values=known.values if value is None else known.values | {value},
             sizes=known.sizes if size is None else known.sizes | {size},
             traits={question: answer for question, answer in known.traits.items() if traits.get(question) == answer},
         )
-        told = (lambda: f"{name} is {amount:,}") if name else sentence
+        told = (lambda: f"{name} is {amount if is_date(amount) else format(amount, ',')}") if name else sentence
         self._sentences.setdefault(("part", key, 0), sentence)
         self._sentences.setdefault(("value", key, value or 0), sentence)
         self._sentences.setdefault(("size", key, size or 0), told)
@@ -158,8 +202,12 @@ class Description:
         return (f"In the call of `{look_up}`, " if look_up else "") + telling.origin_of(finding, self._picks)
 
     def _value_of(self, finding: Finding) -> int:
+        value = self._cleaned(finding)
+        return key_for(str(plain(composed(str(value)).form if _is_composed(finding) else value)))
+
+    def _cleaned(self, finding: Finding) -> Any:
         name = next((key for key in reversed(finding.path) if isinstance(key, str)), "")
-        return key_for(str(plain(next(iter(self._clean({name: finding.value}).values())))))
+        return next(iter(self._clean({name: finding.value}).values()))
 
     def _wording(self, args: Mapping[str, Any], *, may_follow_up: bool = True) -> frozenset[int]:
         """The task's words, less those that are values for a call. They tell what kind of task it is."""
@@ -177,6 +225,18 @@ class Description:
 def _slot(path: Path) -> str:
     """The same for all items of a list, and of a mapping whose keys are ids."""
     return ".".join("*" if isinstance(key, int) or key.isdigit() or is_identifier("", key) else key for key in path)
+
+
+def _is_composed(finding: Finding) -> bool:
+    is_text = isinstance(finding.value, str) and number_in(finding.value) is None and not is_date(finding.value)
+    return is_text and finding.where == "nowhere"
+
+
+def _amount_in(finding: Finding) -> Decimal | str | None:
+    """A figure, or a day that the model worked out. Either may be far outside the approved ones."""
+    if finding.is_id or finding.where == "default":
+        return None
+    return finding.value if finding.where == "nowhere" and is_date(finding.value) else number_in(finding.value)
 
 
 def _way(finding: Finding) -> str:

@@ -34,7 +34,8 @@ def by_argument(findings: Sequence[Finding], picks: Picks) -> dict[str, str]:
 
 def origin_of(finding: Finding, picks: Picks) -> str:
     """As in "`cents` is the `total` of A-1042, the only late one of 3 from `orders`"."""
-    subject = f"{named(finding.path)} is" + " 100 times" * finding.is_scaled
+    piece = f"{finding.value!r} in " if finding.is_within else ""
+    subject = f"{piece}{named(finding.path)} is" + " 100 times" * finding.is_scaled
     if finding.where == "switch":
         return f"{subject} set to {finding.value!r}"
     if finding.where == "default":
@@ -49,7 +50,7 @@ def origin_of(finding: Finding, picks: Picks) -> str:
     if record is None:
         return f"{subject} the `{field}` of several records from {source}"
     picked, name = picks.how_picked(record, source), record.name
-    if field == KEY or (finding.is_id and name == str(finding.value)) or list(record.fields) == [VALUE]:
+    if field == KEY or name == str(finding.value) or (field == VALUE and name is None):
         return f"{subject} {picked}"
     part = f"the `{field}` of" if not PLACED.fullmatch(field) else "a value in"
     return f"{subject} {part} " + (f"{clip(name, 80)}, {picked}" if name else picked)

@@ -99,7 +99,8 @@ def _weighed(run: Run, asked: Asked, claim: CallClaim, must_wait: bool) -> CallC
     shape = description.of_call(call, schema, [name for name in call.args if name not in given], asked.earlier)
     claim = claim.but(shape=shape, origins=description.origins, signals=_signals(description, asked.steps))
     terms = terms_on(setup, request.scope, call.tool, claim.max_error)
-    claim = setup.ledger.trust.weigh_call(terms, claim, description.about, is_real=not setup.evaluating)
+    others = description.other_shapes(call, schema, asked.earlier)
+    claim = setup.ledger.trust.weigh_call(terms, claim, description.about, others=others, is_real=not setup.evaluating)
     if must_wait:  # It is sure to be seen, like a call on trial.
         is_sure = claim.is_vouched and (claim.confidence or 0) > 1 - (claim.max_error or 0)
         claim = claim.but(ok=False, needs_review=True, chance=1.0 if is_sure else None)
