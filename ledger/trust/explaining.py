@@ -110,7 +110,7 @@ def _lack(tool: str, gap: Gap, how: str | None) -> str:
         "part": f"{how}. {count} came by it in that way.",
         "value": f"{how}. {count} had that value.",
         "size": f"{how}, which is far outside what people have approved.",
-        "trait": f"{how or 'The run has left out a look-up or an argument'}, unlike in the approved calls on such tasks.",
+        "trait": f"{how or 'A look-up or an argument is left out'}, unlike in the approved calls on such tasks.",
     }[gap.kind]
 
 

@@ -31,10 +31,15 @@ class Record:
 
     @property
     def name(self) -> str | None:
-        """Its id, if it has one."""
+        """Its id, or the one value that it is."""
         texts = {name: str(value) for name, value in self.fields.items() if not isinstance(value, bool | None)}
         ids = [name for name in texts if is_key(name)] or [name for name in texts if is_identifier(name, texts[name])]
-        return texts[ids[0]] if ids else None
+        return texts[ids[0]] if ids else texts.get(VALUE) if self.is_plain else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one value, such as a file's name."""
+        return [name for name in self.fields if not name.startswith(WORD)] == [VALUE]
 
     @property
     def lineage(self) -> list["Record"]:

@@ -64,7 +64,7 @@ class Description:
         self.findings, self._parts, self._sentences, self._followed, self._pieces = findings, {}, {}, set(), []
         facts = self._add(self.findings, "", _DEEPEST)
         for path, count in _lists_in(call.args):
-            said = f"{telling.named(path)} has {count:,} items"
+            said = f"{telling.named(path)} has {count:,} {'item' if count == 1 else 'items'}"
             self._note(key_for("length", _slot(path)), lambda said=said: said, amount=count)  # type: ignore[misc]
         ids, number = _ids_in(call.args), len(earlier) + 1
         is_repeat = any(each.args == call.args or (ids and _ids_in(each.args) == ids) for each in earlier)
@@ -96,7 +96,7 @@ class Description:
         return telling.by_argument([*self.findings, *self._pieces], self._picks)
 
     def about(self, gaps: Sequence[Gap]) -> Iterator[tuple[Gap, str | None]]:
-        """The gaps, each with how the call is in that respect. That is None where it lacks something altogether.
+        """The gaps, each with how the call is in that respect. That is None where the run lacks something.
 
         Of the traits that one record lacks, only the plainest is told: what it is, before where it stands.
         """
@@ -105,10 +105,10 @@ class Description:
             gap = min(same, key=lambda each: order.get(each[:3], len(order)))
             if gap[:3] in order:
                 yield gap, self._sentences[gap[:3]]()
-            elif gap.part != WHOLE:
-                yield gap, self._sentences["part", gap.part, 0]() + ", and lacks a word, a field or a value"
-            else:
+            elif gap.part == WHOLE:
                 yield gap, None
+            elif all(each.kind == "trait" for each in gaps if each.part == gap.part):
+                yield gap, self._sentences["part", gap.part, 0]() + ", and lacks a word, a field or a value"
 
     @property
     def tools_used(self) -> set[str]:
@@ -144,19 +144,23 @@ class Description:
 
     def _add_pieces(self, text: Finding) -> list[Fact]:
         """What is true of the values within a text. An id or an address that nothing vouches for is a part too."""
-        _, values, opening = composed(str(self._cleaned(text)))
+        form, values, opening = composed(str(self._cleaned(text)))
+        if values:
+            said = f"{telling.named(text.path)} has the form {clip(form, 120)!r}"
+            place = key_for("", _slot(text.path), _way(text)), self._value_of(text)
+            self._sentences["value", *place] = functools.partial(str, said)
         facts = [Fact(("opening",), opening, f"{telling.named(text.path)} begins with {clip(opening, 80)!r}")]
         pieces = find_within(text, values, self._known)
         self._pieces += pieces
-        for place, piece in enumerate(pieces):
+        for number, piece in enumerate(pieces):
             said = telling.origin_of(piece, self._picks)
-            facts.append(Fact(("piece", place), _way(piece), said))
-            facts += [each._replace(question=("piece", place, *each.question)) for each in self._facts(piece)]
+            facts.append(Fact(("piece", number), _way(piece), said))
+            facts += [each._replace(question=("piece", number, *each.question)) for each in self._facts(piece)]
             if piece.is_id and piece.where not in ("task", "person"):
                 key, value = key_for("piece", _slot(text.path), _way(piece)), key_for(str(plain(piece.value)))
                 self._note(key, functools.partial(str, said), value=None if piece.known else value)
             elif piece.where == "nowhere":
-                facts.append(Fact(("piece", place, "is"), str(plain(piece.value)), said))
+                facts.append(Fact(("piece", number, "is"), str(plain(piece.value)), said))
         return facts
 
     def _note(

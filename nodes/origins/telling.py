@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reflectory.ledger.text import clip
 from reflectory.nodes.origins.finding import Finding, Known, Path
 from reflectory.nodes.origins.picks import Picks
-from reflectory.nodes.origins.records import KEY, PLACED, VALUE
+from reflectory.nodes.origins.records import KEY, PLACED
 
 _MOST_SENTENCES = 6
 _IN_WORDS = {
@@ -50,7 +50,7 @@ def origin_of(finding: Finding, picks: Picks) -> str:
     if record is None:
         return f"{subject} the `{field}` of several records from {source}"
     picked, name = picks.how_picked(record, source), record.name
-    if field == KEY or name == str(finding.value) or (field == VALUE and name is None):
+    if field == KEY or name == str(finding.value) or record.is_plain:
         return f"{subject} {picked}"
     part = f"the `{field}` of" if not PLACED.fullmatch(field) else "a value in"
     return f"{subject} {part} " + (f"{clip(name, 80)}, {picked}" if name else picked)
