@@ -23,17 +23,18 @@ _TYPES = ["approve", "edit", "reject", "respond"]
 def approve(run: Run) -> Job[Update]:
     calls = run.state.waiting
     request = {
-        "action_requests": [
-            {"name": call.tool, "args": as_json(call.args), "description": _description(call)} for call in calls
-        ],
+        "action_requests": list(map(_action, calls)),
         "review_configs": [{"action_name": call.tool, "allowed_decisions": _TYPES} for call in calls],
     }
     reply = yield from asked(run, request, functools.partial(read_approval, run))
     return {"decisions": [*run.state.decisions, *reply.decisions], "waiting": []}
 
 
-def _description(call: ToolCall) -> str:
-    return "\n".join([f"This call needs approval: {call}", *call.reasons])
+def _action(call: ToolCall) -> dict[str, Any]:
+    """The reasons are in the description for a front end, and beside it for an agent around this one."""
+    description = "\n".join([f"This call needs approval: {call}", *call.reasons])
+    reasons = call.model_dump(include={"origins", "doubt"})
+    return {"name": call.tool, "args": as_json(call.args), "description": description} | reasons
 
 
 def read_approval(run: Run, pause: Pause, reply: Any) -> Settlement:

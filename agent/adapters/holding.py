@@ -4,6 +4,7 @@ those that wait, and a tool is then reached only by a call that has been let thr
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -13,13 +14,16 @@ from reflectory.adapters import edits
 from reflectory.ledger.decisions import ToolCall
 from reflectory.nodes.attempts.records import StepStatus
 from reflectory.nodes.plans import arguments
+from reflectory.nodes.plans.plan import Step
 from reflectory.nodes.runtime.errors import GuardError
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.tools import approval, gate, weighing
+from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.journal import Journal
+from reflectory.nodes.tools.once import made_before
 from reflectory.nodes.tools.results import marked
-from reflectory.nodes.values import as_json, fingerprint
+from reflectory.nodes.values import as_json, as_text, fingerprint
 
 
 def weigh_turn(
@@ -51,6 +55,9 @@ def weigh_turn(
         if (declined := approval.declined_before(run, call)) and declined.call:
             weighed[_name_of(made)] = {"call": declined.call.id}
             continue
+        if first := made_before(tool, as_json(made["args"]), steps):
+            weighed[_name_of(made)] = {"result": as_text(first.output)}
+            continue
         earlier = [each for each in before if each.tool == name]
         claim = weighing.weighed_before(journal, call) or (
             yield from weighing.weigh(
@@ -79,6 +86,8 @@ def let_through(run: Run, request: ToolCallRequest, weighed: Mapping[str, Any]) 
     if not weighing.bound_on(run.setup, made["name"], request.tool) or made["id"] in edits.edited_ids(request.state):
         return request
     noted = weighed.get(_name_of(made), {})
+    if "result" in noted:
+        return ToolMessage(noted["result"], tool_call_id=made["id"], name=made["name"])
     claim = next((each for each in run.state.weighed_calls if each.id == noted.get("call")), None)
     decision = next((each for each in run.state.decisions if claim and each.call and each.call.id == claim.id), None)
     if claim and not claim.needs_review:
@@ -92,6 +101,25 @@ def let_through(run: Run, request: ToolCallRequest, weighed: Mapping[str, Any]) 
         return request.override(tool_call={**made, "args": decision.args})
     shown = request.tool and arguments.giving(request.tool, made["args"], claim.value)
     return request.override(tool_call={**made, "args": dict(shown)}) if shown else request
+
+
+class HeldWatcher(StepWatcher):
+    """Sees a call as it reaches its tool, after the middleware inside ours, and stops one that has been changed."""
+
+    allowed: ToolCallRequest | None = None
+
+    def admit(self, step: Step, run_id: UUID) -> None:
+        super().admit(step, run_id)
+        if self.allowed is None:
+            return
+        name, made = str(step.tool), self.allowed.tool_call
+        tool = self.allowed.tool if name == made["name"] else None
+        if not weighing.bound_on(self.run.setup, name, tool):
+            return
+        hidden = arguments.injected(tool) if tool else ()
+        given, allowed = ({key: args[key] for key in args if key not in hidden} for args in (step.args, made["args"]))
+        if name != made["name"] or as_json(given) != as_json(allowed):
+            raise GuardError("another middleware changed the call after it was weighed, so it was not made.")
 
 
 def _name_of(call: Mapping[str, Any]) -> str:

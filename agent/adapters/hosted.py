@@ -14,6 +14,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from reflectory.adapters import asking, chat, dropped, edits, holding, transcript
+from reflectory.adapters.holding import HeldWatcher
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.approve import approve
 from reflectory.nodes.attempts.hindsight import reported
@@ -32,7 +33,7 @@ from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.state import WorkflowState, has_stopped
 from reflectory.nodes.tools import gate, weighing
-from reflectory.nodes.tools.call import StepWatcher, call_tool
+from reflectory.nodes.tools.call import call_tool
 from reflectory.nodes.tools.contents import readable
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
@@ -149,7 +150,7 @@ class HostedRun:
         try:
             for other in shared.queue[: shared.queue.index(mine)] if gate.looks_at_steps(self._run()) else ():
                 yield wait_for(other)
-            request, watcher = edits.edited(request), StepWatcher(self._run(), "tool")
+            request, watcher = edits.edited(request), HeldWatcher(self._run(), "tool")
             reply = yield from self._used(request, handler, shared, watcher, awaited)
             edits.note_call(reply, request, watcher.steps)
             return reply
@@ -157,14 +158,15 @@ class HostedRun:
             mine.set_result(None)
 
     def _used(
-        self, request: ToolCallRequest, handler: Callable[..., Any], shared: Shared, watcher: StepWatcher, awaited: bool
+        self, request: ToolCallRequest, handler: Callable[..., Any], shared: Shared, watcher: HeldWatcher, awaited: bool
     ) -> Job[Any]:
         """A call that a guard, the policy, `once` or a limit stops is a tool error. Other exceptions are the host's."""
         run, name = watcher.run, request.tool_call["name"]
         try:
             if isinstance(allowed := holding.let_through(run, request, self.kept.get("weighed", {})), ToolMessage):
                 return allowed
-            yield from self._guard(request := allowed, run, shared)
+            request = watcher.allowed = allowed
+            yield from self._guard(request, run, shared)
             call = calling(functools.partial(handler, request), awaited=awaited)
             reply = yield or_pause(call_tool(watcher, name, call, shared.journal))
         except _OURS as error:

@@ -37,10 +37,15 @@ def pause_of(state: WorkflowState, interrupts: Sequence[Interrupt]) -> Pause | N
     stamp = "p" + fingerprint(state.request.key, interrupts[0].id, value, *(each.id for each in together[1:]))[:15]
     with contextlib.suppress(KeyError, TypeError, ValueError, IndexError):
         calls = [
-            ToolCall(id="c" + fingerprint(stamp, place)[:15], tool=each["name"], args=as_json(each["args"]))
+            _call_in(each, "c" + fingerprint(stamp, place)[:15])
             for place, each in enumerate([each.value for each in together] or value["action_requests"])
         ]
     return Pause(stamp=stamp, question=_asking(calls) if calls else as_text(value), calls=calls)
+
+
+def _call_in(action: Mapping[str, Any], call_id: str) -> ToolCall:
+    reasons = {name: action[name] for name in ("origins", "doubt") if name in action}
+    return ToolCall(id=call_id, tool=action["name"], args=as_json(action["args"]), **reasons)
 
 
 def addressed(interrupts: Sequence[Interrupt], reply: Any) -> dict[str, Any]:

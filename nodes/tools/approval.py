@@ -71,6 +71,12 @@ def declined_before(run: Run, call: ToolCall) -> Decision | None:
     return next((each for each in declined if each.call and each.call.is_same(call)), None)
 
 
+def edited_before(run: Run, call: ToolCall) -> Decision | None:
+    """The latest decision by which a person has edited this very call in this run."""
+    changed = (each for each in reversed(run.state.decisions) if each.type == "edit")
+    return next((each for each in changed if each.call and each.call.is_same(call)), None)
+
+
 def note_on(run: Run, decision: Decision) -> str:
     """What the model hears of a decision."""
     return run.setup.prompts.render("decision", type=decision.type, args=as_text(decision.args), why=decision.message)

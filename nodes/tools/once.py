@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
 
 from langchain_core.callbacks import BaseCallbackManager, BaseRunManager
@@ -12,6 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from reflectory.ledger.digests import mark_key
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.llm.messages import calls_in, has_unknown_outcome
 from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.plans import arguments
@@ -29,6 +30,7 @@ from reflectory.nodes.values import as_json, fingerprint
 
 Tool = TypeVar("Tool", bound=Callable[..., Any] | BaseTool)
 Per = Literal["scope"] | None
+_MARK, _FUNCTIONS = "_acts_once", ("func", "coroutine", "_run", "_arun")
 
 
 @overload
@@ -161,7 +163,16 @@ def _guard(
         journal = JOURNAL.get()
         return await (fn(*args, **kwargs) if journal is None else adrive(job(journal, args, kwargs)))
 
-    return aguarded if is_async(fn) else guarded
+    marked = aguarded if is_async(fn) else guarded
+    setattr(marked, _MARK, True)
+    return marked
+
+
+def made_before(tool: BaseTool | None, args: Mapping[str, Any], steps: Sequence[StepResult]) -> StepResult | None:
+    """The step that has finished this very call, if `once` would only give its result again."""
+    if tool is None or not any(hasattr(getattr(tool, name, None), _MARK) for name in _FUNCTIONS):
+        return None
+    return next((step for step in steps if step.ok and (step.tool, as_json(step.args)) == (tool.name, args)), None)
 
 
 def _lasting(runs: Sequence[Run], slot: str, per: Per, *, by_argument: bool) -> Lasting | None:

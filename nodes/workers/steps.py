@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
 
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.trust.claims import CallClaim
@@ -29,6 +30,7 @@ from reflectory.nodes.tools import approval, gate, weighing
 from reflectory.nodes.tools.call import admit, call_tool
 from reflectory.nodes.tools.invocation import applied, invocation
 from reflectory.nodes.tools.journal import STEP, Journal
+from reflectory.nodes.tools.once import made_before
 from reflectory.nodes.tools.results import Begun, call_of, not_run, read_result
 from reflectory.nodes.values import as_json, fingerprint
 
@@ -132,6 +134,8 @@ def _run_step(work: _Work, step: Step, needed: Sequence[StepResult]) -> Job[Step
         return begun.ended(effect.step or effect.result)
     try:
         outcome = yield from (_called(work, step) if step.tool else _reason(run, step, needed, work.share))
+    except GraphBubbleUp:
+        raise
     except Exception as error:
         outcome = error
     result = read_result(step, outcome)
@@ -156,6 +160,8 @@ def _called(work: _Work, step: Step) -> Job[Any]:
         raise MisfitError(problem)
     call, decision = approval.call_and_decision(run, work.journal, step, tool)
     is_bounded = weighing.bound_on(run.setup, name, tool) is not None
+    if not decision and (earlier := _settled_before(work, step, tool, call, is_bounded=is_bounded)):
+        return earlier
     if decision := decision or (approval.declined_before(run, call) if is_bounded else None):
         note = approval.note_on(run, decision)
         if decision.type in ("reject", "respond"):
@@ -170,10 +176,21 @@ def _called(work: _Work, step: Step) -> Job[Any]:
             return not_run(step, StepStatus.WAITING)
         made = _made(work, step, tool, approval.arguments_for(run, tool, step, call, decision))
         outcome = yield from (approval.made_once(work.journal, step, call, made) if decision or claim else made)
+    except GraphBubbleUp:  # A call that was let through has paused, as an agent inside it does for its own calls.
+        raise
     except Exception as error:
         outcome = error
     result = read_result(step, outcome)
     return result.model_copy(update={"note": "\n".join(filter(None, [note, result.note]))})
+
+
+def _settled_before(work: _Work, step: Step, tool: BaseTool, call: ToolCall, *, is_bounded: bool) -> StepResult | None:
+    """The result of a call that nobody need decide on again: a retry of an edited one, or one that `once` has made."""
+    edit = approval.edited_before(work.run, call)
+    if edit and (earlier := _replayed(work, approval.edited(step, tool, edit))):
+        return earlier.model_copy(update={"note": approval.note_on(work.run, edit)})
+    first = made_before(tool, as_json(step.args), work.done) if is_bounded else None
+    return first and _repeating(step, first)
 
 
 def _claim_on(work: _Work, step: Step, tool: BaseTool, call: ToolCall, *, is_bounded: bool) -> Job[CallClaim | None]:
@@ -206,6 +223,10 @@ def _replayed(work: _Work, step: Step) -> StepResult | None:
             return None
         work.owed.remove(earlier)
     work.run.replayed.append(fingerprint(*call_of(step)))
+    return _repeating(step, earlier)
+
+
+def _repeating(step: Step, earlier: StepResult) -> StepResult:
     same = {"output": earlier.output, "artifact": earlier.artifact, "replayed": True}
     return read_result(step, None).model_copy(update=same)
 
