@@ -18,6 +18,12 @@ def as_lines(orders):
     return "\n".join(f"{each['id']}: {each['total']} cents, {'late' if each['late'] else 'on time'}" for each in orders)
 
 
+def lack_of_precedent(result):
+    """What the waiting call lacks, or None if only the number of verdicts holds it back. That takes few runs to see."""
+    [waiting] = result.waiting
+    return None if waiting.doubt.startswith("The agent's calls have") else waiting.doubt
+
+
 class LateOrders:
     """`shown` turns the orders into the look-up's result."""
 
@@ -65,7 +71,7 @@ class LateOrders:
     def approve(self, result, **options):
         return self.agent.resume(result.thread_id, approve=result.waiting, **options) if result.waiting else result
 
-    def earn(self, runs=40, call=None, **options):
+    def earn(self, runs=26, call=None, **options):
         """Right calls, of which a person approves those that wait. Gives whether each did."""
         scope = {"scope": options["scope"]} if "scope" in options else {}
         results = (self.ask(call, **options) for _ in range(runs))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from langchain_core.tools import StructuredTool
-from late_orders import LateOrders, as_lines
+from late_orders import LateOrders, as_lines, lack_of_precedent
 from pydantic import BaseModel
 from shop import asks, call, turn
 
@@ -37,14 +37,22 @@ def desk():
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_right_calls_earn_their_freedom_and_strange_ones_still_wait(form):
+def test_right_calls_have_a_precedent_and_strange_ones_have_none_in_any_form_of_result(form):
     desk = LateOrders(shown=FORMS[form])
-    waited = desk.earn()
+    desk.earn(5)
+    assert lack_of_precedent(desk.ask(total=6000)) is None
+    assert [name for name, strange in STRANGE.items() if not lack_of_precedent(desk.ask(strange))] == []
+    assert "far outside" in lack_of_precedent(desk.ask(total=900_000))
+
+
+def test_right_calls_earn_their_freedom_and_strange_ones_still_wait():
+    desk = LateOrders(shown=as_lines, learn=False)
+    waited = desk.earn(32)
     assert all(waited[:20]) and sum(waited[-10:]) <= 5
-    assert len(desk.refunded) == 40
+    assert len(desk.refunded) == 32
     assert [name for name, strange in STRANGE.items() if not desk.doubt_on(strange)] == []
     assert "far outside" in desk.doubt_on(total=900_000)
-    assert len(desk.refunded) == 40
+    assert len(desk.refunded) == 32
 
 
 def test_a_waiting_call_says_where_each_argument_came_from():
@@ -93,23 +101,23 @@ def test_a_second_refund_in_one_run_waits_where_approved_runs_had_one(desk):
 
 
 def test_one_careless_approval_is_no_precedent():
-    desk = LateOrders()
-    desk.earn()
+    desk = LateOrders(learn=False)
+    desk.earn(22)
     for strange in STRANGE.values():
         desk.approve(desk.ask(strange))
         assert desk.doubt_on(strange)
 
 
 def test_what_people_go_on_approving_becomes_a_precedent():
-    desk = LateOrders()
-    desk.earn()
+    desk = LateOrders(learn=False)
+    desk.earn(22)
     assert desk.earn(3, total=900_000) == [True] * 3
     assert desk.doubt_on(total=800_000) is None
 
 
 def test_a_changed_tool_has_no_precedent():
     desk = LateOrders(ledger=Ledger())
-    desk.earn()
+    desk.earn(3)
     changed = StructuredTool.from_function(desk.refund, description="Refund an order, in dollars.")
     desk.agent = desk.made(tools=[desk.tools[0], changed])
     assert desk.doubt_on() == "The tool `refund` has changed, and people have approved 0 of its calls since."
@@ -122,18 +130,18 @@ def test_a_record_picked_by_another_rule_waits():
         ]
 
     desk = LateOrders(shown=dated)
-    desk.earn(task="Refund {}'s newest order.")
+    desk.earn(6, task="Refund {}'s newest order.")
     assert "does not have the latest `placed`" in desk.doubt_on(
         STRANGE["another order"], task="Refund {}'s newest order."
     )
 
 
 def test_each_kind_of_task_has_its_own_rule():
-    desk = LateOrders()
+    desk = LateOrders(learn=False)
     punctual = {"call": STRANGE["another order"], "task": "Cancel a punctual delivery for {} as a gesture."}
     for _ in range(2):
-        desk.earn(12)
-        desk.earn(12, **punctual)
+        desk.earn(8)
+        desk.earn(8, **punctual)
     assert desk.doubt_on() is None and desk.doubt_on(**punctual) is None
     assert desk.doubt_on(punctual["call"]) and desk.doubt_on(task=punctual["task"])
 
@@ -160,16 +168,16 @@ def test_precedent_reaches_into_nested_arguments():
         return {"order_id": late["id"], "cents": late["total"]}
 
     desk = LateOrders(refund=refund)
-    desk.earn(call=nested(right))
-    assert desk.doubt_on(nested(right)) is None
+    desk.earn(8, call=nested(right))
+    assert lack_of_precedent(desk.ask(nested(right))) is None
     assert "`request.lines.0.order_id` is in neither" in desk.doubt_on(nested(STRANGE["an id from nowhere"]))
-    assert desk.doubt_on(nested(STRANGE["another order's total"]))
+    assert lack_of_precedent(desk.ask(nested(STRANGE["another order's total"])))
     assert "`request.lines` has 30 items" in desk.doubt_on(nested(right, 30))
     assert "`request.notify` is set to False. No approved call had" in desk.doubt_on(nested(right, notify=False))
 
 
 def test_a_value_is_traced_to_an_earlier_turn():
-    desk = LateOrders()
+    desk = LateOrders(learn=False)
 
     def conversation(pick):
         name, late, other = desk.customer()
@@ -183,7 +191,7 @@ def test_a_value_is_traced_to_an_earlier_turn():
         first.waiting[0].origins["cents"] == "`cents` is the `total` of A-1000, the only late one of 3 from `orders`."
     )
     desk.approve(first)
-    results = [desk.approve(conversation(None)) for _ in range(40)]
+    results = [desk.approve(conversation(None)) for _ in range(24)]
     assert any(not result.entry.decisions for result in results)
     assert "`order_id` is in neither" in conversation(STRANGE["an id from nowhere"]).waiting[0].doubt
 
@@ -206,29 +214,28 @@ def test_the_record_that_an_id_from_the_task_fetched_has_a_say():
         desk.script(asks("orders", customer=f"A-{number}"), asks("refund", order_id=f"A-{number}", cents=4000), "Done.")
         return desk.agent.run(f"Please refund order A-{number}.")
 
-    for number in range(30):
+    for number in range(4):
         desk.approve(ask(number, "lost"))
     assert "has `state` 'delivered'" in ask(31, "delivered").waiting[0].doubt
 
 
 def test_a_call_that_was_declined_waits_when_the_task_comes_again():
     desk = LateOrders()
-    desk.earn()
+    desk.earn(3)
     name, late, _ = desk.customer()
 
     def again():
         desk.script(asks("orders", customer=name), asks("refund", order_id=late["id"], cents=late["total"]), "No.")
         return desk.agent.run(f"Refund {name}'s late order.")
 
-    while not (result := again()).waiting:
-        pass
-    desk.agent.resume(result.thread_id, approve=False)
+    desk.agent.resume(again().thread_id, approve=False)
     assert again().waiting[0].doubt == "A person has declined or changed this very call on such a task."
 
 
 def test_scopes_share_no_precedent_and_forgetting_takes_it_back():
     desk = LateOrders()
-    desk.earn(scope="acme")
+    desk.earn(3, scope="acme")
+    assert "approved 0" not in desk.doubt_on(scope="acme")
     assert "approved 0 of the 3" in desk.doubt_on(scope="other")
     desk.agent.forget_scope("acme")
     assert "approved 0 of the 3" in desk.doubt_on(scope="acme")

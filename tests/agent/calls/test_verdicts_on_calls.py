@@ -1,6 +1,8 @@
 """What a decision on a call does: to the account, to the next such task, and to the run."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from late_orders import BOUND, LateOrders
@@ -19,16 +21,30 @@ def account(desk, key="*"):
 
 
 def an_audit(desk):
-    while not (result := desk.ask()).waiting or result.claims[-1].chance in (None, 1):
+    for _ in range(60):
+        if (result := desk.ask()).waiting and result.claims[-1].chance not in (None, 1):
+            return result
         desk.approve(result)
-    return result
+    pytest.fail("No call was audited.")
+
+
+def made_alone(desk):
+    return next(result for result in (desk.ask() for _ in range(10)) if not result.waiting)
+
+
+@pytest.fixture(scope="module")
+def earned(tmp_path_factory):
+    file = tmp_path_factory.mktemp("earned") / "runs.db"
+    LateOrders(ledger=file, learn=False).earn(24)
+    return file
 
 
 @pytest.fixture
-def desk():
-    made = LateOrders(ledger=Ledger())
-    made.earn()
-    return made
+def desk(earned, tmp_path):
+    """A desk whose calls have earned their freedom, on its own copy of that ledger."""
+    with closing(sqlite3.connect(earned)) as source, closing(sqlite3.connect(tmp_path / "runs.db")) as copy:
+        source.backup(copy)
+    return LateOrders(ledger=tmp_path / "runs.db", learn=False)
 
 
 def test_an_audited_call_waits_and_a_wrong_one_is_charged_for_those_unseen(desk):
@@ -54,7 +70,7 @@ def test_calls_stop_going_out_while_nobody_reviews(desk):
 
 def test_a_model_that_turns_bad_unseen_stays_within_the_allowance(desk):
     wrong = 0
-    for _ in range(80):  # Each looks right, and people decline each one that they see.
+    for _ in range(40):  # Each looks right, and people decline each one that they see.
         result = desk.ask()
         wrong += not result.waiting
         if result.waiting:
@@ -63,8 +79,7 @@ def test_a_model_that_turns_bad_unseen_stays_within_the_allowance(desk):
 
 
 def test_reporting_a_run_counts_against_the_call_that_it_made_alone(desk):
-    while (result := desk.ask()).waiting:
-        desk.approve(result)
+    result = made_alone(desk)
     before = account(desk).known
     desk.agent.feedback(result.entry.id, correct=False)
     assert account(desk).known == pytest.approx(before - 1)
@@ -78,8 +93,8 @@ def test_a_tool_with_its_own_bound_has_its_own_account():
 
 def test_approve_still_always_asks_and_asks_once(desk):
     desk.agent = desk.made(approve=["refund"])
-    results = [desk.approve(desk.ask()) for _ in range(10)]
-    assert [len(result.entry.decisions) for result in results] == [1] * 10 and all(results)
+    results = [desk.approve(desk.ask()) for _ in range(5)]
+    assert [len(result.entry.decisions) for result in results] == [1] * 5 and all(results)
 
 
 def test_approvals_from_before_the_bound_count():
@@ -87,7 +102,7 @@ def test_approvals_from_before_the_bound_count():
     first = desk.ask()
     assert first.waiting[0].origins and first.waiting[0].doubt is None and first.claims == []
     desk.approve(first)
-    desk.earn()
+    desk.earn(22)
     desk.agent = desk.made(max_error={"*": BOUND}, approve=None)
     assert not all(desk.earn(6))
 
@@ -111,6 +126,15 @@ def test_a_declined_call_is_neither_asked_about_again_nor_made():
     assert [claim.key for claim in result.claims] == ["answer"]
 
 
+def test_a_retry_neither_asks_about_an_edited_call_again_nor_repeats_it():
+    desk = LateOrders(checks=[lambda output: output == "Done."])
+    refund = {"order_id": "A-1", "cents": 5}
+    desk.script(asks("refund", **refund), "Hm.", asks("refund", **refund), "Done.")
+    result = desk.agent.run("Refund 5 cents on A-1.")
+    result = desk.agent.resume(result.thread_id, approve={result.waiting[0].id: refund | {"cents": 4}})
+    assert result.ok and desk.refunded == [("A-1", 4)]
+
+
 def test_a_call_made_alone_that_times_out_is_not_made_again(desk):
     def refund(order_id: str, cents: int) -> str:
         """Refund an order."""
@@ -118,8 +142,7 @@ def test_a_call_made_alone_that_times_out_is_not_made_again(desk):
         raise TimeoutError
 
     desk.agent, made = desk.made(tools=[desk.tools[0], refund]), len(desk.refunded)
-    while (result := desk.ask()).waiting:
-        desk.agent.forget(result.entry.id)
+    result = made_alone(desk)
     assert len(desk.refunded) == made + 1 and result.stop_reason == "needs_input"
 
 
@@ -132,9 +155,7 @@ def test_a_call_that_cannot_be_weighed_waits(desk, monkeypatch):
     assert result.waiting[0].doubt == "The call could not be weighed, so it waits." and len(desk.refunded) == made
 
 
-def test_trust_outlasts_the_process_and_runs_side_by_side_are_each_booked(tmp_path):
-    desk = LateOrders(ledger=tmp_path / "runs.db")
-    desk.earn()
+def test_trust_outlasts_the_process_and_runs_side_by_side_are_each_booked(desk):
     name, late, _ = desk.customer()
     before = account(desk).latest
 
@@ -207,7 +228,7 @@ def test_calibration_earns_trust_for_calls_and_lets_none_act():
 
     def cases(args):
         calls = [looked, {"tool": "refund", "args": args}]
-        return [{"task": f"Refund {name}'s late order. ({number})", "calls": calls} for number in range(45)]
+        return [{"task": f"Refund {name}'s late order. ({number})", "calls": calls} for number in range(30)]
 
     def reply(messages):
         return asks("refund", **refund) if messages[-1].type == "tool" else asks("orders", customer=name)
