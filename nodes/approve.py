@@ -31,9 +31,9 @@ def approve(run: Run) -> Job[Update]:
 
 
 def _action(call: ToolCall) -> dict[str, Any]:
-    """The reasons are in the description for a front end, and beside it for an agent around this one."""
+    """The reasons are in the description. Those of a call in doubt are beside it too, for an agent around this one."""
     description = "\n".join([f"This call needs approval: {call}", *call.reasons])
-    reasons = call.model_dump(include={"origins", "doubt"})
+    reasons = call.model_dump(include={"origins", "doubt"}) if call.doubt else {}
     return {"name": call.tool, "args": as_json(call.args), "description": description} | reasons
 
 

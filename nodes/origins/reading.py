@@ -26,6 +26,8 @@ _TOKEN = re.compile(
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _COLUMN = re.compile(r"(?:[^\W\d][\w()/%.-]*(?: [\w()/%.-]+){0,2})?")
 _RULE = re.compile(r"[\s|:+=-]*")
+_PATH = re.compile(r"[^\s,;:=|]{0,300}[/\\_.][^\W\d][^\s,;:=|]{0,300}")
+"""A path or an address, which is one value."""
 _BULLET = re.compile(r"^\s*[-*•]\s+")
 _BREAKS = [re.compile(each) for each in (r"\n[ \t]*\n", r"\n", r"[)\]}], ?|[;；]", r"[.!?] |。")]
 """What may stand between two rows, the plainest first."""
@@ -115,7 +117,7 @@ def _alike(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _fields(text: str) -> dict[str, Any]:
     """A value is named by its label, as in "total: 95", or else by its kind and its place, as "number 2"."""
     whole = _BULLET.sub("", text).strip()
-    if re.fullmatch(r"[^\s,;:=|]*[/\\_.][^\W\d][^\s,;:=|]*", whole):  # A path or an address is one value.
+    if _PATH.fullmatch(whole):
         return {VALUE: whole}
     fields: dict[str, Any] = {}
     counts = {"date": 0, "id": 0, "number": 0}
