@@ -20,7 +20,7 @@ _NEAR = 2
 """Sizes that differ by no more are within a factor of two to three."""
 
 _OFTEN_NEW = 0.25
-"""Where this share of approved calls had a value of their own, as a title or a letter is, a new one is no surprise."""
+"""Where this share of approved calls had a rare value, as a title or a letter is, a new one is no surprise."""
 
 _RECENT, _ODDEST = 100, 0.03
 _PRIOR = 0.2
@@ -94,8 +94,8 @@ def _gaps(key: int, part: Part, approved: Sequence[tuple[Judged, float]]) -> Ite
     enough = _enough(len(holders))
     if part.values:
         seen = Counter(value for each, _ in holders for value in each.values)
-        own = sum(any(seen[value] == 1 for value in each.values) for each, _ in holders)
-        if own < max(FEW, _OFTEN_NEW * len(holders)):
+        rare = sum(any(seen[value] < max(enough, 2) for value in each.values) for each, _ in holders)
+        if rare < max(FEW, _OFTEN_NEW * len(holders)):
             yield from (Gap("value", key, value, seen[value]) for value in part.values if seen[value] < enough)
     if part.sizes:
         sizes = Counter(size for each, _ in holders for size in each.sizes)

@@ -115,6 +115,16 @@ def test_a_letter_may_be_new_but_not_an_address_in_it():
     )
 
 
+def test_a_title_may_be_new_where_approved_ones_are_many_and_seldom_repeat():
+    def book(title: str) -> str:
+        """Book a meeting."""
+
+    office = Office(book)
+    for city in (*CITIES, "Kyiv", "Baku") * 2:
+        office.approve("Book the meeting.", "", title=city)
+    assert "that value" not in (office.ask("Book the meeting.", "", title="Delhi").doubt or "")
+
+
 def pay(account_id: int, amount: float) -> str:
     """Pay somebody."""
     return "Paid."
