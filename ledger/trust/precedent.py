@@ -22,6 +22,7 @@ _NEAR = 2
 _OFTEN_NEW = 0.25
 """Where this share of approved calls had a rare value, as a title or a letter is, a new one is no surprise."""
 
+_FEW_EXCEPTIONS = 0.2
 _RECENT, _ODDEST = 100, 0.03
 _PRIOR = 0.2
 """How many verdicts on the very same kind of call the tool's whole record is worth."""
@@ -49,7 +50,7 @@ def compare(shape: Shape, earlier: Sequence[Judged]) -> Comparison:
     if len(approved) < FEW:
         gaps = [Gap("changed" if len(judged) < len(earlier) else "tool", approved=len(approved))]
     else:
-        gaps = [gap for key, part in shape.parts.items() for gap in _gaps(key, part, approved)]
+        gaps = [gap for key, part in shape.parts.items() for gap in _gaps(key, part, judged)]
         gaps.sort(key=lambda gap: gap.part == WHOLE)
         if like <= _least_likeness([each for each, _ in approved]):
             gaps.append(Gap("task"))
@@ -86,8 +87,8 @@ def lacks_a_call(shape: Shape, calls: Sequence[Judged], idle: Sequence[Judged], 
     return len(same) - wrong < FEW or wrong > max_error * len(same)
 
 
-def _gaps(key: int, part: Part, approved: Sequence[tuple[Judged, float]]) -> Iterator[Gap]:
-    holders = [(each.shape.parts[key], alike) for each, alike in approved if key in each.shape.parts]
+def _gaps(key: int, part: Part, judged: Sequence[tuple[Judged, float]]) -> Iterator[Gap]:
+    holders = [(each.shape.parts[key], alike) for each, alike in judged if key in each.shape.parts and not each.wrong]
     if len(holders) < FEW:
         yield Gap("part", key, approved=len(holders))
         return
@@ -102,13 +103,23 @@ def _gaps(key: int, part: Part, approved: Sequence[tuple[Judged, float]]) -> Ite
         for size in part.sizes:
             if (near := sum(sizes[size + step] for step in range(-_NEAR, _NEAR + 1))) < enough:
                 yield Gap("size", key, size, near)
-    kin = [each for each, alike in holders if alike >= _ALIKE]
-    kin = kin if len(kin) >= _KIN else [each for each, _ in holders]
-    # A trait that all but a few have is in one of the first few.
-    rules = {trait for each in kin[:FEW] for trait in each.traits.items()} - part.traits.items()
-    for question, answer in sorted(rules):
-        if (others := sum(each.traits.get(question) != answer for each in kin)) < _enough(len(kin)):
-            yield Gap("trait", key, question, others)
+    least = _ALIKE if sum(alike >= _ALIKE for _, alike in holders) >= _KIN else 0.0
+    kin = [each for each, alike in holders if alike >= least]
+    refused = [
+        each.shape.parts[key] for each, alike in judged if each.wrong and alike >= least and key in each.shape.parts
+    ]
+    yield from _broken_rules(key, part, kin, refused)
+
+
+def _broken_rules(key: int, part: Part, kin: Sequence[Part], refused: Sequence[Part]) -> Iterator[Gap]:
+    """A rule is a trait with hardly an exception, or with few that people have refused as often as they approved."""
+    # A trait that nearly all have is in one of the first few.
+    for question, answer in sorted(
+        {trait for each in kin[:FEW] for trait in each.traits.items()} - part.traits.items()
+    ):
+        allowed, stopped = (sum(each.traits.get(question) != answer for each in some) for some in (kin, refused))
+        if allowed < _enough(len(kin)) or allowed <= min(stopped, _FEW_EXCEPTIONS * len(kin)):
+            yield Gap("trait", key, question, allowed)
 
 
 def _enough(approved: int) -> int:

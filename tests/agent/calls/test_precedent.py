@@ -248,3 +248,17 @@ def test_an_entry_keeps_no_text_of_a_weighed_call():
     kept = json.dumps(result.entry.weighed_calls)
     assert not any(word in kept for word in ("Leeds", "A-1000", "late", secret))
     assert secret not in result.question
+
+
+def test_a_rule_stands_while_people_refuse_its_exceptions_as_often_as_they_approve_them():
+    desk, other = LateOrders(learn=False), STRANGE["another order"]
+    desk.earn(24)
+    desk.earn(3, other)
+    assert "`late`" not in (desk.doubt_on(other) or "")
+    while (
+        sum(each["type"] == "reject" for entry in desk.agent.ledger.entries("reflection") for each in entry.decisions)
+        < 3
+    ):
+        if (result := desk.ask(other)).waiting:
+            desk.agent.resume(result.thread_id, approve=False)
+    assert "has `late` False" in desk.doubt_on(other)
