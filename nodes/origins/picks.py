@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.identifiers import is_identifier
-from reflectory.nodes.origins.records import VALUE, WORD, Record
+from reflectory.nodes.origins.reading import VALUE, WORD
+from reflectory.nodes.origins.records import Record
 from reflectory.nodes.origins.spelling import Text, is_date, number_in, plain
 
 _MOST_FIELDS, _LONGEST_CATEGORY, _LONGEST_NAME = 40, 40, 300

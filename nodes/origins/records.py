@@ -10,8 +10,6 @@ from reflectory.nodes.origins.identifiers import is_identifier, is_key
 from reflectory.nodes.origins.reading import VALUE, WORD, rows_in
 from reflectory.nodes.origins.spelling import is_date
 
-__all__ = ["KEY", "PLACED", "VALUE", "WORD", "Record", "records_in"]
-
 KEY = "key"
 """The field with the key of a record that was an item of a mapping."""
 
