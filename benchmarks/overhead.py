@@ -24,6 +24,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypedDict
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -149,6 +150,9 @@ def cpu(home: Path) -> None:
     bare, agent = bare_graph(model), Agent(model, checks=[names_the_refund])
     sides = [lambda: bare.invoke({"task": task()})["ok"], lambda: agent.run(task()).verified]
     row("CPU of a checked `run`, against the bare graph", *rounds_of(sides, rounds=30, calls=20), "ms")
+    traced: Any = {"callbacks": [BaseCallbackHandler()]}
+    sides = [lambda: bare.invoke({"task": task()}, traced)["ok"], lambda: agent.run(task(), config=traced).verified]
+    row("The same, with a callback handler on both", *rounds_of(sides, rounds=30, calls=20), "ms")
     abare = bare_graph(model, asynchronous=True)
     with asyncio.Runner() as loop:
         sides = [lambda: loop.run(abare.ainvoke({"task": task()}))["ok"], lambda: loop.run(agent.arun(task())).verified]

@@ -41,6 +41,7 @@ BODIES: dict[str, Body] = {body.__name__: body for body in _NODES}
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 StageJob = Callable[[str, Any, RunnableConfig], Job[Update]]
 ENDED = "ended"
+_MAY_PAUSE = ("execute", "approve", "evaluate")
 
 
 def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options: Any) -> Graph:
@@ -53,22 +54,25 @@ def compiled(builder: "StateGraph[Any, Any, Any, Any]", job: StageJob, **options
     return builder.compile(**options)
 
 
-def unstored(job: StageJob, **options: Any) -> "Pregel[Any, Any, Any, Any]":
-    """The same nodes and edges for a run that nothing stores. Each hands the whole state to the next one's channel.
+def unstored(job: StageJob, *, traced: bool, **options: Any) -> "Pregel[Any, Any, Any, Any]":
+    """The same nodes and edges for a run that nothing stores. Each step hands the whole state to the next's channel.
 
-    That spares the work that a `StateGraph` does for each key at each step. The output is a mapping of one state: the
-    last, or the one that the user's own code was given when it paused.
+    That spares the work that a `StateGraph` does for each key at each step. A trace shows each node as a step. Without
+    one, a step begins only where the user's own code may pause, and goes on through the nodes that follow. The output
+    is a mapping of one state: the last, or the one that the user's code was given when it paused.
     """
+    steps = tuple(routing.EDGES) if traced else ("recall", *_MAY_PAUSE)
 
-    def along(name: str, target: str, state: WorkflowState) -> WorkflowState | None:
-        return state if routing.after(name, state) == target else None
+    def along(target: str, state: WorkflowState) -> WorkflowState | None:
+        return state if routing.after(state.stage, state) == target else None
 
     nodes: dict[str, Any] = {}
-    for name, targets in routing.EDGES.items():
-        writes = {ENDED if target == END else target: functools.partial(along, name, target) for target in targets}
-        nodes[name] = NodeBuilder().subscribe_only(name).do(_Whole(name, job)).write_to(**writes)
+    for name in steps:
+        targets = routing.EDGES[name] if traced else (*_MAY_PAUSE, END)
+        writes = {ENDED if target == END else target: functools.partial(along, target) for target in targets}
+        nodes[name] = NodeBuilder().subscribe_only(name).do(_Step(name, job, (*steps, END))).write_to(**writes)
     channels: Any = {name: _Inbox(WorkflowState) for name in (*nodes, ENDED)}
-    outputs = [ENDED, "execute", "approve", "evaluate"]
+    outputs = [ENDED, *_MAY_PAUSE]
     options |= {"input_channels": "recall", "output_channels": outputs, "stream_channels": outputs}
     return Pregel(nodes=nodes, channels=channels, checkpointer=False, **options)
 
@@ -103,9 +107,18 @@ class _Node(JobNode):
         return update
 
 
-class _Whole(_Node):
+class _Step(JobNode):
+    """Runs the node `name` and those that follow it, up to one of `until`."""
+
+    def __init__(self, name: str, job: StageJob, until: Collection[str]) -> None:
+        self.name, self._first, self._job, self._until = name, name, job, until
+
     def job(self, state: Any, config: RunnableConfig) -> Job[Any]:
-        return state.model_copy(update=(yield from self._job(self._stage, state, config)))
+        name = self._first
+        while True:
+            state = state.model_copy(update=(yield from self._job(name, state, config)))
+            if (name := routing.after(name, state)) in self._until:
+                return state
 
 
 class _Inbox(EphemeralValue[Any]):

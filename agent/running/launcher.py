@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import get_callback_manager_for_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph import StateGraph
@@ -52,6 +53,7 @@ class Launcher:
         self._threads = Threads(saver, self._graph_for) if saver else None
         self._contexts: dict[Any, Any] = {}  # The `runtime_context` of the latest paused runs, by `_place_of`.
         self._lock = threading.Lock()
+        self._unstored: dict[bool, Any] = {}  # The graph for runs that are traced, and the one for the others.
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -63,9 +65,11 @@ class Launcher:
     def _graph_for(self, stored: Mapping[str, Any]) -> Graph:
         return self._chat() if self._chat and "messages" in stored else self.graph
 
-    @functools.cached_property
-    def _unstored(self) -> Any:
-        return unstored(self._stage, name=self.setup.name)
+    def _unstored_for(self, config: RunnableConfig) -> Any:
+        traced = bool(get_callback_manager_for_config(ensure_config(config)).handlers)
+        if traced not in self._unstored:
+            self._unstored[traced] = unstored(self._stage, traced=traced, name=self.setup.name)
+        return self._unstored[traced]
 
     def _stage(self, name: str, state: WorkflowState, config: RunnableConfig) -> Job[Update]:
         return pausing_stage(self.setup, name, state, config, config["configurable"][LIVE][1])
@@ -101,7 +105,7 @@ class Launcher:
                     result = yield from self._go(self.graph, dict(state), state, config)
                     yield from sweep()
                 return delivered(self.setup, result)
-            ended = yield _invocation(self._unstored, state, config, version="v2")
+            ended = yield _invocation(self._unstored_for(config), state, config, version="v2")
             state = next(iter((ended.value or {}).values()), state)
             return delivered(self.setup, (yield from self._result(state, ended.interrupts)))
 

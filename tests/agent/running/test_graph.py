@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableLambda
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
@@ -18,7 +19,7 @@ class Nodes(BaseCallbackHandler):
         self.seen = []
 
     def on_chain_start(self, *args, name=None, metadata=None, **more):
-        if name == metadata.get("langgraph_node") != "__start__":
+        if name == (metadata or {}).get("langgraph_node") != "__start__":
             self.seen.append(name)
 
 
@@ -36,16 +37,24 @@ def test_a_trace_follows_the_drawn_edges(checkpointer):
     assert set(itertools.pairwise(["__start__", *nodes.seen, "__end__"])) <= drawn
 
 
+def test_a_handler_of_the_caller_sees_each_node_though_an_earlier_run_was_not_traced():
+    agent = Agent(ScriptedModel(["4", "4"]), checks=[bool])
+    assert agent.run("Add").verified
+    assert RunnableLambda(lambda task: agent.run(task)).invoke("Sum", {"callbacks": [nodes := Nodes()]}).verified
+    assert nodes.seen[-6:] == ["analyze", "improve", "decide", "weigh", "summarize", "record"]
+
+
 @kinds
+@pytest.mark.parametrize("config", [None, {"callbacks": [BaseCallbackHandler()]}], ids=["untraced", "traced"])
 @pytest.mark.parametrize("asker", ["executor", "check"])
-def test_a_question_from_the_users_own_code_keeps_what_the_run_has_done(checkpointer, asker):
+def test_a_question_from_the_users_own_code_keeps_what_the_run_has_done(checkpointer, config, asker):
     def work(task, feedback):
         return "5" if not feedback else interrupt("Sure?") if asker == "executor" else "4"
 
     def approved(output):
         return output == "4" and interrupt("Sure?")
 
-    result = Agent(executor=work, checks=[approved], checkpointer=checkpointer).run("Add")
+    result = Agent(executor=work, checks=[approved], checkpointer=checkpointer).run("Add", config=config)
     assert (result.question, [attempt.text for attempt in result.attempts]) == ("Sure?", ["5"])
     assert result.entry.stop_reason == "needs_input"
 
