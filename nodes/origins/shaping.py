@@ -66,8 +66,7 @@ class Description:
         for path, count in _lists_in(call.args):
             said = f"{telling.named(path)} has {count:,} {'item' if count == 1 else 'items'}"
             self._note(key_for("length", _slot(path)), lambda said=said: said, amount=count)  # type: ignore[misc]
-        ids, number = _ids_in(call.args), len(earlier) + 1
-        is_repeat = any(each.args == call.args or (ids and _ids_in(each.args) == ids) for each in earlier)
+        number, is_repeat = len(earlier) + 1, any(repeats(call.args, each.args) for each in earlier)
         facts += [
             Fact(("new",), not is_repeat or None, "The run has asked for this call before"),
             Fact(("first",), not earlier or None, f"This is call {number} of `{call.tool}` in one run"),
@@ -224,6 +223,12 @@ class Description:
                 named = terms(" ".join(value for value in values if each.text.holds(value)), whole=True)
                 words |= {word for word in terms(self._clean(each.origin.text)) - named - FILLERS if not word.isdigit()}
         return frozenset(map(key_for, words))
+
+
+def repeats(args: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two calls of a tool have the same arguments, or are about the same ids."""
+    ids = _ids_in(args)
+    return args == other or bool(ids and _ids_in(other) == ids)
 
 
 def _slot(path: Path) -> str:

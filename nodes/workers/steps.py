@@ -1,6 +1,7 @@
 """Running a plan's steps: each starts when those it needs have ended, and none that finished runs again."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.meter import size_of
 from reflectory.nodes.llm.watcher import Watcher
+from reflectory.nodes.origins.shaping import repeats
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.plan import Step, pointing, resolve
 from reflectory.nodes.runtime.errors import GuardError, MisfitError, RefusedCallError, ReplyError
@@ -49,6 +51,8 @@ class _Work:
     share: float
     waiting: dict[str, ToolCall] = field(default_factory=dict)
     """The calls that wait for approval, by their step."""
+    resolved: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The steps' arguments with their references filled in, in the order in which that happened."""
 
 
 def run_steps(
@@ -67,6 +71,9 @@ def run_steps(
     work = _Work(
         run, journal, todo, [*done, *setbacks], done, _owed(run), 1 / max(sum(step.tool is None for step in todo), 1)
     )
+    written = {step.id: step.args for step in todo}
+    held = [step for step in so_far if step.status is StepStatus.WAITING and step.id in written]
+    work.resolved = {step.id: step.args for step in held if step.args != written[step.id]}
     row = _in_a_row(run, todo, ids)
     before = dict(zip(row[1:], row, strict=False))
 
@@ -125,6 +132,7 @@ def _run_step(work: _Work, step: Step, needed: Sequence[StepResult]) -> Job[Step
         if not step.call_id:
             args = resolve(step.args, {result.id: result.output for result in needed})
             begun.step = step = step.model_copy(update={"args": args})
+            work.resolved[step.id] = args
     except Exception as error:
         return begun.ended(error)
     # A finished step is known for good. A failed one only for this attempt, in which a pause may restart the node.
@@ -202,14 +210,27 @@ def _claim_on(work: _Work, step: Step, tool: BaseTool, call: ToolCall, *, is_bou
     if not (must_wait or is_bounded):
         return None
     approval.refuse_to_insist(run, call)
-    ahead = [
-        each.args for each in work.todo[: [each.id for each in work.todo].index(step.id)] if each.tool == step.tool
-    ]
-    made = [each.args for each in work.before if each.ok and each.tool == step.tool]
-    earlier = [gate.proposed("", tool.name, tool, args) for args in (*made, *ahead)]
     steps = [*work.done, *(each for each in work.before if not each.ok)]
-    asked = weighing.Asked(call, tool, step.args, steps, earlier)
+    asked = weighing.Asked(call, tool, step.args, steps, _calls_before(work, step, tool, call))
     return (yield from weighing.weigh(run, work.journal, asked, must_wait=must_wait))
+
+
+def _calls_before(work: _Work, step: Step, tool: BaseTool, call: ToolCall) -> list[ToolCall]:
+    """The run's calls of this tool that were made, and those of the steps that are listed before this one.
+
+    A step further down may have been weighed while this one's arguments were still references. If the two turn out
+    to be the same call, it is this one that repeats the other.
+    """
+    known = dict(itertools.takewhile(lambda item: item[0] != step.id, work.resolved.copy().items()))
+    same_tool = [each for each in work.todo if each.tool == step.tool]
+    place = [each.id for each in same_tool].index(step.id)
+    made = [each.args for each in work.before if each.ok and each.tool == step.tool]
+    ahead = [known.get(each.id, each.args) for each in same_tool[:place]]
+    earlier = [gate.proposed("", tool.name, tool, args) for args in (*made, *ahead)]
+    if same_tool[place].args == step.args:  # It has no references, so the steps further down saw it as it is.
+        return earlier
+    behind = [gate.proposed("", tool.name, tool, known[each.id]) for each in same_tool[place:] if each.id in known]
+    return [*earlier, *(each for each in behind if repeats(call.args, each.args))]
 
 
 def _made(work: _Work, step: Step, tool: BaseTool, args: Mapping[str, Any]) -> Job[Any]:
