@@ -119,7 +119,7 @@ def _broken_rules(key: int, part: Part, kin: Sequence[Part], refused: Sequence[P
     ):
         allowed, stopped = (sum(each.traits.get(question) != answer for each in some) for some in (kin, refused))
         if allowed < _enough(len(kin)) or allowed <= min(stopped, _FEW_EXCEPTIONS * len(kin)):
-            yield Gap("trait", key, question, allowed)
+            yield Gap("trait", key, question, allowed, usual=answer)
 
 
 def _enough(approved: int) -> int:

@@ -60,6 +60,8 @@ class Gap(NamedTuple):
     detail: int = 0
     approved: int = 0
     """How many did bear it out."""
+    usual: int | None = None
+    """For a trait, the answer that approved calls had."""
 
 
 def key_for(*parts: object) -> int:

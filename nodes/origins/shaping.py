@@ -41,6 +41,8 @@ class Description:
         self._clean, self._picks = clean, Picks("\n".join(each.origin.text for each in self._said), clean)
         self._parts: dict[int, Part] = {}
         self._sentences: dict[tuple[str, int, int], Callable[[], str]] = {}
+        self._answers: dict[tuple[int, int], dict[int | None, str]] = {}
+        """By part and question, a sentence for each answer. Values that share a part may differ in it."""
         self._followed: set[Known] = set()
         self._pieces: list[Finding] = []
         self.findings: list[Finding] = []
@@ -62,6 +64,7 @@ class Description:
 
     def _shape(self, call: ToolCall, version: object, earlier: Sequence[ToolCall], findings: list[Finding]) -> Shape:
         self.findings, self._parts, self._sentences, self._followed, self._pieces = findings, {}, {}, set(), []
+        self._answers = {}
         facts = self._add(self.findings, "", _DEEPEST)
         for path, count in _lists_in(call.args):
             said = f"{telling.named(path)} has {count:,} {'item' if count == 1 else 'items'}"
@@ -99,15 +102,23 @@ class Description:
 
         Of the traits that one record lacks, only the plainest is told: what it is, before where it stands.
         """
-        order = {key: place for place, key in enumerate(self._sentences)}
+        order = {key: place for place, key in enumerate([*self._sentences, *(("trait", *at) for at in self._answers)])}
         for _, same in itertools.groupby(gaps, lambda gap: (gap.kind, gap.part)):
-            gap = min(same, key=lambda each: order.get(each[:3], len(order)))
-            if gap[:3] in order:
-                yield gap, self._sentences[gap[:3]]()
+            told = [(gap, self._how(gap)) for gap in same]
+            gap, how = min(told, key=lambda each: len(order) if each[1] is None else order[each[0][:3]])
+            if how is not None:
+                yield gap, how
             elif gap.part == WHOLE:
                 yield gap, None
             elif all(each.kind == "trait" for each in gaps if each.part == gap.part):
                 yield gap, self._sentences["part", gap.part, 0]() + ", and lacks a word, a field or a value"
+
+    def _how(self, gap: Gap) -> str | None:
+        """Of several values that share a part, it tells of the first that breaks the rule."""
+        if gap.kind != "trait":
+            return self._sentences[gap[:3]]() if gap[:3] in self._sentences else None
+        answers = self._answers.get((gap.part, gap.detail), {})
+        return next((said for answer, said in answers.items() if answer != gap.usual), None)
 
     @property
     def tools_used(self) -> set[str]:
@@ -187,8 +198,7 @@ class Description:
         self._sentences.setdefault(("size", key, size or 0), told)
         for each in facts:
             question = key_for(each.question)
-            if known.traits.get(question) != traits.get(question) or ("trait", key, question) not in self._sentences:
-                self._sentences["trait", key, question] = functools.partial(str, each.said)
+            self._answers.setdefault((key, question), {}).setdefault(traits.get(question), each.said)
 
     def _facts(self, finding: Finding) -> Iterator[Fact]:
         for known, picked in finding.about:

@@ -162,3 +162,28 @@ def test_a_choice_that_nobody_has_approved_waits_and_so_does_a_far_off_day():
     assert office.lack("Book next Friday.", "", room="attic", day="2027-04-02") is None
     assert "No approved call had that value" in office.lack("Book next Friday.", "", room="boardroom", day="2027-04-02")
     assert "2023-04-02, which is far outside" in office.lack("Book next Friday.", "", room="attic", day="2023-04-02")
+
+
+def purchase(lines: list[dict]) -> str:
+    """Order stock."""
+    return "Ordered."
+
+
+STOCK = [{"sku": f"SK-{place}", "status": "low" if place < 3 else "fine"} for place in range(1, 5)]
+
+
+def lines(*places):
+    return [{"sku": f"SK-{place}"} for place in places]
+
+
+def restocking():
+    office = Office(purchase)
+    for places in [(1, 2), (2, 1)] * 2:
+        office.approve("Order what is low.", STOCK, lines=lines(*places))
+    return office
+
+
+@pytest.mark.parametrize("places", [(3, 1), (1, 3), (1, 3, 2), (3, 1, 2)])
+def test_of_several_records_the_doubt_names_the_one_that_breaks_the_rule(places):
+    doubt = restocking().lack("Order what is low.", STOCK, lines=lines(*places))
+    assert doubt == "SK-3 from `look` has `status` 'fine', unlike in the approved calls on such tasks."
