@@ -66,9 +66,10 @@ class Description:
         self.findings, self._parts, self._sentences, self._followed, self._pieces = findings, {}, {}, set(), []
         self._answers = {}
         facts = self._add(self.findings, "", _DEEPEST)
-        for path, count in _lists_in(call.args):
+        for path, items in _lists_in(call.args):
+            count, distinct = len(items), [_distinct(path, items)]
             said = f"{telling.named(path)} has {count:,} {'item' if count == 1 else 'items'}"
-            self._note(key_for("length", _slot(path)), lambda said=said: said, amount=count)  # type: ignore[misc]
+            self._note(key_for("length", _slot(path)), functools.partial(str, said), amount=count, facts=distinct)
         number, is_repeat = len(earlier) + 1, any(repeats(call.args, each.args) for each in earlier)
         facts += [
             Fact(("new",), not is_repeat or None, "The run has asked for this call before"),
@@ -268,13 +269,23 @@ def _way(finding: Finding) -> str:
     return repr((finding.where, finding.known.origin.tool, path, sorted(finding.fields), beside, finding.is_scaled))
 
 
-def _lists_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, int]]:
+def _lists_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
     if isinstance(value, list):
-        yield path, len(value)
+        yield path, value
     if isinstance(value, Mapping | list):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _lists_in(item, (*path, key))
 
 
-def _ids_in(args: Mapping[str, Any]) -> set[object]:
-    return {plain(value) for path, value in leaves(args) if Finding(path, value, "nowhere").is_id}
+def _distinct(path: Path, items: Sequence[Any]) -> Fact:
+    """Whether no two items of a list are about the same ids. Other values, such as amounts, repeat by chance."""
+    places: dict[frozenset[object], int] = {}
+    for place, item in enumerate(items):
+        ids = frozenset(_ids_in(item, (*path, place)))
+        if ids and (first := places.setdefault(ids, place)) != place:
+            return Fact(("distinct",), None, f"{telling.named((*path, place))} repeats {telling.named((*path, first))}")
+    return Fact(("distinct",), True, "")
+
+
+def _ids_in(args: Any, within: Path = ()) -> set[object]:
+    return {plain(value) for path, value in leaves(args, within) if Finding(path, value, "nowhere").is_id}

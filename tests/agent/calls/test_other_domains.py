@@ -187,3 +187,16 @@ def restocking():
 def test_of_several_records_the_doubt_names_the_one_that_breaks_the_rule(places):
     doubt = restocking().lack("Order what is low.", STOCK, lines=lines(*places))
     assert doubt == "SK-3 from `look` has `status` 'fine', unlike in the approved calls on such tasks."
+
+
+def test_a_list_that_has_the_same_record_twice_waits():
+    office = restocking()
+    assert office.lack("Order what is low.", STOCK, lines=lines(1, 2)) is None
+    doubt = office.lack("Order what is low.", STOCK, lines=lines(1, 1))
+    assert doubt == "`lines.1` repeats `lines.0`, unlike in the approved calls on such tasks."
+
+
+def test_a_list_may_repeat_a_record_where_approved_ones_did():
+    office = restocking()
+    office.approve("Order what is low.", STOCK, lines=lines(2, 2))
+    assert office.lack("Order what is low.", STOCK, lines=lines(1, 1)) is None
