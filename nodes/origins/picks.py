@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
@@ -129,10 +130,16 @@ class Picks:
             name for name, value in fields if value and _is_category(name, value) and self._is_spoken_of(name, value)
         ]
 
+    def name_of(self, record: Record) -> str | None:
+        """The record's name, from the fields that hold no secret. In a sentence, redaction might not know one."""
+        return replace(record, fields=self._without_secrets(record.fields)).name
+
     def _fields(self, record: Record) -> Mapping[str, Any]:
-        first = dict(islice(record.fields.items(), _MOST_FIELDS))
-        cleaned = self._clean(first)
-        return {name: value for name, value in first.items() if cleaned.get(name) == value}
+        return self._without_secrets(dict(islice(record.fields.items(), _MOST_FIELDS)))
+
+    def _without_secrets(self, fields: dict[str, Any]) -> dict[str, Any]:
+        cleaned = self._clean(fields)
+        return {name: value for name, value in fields.items() if cleaned.get(name) == value}
 
     def _of_a_field(self, name: str, value: Any) -> Iterator[Fact]:
         if _is_category(name, value):

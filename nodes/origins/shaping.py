@@ -210,7 +210,7 @@ class Description:
                     yield Fact((known.origin.tool, record.path, *question), answer, f"{subject} {said}")
 
     def _subject(self, record: Record, known: Known) -> str:
-        return f"{clip(record.name or 'The record', 80)} from {telling.source_of(known)}"
+        return f"{clip(self._picks.name_of(record) or 'The record', 80)} from {telling.source_of(known)}"
 
     def _sentence(self, finding: Finding, look_up: str) -> str:
         return (f"In the call of `{look_up}`, " if look_up else "") + telling.origin_of(finding, self._picks)

@@ -49,8 +49,8 @@ def origin_of(finding: Finding, picks: Picks) -> str:
     field, source, record = finding.fields[0], source_of(finding.known), finding.record
     if record is None:
         return f"{subject} the `{field}` of several records from {source}"
-    picked, name = picks.how_picked(record, source), record.name
-    if field == KEY or name == str(finding.value) or record.is_plain:
+    picked, name = picks.how_picked(record, source), picks.name_of(record)
+    if field == KEY or str(finding.value) in (name, record.name) or record.is_plain:
         return f"{subject} {picked}"
     part = f"the `{field}` of" if not PLACED.fullmatch(field) else "a value in"
     return f"{subject} {part} " + (f"{clip(name, 80)}, {picked}" if name else picked)

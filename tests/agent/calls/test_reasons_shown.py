@@ -100,3 +100,23 @@ def test_a_call_that_was_made_alone_does_not_put_a_doubtful_answer_on_trial():
     desk.agent = desk.made(max_error=0.2, ledger=desk.agent.ledger)
     result = desk.approve(desk.ask())
     assert result.weighed_calls[0].is_vouched and "❔ In doubt" in Page(result).text
+
+
+@pytest.mark.parametrize(
+    ("field", "secret"),
+    [("id", "sk-proj-Ab3dEf6hIj9kLm2nOp5qRs8tUv"), ("id", "ghp_" + "Ab3dEf6hI9" * 9), ("api_key", "ZQ81H7K2M9X")],
+)
+def test_a_record_is_not_named_by_a_secret(field, secret):
+    def shown(orders):
+        return [
+            {field: f"{secret}{place}", "order": each["id"], "total": each["total"], "late": each["late"]}
+            for place, each in enumerate(orders)
+        ]
+
+    desk = LateOrders(shown=shown)
+    desk.earn(3)
+    [waiting] = desk.ask(lambda late, other: {"order_id": other["id"], "cents": other["total"]}).waiting
+    name = waiting.args["order_id"]
+    assert waiting.doubt.startswith(f"{name} from `orders` has `late` False")
+    assert waiting.origins["cents"].startswith(f"`cents` is the `total` of {name}, ")
+    assert secret[-8:] not in str(waiting.reasons)
