@@ -10,7 +10,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from reflectory.ledger.display.bounds import by_account, in_account, layout, spaced
-from reflectory.ledger.redaction import redact
+from reflectory.ledger.redaction import redact, scrub
 from reflectory.ledger.text import safe
 
 HOME = "reflectory.ledger.display"
@@ -94,6 +94,7 @@ def renderer(*packages: str, **filters: Callable[..., Any]) -> Callable[..., str
     environment.filters.update(filters, text=text, figure=figure, duration=duration, counted=counted)
     environment.filters.update(percent=percent, in_account=in_account, layout=layout, spaced=spaced)
     environment.filters.update(by_account=by_account, with_names=with_names)
+    environment.filters["without_secrets"] = functools.partial(scrub, ours="")  # Some are known only by their key.
     environment.filters["tone"] = lambda state: _TONES.get(str(state), "plain")
     environment.filters["words"] = lambda name: str(name).replace("_", " ")
 

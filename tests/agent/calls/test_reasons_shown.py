@@ -120,3 +120,11 @@ def test_a_record_is_not_named_by_a_secret(field, secret):
     assert waiting.doubt.startswith(f"{name} from `orders` has `late` False")
     assert waiting.origins["cents"].startswith(f"`cents` is the `total` of {name}, ")
     assert secret[-8:] not in str(waiting.reasons)
+
+
+def test_a_page_masks_an_argument_that_only_its_name_shows_to_be_a_secret():
+    def refund(order_id: str, password: str) -> str:
+        """Refund an order."""
+
+    page = Page(LateOrders(refund=refund).ask(lambda late, other: {"order_id": late["id"], "password": "hunter22x"}))
+    assert "password: [REDACTED]" in page.text and "hunter22x" not in page.html
