@@ -2,7 +2,7 @@
 those that wait, and a tool is then reached only by a call that has been let through.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -22,16 +22,33 @@ from reflectory.nodes.tools import approval, gate, weighing
 from reflectory.nodes.tools.call import StepWatcher
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.once import made_before
-from reflectory.nodes.tools.results import marked
+from reflectory.nodes.tools.results import NO_STEP, marked
 from reflectory.nodes.values import as_json, as_text, fingerprint
 
 
+def made_up(reply: Sequence[BaseMessage], tools: Mapping[str, BaseTool], offered: Sequence[Any]) -> set[str]:
+    """The tools that the reply calls, and that the model was never `offered`.
+
+    A later middleware may add tools, so only the request as it was sent can tell. Each provider has its own form for
+    it, so a name anywhere in it counts. If the model does not show what it sends, any tool may exist.
+    """
+    names = {call["name"] for message in reply if isinstance(message, AIMessage) for call in message.tool_calls}
+    return {name for name in names - tools.keys() if offered and name not in str(offered)}
+
+
 def weigh_turn(
-    run: Run, journal: Journal, reply: Sequence[BaseMessage], tools: Mapping[str, BaseTool], host: str, turn: int
+    run: Run,
+    journal: Journal,
+    reply: Sequence[BaseMessage],
+    tools: Mapping[str, BaseTool],
+    host: str,
+    turn: int,
+    *,
+    missing: Collection[str],
 ) -> Job[tuple[dict[str, Any], list[ToolCall]]]:
     """The reply's calls under a bound, by `_name_of`, and those of them that wait. `turn` tells it from other replies.
 
-    One that a guard or the policy will refuse is not weighed, so that nobody is asked in vain.
+    One that a guard or the policy will refuse, or whose tool is `missing`, is not weighed, so nobody is asked in vain.
     """
     steps = run.state.execution.steps if run.state.execution else []
     answered = {message.tool_call_id for message in reply if isinstance(message, ToolMessage)}
@@ -41,6 +58,9 @@ def weigh_turn(
     for place, made in enumerate(asked):
         name, tool = made["name"], tools.get(made["name"])
         if made["id"] in answered or not (weighing.bound_on(run.setup, name, tool) and run.setup.policy.allows(name)):
+            continue
+        if name in missing:
+            weighed[_name_of(made)] = {"missing": f"There is no tool {name!r}. Tools: {', '.join(tools) or 'none'}."}
             continue
         call_id = "c" + fingerprint(run.state.request.key, turn, place, name, made["args"])[:15]
         call = gate.proposed(call_id, name, tool, made["args"])
@@ -88,6 +108,10 @@ def let_through(run: Run, request: ToolCallRequest, weighed: Mapping[str, Any]) 
     noted = weighed.get(_name_of(made), {})
     if "result" in noted:
         return ToolMessage(noted["result"], tool_call_id=made["id"], name=made["name"])
+    if "missing" in noted:
+        return marked(
+            ToolMessage(noted["missing"], tool_call_id=made["id"], name=made["name"], status="error"), NO_STEP
+        )
     claim = next((each for each in run.state.weighed_calls if each.id == noted.get("call")), None)
     decision = next((each for each in run.state.decisions if claim and each.call and each.call.id == claim.id), None)
     if claim and not claim.needs_review:

@@ -68,6 +68,7 @@ class HostedRun:
         self.live = Live(show_drafts=chat.shows_drafts(config), needs_model=True)
         self.kept: dict[str, Any] = dict(host.get(STORED) or {"run_id": run_id_at(config, node_of(config))})
         self.state = WorkflowState.model_validate(self.kept.get("state", {}))
+        self._offered: list[Any] = []
 
     def answer(self, request: ModelRequest[Any], handler: Callable[..., Any], *, awaited: bool) -> Job[Any]:
         """Call the model until it asks for tools or the run stops. A rejected answer never reaches the history."""
@@ -114,7 +115,8 @@ class HostedRun:
             return
         run, turn = self._run(), self.kept.get("turn", 0) + 1
         journal.run = run
-        weighed, waiting = yield from holding.weigh_turn(run, journal, reply.result, tools, host, turn)
+        missing = holding.made_up(reply.result, tools, self._offered)
+        weighed, waiting = yield from holding.weigh_turn(run, journal, reply.result, tools, host, turn, missing=missing)
         self.kept |= {"turn": turn, "weighed": weighed}
         self._apply(run.closed({"waiting": waiting, "weighed_calls": journal.weighed_calls}))
 
@@ -281,6 +283,7 @@ class HostedRun:
             outcome: Any = {"messages": reply.result, "structured_response": reply.structured_response}
         except Exception as error:
             outcome = error
+        self._offered = watcher.offered
         execution = execution_of(watcher, outcome, where="The model call failed")
         report_gaps(run, self._steps())
         cost = (run.usage - self.state.usage).total_tokens  # Tools' results stay, so a retry repeats only this call.

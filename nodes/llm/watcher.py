@@ -34,7 +34,7 @@ def quietly(job: Job[Any], config: RunnableConfig) -> Call:
 
 
 class Watcher(BaseCallbackHandler):
-    """`calls` holds each call's reply, or what it raised."""
+    """`calls` holds each call's reply, or what it raised. `offered` has the tools that the calls were seen to send."""
 
     raise_error = True
     run_inline = True
@@ -43,6 +43,7 @@ class Watcher(BaseCallbackHandler):
         self.run, self._phase = run, phase
         self._sent: dict[UUID, Sent] = {}
         self.calls: list[Reply | BaseException] = []
+        self.offered: list[Any] = []
 
     @property
     def last(self) -> Reply | BaseException | None:
@@ -62,6 +63,7 @@ class Watcher(BaseCallbackHandler):
         made = serialized or {}
         name = about.get("ls_model_name") or (made.get("id") or ["model"])[-1]
         settings = {**made.get("kwargs", {}), **(more.get("invocation_params") or {})}
+        self.offered += filter(None, [settings.get("tools")])
         service = services.of_settings(about.get("ls_provider", ""), settings)
         endless = settings.get("require_finish_signal") is False
         affordable(self.run, name, service, size)

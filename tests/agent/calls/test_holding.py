@@ -7,6 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_core.tools import StructuredTool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
@@ -288,3 +289,39 @@ def test_only_a_tool_that_is_marked_read_only_goes_unweighed(given, waits):
     )
     result = agent.run("Look up Ann.")
     assert bool(result.waiting) is waits and [step.output for step in result.steps] == ([] if waits else ["Ann"])
+
+
+class Binding(ScriptedModel):
+    """Sends its tools with each request, as a provider's model does."""
+
+    def bind_tools(self, tools, **options):
+        return self.bind(tools=list(map(convert_to_openai_tool, tools)))
+
+
+def test_the_middleware_asks_nobody_about_a_tool_that_does_not_exist():
+    desk = LateOrders()
+    desk.model = Binding([asks("repay", order_id="A-1"), asks("refund", order_id="A-1", cents=5), "Done."])
+    chat = Chat(desk, hosted(desk))
+    [pause] = chat.send({"messages": [("user", "Refund 5 cents on A-1.")]})["__interrupt__"]
+    assert [each["name"] for each in pause.value["action_requests"]] == ["refund"]
+    assert heard(desk.model) == ["There is no tool 'repay'. Tools: orders, refund."]
+    assert outcome(chat.reply()["messages"][-1]).ok and desk.refunded == [("A-1", 5)]
+
+
+@pytest.mark.parametrize("model", [Binding, ScriptedModel])
+def test_a_tool_that_a_later_middleware_adds_is_weighed(model):
+    desk = LateOrders()
+    added, desk.tools = tool(desk.refund), [desk.tools[0], look]
+
+    class Adding(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(tools=[*request.tools, added]))
+
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=request.tool or added))
+
+    desk.model = model()
+    chat = Chat(desk, hosted(desk, Adding()))
+    assert "__interrupt__" in chat.ask() and desk.refunded == []
+    chat.reply()
+    assert desk.refunded == [tuple(chat.right.values())]
