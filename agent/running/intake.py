@@ -156,6 +156,12 @@ def require_checks(setup: Setup, state: WorkflowState, live: Live) -> None:
             f"This run had checks that are missing now: {', '.join(missing)}. A function cannot be stored, "
             "so give them again, to the Agent or to resume(checks=...)."
         )
+    if state.request.had_runtime_context and live.runtime_context is None:
+        every = (*setup.guards, *setup.approve.values(), *setup.checks, *live.checks)
+        if needy := [each.name for each in every if isinstance(each, Check) and "runtime_context" in each._wants]:
+            raise UsageError(
+                f"The run had a runtime_context=, which is not stored. Give it again: {needy[0]} takes it."
+            )
     now = _versions(setup, live)
     if changed := [name for version, name in state.request.check_versions.items() if version not in now]:
         warnings.warn(  # Not refused: a check that was corrected must not strand the runs that wait.

@@ -130,11 +130,11 @@ class Launcher:
         with hold_on(self.saver, thread_id) as hold:
             thread, reply = yield from resuming.held(self._threads, hold, self.setup.ledger, thread_id, scope, reply)
             state = thread.state
+            if live.runtime_context is None:
+                live = dataclasses.replace(live, runtime_context=self._contexts.get(_place_of(state)))
             intake.require_checks(self.setup, state, live)
             if thread.is_open:
                 yield from replacing.require_unreplaced(self.setup, self._threads, state.request)
-            if live.runtime_context is None:
-                live = dataclasses.replace(live, runtime_context=self._contexts.get(_place_of(state)))
             with self._erasable(state) as sweep:
                 run = Run(self.setup, state, in_saver(self.saver, thread_id), live)
                 settled = yield from resuming.settle(run, thread, reply)

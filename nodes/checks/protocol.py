@@ -106,9 +106,11 @@ class Check:
     _veto: Callable[..., str | None] | None = field(default=None, kw_only=True, repr=False)
     """Given a run's steps and people's decisions, it says how a person kept this check from passing, if one did."""
 
-    def __call__(self, output: Any, *, task: str = "", context: Any = (), steps: Any = ()) -> Any:
-        """Call the function, with `task`, `context` and `steps` if it takes them."""
-        offered = {"task": task, "context": list(context), "steps": list(steps)}
+    def __call__(
+        self, output: Any, *, task: str = "", context: Any = (), steps: Any = (), runtime_context: Any = None
+    ) -> Any:
+        """Call the function, with `task`, `context`, `steps` and `runtime_context` if it takes them."""
+        offered = {"task": task, "context": list(context), "steps": list(steps), "runtime_context": runtime_context}
         return self.fn(output, **{name: offered[name] for name in self._wants})
 
     @functools.cached_property
@@ -188,7 +190,8 @@ def check(
     """Describe a check function. A plain function is a check too, so you need this only for the options.
 
     A check is a sync or async function of the output, and may run on any thread. It may also take these by name:
-    `task`; `context`, a list of the sources and then the tools' results; and `steps`, if it gives that no default.
+    `task`; `context`, a list of the sources and then the tools' results; `runtime_context`; and `steps`, if it gives
+    that no default.
 
     - It passes by returning `True`, a regular expression's match or a passing `Verdict`.
     - It fails by returning `False` or a failing `Verdict`, or by raising `AssertionError` or `ValueError`, whose
@@ -232,7 +235,7 @@ def accepted_names(fn: Callable[..., Any], names: tuple[str, ...]) -> tuple[str,
 
 def _wanted(fn: Callable[..., Any]) -> tuple[str, ...]:
     """A `steps` parameter with a default is the function's own option, and is left alone."""
-    names = accepted_names(fn, ("task", "context", "steps"))
+    names = accepted_names(fn, ("task", "context", "steps", "runtime_context"))
     return tuple(n for n in names if n != "steps" or parameters_of(fn)[n].default is inspect.Parameter.empty)
 
 
@@ -250,7 +253,7 @@ def _validated_name(fn: Any) -> str:
     except TypeError as error:
         raise UsageError(
             f"Check {name} cannot be called with an output ({error}). "
-            "A check takes the output, and `task`, `context` and `steps` by name if it wants them."
+            "A check takes the output, and `task`, `context`, `steps` and `runtime_context` by name if it wants them."
         ) from None
     return name
 

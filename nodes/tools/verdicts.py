@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
+from langgraph.runtime import get_runtime
+
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict
 from reflectory.nodes.llm.failures import describe
@@ -24,6 +26,8 @@ def verdict_of(
     It raises `CheckError` for one that is broken, and `BudgetError` if the run has nothing left for it.
     """
     fn = functools.partial(check, value, task=run.state.task, context=context, steps=steps)
+    if "runtime_context" in check._wants:
+        fn = functools.partial(fn, runtime_context=_runtime_context(run))
     seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
     try:
         try:
@@ -43,3 +47,13 @@ def verdict_of(
             raise CheckError(f"It raised {describe(error)}.") from error
         return check.read_error(error)
     return check.read_as_rule(returned) if as_rule else check.read(returned, run.threshold)
+
+
+def _runtime_context(run: Run) -> Any:
+    """The run's own, or else that of the graph around it."""
+    if run.live.runtime_context is not None:
+        return run.live.runtime_context
+    try:
+        return getattr(get_runtime(), "context", None)
+    except RuntimeError:  # One of the parts was called outside any graph.
+        return None

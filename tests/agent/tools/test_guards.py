@@ -205,3 +205,39 @@ def test_a_value_that_a_model_step_wrote_is_not_known():
         ScriptedModel(["A-9", "Done."]), tools=shop.tools, plan=plan, guards=[checks.known_values()], judge=False
     )
     assert not agent.run("Refund", limits=ONE).ok and shop.made == []
+
+
+def own_orders(call, runtime_context):
+    assert call.args["order"] in runtime_context["orders"], "That order is not the user's."
+
+
+@pytest.mark.parametrize("way", ["run", "arun", "graph", "middleware"])
+def test_a_guard_may_take_the_runtime_context(way):
+    shop, user = Shop(), {"orders": ["A-1"]}
+    model = ScriptedModel([asks("refund", order="B-2"), asks("refund", order="A-1"), "Done."])
+    options = {"guards": [own_orders], "checks": [anything]}
+    agent, said = Agent(model, tools=shop.tools, **options), {"messages": ["Refund it."]}
+    {
+        "run": lambda: agent.run("Refund it.", runtime_context=user),
+        "arun": lambda: asyncio.run(agent.arun("Refund it.", runtime_context=user)),
+        "graph": lambda: agent.graph.invoke(said, context=user),
+        "middleware": lambda: create_agent(model, shop.tools, middleware=[ReflectionMiddleware(**options)]).invoke(
+            said, context=user
+        ),
+    }[way]()
+    assert shop.refunded == [("A-1", 100)] and "not the user's" in heard(model, 1)[0]
+
+
+def test_an_approval_rule_may_take_it_too_and_another_process_must_give_it_again(tmp_path):
+    shop, user = Shop(), {"orders": ["A-1"], "is_new": True}
+    options = {"tools": shop.tools, "guards": [own_orders], "checks": [anything], "checkpointer": tmp_path / "t.db"}
+    options["approve"] = {"refund": lambda call, runtime_context: runtime_context["is_new"]}
+    paused = Agent(ScriptedModel([asks("refund", order="A-1")]), **options).run("Refund it.", runtime_context=user)
+    later = Agent(ScriptedModel(["Done."]), **options)
+    with pytest.raises(UsageError, match="Give it again: own_orders takes it"):
+        later.resume(paused.thread_id, approve=paused.waiting)
+    assert later.resume(paused.thread_id, approve=paused.waiting, runtime_context=user).ok
+    assert shop.refunded == [("A-1", 100)]
+    same = Agent(ScriptedModel([asks("refund", order="A-1"), "Done."]), **options)
+    paused = same.run("Refund it again.", runtime_context=user)
+    assert same.resume(paused.thread_id, approve=paused.waiting).ok
