@@ -1,6 +1,7 @@
 """Writing a file that a user named, without losing one of theirs."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,11 +21,19 @@ def refuse_foreign(path: Path, mark: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of `path`. A reader sees the old file or the new, never a part."""
+    """A draft to write, which then takes the place of `path`. A reader sees the old file or the new, never a part.
+
+    A private file stays private, and a link stays a link.
+    """
+    path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.new")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        if path.is_file():
+            draft.touch(0o600)
         yield draft
+        if path.is_file():
+            shutil.copymode(path, draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
