@@ -24,7 +24,10 @@ from reflectory.ledger.transfer.tables import Source
 from reflectory.levels.methods import Reflecting
 from reflectory.nodes.options.limits import Limits
 from reflectory.nodes.options.policy import Policy
+from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.plans.plan import Plan
+from reflectory.nodes.routines.describing import Routines, routine_of
+from reflectory.nodes.routines.offering import kinds_of
 from reflectory.nodes.runtime.events import Event
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
 from reflectory.nodes.runtime.run import Live
@@ -366,6 +369,13 @@ class Agent(Reflecting[T], Generic[T]):
         `shared=True` teaches every scope. Examples earn no trust under `max_error`; `calibrate` does.
         """
         return drive(teaching.teach(self._setup, examples, scope=scope, shared=shared, task=task, expected=expected))
+
+    def routines(self, scope: str | None = None) -> Routines:
+        """What the agent has made of its taught and confirmed runs with tools, in words. No model is called.
+
+        Each routine does one kind of task: the model fills in the task's values, and code makes the calls.
+        """
+        return Routines(map(routine_of, kinds_of(self._setup, as_label("scope=", scope)) if self._setup.learn else ()))
 
     def feedback(
         self,

@@ -69,7 +69,7 @@ def improvement(attempts: Sequence[Attempt]) -> Attempt | None:
     def merit(attempt: Attempt) -> tuple[bool, float]:
         return (attempt.ok or bool(attempt.doubt)) and attempt.accepted, attempt.score or 0.0
 
-    best = best_attempt([attempt for attempt in attempts if attempt.source == "model"] or [attempts[0]])
+    best = best_attempt([attempt for attempt in attempts if attempt.source in ("routine", "model")] or [attempts[0]])
     return best if merit(best) > merit(attempts[0]) else None
 
 

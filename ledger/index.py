@@ -35,6 +35,12 @@ FOLLOWED, PARDONED = "followed", "pardoned"
 GUESSES = "guesses"
 """The field with what each source would have answered, and the space in which an agent's runs leave a note of it."""
 
+OBJECTIONS = "objections"
+"""The space in which a run leaves a note, if a routine made its calls and a person has objected."""
+
+BY_A_PERSON = "by a person "
+"""Begins the rank of a card that a person stands behind. The time follows."""
+
 _HEAD_AND_TAIL = 2_000
 
 
@@ -135,14 +141,14 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     asked = with_context(task, run.context)
     sound = not run.is_withdrawn and not run.is_suspended
     proved = sound and run.is_proved
-    confirmed, when = feedback.correct is True, f"by a person {feedback.at}"
+    confirmed, when = feedback.correct is True, f"{BY_A_PERSON}{feedback.at}"
     cards = []
     answer = _right_answer(run, feedback, vouched_for=confirmed or proved)
     rank = when if confirmed or feedback.has_answer else ""
     if answer.strip():
         cards.append(_shown(run, "example", asked, answer, rank))
     acted_right = confirmed or (proved and not feedback.has_answer)
-    corrected = run.corrected_at and f"by a person {run.corrected_at}"
+    corrected = run.corrected_at and f"{BY_A_PERSON}{run.corrected_at}"
     was_edited = corrected and run.calls and not run.is_withdrawn and (run.succeeded or run.doubt)
     if (acted_right or was_edited) and run.calls is not None and not has_redacted_calls(run):
         cards.append(_shown(run, "procedure", asked, answer, rank or corrected or ""))
@@ -187,6 +193,8 @@ def facts_of(doc: Doc | None) -> Facts:
         notes.append((space_of(*run.owner, GUESSES), encode(note)))
     if calls := _seen_calls(run):
         notes.append((space_of(*run.owner, WEIGHED_CALLS), encode({"calls": calls})))
+    if run.source != "ledger" and run.answered_from and (at := _objected_at(run)):
+        notes.append((space_of(*run.owner, OBJECTIONS), encode({"at": at, "examples": run.answered_from})))
     awaited = run.is_paused or bool(calls) or (run.needs_review and (run.succeeded or bool(run.booked)))
     lines = _lines(*run.owner, waits=run.waits) if run.is_unsettled else frozenset()
     return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, awaited, lines)
@@ -214,6 +222,14 @@ def note_of(run: StoredRun) -> Doc | None:
     judged = {} if run.verdict is None else {"task": task_key(with_context(str(run.as_written("task")), run.context))}
     said = {"asked": run.needs_review, "correct": run.verdict, "answer": run.feedback.as_written("answer")}
     return judged | {GUESSES: run.as_written(GUESSES)} | said | calibrated
+
+
+def _objected_at(run: StoredRun) -> str | None:
+    """A note counts too, since a routine reads no lessons. Confirming the run takes an objection back."""
+    said = run.feedback
+    if run.is_imported or said.correct is True:
+        return None
+    return said.at if said.correct is False or said.has_note else run.corrected_at
 
 
 def _seen_calls(run: StoredRun) -> list[Doc]:

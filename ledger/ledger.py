@@ -11,6 +11,7 @@ from reflectory.ledger.entry import Entry, stamp
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.embeddings import Embeddings, as_embeddings
 from reflectory.ledger.learning.learner import Learning, given
+from reflectory.ledger.learning.repertoire import Repertoire
 from reflectory.ledger.location import Location, open_store, path_of, require_existing
 from reflectory.ledger.schedule.calendars import Paths
 from reflectory.ledger.schedule.habits.evidence import Suggestion
@@ -60,8 +61,11 @@ class Ledger(Learning):
         """Gives the ledger's own answer, for agents with `max_error`."""
         self.trust = Trust(self.store)
         """Weighs claims against people's verdicts."""
+        self.repertoire = Repertoire(self.store)
+        """Follows the examples that routines are compiled from."""
 
     def _on_erasure(self) -> None:
+        self.repertoire.clear()
         self.classifier.clear()
         self.trust.clear()
 

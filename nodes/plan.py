@@ -21,7 +21,7 @@ from reflectory.nodes.runtime.errors import NoToolsError
 from reflectory.nodes.runtime.events import Planned
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
-from reflectory.nodes.workers import plan_format, turns
+from reflectory.nodes.workers import plan_format, routine, turns
 
 _TAKES_NO_TOOLS = "tools"
 
@@ -56,7 +56,14 @@ def _needs_planning(run: Run) -> bool:
 
 
 def _planned(run: Run) -> Job[Update]:
-    """By the model's own tool calls where it can, and in JSON where it cannot, or has written a plan by itself."""
+    """By a routine for as long as one can go on, and otherwise by the model."""
+    update = yield from routine.taken_up(run)
+    update |= yield from routine.next_turn(run.after(update))
+    return update if "plan" in update else update | (yield from _planned_by_the_model(run.after(update)))
+
+
+def _planned_by_the_model(run: Run) -> Job[Update]:
+    """By its own tool calls where it can, and in JSON where it cannot, or has written a plan by itself."""
     state, model, reply = run.state, run.model, None
     able = model.calls_tools and (model.name, _TAKES_NO_TOOLS) not in model.refused
     if able and not run.setup.plans_in_json and (state.plan is None or state.turns is not None):

@@ -7,6 +7,7 @@ from reflectory.ledger.text import clip
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.queue.abandoned import drop_abandoned
+from reflectory.nodes.routines import offering
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import ATTACHED, Run, Update, mark_of
 from reflectory.nodes.sources.survey import survey
@@ -38,6 +39,8 @@ def recall(run: Run) -> Job[Update]:
         known = []
         if setup.plan is True or setup.hosted:
             known = yield run.on_ledger(setup.ledger.procedures, task, seconds=run.time_for("recall"), **about)
+        if offering.may_follow(run):
+            update["routines"] = yield run.on_ledger(offering.offered, run, known, seconds=run.time_for("recall"))
     except Exception as error:
         run.error(f"Recall failed, so the run went on without it: {describe(error)}")
         return update

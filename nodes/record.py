@@ -11,6 +11,7 @@ from reflectory.nodes.attempts.strategies import RETRIES
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.options.policy import Policy
+from reflectory.nodes.plans.routine import Progress
 from reflectory.nodes.queue.evidence import evidence_of
 from reflectory.nodes.queue.pauses import Pause, own_pause
 from reflectory.nodes.reflection.lesson import lesson_of
@@ -19,7 +20,7 @@ from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.place import saver_in
 from reflectory.nodes.runtime.run import Run, Update, log
-from reflectory.nodes.state import is_verified, sureness_of
+from reflectory.nodes.state import WorkflowState, is_verified, sureness_of
 from reflectory.nodes.trust import booking
 from reflectory.nodes.trust import calls as weighed
 from reflectory.nodes.values import as_json, fingerprint
@@ -123,7 +124,7 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         max_error=run.setup.max_error,
         balance=best.claim.balance if best.claim else None,
         verdicts_needed=best.claim.verdicts_needed if best.claim else None,
-        answered_from=[memory.id for memory in state.recalled] if best.source == "ledger" else [],
+        answered_from=[memory.id for memory in state.recalled] if best.source == "ledger" else _of_routine(state),
         guesses=booking.for_the_entry(run, by_person=by_person),
         weighed_calls=weighed.for_the_entry(run),
         pause=pause.stamp if pause else None,
@@ -133,6 +134,15 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         evidence=evidence_of(run) if waits else None,
         **sureness,
     )
+
+
+def _of_routine(state: WorkflowState) -> list[str]:
+    """The examples of the routine that made calls in this run, also if the model went on from there."""
+    return [each.id for each in state.routine.program.examples] if state.routine and _acted(state.routine) else []
+
+
+def _acted(progress: Progress) -> bool:
+    return progress.stopped is None or any(progress.program.calls[place].acts for place in progress.turns)
 
 
 @functools.lru_cache(maxsize=256)

@@ -27,6 +27,7 @@ from reflectory.nodes.attempts.turns import Turn
 from reflectory.nodes.channels import AnyText, AsJson
 from reflectory.nodes.options.limits import MAX_PLAN_ROUNDS, Limits
 from reflectory.nodes.plans.plan import Plan
+from reflectory.nodes.plans.routine import Program, Progress
 from reflectory.nodes.values import Frozen, Value
 
 STATE_VERSION = 1
@@ -162,6 +163,7 @@ class WorkflowState(BaseModel):
     Attributes:
         stage: The node that ran last.
         recalled: The examples and lessons in the prompt.
+        routine: The routine that the run took up, and how far it got.
         plan: The steps of this attempt.
         execution: The work of this attempt. A worker node of your own sets it.
         attempts: Those that have been evaluated.
@@ -182,6 +184,9 @@ class WorkflowState(BaseModel):
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
     outlook: Annotated[Outlook | None, AsJson] = None
+    routines: Annotated[list[Program], AsJson] = Field(default_factory=list)
+    """Those that the task may be a case of, until one is taken up."""
+    routine: Annotated[Progress | None, AsJson] = None
     plan: Annotated[Plan | None, AsJson] = None
     turns: Annotated[list[Turn] | None, AsJson] = None
     """The replies of a model that calls tools itself. None if the plan comes another way."""
@@ -243,6 +248,11 @@ class WorkflowState(BaseModel):
 
 def has_stopped(state: WorkflowState) -> bool:
     return bool(state.reflection and state.reflection.stop_reason)
+
+
+def follows_routine(state: WorkflowState) -> bool:
+    """Whether a routine has done the run's work so far, and no model has taken over."""
+    return state.routine is not None and state.routine.stopped is None
 
 
 def is_verified(state: WorkflowState) -> bool:

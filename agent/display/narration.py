@@ -100,7 +100,7 @@ def origin_of(result: Any) -> str:
     """Who gave the answer, and how sure it is. Of a model's answer with no confidence there is nothing to say."""
     if result.text is None or (result.source == "model" and result.confidence is None and not result.needs_review):
         return ""
-    source = {"ledger": "the ledger", "person": "a person"}.get(result.source, "the model")
+    source = {"ledger": "the ledger", "routine": "a routine", "person": "a person"}.get(result.source, "the model")
     return f"From {source}" + ("." if result.confidence is None else f", with confidence {result.confidence:.3f}.")
 
 

@@ -1,9 +1,10 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from reflectory.ledger.index import MemoryKind, cards_of, lesson_key
+from reflectory.ledger.index import BY_A_PERSON, MemoryKind, cards_of, lesson_key
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.learning.ranking import Match
 from reflectory.ledger.learning.search import Query, search
@@ -34,13 +35,31 @@ class Memory:
 
 @dataclass(frozen=True, slots=True)
 class Procedure:
-    """How a task was done: its `calls`, each with `tool`, `args` and perhaps `result`. `answer` may be empty."""
+    """How a task was done: its `calls`, each with `tool`, `args` and perhaps `result`. `answer` may be empty.
+
+    It was done on `day`, and a person last spoke of it `at` a time. Unless it `is_confirmed`, they only edited a call.
+    """
 
     id: str
     task: str
     answer: str
     calls: list[dict[str, Any]]
-    similarity: float
+    similarity: float = 0.0
+    day: date = date.min
+    at: str = ""
+    is_confirmed: bool = True
+    worked_out: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What has been made from it, which thus goes when it does."""
+
+
+def procedure_of(run: StoredRun, answer: str, rank: str, similarity: float = 0.0) -> Procedure:
+    """`answer` and `rank` are its card's."""
+    calls = [
+        call for call in run.calls or () if isinstance(call.get("tool"), str) and isinstance(call.get("args"), dict)
+    ]
+    day, at = run.created_at.date() if run.created_at else date.min, rank.removeprefix(BY_A_PERSON)
+    is_confirmed = run.feedback.correct is True or run.is_proved
+    return Procedure(run.id, run.task or "", answer, calls, round(similarity, 4), day, at, is_confirmed)
 
 
 def recall(
@@ -64,7 +83,7 @@ def procedures(store: Store, vectors: "VectorIndex | None", query: Query, count:
         for similarity, card in matches:
             run = StoredRun(tx.get(card.id) or {})
             if card in cards_of(run.doc):  # It may have been forgotten since the search.
-                found.append(Procedure(card.id, run.task or "", card.text, run.calls or [], round(similarity, 4)))
+                found.append(procedure_of(run, card.text, card.rank, similarity))
     return found
 
 

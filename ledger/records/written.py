@@ -102,7 +102,7 @@ class RunFields(_Fields):
     balance: float | None = None
     verdicts_needed: int | None = None
     answered_from: list[str] = []
-    """The ids of the examples behind an answer of the ledger."""
+    """The ids of the examples behind an answer of the ledger, or behind a routine's work."""
     guesses: list[dict[str, Any]] = []
     """Its claims: each one's source, signals and label, which a verdict turns into evidence, and its booking."""
     weighed_calls: list[dict[str, Any]] = []

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reflectory.ledger.trust.shapes import Shape
 
-Source = Literal["ledger", "model", "person"]
+Source = Literal["ledger", "routine", "model", "person"]
 
 ANSWER = "answer"
 """The key of the claim that is a run's whole answer."""
@@ -46,7 +46,7 @@ class Claim(BaseModel):
     Attributes:
         key: What it is about: "answer", or the name of the tool.
         value: What is claimed: the answer, or the call's arguments.
-        source: Who made it: the "ledger", a "model" (which includes an executor), or a "person".
+        source: Who made it: the "ledger", a "routine", a "model" (which includes an executor), or a "person".
         confidence: Its chance of being right, by people's verdicts. None before 20, or for an unfamiliar task.
         ok: Whether it may be acted on.
         needs_review: Whether it waits for a person, because it is in doubt or was drawn for an audit.

@@ -6,11 +6,8 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from reflectory.ledger.trust.claims import Claim, Source
-from reflectory.nodes.checks.protocol import OwnName, Verdict
+from reflectory.nodes.checks.protocol import Verdict
 from reflectory.nodes.values import Frozen, Value
-
-STOPPED_SHORT: OwnName = "procedure"
-"""Names the verdict on a run that left out calls which its example made."""
 
 
 class Status(StrEnum):
@@ -301,6 +298,7 @@ class Attempt(Frozen):
         usage: What it cost.
         seconds: How long it took.
         worker: 0 for the agent's model or executor, 1 for the first fallback, and so on.
+        by_routine: Whether a routine did all its work, with the model filling in the blanks.
         models: The models that it called, by role. "served" is the worker's model as its server named it.
         prompts: Each model call, word for word. They are not stored, so a result that was read back has none.
     """
@@ -323,6 +321,7 @@ class Attempt(Frozen):
     usage: Usage = Usage()
     seconds: float = 0.0
     worker: int = 0
+    by_routine: bool = False
     models: dict[str, str] = Field(default_factory=dict)
     claims: list[Claim] = Field(default_factory=list)
     """Its answer as it was weighed, if that passed the checks. With a second sample there are two; the last counts."""
@@ -351,7 +350,7 @@ class Attempt(Frozen):
     @property
     def source(self) -> Source:
         """Who answered. An executor or a fallback counts as "model"."""
-        return _SOURCES.get(self.strategy, "model")
+        return _SOURCES.get(self.strategy, "routine" if self.by_routine else "model")
 
     @property
     def doubt(self) -> str | None:

@@ -7,10 +7,9 @@ from operator import itemgetter
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from reflectory.ledger.text import estimate
-from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, IssueKind, StepResult
+from reflectory.nodes.attempts.records import Attempt, StepResult
 from reflectory.nodes.attempts.strategies import RETRIES
 from reflectory.nodes.attempts.turns import Turn
-from reflectory.nodes.checks.protocol import is_own
 from reflectory.nodes.llm import briefing, fitting, messages, procedures, reasoning, sources
 from reflectory.nodes.llm.call import Prompt
 from reflectory.nodes.llm.meter import size_of
@@ -39,7 +38,10 @@ def turn_prompt(run: Run) -> Prompt:
 def news(run: Run) -> list[str]:
     """What the model has yet to be told. Its turn keeps this, so that it stays in its place in later prompts."""
     told = {text for turn in run.state.turns or () for text in turn.told}
-    return [text for text in [*run.state.hints, briefing.fresh_try(run)] if text and text not in told]
+    routine = run.state.routine
+    stopped = routine and routine.turns and routine.stopped
+    handover = run.setup.prompts.render("routine_stopped", reason=stopped) if stopped else ""
+    return [text for text in [handover, *run.state.hints, briefing.fresh_try(run)] if text and text not in told]
 
 
 def _alternating(run: Run, first: list[BaseMessage], later: list[BaseMessage]) -> list[BaseMessage]:
@@ -88,14 +90,9 @@ def _turns(run: Run, turns: Sequence[Turn]) -> list[BaseMessage]:
 
 
 def _go_on(run: Run, attempt: Attempt) -> str:
-    short = attempt.issue(IssueKind.STOPPED_SHORT)
-    rest = attempt.model_copy(update={"verdicts": [v for v in attempt.verdicts if not is_own(v, STOPPED_SHORT)]})
-    told = [briefing.feedback(run, rest)] if rest.feedback or not short else []
-    told += [sources.failures(run, attempt.steps)] if rest.feedback or short else []
+    told = [briefing.feedback(run, attempt), sources.failures(run, attempt.steps) if attempt.feedback else ""]
     feedback, advice = "\n".join(filter(None, told)), briefing.advice(run, attempt)
-    return (
-        run.setup.prompts.render("go_on", call=short and short.evidence, feedback=feedback, advice=advice) or "Go on."
-    )
+    return run.setup.prompts.render("go_on", feedback=feedback, advice=advice) or "Go on."
 
 
 def _fitted(run: Run, turns: list[BaseMessage], tokens: int) -> list[BaseMessage]:

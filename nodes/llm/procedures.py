@@ -17,7 +17,9 @@ APPLIES = 0.6
 _QUOTED = re.compile(r"""(?<!\w)(['"‘“]).{1,1000}?['"’”](?!\w)""", re.DOTALL)
 _FILLERS = FILLERS - {"reply", "answer", "write", "show", "give"} | {"get", "thank"}  # Here a verb says what to do.
 _MOST_TAUGHT = 50
-_RESULT_CHARS = 4000
+_RESULT_CHARS = 16_000
+"""A routine learns its rule from the records that were passed over too, so a result is kept whole up to this."""
+
 _TEXT_CHARS = 60
 _SHOWN_IN_A_ROW = 3
 

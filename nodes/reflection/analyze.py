@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, Execution, Issue, IssueKind
-from reflectory.nodes.checks.protocol import is_own
+from reflectory.nodes.attempts.records import Attempt, Execution, Issue, IssueKind
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.runtime.run import Run, Update
 
@@ -26,7 +25,7 @@ def find_issues(
     issues += [Issue(kind=IssueKind.MISSING_CONTEXT, message=f"Missing: {item}", evidence=item) for item in missing]
     answer = "" if attempt.checks_passed else policy.excerpt(attempt.text or "", _EVIDENCE_CHARS)
     for verdict in attempt.verdicts[: -1 if attempt.judgement else None]:
-        if not verdict.passed and not (is_own(verdict, STOPPED_SHORT) and attempt.issue(IssueKind.STOPPED_SHORT)):
+        if not verdict.passed:
             message = f"Check {verdict.name} failed: {verdict.feedback}".removesuffix(": ")
             issues.append(Issue(kind=IssueKind.FAILED_CHECK, message=message, evidence=answer))
     if review := attempt.judgement:

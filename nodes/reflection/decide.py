@@ -168,8 +168,6 @@ def _for_rejected(run: Run, attempts: Sequence[Attempt], fallbacks_left: int) ->
     setup, default = run.setup, ladder.fixed(attempts, alternate=briefing.needs_no_feedback(run, attempts[-1]))
     if setup.plan is True and run.state.turns is None and run.faults_the_steps(attempts[-1]):
         return Strategy.REPLAN
-    if attempts[-1].issue(IssueKind.STOPPED_SHORT):  # Only a repair asks the question.
-        return Strategy.REPAIR
     if setup.strategy is None or (setup.strategy == Strategy.REASSIGN and not fallbacks_left):
         return default
     if setup.strategy != "learned":

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflectory.nodes.attempts.records import (
-    STOPPED_SHORT,
     Attempt,
     Execution,
     Issue,
@@ -14,7 +13,6 @@ from reflectory.nodes.attempts.records import (
     StepResult,
     Strategy,
 )
-from reflectory.nodes.checks.protocol import Verdict
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
@@ -23,7 +21,7 @@ from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.events import Evaluated
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
-from reflectory.nodes.workers import steering
+from reflectory.nodes.state import follows_routine
 
 SUCCESS_RATE = 0.9
 PARTIAL_RATE = 0.5
@@ -64,8 +62,6 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
     checked = yield from check_answer(run, execution)
     verdicts, broken, judgement = list(checked.verdicts), list(checked.broken), None
     short = None if strategy in _NO_WORKER else _stopped_short(run, execution, checked)
-    if short and not short.casts_doubt:
-        verdicts.append(Verdict(False, feedback=short.message, name=STOPPED_SHORT))
     wanted = run.judged if checked.passed and all(verdicts) else run.setup.judging == "always" and not broken
     if wanted and checked.text is not None:
         try:
@@ -104,6 +100,7 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
         usage=run.usage_since(len(state.attempts)),
         seconds=run.seconds - sum(earlier.seconds for earlier in state.attempts),
         worker=state.pending.worker,
+        by_routine=follows_routine(state) and strategy not in _NO_WORKER,
     )
 
 
@@ -115,28 +112,16 @@ def _vetoes(run: Run, execution: Execution) -> list[Issue]:
 
 
 def _stopped_short(run: Run, execution: Execution, checked: Checked) -> Issue | None:
-    """The model is asked once about each call of its example that it left out, and any reason is good enough.
-
-    With no attempt left to ask in, the answer stands, but unverified.
-    """
+    """An answer that leaves out the calls of its example stands, but unverified."""
     state, example = run.state, run.state.procedure
-    if example is None or checked.text is None or execution.flaw:
+    if example is None or checked.text is None or execution.flaw or follows_routine(state):
         return None
     if checked.passed and any(check.proves for check in run.checks):
         return None
     if (call := procedures.next_call(example.calls or (), done_by(run, execution))) is None:
         return None
-    asked = [
-        issue.evidence for each in state.attempts for issue in each.issues if issue.kind is IssueKind.STOPPED_SHORT
-    ]
-    if call["tool"] in asked or (state.turns is not None and steering.due(run, execution.steps)):
-        return None
-    return Issue(
-        kind=IssueKind.STOPPED_SHORT,
-        message=f"The example {example.id} went on to call {call['tool']}. Make that call, or say why none is needed.",
-        evidence=call["tool"],
-        casts_doubt=not run.setup.reflection or len(state.attempts) + 1 >= run.max_attempts,
-    )
+    message = f"The example {example.id} went on to call {call['tool']}, and this run did not."
+    return Issue(kind=IssueKind.STOPPED_SHORT, message=message, evidence=call["tool"], casts_doubt=True)
 
 
 def reflection_of(attempt: Attempt, **changes: Any) -> Reflection:

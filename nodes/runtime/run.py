@@ -13,9 +13,9 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from reflectory.ledger.stores.waiting import waiting_for
-from reflectory.nodes.attempts.records import STOPPED_SHORT, Attempt, Exchange, Issue, IssueKind, Strategy, Usage
+from reflectory.nodes.attempts.records import Attempt, Exchange, Issue, IssueKind, Strategy, Usage
 from reflectory.nodes.attempts.strategies import RETRIES, Retry
-from reflectory.nodes.checks.protocol import Check, is_own
+from reflectory.nodes.checks.protocol import Check
 from reflectory.nodes.options.limits import allowance
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.runtime.errors import BudgetError
@@ -24,7 +24,7 @@ from reflectory.nodes.runtime.jobs import Call
 from reflectory.nodes.runtime.model import Model
 from reflectory.nodes.runtime.place import parent_of, run_id_at
 from reflectory.nodes.runtime.setup import Setup, Worker
-from reflectory.nodes.state import Request, Spent, WorkflowState
+from reflectory.nodes.state import Request, Spent, WorkflowState, follows_routine
 from reflectory.nodes.values import fingerprint
 
 log = logging.getLogger("reflectory")
@@ -170,13 +170,15 @@ class Run:
         told = [message["content"] for message in self.state.request.history if message["type"] == "system"]
         hosts, setup = (*told, *self.live.host), self.setup
         version = fingerprint(setup.work_version, *hosts)[:12] if hosts else setup.work_version
-        return f"draft:{version}" if place is None else f"{place}:{setup.workers[place].name}:{version}"
+        if place is None:
+            return f"draft:{version}"
+        return f"{'routine' if follows_routine(self.state) else place}:{setup.workers[place].name}:{version}"
 
     def faults_the_steps(self, attempt: Attempt | None = None) -> bool:
         """Whether a check of what was done failed, which no new wording of the answer can mend."""
         names = {check.name for check in self.checks if "steps" in check._wants}
         failed = [verdict for verdict in attempt.verdicts if not verdict] if attempt else []
-        return any(verdict.name in names or is_own(verdict, STOPPED_SHORT) for verdict in failed)
+        return any(verdict.name in names for verdict in failed)
 
     def usage_since(self, attempts: int) -> Usage:
         """What was spent after the first `attempts` attempts."""

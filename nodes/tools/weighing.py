@@ -10,7 +10,7 @@ from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.erasures import require_unerased
 from reflectory.ledger.redaction import scrub
 from reflectory.ledger.trust import bookkeeping, explaining
-from reflectory.ledger.trust.claims import POOL, CallClaim, Terms, account_for
+from reflectory.ledger.trust.claims import POOL, CallClaim, Source, Terms, account_for
 from reflectory.nodes.attempts.records import StepResult, StepStatus
 from reflectory.nodes.llm import briefing, sources
 from reflectory.nodes.llm.failures import describe
@@ -20,7 +20,7 @@ from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import Effect
+from reflectory.nodes.state import Effect, follows_routine
 from reflectory.nodes.tools.journal import CLAIM, Journal
 from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.values import as_text
@@ -69,7 +69,8 @@ def weigh(run: Run, journal: Journal, asked: Asked, *, must_wait: bool) -> Job[C
     call = asked.call
     bound = bound_on(run.setup, call.tool, asked.tool)
     origin = run.origin(run.state.pending.worker)
-    claim = CallClaim(id=call.id, key=call.tool, value=call.args, origin=origin, max_error=bound)
+    source: Source = "routine" if follows_routine(run.state) else "model"
+    claim = CallClaim(id=call.id, key=call.tool, value=call.args, source=source, origin=origin, max_error=bound)
     try:
         claim = yield run.on_ledger(_weighed, run, asked, claim, must_wait, seconds=max(run.seconds_left, 1))
     except Exception as error:

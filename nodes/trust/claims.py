@@ -31,7 +31,7 @@ def terms_for(setup: Setup, scope: str | None) -> Terms:
 def claim_of(run: Run, attempt: Attempt) -> Claim:
     """A worker's answer that has passed the checks, with its signals."""
     state = run.state
-    earlier = [each for each in state.attempts[:-1] if each.source == "model" and each.text is not None]
+    earlier = [each for each in state.attempts[:-1] if each.source in ("routine", "model") and each.text is not None]
     label = kind_of(run.setup).label_of(attempt.text or "")
     signals = _signals(run, attempt, label, is_retry=any(each.worker == attempt.worker for each in earlier))
     if label is None and len(as_text(attempt.output).strip()) <= _COMPARED_CHARS:
@@ -39,6 +39,7 @@ def claim_of(run: Run, attempt: Attempt) -> Claim:
         same = (each.number for each in earlier if kind_of(run.setup).same_reply(each.text or "", attempt.text or ""))
         label = str(next(same, attempt.number))
     return Claim(
+        source=attempt.source,
         origin=run.origin(None if state.pending.given else attempt.worker),
         served=attempt.models.get("served") or attempt.models.get("worker") or "",
         label=label,

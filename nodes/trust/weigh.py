@@ -9,6 +9,7 @@ from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
 from reflectory.nodes.trust import calls, second_sample
 from reflectory.nodes.trust.claims import UNREADABLE, claim_of, weighed, with_claims
+from reflectory.nodes.workers.routine import left_undone
 
 
 def weigh(run: Run) -> Job[Update]:
@@ -19,6 +20,8 @@ def weigh(run: Run) -> Job[Update]:
     if calls.may_lack_a_call(run):
         update["weighed_calls"] = [idle := (yield from _no_call(run))]
         claims = [claims[0].in_doubt(idle.doubt)] if idle.doubt else claims
+    if not state.hints and (undone := left_undone(state, last.steps)):
+        claims = [claims[0].in_doubt(undone)]
     if run.setup.max_error is None:
         claims = [_sampled(run, claims[0])]
     elif second_sample.may_test(run, last, claims[0]) and (yield from _is_worth_testing(run, last, claims[0])):

@@ -21,9 +21,10 @@ from reflectory.nodes.state import Effect
 from reflectory.nodes.tools.effects import settled
 from reflectory.nodes.tools.journal import Journal
 from reflectory.nodes.tools.results import call_of, standing
-from reflectory.nodes.workers import plan_format, steering
+from reflectory.nodes.workers import plan_format
 from reflectory.nodes.workers.answers import direct_answer, without_our_tags
 from reflectory.nodes.workers.steps import run_steps
+from reflectory.nodes.workers.untagged import untagged
 
 _MADE_AGAIN = (IssueKind.TRANSIENT_ERROR, IssueKind.UNKNOWN_OUTCOME)
 _SAME_FAILURES, _FRUITLESS_TURNS = 3, 10
@@ -107,25 +108,22 @@ def _asked(run: Run) -> Job[Reply]:
     failed = [verdict for attempt in state.attempts[-1:] for verdict in attempt.verdicts if not verdict]
     retyped = len(failed) == 1 and is_own(failed[0], "schema") and state.pending.rounds == 0 and run.retry.for_answers
     retyped = retyped and bool(steps) and not any(step.failed for step in steps)
-    due = "" if retyped else steering.due(run, steps)
     prompt = briefing.answer_prompt(run, steps) if retyped else dialogue.turn_prompt(run)
     on_token, flush = _drafts(run)
     reply = yield from call_model(
         run,
         run.model,
-        steering.asking(run, prompt, due) if due else prompt,
+        prompt,
         phase="answer",
         tools=() if retyped else list(setup.allowed_tools.values()),
-        schema=setup.output_schema if retyped else steering.schema(run, due) if due else None,
+        schema=setup.output_schema if retyped else None,
         variation=briefing.variation(run),
-        on_token=None if due else on_token,
+        on_token=on_token,
     )
-    reply = steering.read(reply) if due else reply if setup.output else steering.untagged(run, reply)
+    reply = reply if setup.output else untagged(run, reply)
     if reply.calls_tools or plan_format.written_in(reply.text, setup):
         run.count_as("plan")
         return reply
-    if due and on_token:
-        on_token(reply.text)
     flush()
     return reply
 

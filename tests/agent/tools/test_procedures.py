@@ -1,4 +1,4 @@
-"""Learning how a task is done: what teaches, when it applies, and stopping short."""
+"""Learning how a task is done: what teaches, and what a model is shown where no routine does the work."""
 
 import pytest
 from embedding_samples import said
@@ -18,6 +18,8 @@ EXAMPLE = {
     ],
 }
 TASK = "Please refund Ann's late orders"
+SOURCES = {"context": ["Ann has written twice."]}
+"""With sources, no routine runs."""
 LOOK, REFUND = asks("orders", customer="Ann"), asks("refund", order="A-1")
 
 
@@ -30,7 +32,7 @@ def taught(*replies, examples=(EXAMPLE,), **options):
 
 def test_the_planner_sees_the_example_as_calls_which_are_not_made():
     agent, shop, model = taught(LOOK, REFUND, "Done.")
-    result = agent.run(TASK)
+    result = agent.run(TASK, **SOURCES)
     assert (result.verified, len(result.attempts), len(result.recalled), shop.made) == (
         True,
         1,
@@ -42,42 +44,29 @@ def test_the_planner_sees_the_example_as_calls_which_are_not_made():
 
 def test_a_json_planner_sees_it_too():
     agent, _, model = taught({"steps": []}, "Nothing.", plan=True, limits=Limits(attempts=1))
-    agent.run(TASK)
+    agent.run(TASK, **SOURCES)
     assert 'refund({"order": "Z-1"})' in model.prompts[0]
 
 
 def test_a_value_of_the_example_is_not_known_to_the_guard():
     agent, shop, _ = taught(asks("refund", order="Z-1"), *"abc", guards=[checks.known_values()])
-    assert not agent.run(TASK).ok and shop.made == []
-
-
-def test_a_run_that_stops_short_is_asked_for_the_next_call():
-    agent, shop, model = taught("I would look.", LOOK, "A-1 is late.", REFUND, "Done.")
-    result = agent.run(TASK)
-    assert (result.verified, shop.refunded) == (True, [("A-1", 100)])
-    assert [attempt.issue("stopped_short").evidence for attempt in result.attempts[:2]] == ["orders", "refund"]
-    assert "refund" in model.requests[3][-1].text and result.entry.lesson is None
-
-
-def test_a_reason_not_to_act_is_taken_even_in_the_same_words():
-    agent, shop, _ = taught(LOOK, "None is late.", "None is late.")
-    assert agent.run(TASK).verified and shop.refunded == []
+    assert not agent.run(TASK, **SOURCES).ok and shop.made == []
 
 
 def test_a_search_that_found_nothing_needs_no_reason():
     agent, _, _ = taught(asks("orders", customer="Cy"), "There are none.")
-    assert agent.run("Refund the late orders of Cy").verified
+    assert agent.run("Refund the late orders of Cy", **SOURCES).verified
 
 
-def test_with_no_attempt_left_to_ask_in_the_answer_stands_unverified():
-    agent, _, _ = taught(LOOK, "Refunded.", limits=Limits(attempts=1))
-    result = agent.run(TASK)
+def test_an_answer_that_leaves_out_the_examples_calls_stands_unverified():
+    agent, _, _ = taught(LOOK, "Refunded.")
+    result = agent.run(TASK, **SOURCES)
     assert (result.ok, result.verified) == (True, False)
 
 
-def test_a_declined_call_is_not_asked_for_again():
+def test_a_declined_call_is_no_stopping_short():
     agent, _, _ = taught(LOOK, REFUND, "It was declined.", approve=["refund"], checkpointer=":memory:")
-    assert agent.resume(agent.run(TASK).thread_id, approve=False).verified
+    assert agent.resume(agent.run(TASK, **SOURCES).thread_id, approve=False).verified
 
 
 @pytest.mark.parametrize(
@@ -85,7 +74,7 @@ def test_a_declined_call_is_not_asked_for_again():
 )
 def test_an_example_of_another_kind_of_task_is_neither_shown_nor_pressed(task):
     agent, _, model = taught("Here.", examples=[EXAMPLE | {"expected": "Z-1 was refunded."}])
-    result = agent.run(task)
+    result = agent.run(task, **SOURCES)
     assert (result.verified, result.recalled, "Z-1" in model.prompts[0]) == (True, [], False)
 
 
@@ -97,14 +86,14 @@ def test_only_confirmed_and_proved_runs_teach_their_calls_and_only_in_their_scop
     if how in ("confirmed", "wrong"):
         agent.feedback(first.entry.id, correct=how == "confirmed", scope="one")
     assert agent.run("Refund Bob's late orders", scope="two").recalled == []
-    agent.run("Refund Bob's late orders", scope="one")
+    agent.run("Refund Bob's late orders", scope="one", **SOURCES)
     assert (heard(model, 4)[1:] == ["refunded A-1"]) == (how in ("confirmed", "proved"))
 
 
-def test_the_middleware_learns_and_asks_too():
+def test_the_middleware_is_shown_the_example():
     shop, model, ours = (
         Shop(),
-        ScriptedModel([LOOK, "A-1 is late.", REFUND, "Done."]),
+        ScriptedModel([LOOK, REFUND, "Done."]),
         ReflectionMiddleware(checks=[anything]),
     )
     ours.teach([EXAMPLE], scope="one")
@@ -120,22 +109,5 @@ def test_a_long_example_is_shown_short_with_the_records_that_it_used():
         *({"tool": "refund", "args": {"order": f"Z-{n}"}} for n in range(150, 170)),
     ]
     agent, _, model = taught(turn(call("refund", order="A-1")), "Done.", examples=[EXAMPLE | {"calls": calls}])
-    agent.run(TASK)
+    agent.run(TASK, **SOURCES)
     assert len(model.prompts[0]) < 1500 and "Z-150" in heard(model, 0)[0]
-
-
-@pytest.mark.parametrize(
-    ("choice", "refunded"),
-    [
-        ({"calls": [{"name": "refund", "arguments": {"order": "A-1"}}]}, [("A-1", 100)]),
-        ({"answer": "None is late."}, []),
-    ],
-)
-def test_a_model_on_llama_cpp_chooses_between_the_examples_next_tool_and_its_answer(choice, refunded):
-    looking = {"calls": [{"name": "orders", "arguments": {"customer": "Ann"}}]}
-    shop, model = Shop(), ScriptedModel([looking, choice, "Done."], metadata={"reflectory_server": "llama.cpp"})
-    agent = Agent(model, tools=shop.tools, checks=[anything])
-    agent.teach([EXAMPLE])
-    result = agent.run(TASK)
-    assert (result.verified, len(result.attempts), shop.refunded) == (True, 1, refunded)
-    assert result.output == choice.get("answer", "Done.") and "refund" in model.requests[1][-1].text

@@ -1,0 +1,194 @@
+"""From the outlines of one kind of task to a program."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from reflectory.nodes.origins.records import WORD
+from reflectory.nodes.origins.spelling import is_date, number_in
+from reflectory.nodes.plans import arguments
+from reflectory.nodes.plans.routine import EACH, Argument, Blank, Call, Condition, Example, Pick, Program, Source
+from reflectory.nodes.routines import rules, wording
+from reflectory.nodes.routines.outlining import Outline, is_extra, last_of, stray_dates, unused
+from reflectory.nodes.routines.results import gist_of
+from reflectory.nodes.routines.sketching import Copied, Step, Taken, Unexplained, UnfitError, is_word, spelling
+
+_FEWEST_WORDS_OF_A_SENTENCE = 4
+_SMALLEST_PAGE = 5
+
+
+class Compiler:
+    """`outlines` have one structure, the newest first. `idle` are examples of such tasks that found nothing to do."""
+
+    def __init__(self, outlines: Sequence[Outline], idle: Sequence[Outline], tools: Mapping[str, BaseTool]) -> None:
+        self._outlines, self._idle, self._tools, self._first = outlines, idle, tools, outlines[0]
+        self._blanks: dict[str, Blank] = {}
+
+    def program(self, pages: Mapping[str, int]) -> Program:
+        """`pages` is what `page_sizes` gives. It raises `UnfitError` where the examples leave too much open."""
+        first, outlines = self._first, self._outlines
+        if any("if" in wording.contrasts_in(each.template) for each in outlines):
+            raise UnfitError("its task has a condition")
+        calls = [self._call(place) for place in range(len(first.steps))]
+        picks = [self._pick(place, calls, pages) for place in range(len(first.pickings))]
+        for name in first.values.keys() - self._blanks.keys():
+            self._copied(name, {"type": "string"})
+        for each in outlines:
+            if each.template.count(wording.DAY) != first.template.count(wording.DAY):
+                raise UnfitError("its examples name different numbers of days")
+        examples = [Example(id=each.example.id, task=each.example.task, template=each.template) for each in outlines]
+        order = [*sorted(first.values, key=lambda name: first.template.find(f"{{{name}}}")), *self._blanks]
+        return Program(
+            calls=tuple(calls),
+            picks=tuple(picks),
+            blanks=tuple(self._blanks[name] for name in dict.fromkeys(order)),
+            examples=tuple(examples),
+            days=first.template.count(wording.DAY),
+            has_answers=any(len(each.example.answer.split()) >= _FEWEST_WORDS_OF_A_SENTENCE for each in outlines),
+        )
+
+    def _call(self, place: int) -> Call:
+        steps = [each.steps[place] for each in self._outlines]
+        given = [Argument(path=path, source=self._source(place, path)) for path in _paths_to_give(steps)]
+        needs = [each.source.pick for each in given if each.source.kind == "field"]
+        needs += range(len(self._first.sketch.checks)) if steps[0].acts else ()
+        replies = [gist_of(known.origin.text, known.origin.handed) for step in steps for known in step.results]
+        return Call(
+            tool=steps[0].tool,
+            arguments=tuple(given),
+            acts=steps[0].acts,
+            needs=tuple(dict.fromkeys(needs)),
+            replies=tuple(dict.fromkeys(each for each in replies if each is not None and steps[0].acts)),
+        )
+
+    def _source(self, place: int, path: tuple[str, ...]) -> Source:
+        having = [each for each in self._outlines if path in each.steps[place].args]
+        seen = [each.steps[place].args[path] for each in having]
+        step, first = having[0].steps[place], seen[0]
+        schema = _schema_at(arguments.parameters(self._tools[step.tool]), path)
+        if isinstance(first, Taken):
+            return first.source.model_copy(update={"pick": having[0].pickings.index(first.picking)})
+        if isinstance(first, Copied):
+            return self._copied(having[0].name_for(first.value), schema)
+        if all(isinstance(each, Source) for each in seen):
+            assert isinstance(first, Source)
+            return first.model_copy(update={"is_past": all(getattr(each, "is_past", False) for each in seen)})
+        values = [each.value for each in seen if not isinstance(each, Taken)]
+        is_id = any(isinstance(each, Unexplained) and each.is_id for each in seen)
+        if len(set(map(spelling, values))) == 1 and self._may_be_fixed(values, step, is_id=is_id):
+            return Source(kind="fixed", value=values[0])
+        if is_id or EACH in path or len(having) < len(self._outlines):
+            raise UnfitError(f"`{last_of(path)}` is in neither the task nor any result")
+        return self._worked_out(place, path, schema, values)
+
+    def _may_be_fixed(self, values: Sequence[Any], step: Step, *, is_id: bool) -> bool:
+        """A word may be, from one example. An id, a sentence or a figure that could have been worked out takes two."""
+        if is_date(values[0]):
+            return False
+        has_record = any(isinstance(each, Taken) for each in step.args.values())
+        is_plain_figure = number_in(values[0]) is not None and not (has_record and step.acts)
+        is_plain_figure = is_plain_figure and not wording.figures_in(self._first.template)
+        return len(values) > 1 or (not is_id and (is_word(values[0]) or is_plain_figure))
+
+    def _copied(self, name: str, schema: dict[str, Any]) -> Source:
+        seen = [each.values[name] for each in self._outlines]
+        self._blanks.setdefault(name, Blank(name=name, json_schema=schema, is_copied=True, seen=seen))
+        return Source(kind="blank", name=name)
+
+    def _worked_out(self, place: int, path: tuple[str, ...], schema: dict[str, Any], values: list[Any]) -> Source:
+        step, name = self._first.steps[place], unused(last_of(path), [*self._first.values, *self._blanks])
+        taken = [each.picking for each in step.args.values() if isinstance(each, Taken)]
+        subject = next((each for each in taken if len(each.picked[0].fields) > 1), None)
+        pick = None if subject is None else self._first.pickings.index(subject)
+        records = [] if pick is None else [each.pickings[pick].picked[0].fields for each in self._outlines]
+        self._blanks[name] = Blank(
+            name=name, json_schema=schema, is_copied=False, pick=pick, seen=values, records=records
+        )
+        return Source(kind="blank", name=name)
+
+    def _pick(self, place: int, calls: Sequence[Call], pages: Mapping[str, int]) -> Pick:
+        first = self._first
+        picking, call = first.pickings[place], first.steps.index(first.pickings[place].step)
+        is_check = place < len(first.sketch.checks)
+        if is_check and any(len(each.pickings[place].records) != 1 for each in self._outlines):
+            raise UnfitError(f"what it goes by in the result of `{picking.step.tool}` is not known")
+        choices = [
+            rules.Choice(each.pickings[place].records, each.pickings[place].picked, _setting(each))
+            for each in self._outlines
+        ]
+        required = [
+            Condition(test="has", field=name, value=first.name_for(word)) for name, word in picking.named.items()
+        ]
+        is_subject = len(picking.picked[0].fields) > 1 and any(each.acts and place in each.needs for each in calls)
+        if is_subject and not required:
+            choices += [
+                rules.Choice(
+                    [each for each in step.results[0].records if each.path == picking.path], [], _setting(idle)
+                )
+                for idle in self._idle
+                for step in idle.steps
+                if _bare(idle.structure_of(step)) == _bare(first.structure[call])
+            ]
+        words = frozenset[str]().union(*(each.words for each in self._outlines))
+        fitting, usual = rules.learn(choices, words, required)
+        if not fitting:
+            raise UnfitError(f"no rule explains which records of `{picking.step.tool}` its examples picked")
+        used = {
+            each.source.name
+            for one in calls
+            for each in one.arguments
+            if each.source.kind == "field" and each.source.pick == place
+        }
+        used |= {rule.by for rule in fitting} | {each.field for rule in fitting for each in rule.conditions}
+        fields = {
+            name: value
+            for name, value in picking.picked[0].fields.items()
+            if name in used and not name.startswith(WORD)
+        }
+        found: dict[str, Any] = {"rules": fitting, "usual": usual, "fields": fields}
+        return Pick(call=call, path=picking.path, may_be_empty=is_subject, page=pages.get(picking.step.tool), **found)
+
+
+def page_sizes(outlines: Sequence[Outline]) -> dict[str, int]:
+    """For each look-up that has often given the same number of records and never more, that number."""
+    counts: defaultdict[str, list[int]] = defaultdict(list)
+    for picking in (each for outline in outlines for each in outline.pickings):
+        counts[picking.step.tool].append(len(picking.records))
+    return {
+        tool: max(seen) for tool, seen in counts.items() if max(seen) >= _SMALLEST_PAGE and seen.count(max(seen)) > 1
+    }
+
+
+def _paths_to_give(steps: Sequence[Step]) -> list[tuple[str, ...]]:
+    """Those of the example whose look-up was narrowest, less a date from nowhere that another went without."""
+    shared = set.intersection(*(set(step.args) for step in steps))
+    sound = [[path for path in step.args if path in shared or path not in set(stray_dates(step))] for step in steps]
+    return max(sound, key=len)
+
+
+def extras_of(step: Step) -> dict[tuple[str, ...], str]:
+    """A step's words from nowhere. Two examples that differ in one ask for different things, or leave it open."""
+    seen = ((path, each) for path, each in step.args.items() if is_extra(each) and isinstance(each, Unexplained))
+    return {path: spelling(each.value) for path, each in seen if is_word(each.value)}
+
+
+def _bare(structure: tuple[Any, ...]) -> object:
+    """A look-up's tool and arguments, without the names that depend on the rest of its program."""
+    return structure[0], [path for path, _ in structure[1]]
+
+
+def _setting(outline: Outline) -> rules.Setting:
+    return rules.Setting(outline.today.isoformat(), outline.values)
+
+
+def _schema_at(schema: Mapping[str, Any], path: Sequence[str]) -> dict[str, Any]:
+    """The tool's own schema of one value. Of a value that may be null, it is that of the other kinds."""
+    kinds = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    if len(kinds) == 1:
+        schema = {name: value for name, value in schema.items() if name != "anyOf"} | kinds[0]
+    if not path:
+        return {name: value for name, value in schema.items() if name not in ("default", "title")}
+    inner = schema.get("items") if path[0] == EACH else schema.get("properties", {}).get(path[0])
+    return _schema_at(inner if isinstance(inner, Mapping) else {}, path[1:])
