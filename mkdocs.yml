@@ -53,6 +53,7 @@ nav:
       - reference/queue.md
       - reference/error-bound.md
       - reference/calls.md
+      - reference/routines.md
       - reference/models.md
       - reference/settings.md
       - reference/commands.md

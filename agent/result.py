@@ -101,7 +101,7 @@ class Result(Generic[T]):
     score: float | None = None
     verified: bool = False
     source: Source = "model"
-    """Who answered: the "ledger", with no model call; a "model", fallback or executor; or a "person"."""
+    """Who answered: the "ledger", with no model call; a "routine"; a "model" or executor; or a "person"."""
     confidence: float | None = None
     """Its chance of being right, by people's verdicts. None until there are 20, or for an unfamiliar task."""
     needs_review: bool = False

@@ -37,7 +37,7 @@ PAGES = {
         "What [`Agent.evaluate`](agent.md#reflectory.Agent.evaluate) and "
         "[`Agent.review`](agent.md#reflectory.Agent.review) give back. Import `Report` from `reflectory`.",
         """Report evaluation.rows.Row evaluation.comparison.Comparison evaluation.comparison.Change
-        ledger.learning.review.Review""",
+        ledger.learning.review.Review nodes.routines.describing.Routines nodes.routines.describing.Routine""",
     ),
     "ledger": (
         "Ledger",

@@ -32,6 +32,15 @@ def names_the_order(text):
     assert "A-1042" in text, "Mention the order number, A-1042."
 
 
+def orders(customer: str) -> list:
+    """A customer's orders."""
+    rows = {
+        "Ann": [("A-7", 45, True), ("A-8", 20, False), ("A-9", 18, True)],
+        "Bob": [("B-1", 25, False), ("B-2", 12, True), ("B-3", 30, True)],
+    }
+    return [{"id": id, "euros": euros, "late": late} for id, euros, late in rows.get(customer, [])]
+
+
 def refund(order_id: str, euros: int) -> str:
     """Refund an order."""
     return f"{euros} euros were refunded on {order_id}."
@@ -63,7 +72,21 @@ def main():
             cost = f"{result.usage.calls} calls, {result.usage.total_tokens} tokens"
             print(f"{entry.id}: {entry.outcome}, {cost}" + (f". Lesson: {entry.lesson}" if entry.lesson else ""))
     print(f"\nRead an entry in full: .venv/bin/reflectory show R-001 --ledger {ledger}")
+    follow_a_routine(ledger)
     answer_within_a_bound(Ledger(ledger, embeddings="local"))
+
+
+def follow_a_routine(ledger):
+    """One example is compiled. The model then fills in a name, and code picks the orders and copies their ids."""
+    agent = Agent(MODEL, tools=[orders, refund], checks=[checks.called("refund")], ledger=ledger, name="refunds")
+    calls = [{"tool": "orders", "args": {"customer": "Bob"}, "result": orders("Bob")}]
+    for args in ({"order_id": "B-2", "euros": 12}, {"order_id": "B-3", "euros": 30}):
+        calls.append({"tool": "refund", "args": args, "result": refund(**args)})
+    agent.teach([{"task": "Refund Bob's late orders.", "calls": calls}])
+    task = "Please refund Ann's late orders."
+    print(f"\nAn agent was taught one example.\n{agent.routines()}\n\nTask: {task}")
+    result = agent.run(task, progress=True)
+    print(f"By the {result.source}. Model calls: {result.usage.calls}, tokens: {result.usage.total_tokens}.")
 
 
 def answer_within_a_bound(ledger):

@@ -1,5 +1,6 @@
 """A routine's short questions to the model. None of them shows it the tools."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.parsing import json_object
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
+
+_LONGEST_FIELD = 200
 
 
 def ask(run: Run, template: str, schema: dict[str, Any], **values: Any) -> Job[dict[str, Any]]:
@@ -23,3 +26,8 @@ def ask(run: Run, template: str, schema: dict[str, Any], **values: Any) -> Job[d
 
 def object_of(properties: Mapping[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def shown(record: Mapping[str, Any]) -> str:
+    short = {name: value[:_LONGEST_FIELD] if isinstance(value, str) else value for name, value in record.items()}
+    return json.dumps(short, ensure_ascii=False)

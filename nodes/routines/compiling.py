@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from reflectory.nodes.origins.records import WORD
+from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.origins.spelling import is_date, number_in
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Argument, Blank, Call, Condition, Example, Pick, Program, Source

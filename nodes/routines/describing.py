@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from reflectory.nodes.origins.records import VALUE, WORD
+from reflectory.nodes.origins.reading import VALUE, WORD
 from reflectory.nodes.origins.spelling import is_date
 from reflectory.nodes.plans.routine import EACH, Call, Condition, Pick, Program, Progress, Rule, Source
 from reflectory.nodes.routines.grouping import Kind

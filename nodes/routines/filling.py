@@ -16,7 +16,7 @@ from reflectory.nodes.routines.sketching import is_word, spelling
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 
-_SHOWN, _LONGEST_FIELD = 2, 200
+_SHOWN = 2
 
 
 def from_the_task(
@@ -43,7 +43,7 @@ def _filled(
     examples = [
         {
             "task": program.examples[at].task,
-            "record": "" if record is None else _shown(blanks[0].records[at]),
+            "record": "" if record is None else asking.shown(blanks[0].records[at]),
             "values": json.dumps({each.name: each.seen[at] for each in blanks}, ensure_ascii=False),
         }
         for at in reversed(nearest[:shown])
@@ -57,7 +57,7 @@ def _filled(
         examples=examples,
         pattern="" if shown else program.examples[nearest[0]].template,
         task=task,
-        record="" if record is None else _shown(record),
+        record="" if record is None else asking.shown(record),
         days=[f"{said} is {first}" + f" to {last}" * (last != first) for said, (first, last) in named],
     )
     values = {each.name: _as_spelt(each, reply.get(each.name)) for each in blanks}
@@ -89,8 +89,3 @@ def _is_sound(blank: Blank, value: Any, program: Program, task: str, record: Map
 
 def _is_in(task: Text, value: Any) -> bool:
     return task.holds(value) or bool((number := number_in(value)) and task.holds(float(number / 100)))
-
-
-def _shown(record: Mapping[str, Any]) -> str:
-    short = {name: value[:_LONGEST_FIELD] if isinstance(value, str) else value for name, value in record.items()}
-    return json.dumps(short, ensure_ascii=False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
+from reflectory.ledger.decisions import ToolCall
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.llm.messages import split_output
 from reflectory.nodes.options.limits import MAX_PLAN_STEPS
@@ -11,7 +12,7 @@ from reflectory.nodes.origins.records import Record, records_in
 from reflectory.nodes.origins.spelling import number_in
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Call, Progress, Source
-from reflectory.nodes.routines import describing, filling, rules
+from reflectory.nodes.routines import describing, filling, rules, vetting
 from reflectory.nodes.routines.results import gist_of, is_as_usual
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
@@ -54,6 +55,8 @@ class Follower:
             for args in calls:
                 if problem := arguments.misfit(self._run.setup.tools[call.tool], args):
                     raise StopError(f"its values do not fit: {problem}", has_candidates=call.acts)
+            if call.acts and not (yield from self._is_allowed(call, calls)):
+                raise StopError("a call may be against the instructions or a lesson", has_candidates=True)
             return Next(place, call.tool, calls)
         return None
 
@@ -68,6 +71,10 @@ class Follower:
                     raise StopError(lacks, has_candidates=True)
                 return lacks
         return None
+
+    def _is_allowed(self, call: Call, calls: Sequence[dict[str, Any]]) -> Job[bool]:
+        records = [each.fields for place in call.needs for each in self._records(place) if len(each.fields) > 1]
+        return vetting.is_allowed(self._run, [ToolCall(tool=call.tool, args=args) for args in calls], records)
 
     def _require_success(self, call: Call, results: Sequence[StepResult]) -> None:
         for result in results:

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from reflectory.ledger.learning.recall import Procedure
 from reflectory.ledger.learning.repertoire import Objection
 from reflectory.ledger.terms import terms
-from reflectory.nodes.origins.records import WORD
+from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.plans.routine import Program
 from reflectory.nodes.routines import wording
 from reflectory.nodes.routines.compiling import Compiler, extras_of, page_sizes

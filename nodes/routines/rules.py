@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from reflectory.ledger.terms import terms
 from reflectory.nodes.origins.identifiers import is_identifier, words_of
-from reflectory.nodes.origins.records import WORD, Record
+from reflectory.nodes.origins.reading import WORD
+from reflectory.nodes.origins.records import Record
 from reflectory.nodes.origins.spelling import Text, is_date, number_in, plain
 from reflectory.nodes.plans.routine import Condition, Rule
 

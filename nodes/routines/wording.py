@@ -13,9 +13,8 @@ from reflectory.nodes.routines import days
 
 DAY = "{day}"
 _SLOT = re.compile(r"\{\w+\}")
-_QUANTITY = re.compile(
-    r"\d+(?:[.,:]\d+)*(?:[ -]?(?:%|percent|[ap]m|(?:second|minute|min|hour|day|week|month)s?)(?!\w))?"
-)
+_UNIT = r"%|percent|[ap]m|(?:second|minute|min|hour|day|week|month)s?"
+_QUANTITY = re.compile(rf"\d+(?:[.,:]\d+)*(?:[ -]?(?:{_UNIT})(?!\w))?")
 _FILLERS = FILLERS - {"reply", "answer", "write", "show", "give"} | {"get", "thank", "kindly", "hi", "hello"}
 _COURTESY = re.compile(
     r"\b(?:(?:can|could|would|will) you(?: please)?(?: do (?:that|this|it|so))?|i (?:need|want|would like)(?: you)? to"
