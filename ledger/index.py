@@ -225,7 +225,10 @@ def note_of(run: StoredRun) -> Doc | None:
 
 
 def _objected_at(run: StoredRun) -> str | None:
-    """A note counts too, since it asks for something that the routine did not do. Confirming the run takes an objection back."""
+    """A note counts too, since it asks for something that the routine did not do.
+
+    Confirming the run takes an objection back.
+    """
     said = run.feedback
     if run.is_imported or said.correct is True:
         return None
