@@ -26,6 +26,9 @@ def fence(text: str, tag: str) -> str:
     return f"<{tag}>\n{inner}\n</{tag}>"
 
 
+_EDITION = "ea307bb088897b8c42392bb25d71f02c8f817084142da029e33755c4da806c93"
+"""Change it when a built-in template changes what a worker answers. That raises every agent's audits for a while."""
+
 _ENVIRONMENT = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _ENVIRONMENT.filters["fence"] = fence
 
@@ -33,7 +36,7 @@ _ENVIRONMENT.filters["fence"] = fence
 class Prompts:
     """The templates of one agent. `replacements` maps names to Jinja text, or is a folder of `NAME.jinja` files.
 
-    `version` is a hash of all the templates.
+    `version` changes with the templates that you replace, and with a release that changes how answers are asked for.
     """
 
     def __init__(self, replacements: Mapping[str, str] | str | os.PathLike[str] | None = None) -> None:
@@ -42,8 +45,9 @@ class Prompts:
         if not isinstance(replacements, Mapping | None):
             raise UsageError(f"prompts= takes a mapping of names to templates, or a folder, not {replacements!r}.")
         self._replaced = {name: _compile(name, text) for name, text in (replacements or {}).items()}
-        sources = {**_read_all(), **(replacements or {})}
-        self.version = hashlib.sha256(ascii(sorted(sources.items())).encode()).hexdigest()
+        built_in = _read_all()
+        own = sorted((name, text) for name, text in (replacements or {}).items() if text != built_in[name])
+        self.version = hashlib.sha256(ascii([_EDITION, *own]).encode()).hexdigest() if own else _EDITION
 
     def replaces(self, *names: str) -> bool:
         """Whether any of these templates is your own."""

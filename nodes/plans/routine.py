@@ -23,6 +23,7 @@ class Source(Frozen):
         offset: Days to add.
         time: What follows the date, such as " 23:59:59".
         is_past: The examples' days were all before their task, so one that reads as later has been misread.
+        shift: The day, or the field's date, moves by the length of time that the task gives: 1 on, and -1 back.
         times: The field is multiplied by this, as from euros to cents.
         is_number: The tool is given a number, whatever the field is.
     """
@@ -36,6 +37,7 @@ class Source(Frozen):
     offset: int = 0
     time: str = ""
     is_past: bool = False
+    shift: int = 0
     times: int = 1
     is_number: bool = False
 
@@ -62,9 +64,9 @@ class Call(Frozen):
 class Condition(Frozen):
     """A test of a record's `field`. For "has", `value` is the name of a blank. "before" and "after" go by today."""
 
-    test: Literal["is", "is not", "has", "before", "after", "above zero", "zero"]
+    test: Literal["is", "is not", "is one of", "has", "before", "after", "above zero", "zero"]
     field: str
-    value: str | bool | None = None
+    value: str | bool | tuple[str, ...] | None = None
 
 
 class Rule(Frozen):
@@ -82,7 +84,7 @@ class Pick(Frozen):
         rules: Those that fit the examples. They must agree.
         usual: What was true of every record that the examples picked, and may well have mattered.
         fields: Those that every picked record had, and that a call or a rule goes by, with one example's values.
-        page: The most records that the tool seems to give. With so many, there may be more.
+        page: The most records that the tool says that it gives. With so many, there may be more.
         may_be_empty: It picks what the task is about, so that finding none means that there is nothing to do.
     """
 
@@ -135,6 +137,7 @@ class Progress(Frozen):
     Attributes:
         values: Those of the blanks.
         today, days: The first and last day of each that the task names, as the run began.
+        span: The length of time that the task gives, in seconds.
         turns: For each call that has been asked for, the place of its turn.
         stopped: Why the model took over.
         has_candidates: It stopped with records in hand that such tasks act on.
@@ -144,6 +147,7 @@ class Progress(Frozen):
     values: dict[str, Value]
     today: str
     days: list[tuple[str, str]] = Field(default_factory=list)
+    span: float = 0.0
     turns: dict[int, int] = Field(default_factory=dict)
     stopped: str | None = None
     has_candidates: bool = False

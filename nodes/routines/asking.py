@@ -14,9 +14,9 @@ from reflectory.nodes.runtime.run import Run
 _LONGEST_FIELD = 200
 
 
-def ask(run: Run, template: str, schema: dict[str, Any], **values: Any) -> Job[dict[str, Any]]:
+def ask(run: Run, question: str, schema: dict[str, Any]) -> Job[dict[str, Any]]:
     """The model's JSON. A reply that is cut or is none says nothing, and the routine then does not go on."""
-    said: list[BaseMessage] = [HumanMessage(run.setup.prompts.render(template, **values))]
+    said: list[BaseMessage] = [HumanMessage(question)]
     reply = yield from call_model(run, run.model, lambda room: said, phase="routine", schema=schema)
     try:
         return {} if reply.flaw else json_object(reply.text)

@@ -1,5 +1,6 @@
 """What a task's words say of whether it is a case of a routine, once its values are known."""
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -21,6 +22,7 @@ class Comparison:
         self._template = wording.template_of(task, values, today)
         rest = wording.template_of(task, values, today, with_days=False)  # A title such as "Friday drinks" is no day.
         self.days = days.mentions(rest, today)
+        self.span = days.span_in(rest)
         self._days_as_said = [rest[each.start : each.end] for each in self.days]
 
     @property
@@ -45,14 +47,35 @@ class Comparison:
         if self._usual & wording.words_of(wording.unquoted(self._task)) - wording.words_of(template):
             return True  # A value has taken in words that tell the kind of task.
         figures, known = wording.figures_in(template), list(map(wording.figures_in, templates))
-        works_out = any(not each.is_copied for each in program.blanks)
+        shifts = any(each.source.shift for call in program.calls for each in call.arguments)
+        if shifts and not self.span:
+            return True
+        works_out = shifts or any(not each.is_copied for each in program.blanks)
         if figures not in known and not (works_out and len(figures) in map(len, known)):
             return True
-        own = {_verb(each.tool) for each in program.calls}
-        others = terms(" ".join({_verb(name) for name in tools} - own))
-        return bool(others & wording.words_of(template).difference(*map(wording.words_of, templates)))
+        new = wording.words_of(template).difference(*map(wording.words_of, templates))
+        other_verbs = {_verb(name) for name in tools} - {_verb(each.tool) for each in program.calls}
+        return bool(terms(" ".join(other_verbs)) & new)
 
-    def trimmed(self) -> Iterator["Comparison"]:
+    def mended(self) -> "Comparison":
+        """With the slips of a small model put right, where the examples' wording shows what they are."""
+        if same := next((each for each in (self, *self._trimmed(), *self._swapped()) if each.is_the_same), None):
+            return same
+        return max((self, *self._swapped()), key=lambda each: each._neighbours_alike)
+
+    def _swapped(self) -> Iterator["Comparison"]:
+        """With two texts in each other's place, as when a task names the new owner before the old one."""
+        texts = [name for name, value in self.values.items() if isinstance(value, str)]
+        for one, other in itertools.combinations(texts, 2):
+            values = self.values | {one: self.values[other], other: self.values[one]}
+            yield Comparison(self._task, self._program, values, self._today)
+
+    @property
+    def _neighbours_alike(self) -> int:
+        """How many of the words beside its values stand beside the same blanks in an example."""
+        return max(len(wording.neighbours(self._template) & wording.neighbours(each)) for each in self._templates)
+
+    def _trimmed(self) -> Iterator["Comparison"]:
         """With a value that is a word shorter, where the model may have copied one of the routine's own words."""
         for name, value in self.values.items():
             if len(words := value.split() if isinstance(value, str) else []) > 1:

@@ -1,6 +1,6 @@
 """From the outlines of one kind of task to a program."""
 
-from collections import defaultdict
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +16,10 @@ from reflectory.nodes.routines.results import gist_of
 from reflectory.nodes.routines.sketching import Copied, Step, Taken, Unexplained, UnfitError, is_word, spelling
 
 _FEWEST_WORDS_OF_A_SENTENCE = 4
-_SMALLEST_PAGE = 5
+_NUMBERS = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_COUNT = rf"\b([2-9]|[1-9]\d+|{'|'.join(_NUMBERS)})\b(?! (?:minute|hour|day|week|month|year))"
+_PAGE = re.compile(rf"(?:at most|up to|first|top|maximum of|limited to) {_COUNT}|{_COUNT} (?:newest|latest|most|best)")
+_LIMITS = ("limit", "max_results", "page_size", "per_page", "top_k")
 
 
 class Compiler:
@@ -26,13 +29,13 @@ class Compiler:
         self._outlines, self._idle, self._tools, self._first = outlines, idle, tools, outlines[0]
         self._blanks: dict[str, Blank] = {}
 
-    def program(self, pages: Mapping[str, int]) -> Program:
-        """`pages` is what `page_sizes` gives. It raises `UnfitError` where the examples leave too much open."""
+    def program(self) -> Program:
+        """It raises `UnfitError` where the examples leave too much open."""
         first, outlines = self._first, self._outlines
         if any("if" in wording.contrasts_in(each.template) for each in outlines):
             raise UnfitError("its task has a condition")
         calls = [self._call(place) for place in range(len(first.steps))]
-        picks = [self._pick(place, calls, pages) for place in range(len(first.pickings))]
+        picks = [self._pick(place, calls) for place in range(len(first.pickings))]
         for name in first.values.keys() - self._blanks.keys():
             self._copied(name, {"type": "string"})
         for each in outlines:
@@ -108,7 +111,13 @@ class Compiler:
         )
         return Source(kind="blank", name=name)
 
-    def _pick(self, place: int, calls: Sequence[Call], pages: Mapping[str, int]) -> Pick:
+    def _is_for_all(self, calls: Sequence[Call]) -> bool:
+        """Whether the tasks say "all" of the one kind of record that they act on, though each example had only one."""
+        picks = {place for call in calls if call.acts for place in call.needs}
+        subjects = [place for place in picks if len(self._first.pickings[place].picked[0].fields) > 1]
+        return len(subjects) == 1 and all(re.search(r"\b(?:all|every)\b", e.template, re.I) for e in self._outlines)
+
+    def _pick(self, place: int, calls: Sequence[Call]) -> Pick:
         first = self._first
         picking, call = first.pickings[place], first.steps.index(first.pickings[place].step)
         is_check = place < len(first.sketch.checks)
@@ -135,6 +144,9 @@ class Compiler:
         fitting, usual = rules.learn(choices, words, required)
         if not fitting:
             raise UnfitError(f"no rule explains which records of `{picking.step.tool}` its examples picked")
+        if is_subject and not is_check and self._is_for_all(calls):
+            whole = [each.model_copy(update={"take": "all"}) for each in fitting if each.take in ("only", "all")]
+            fitting = whole or fitting
         used = {
             each.source.name
             for one in calls
@@ -147,18 +159,18 @@ class Compiler:
             for name, value in picking.picked[0].fields.items()
             if name in used and not name.startswith(WORD)
         }
-        found: dict[str, Any] = {"rules": fitting, "usual": usual, "fields": fields}
-        return Pick(call=call, path=picking.path, may_be_empty=is_subject, page=pages.get(picking.step.tool), **found)
+        page = _page_of(self._tools[picking.step.tool])
+        found: dict[str, Any] = {"rules": fitting, "usual": usual, "fields": fields, "page": page}
+        return Pick(call=call, path=picking.path, may_be_empty=is_subject, **found)
 
 
-def page_sizes(outlines: Sequence[Outline]) -> dict[str, int]:
-    """For each look-up that has often given the same number of records and never more, that number."""
-    counts: defaultdict[str, list[int]] = defaultdict(list)
-    for picking in (each for outline in outlines for each in outline.pickings):
-        counts[picking.step.tool].append(len(picking.records))
-    return {
-        tool: max(seen) for tool, seen in counts.items() if max(seen) >= _SMALLEST_PAGE and seen.count(max(seen)) > 1
-    }
+def _page_of(tool: BaseTool) -> int | None:
+    """The most records that a look-up gives, if its description says so, or the default of an argument does."""
+    if found := _PAGE.search(tool.description.casefold()):
+        return int(said) if (said := found[1] or found[2]).isdigit() else _NUMBERS.index(said) + 2
+    offered = arguments.parameters(tool).get("properties", {})
+    defaults = (offered[name].get("default") for name in _LIMITS if name in offered)
+    return next((each for each in defaults if type(each) is int and each > 1), None)
 
 
 def _paths_to_give(steps: Sequence[Step]) -> list[tuple[str, ...]]:

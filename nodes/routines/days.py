@@ -1,17 +1,20 @@
 """The days that a task names, in English. Code reads them, since a small model miscounts days."""
 
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.schedule.plans.dates import DAYS, WEEKDAY, read_days, read_period
+from reflectory.nodes.origins.spelling import DATE
 
 _PAST = rf"\b(?:(?:last|past) (?:(\d{{1,4}}) (day|week)s?|week|month|{WEEKDAY})|(\d{{1,4}}) (day|week)s? ago)\b"
 _SURELY_A_DAY = re.compile(r"\d.* |\D \d|\d[-/.]\d|day|week|month|year|tomorrow")
 """Without one of these, "may", "sat" or "2nd" is more likely some other word."""
 
 _TODAY = re.compile(rf"(?:today|current date)\b[^.\n\d]{{0,30}}?({DAYS})")
+_SPAN = re.compile(r"(?<![\w.,:-])(\d{1,4}(?:\.\d+)?|an?|one|half an)[ -](minute|hour|day|week)s?\b(?! and a )", re.I)
+_STAMP = re.compile(DATE)
 _LONGEST = 4000
 
 
@@ -38,6 +41,25 @@ def mentions(task: str, today: date) -> list[Mention]:
         for each in found
         if _SURELY_A_DAY.search(each[0].lower())
     ]
+
+
+def span_in(task: str) -> timedelta | None:
+    """The length of time that a task gives, as in "by 1.5 hours", if it gives just one."""
+    if len(found := _SPAN.findall(task[:_LONGEST])) != 1:
+        return None
+    count, unit = found[0][0].lower(), found[0][1].lower()
+    return timedelta(**{f"{unit}s": float(count) if count[0].isdigit() else 0.5 if "half" in count else 1})
+
+
+def shifted(value: object, by: timedelta) -> str | None:
+    """A date or a time, moved and written as it was. None if it is neither, or if a date would move by hours."""
+    if not (isinstance(value, str) and (stamp := _STAMP.match(value))) or (stamp.end() == 10 and by.seconds):
+        return None
+    try:
+        moved = datetime.fromisoformat(stamp[0]) + by
+    except (ValueError, OverflowError):
+        return None
+    return moved.isoformat(stamp[0][10:11] or " ")[: stamp.end()] + value[stamp.end() :]
 
 
 def _read(words: str, today: date, found: re.Match[str] | None) -> tuple[date, date] | None:

@@ -10,6 +10,8 @@ from reflectory.nodes.origins.spelling import is_date
 from reflectory.nodes.plans.routine import EACH, Call, Condition, Pick, Program, Progress, Rule, Source
 from reflectory.nodes.routines.grouping import Kind
 
+_SHIFTS = {0: "", 1: " plus the time that the task gives", -1: " less the time that the task gives"}
+
 
 class Routine(BaseModel):
     """What the agent has made of its examples of one kind of task. `print` it for the whole description.
@@ -75,7 +77,8 @@ def _call(program: Program, call: Call, found_in: Mapping[int, int]) -> str:
             return _source(program, source)
         step = found_in[source.pick]
         field = f"its `{source.name}`" if subjects == [source.pick] else f"the `{source.name}` from step {step}"
-        return "100 times " * (source.times > 1) + (f"what step {step} found" if source.name == VALUE else field)
+        value = f"what step {step} found" if source.name == VALUE else field
+        return "100 times " * (source.times > 1) + value + _SHIFTS[source.shift]
 
     given = [f"{'.'.join(key for key in each.path if key != EACH)} = {told(each.source)}" for each in call.arguments]
     opening = "For each of them, call" if is_looped else "Call"
@@ -87,7 +90,7 @@ def _source(program: Program, source: Source) -> str:
         return repr(source.value)
     if source.kind == "day":
         day = "today" if source.day is None else f"the {'end' if source.is_end else 'start'} of {{day}}"
-        return "a day after " * source.offset + day
+        return "a day after " * source.offset + day + _SHIFTS[source.shift]
     blank = next(each for each in program.blanks if each.name == source.name)
     if blank.is_copied:
         return f"{{{blank.name}}}"
@@ -99,7 +102,8 @@ def _pick(pick: Pick) -> str:
     said = f"Take {first}." + " If there is none, there is nothing to do." * pick.may_be_empty
     needed = {each for rule in pick.rules for each in rule.conditions}
     checks = [f"that is also {_listed(others[:2])}"] if others else []
-    checks += [condition(each, {}) for each in pick.usual if each not in needed]
+    # That a record has what was searched for goes without saying.
+    checks += [condition(each, {}) for each in pick.usual if each not in needed and each.test != "has"]
     return said + (f" Hand over unless {_listed(checks)}." if checks else "")
 
 
@@ -118,6 +122,8 @@ def condition(each: Condition, values: Mapping[str, Any]) -> str:
         return f"it {'says' if each.test == 'is' else 'does not say'} {each.field.removeprefix(WORD)!r}"
     if each.test == "has":
         return f"`{each.field}` has {values[str(each.value)]!r}" if values else f"`{each.field}` has {{{each.value}}}"
+    if isinstance(each.value, tuple):
+        return f"`{each.field}` is {_listed(list(map(repr, each.value)), 'or')}"
     if each.test in ("is", "is not"):
         value = str(each.value).lower() if isinstance(each.value, bool) else repr(each.value)
         return f"`{each.field}` {each.test} {value}"

@@ -49,10 +49,8 @@ def _filled(
         for at in reversed(nearest[:shown])
     ]
     named = [(task[each.start : each.end], each.days) for each in days.mentions(task, today) if each.days and works_out]
-    reply = yield from asking.ask(
-        run,
+    question = run.setup.prompts.render(
         "routine_values",
-        asking.object_of({each.name: each.json_schema for each in blanks}),
         instructions=briefing.instructions(run) if works_out else "",
         examples=examples,
         pattern="" if shown else program.examples[nearest[0]].template,
@@ -60,6 +58,7 @@ def _filled(
         record="" if record is None else asking.shown(record),
         days=[f"{said} is {first}" + f" to {last}" * (last != first) for said, (first, last) in named],
     )
+    reply = yield from asking.ask(run, question, asking.object_of({each.name: each.json_schema for each in blanks}))
     values = {each.name: _as_spelt(each, reply.get(each.name)) for each in blanks}
     is_sound = all(_is_sound(each, values[each.name], program, task, record) for each in blanks)
     copied = [spelling(values[each.name]) for each in blanks if each.is_copied]

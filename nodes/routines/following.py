@@ -12,7 +12,7 @@ from reflectory.nodes.origins.records import Record, records_in
 from reflectory.nodes.origins.spelling import number_in
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Call, Progress, Source
-from reflectory.nodes.routines import describing, filling, rules, vetting
+from reflectory.nodes.routines import days, describing, filling, rules, vetting
 from reflectory.nodes.routines.results import gist_of, is_as_usual
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
@@ -65,7 +65,7 @@ class Follower:
         """What was looked for in vain, if that leaves nothing to do."""
         for place, pick in enumerate(self._program.picks):
             if pick.call in self._results and not self._records(place):
-                acting = [call for call in self._program.calls if call.acts]
+                acting = [call for call in self._program.calls[pick.call + 1 :] if call.acts]
                 lacks = f"`{self._program.calls[pick.call].tool}` found {describing.nothing_for(pick, self._progress)}"
                 if not (pick.may_be_empty and all(place in call.needs for call in acting)):
                     raise StopError(lacks, has_candidates=True)
@@ -159,6 +159,8 @@ class Follower:
         value = records[source.pick].fields.get(source.name)
         if value is None or (source.is_number and (number := number_in(value)) is None):
             raise StopError(f"the record has no usable `{source.name}`", has_candidates=True)
+        if source.shift:
+            return self._shifted(value, source)
         if not source.is_number:
             return str(value)
         assert number is not None
@@ -166,10 +168,17 @@ class Follower:
 
     def _day(self, source: Source) -> str:
         today = self._progress.today
+        if source.shift:
+            return self._shifted(today, source) + source.time
         day = today if source.day is None else self._progress.days[source.day][source.is_end]
         if source.is_past and day > today:
             raise StopError("the examples were about past days, and this task reads as about a later one")
         return (date.fromisoformat(day) + timedelta(days=source.offset)).isoformat() + source.time
+
+    def _shifted(self, start: object, source: Source) -> str:
+        if (moved := days.shifted(start, timedelta(seconds=source.shift * self._progress.span))) is None:
+            raise StopError(f"{start} cannot be moved by the time that the task gives", has_candidates=True)
+        return moved
 
 
 def _is_unread(text: str, records: Sequence[Record]) -> bool:

@@ -12,7 +12,7 @@ from reflectory.ledger.terms import terms
 from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.plans.routine import Program
 from reflectory.nodes.routines import wording
-from reflectory.nodes.routines.compiling import Compiler, extras_of, page_sizes
+from reflectory.nodes.routines.compiling import Compiler, extras_of
 from reflectory.nodes.routines.outlining import Outline
 from reflectory.nodes.routines.rules import TIMES
 from reflectory.nodes.routines.sketching import UnfitError, sketch
@@ -41,17 +41,16 @@ class Workshop:
         """`examples` are the newest first."""
         outlines = [each for each in map(self._outline, examples) if each]
         idle = [each for each in outlines if not each.sketch.actions]
-        pages = page_sizes(outlines)
         acting = sorted((each for each in outlines if each.sketch.actions), key=lambda each: len(each.words))
         kinds = []
         for kind in _sorted_by(_is_a_rewording, acting):
-            self._compile(kind, idle, pages)
+            self._compile(kind, idle)
             # If no program fits them all, the words in which they differ must matter after all.
             kinds += [kind] if kind.program else _sorted_by(lambda one, other: one.words == other.words, kind.outlines)
         # An edit mends a routine, but shows too little to begin one.
         kinds = [kind for kind in kinds if any(each.example.is_confirmed for each in kind.outlines)]
         for kind in kinds:
-            self._compile(kind, idle, pages)
+            self._compile(kind, idle)
             kind.problem = kind.problem or _contradiction(kind, outlines) or _objection(kind, objections)
         return kinds
 
@@ -64,15 +63,15 @@ class Workshop:
         outline: Outline | None = example.worked_out[self.key]
         return outline
 
-    def _compile(self, kind: Kind, idle: Sequence[Outline], pages: Mapping[str, int]) -> None:
+    def _compile(self, kind: Kind, idle: Sequence[Outline]) -> None:
         idle = [each for each in idle if any(_is_worded_like(each, one) for one in kind.outlines[:MOST_EXAMPLES])]
-        used = (*kind.outlines[:MOST_EXAMPLES], *idle[:MOST_EXAMPLES], pages)
+        used = (*kind.outlines[:MOST_EXAMPLES], *idle[:MOST_EXAMPLES])
         kept = kind.outlines[0].example.worked_out
         if kept.get((self.key, "program"), ((), None))[0] != used:
             try:
                 made: Program | str = Compiler(
                     kind.outlines[:MOST_EXAMPLES], idle[:MOST_EXAMPLES], self._tools
-                ).program(pages)
+                ).program()
             except UnfitError as error:
                 made = str(error)
             kept[self.key, "program"] = used, made

@@ -33,40 +33,46 @@ def candidates(task: str, programs: Sequence[Program], similarity: Mapping[str, 
 
 
 def match(run: Run, programs: Sequence[Program], today: date) -> Job[Progress | None]:
-    """A routine that has most of its wording in common with the task is tried. Otherwise the model chooses, or not."""
-    task = run.state.task
-    worded = [each for each in programs if _share_of_words(task, each) >= _MOST][:_MOST_TRIED]
-    for program in worded or (yield from _chosen(run, programs)):
-        values = yield from filling.from_the_task(run, program, today)
-        if values is None and _share_of_words(task, program) == 1:  # A small model copies an example that is so near.
-            values = yield from filling.from_the_task(run, program, today, without_examples=True)
-        if values is not None and (progress := (yield from _confirmed(run, program, values, today))):
+    """Routines that have most of their wording in common with the task are tried. Then the model chooses, or not."""
+    worded = [each for each in programs if _share_of_words(run.state.task, each) >= _MOST][:_MOST_TRIED]
+    for program in worded:
+        if progress := (yield from _tried(run, program, today)):
             return progress
-    return None
+    others = [each for each in programs if each not in worded]
+    chosen = (yield from _chosen(run, others)) if others else None
+    return (yield from _tried(run, chosen, today)) if chosen else None
 
 
-def _chosen(run: Run, programs: Sequence[Program]) -> Job[list[Program]]:
-    examples = [nearest(run.state.task, each).task for each in programs]
-    schema = asking.object_of({"number": {"type": "integer", "enum": list(range(len(programs) + 1))}})
-    reply = yield from asking.ask(run, "routine_choice", schema, task=run.state.task, examples=examples)
-    number = reply.get("number")
-    return [programs[number - 1]] if type(number) is int and 0 < number <= len(programs) else []
+def _tried(run: Run, program: Program, today: date) -> Job[Progress | None]:
+    values = yield from filling.from_the_task(run, program, today)
+    if values is None and _share_of_words(run.state.task, program) == 1:  # A small model copies so near an example.
+        values = yield from filling.from_the_task(run, program, today, without_examples=True)
+    return None if values is None else (yield from _confirmed(run, program, values, today))
+
+
+def _chosen(run: Run, programs: Sequence[Program]) -> Job[Program | None]:
+    """The model repeats the example that it means, which a small one does far better than it gives a number."""
+    by_example = {nearest(run.state.task, each).task: each for each in programs}
+    question = run.setup.prompts.render("routine_choice", task=run.state.task, examples=list(by_example))
+    schema = asking.object_of({"example": {"type": "string", "enum": [*by_example, "none"]}})
+    said = (yield from asking.ask(run, question, schema)).get("example")
+    return by_example.get(said) if isinstance(said, str) else None
 
 
 def _confirmed(run: Run, program: Program, values: Mapping[str, Any], today: date) -> Job[Progress | None]:
     """Only a task in other words needs the model's word that it means the same."""
     copied = {each.name: values[each.name] for each in program.blanks if each.is_copied}
-    as_given = Comparison(run.state.task, program, copied, today)
-    task = next((each for each in (as_given, *as_given.trimmed()) if each.is_the_same), as_given)
+    task = Comparison(run.state.task, program, copied, today).mended()
     if task.differs(run.setup.tools):
         return None
     if not task.is_the_same:
-        schema = asking.object_of({"same": {"type": "boolean"}})
-        reply = yield from asking.ask(run, "routine_match", schema, task=run.state.task, example=task.example)
+        question = run.setup.prompts.render("routine_match", task=run.state.task, example=task.example)
+        reply = yield from asking.ask(run, question, asking.object_of({"same": {"type": "boolean"}}))
         if reply.get("same") is not True:
             return None
     periods = [(each.days[0].isoformat(), each.days[1].isoformat()) for each in task.days if each.days]
-    return Progress(program=program, values={**values, **task.values}, today=today.isoformat(), days=periods)
+    span = task.span.total_seconds() if task.span else 0.0
+    return Progress(program=program, values={**values, **task.values}, today=today.isoformat(), days=periods, span=span)
 
 
 def _share_of_words(task: str, program: Program) -> float:

@@ -77,7 +77,7 @@ def is_extra(seen: Seen) -> bool:
     """Whether a look-up's argument owes nothing to the task or to a result, as a status or today's date."""
     if isinstance(seen, Unexplained):
         return True
-    return isinstance(seen, Source) and (seen.kind == "fixed" or seen.day is None)
+    return isinstance(seen, Source) and (seen.kind == "fixed" or (seen.day is None and not seen.shift))
 
 
 def stray_dates(step: Step) -> Iterator[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """The small language in which a routine picks records, and finding the rules in it that fit the examples."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import combinations
@@ -43,6 +44,8 @@ def holds(condition: Condition, record: Record, setting: Setting) -> bool:
         case "is" | "is not":
             is_so = value is wanted if isinstance(wanted, bool | None) else plain(value) == plain(wanted)
             return is_so == (condition.test == "is")
+        case "is one of":
+            return isinstance(wanted, tuple) and plain(value) in map(plain, wanted)
         case "has":
             return value is not None and _has(str(value), setting.values.get(str(wanted)))
         case "before" | "after":
@@ -117,6 +120,7 @@ def learn(
         for rule in fitting
         if _size(rule) == least or all(each in required or _is_spoken_of(each, words) for each in rule.conditions)
     ]
+    rules.sort(key=lambda rule: not terms(" ".join(words_of(rule.by))) & words)  # The first is the one to describe.
     return rules, [each for each in true if _may_matter(each, words, choices)]
 
 
@@ -151,6 +155,7 @@ def _size(rule: Rule) -> int:
 
 def _conditions(choices: Sequence[Choice], words: frozenset[str]) -> Iterator[Condition]:
     """Those worth trying. A text that each record has one of its own of, such as a title, is no category."""
+    yield from _alternatives(choices, words)
     for choice in choices:
         for record in choice.picked[:1]:
             for name, value in record.fields.items():
@@ -171,6 +176,15 @@ def _conditions(choices: Sequence[Choice], words: frozenset[str]) -> Iterator[Co
                 isinstance(value, str) and _is_state(name) and _is_category(name, value, choices, words)
             ):
                 yield Condition(test="is not", field=name, value=value)
+
+
+def _alternatives(choices: Sequence[Choice], words: frozenset[str]) -> Iterator[Condition]:
+    """As in "solved or closed": two or more values of one field, each of which the task speaks of."""
+    spoken: defaultdict[str, set[str]] = defaultdict(set)
+    for name, value in (field for choice in choices for record in choice.records for field in record.fields.items()):
+        if isinstance(value, str) and len(value) <= _LONGEST_CATEGORY and (own := terms(value)) and own <= words:
+            spoken[name].add(value)
+    return (Condition(test="is one of", field=name, value=tuple(sorted(s))) for name, s in spoken.items() if len(s) > 1)
 
 
 def _is_category(name: str, value: Any, choices: Sequence[Choice], words: frozenset[str]) -> bool:
@@ -194,7 +208,7 @@ def _is_spoken_of(condition: Condition, words: frozenset[str]) -> bool:
     said = (
         condition.value if isinstance(condition.value, str) else " ".join(words_of(condition.field.removeprefix(WORD)))
     )
-    return condition.test == "has" or bool((own := terms(said)) and own <= words)
+    return condition.test in ("has", "is one of") or bool((own := terms(said)) and own <= words)
 
 
 def _may_matter(condition: Condition, words: frozenset[str], choices: Sequence[Choice]) -> bool:

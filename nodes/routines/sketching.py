@@ -1,5 +1,6 @@
 """One example as a program with open questions: where each value came from, and which records it picked."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.values import as_text
 
 _LOOKING = {"get", "find", "search", "list", "look", "lookup", "read", "fetch", "show", "query", "check", "count"}
+_LIST = re.compile(r'\s*(?:\{\s*"\w+":\s*)?\[')
 _WHOLE_DAY = re.compile(r"(?:[T ](?:00:00(?::00)?|23:59(?::59)?)Z?)?")
 
 
@@ -120,8 +122,9 @@ def sketch(example: Procedure, tools: Mapping[str, BaseTool], instructions: str)
 
 
 def _acts(tool: BaseTool, result: str) -> bool:
-    """Without a mark, a look-up is known by its name, or by giving a list."""
-    return not (is_read_only(tool) or words_of(tool.name)[0] in _LOOKING or result.lstrip().startswith("["))
+    """Without a mark, a look-up is known by the first word of its name or its description, or by giving a list."""
+    verbs = {words_of(tool.name)[0], *(word.removesuffix("s") for word in tool.description.casefold().split()[:1])}
+    return not (is_read_only(tool) or verbs & _LOOKING or _LIST.match(result))
 
 
 def _seen(
@@ -146,6 +149,8 @@ def _seen(
         for finding in found:
             slot = tuple(EACH if isinstance(key, int) else key for key in finding.path)
             value = _traced(finding, made_by, task, today)
+            if isinstance(value, Unexplained):
+                value = _as_shifted(finding.value, findings, made_by, task, today) or value
             if seen.setdefault(slot, value) != value or slot.count(EACH) > 1:
                 raise UnfitError(f"the items of `{slot[0]}` are not all made in one way")
     return seen
@@ -156,7 +161,8 @@ def _traced(finding: Finding, made_by: Mapping[Known, Step], task: str, today: d
     if is_date(value) and finding.beside is None and (day := _as_day(value, task, today)):
         return day
     if finding.where == "task" and not (is_date(value) and value not in task):
-        return Copied(value)
+        names_a_field = any(value in each.fields for known in made_by for each in known.records[:2])
+        return Unexplained(value) if names_a_field else Copied(value)
     if finding.where == "field" and finding.known and finding.known in made_by and (finding.record or finding.is_id):
         if finding.record is None:
             raise UnfitError(f"several records have its `{finding.path[-1]}`")
@@ -184,6 +190,24 @@ def _as_day(value: str, task: str, today: date) -> Source | None:
                     return Source(kind="day", day=place, is_end=is_end, offset=offset, time=time, is_past=last < today)
         if value[:10] == today.isoformat():
             return Source(kind="day", time=time)
+    return None
+
+
+def _as_shifted(
+    value: Any, findings: Sequence[Finding], made_by: Mapping[Known, Step], task: str, today: date
+) -> Taken | Source | None:
+    """A date of the call's own record, or else today, moved by the length of time that the task gives."""
+    if not (is_date(value) and (span := days.span_in(task))):
+        return None
+    for each in findings:
+        if each.is_id and each.record and each.known and each.known in made_by:
+            for (name, start), shift in itertools.product(each.record.fields.items(), (1, -1)):
+                if days.shifted(start, shift * span) == value:
+                    picking = made_by[each.known].picking(each.record.path)
+                    return Taken(picking, Source(kind="field", name=name, shift=shift))
+    for shift in (1, -1) if _WHOLE_DAY.fullmatch(value[10:]) else ():
+        if days.shifted(today.isoformat(), shift * span) == value[:10]:
+            return Source(kind="day", shift=shift, time=value[10:])
     return None
 
 

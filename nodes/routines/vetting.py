@@ -23,7 +23,7 @@ _TIME = re.compile(rf"{DATE}|\d\d?:\d\d|\d\d? ?[ap]m".lower())
 def rules_in_words(run: Run) -> str:
     """The instructions if they may hold a rule, and the lessons that were recalled. A role or a date is no rule."""
     said = briefing.instructions(run)
-    is_english = not FILLERS.isdisjoint(word for word in re.findall(r"\w{3,}", said.casefold()))
+    is_english = not (FILLERS | {"today"}).isdisjoint(re.findall(r"\w{3,}", said.casefold()))
     has_rule = not is_english or _RULE.search(_TIME.sub(" ", said.casefold()))
     return "\n".join(filter(None, [said if has_rule else "", briefing.recalled(run, "lesson")]))
 
@@ -31,7 +31,12 @@ def rules_in_words(run: Run) -> str:
 def is_allowed(run: Run, calls: Sequence[ToolCall], records: Sequence[Mapping[str, Any]]) -> Job[bool]:
     if not (rules := rules_in_words(run)):
         return True
-    shown = {"calls": [clip(str(each), 1000) for each in calls], "records": list(map(asking.shown, records))}
-    schema = asking.object_of({"breaks_a_rule": {"type": "boolean"}})
-    reply = yield from asking.ask(run, "routine_rules", schema, rules=rules, task=run.state.task, **shown)
+    question = run.setup.prompts.render(
+        "routine_rules",
+        rules=rules,
+        task=run.state.task,
+        calls=[clip(str(each), 1000) for each in calls],
+        records=list(map(asking.shown, records)),
+    )
+    reply = yield from asking.ask(run, question, asking.object_of({"breaks_a_rule": {"type": "boolean"}}))
     return reply.get("breaks_a_rule") is False

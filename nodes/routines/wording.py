@@ -1,5 +1,6 @@
 """A task's wording, without its values. Words alone can rule a routine out, but only the same words can rule it in."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
@@ -38,6 +39,11 @@ _CONTRASTS = {
     "a question": r"^(?:did|was|were|has|is|are|why|when|who|what|which|how|should)",
 }
 """Small words that change what is asked for, though two tasks share all the others."""
+
+_REASON = re.compile(
+    r"\b(?:(?:is|are) no longer an?|(?:i|we) (?:do not|don['’]t|no longer) need(?! you| to))\b(?=[^.!?]*[.!] +\w)"
+)
+"""In a sentence before the request, these give a reason and forbid nothing."""
 
 _MAY_BE_LEFT_OUT = {"and", "not", "all"}
 """These are often said by the way, or implied by a plural."""
@@ -81,8 +87,14 @@ def spine_of(template: str) -> list[str]:
     return re.findall(r"\{\w+\}|\w+", _COURTESY.sub(" ", said))
 
 
+def neighbours(template: str) -> set[tuple[str, str]]:
+    """Each slot with the word before it, and with the word after it. An apostrophe counts as a word."""
+    words = re.findall(r"\{\w+\}|\w+|'(?=s\b)", template.casefold().replace("’", "'"))
+    return {pair for pair in itertools.pairwise(words) if sum(word.startswith("{") for word in pair) == 1}
+
+
 def contrasts_in(template: str) -> frozenset[str]:
-    said = _SLOT.sub("slot", template.casefold())
+    said = _REASON.sub(" ", _SLOT.sub("slot", template.casefold())).replace("any more", "")
     return frozenset(name for name, words in _CONTRASTS.items() if re.search(rf"\b(?:{words})\b", said))
 
 

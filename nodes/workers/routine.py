@@ -68,7 +68,7 @@ def _answer(run: Run, progress: Progress, nothing: str | None) -> Job[Reply]:
         prompt = briefing.answer_prompt(run.after({"recalled": []}), steps)
         return (yield from call_model(run, run.model, prompt, phase="answer", schema=run.setup.output_schema))
     acted = [step for place, turn in progress.turns.items() if program.calls[place].acts for step in made[turn].results]
-    deeds = [{"call": label(step), "result": split_output(step.output)[0][:300]} for step in acted]
+    deeds = [": ".join(filter(None, [label(step), split_output(step.output)[0][:300]])) for step in acted]
     text = run.setup.prompts.render("routine_answer", deeds=deeds, nothing=nothing or "")
     if run.live.tokens:
         run.emit(Token(text, len(run.state.attempts) + 1))

@@ -39,7 +39,7 @@ def test_a_call_is_made_and_its_result_goes_back(serve, provider, wrap):
     shop, server = Shop(), serve(provider, calling(provider), "Done.")
     agent = Agent(wrap(server.chat), tools=shop.tools, checks=[checks.called("refund")], checkpointer=":memory:")
     agent.teach([{"task": "Refund order Z-9", "calls": [{"tool": "refund", "args": {"order": "Z-9"}, "result": "ok"}]}])
-    result = agent.run("Refund order A-1")
+    result = agent.run("Refund order A-1", history=[("user", "Hi"), ("assistant", "Hello.")])  # So no routine runs.
     assert (result.errors, result.verified, shop.refunded) == ([], True, [("A-1", 100)])
     first, second = map(json.dumps, server.requests)
     assert "Take a note." in first and "Z-9" in first and "refunded A-1" in second

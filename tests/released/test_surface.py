@@ -15,6 +15,9 @@ from tests.released.settings import read_every_way
 NODES = {"recall", "plan", "execute", "evaluate", "analyze", "improve", "decide", "summarize", "record", "ask"}
 SETTINGS = {key: read for prefix in RELEASES.values() for key, read in read_json(f"{prefix}settings.json").items()}
 
+OF_THE_STEERING = {("next_calls", "call"), ("go_on", "call")}
+"""Routines took its place, and the changelog has the upgrade step."""
+
 each_release = pytest.mark.parametrize("prefix", RELEASES.values(), ids=RELEASES)
 
 
@@ -49,6 +52,9 @@ def test_every_command_keeps_its_arguments_and_flags(prefix):
 @each_release
 def test_a_replaced_prompt_may_use_every_variable_that_it_had(prefix):
     for name, variables in read_json(f"{prefix}prompts.json").items():
+        if (name, "call") in OF_THE_STEERING and name not in Prompts.names():
+            continue
+        variables = [variable for variable in variables if (name, variable) not in OF_THE_STEERING]
         template = " ".join(f"{{{{ {variable} }}}}" for variable in variables)
         rendered = Prompts({name: template}).render(name, **{variable: variable for variable in variables})
         assert rendered.split() == variables, name

@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from langchain_core.tools import StructuredTool
 from pydantic import BaseModel
 from shop import anything, asks, heard
 
@@ -157,14 +158,14 @@ def test_a_task_that_asks_for_more_or_for_something_else_is_no_case_of_it(task):
 
 @pytest.mark.parametrize("same", [True, False])
 def test_other_words_take_the_models_word_that_they_mean_the_same(same):
-    desk = Desk({"number": 1}, ANN, {"same": same}, "No.")
+    desk = Desk({"example": ZOE["task"]}, ANN, {"same": same}, "No.")
     result = desk.agent.run("Pay Ann back for whatever was delayed.")
     assert (result.source == "routine", len(desk.refunded)) == (same, 2 * same)
     assert "Request A: Refund Ann's late orders." in desk.model.prompts[2]
 
 
 def test_the_model_may_say_none_of_these():
-    desk = Desk({"number": 0}, "At nine.")
+    desk = Desk({"example": "none"}, "At nine.")
     assert desk.agent.run("When do you open?").text == "At nine." and "Z-2" not in desk.model.prompts[1]
 
 
@@ -210,10 +211,82 @@ def test_a_result_that_it_cannot_read_is_not_taken_for_nothing_to_do(found):
     assert desk.agent.run(TASK).source == "model"
 
 
-def test_a_full_page_of_records_may_not_be_all():
-    pages = [example(name, [order(f"{name[0]}-{n}", late=n > 2) for n in range(5)], 3, 4) for name in ("Zoe", "Yan")]
-    desk = Desk(ANN, "There may be more.", found=[order(f"A-{n}", late=True) for n in range(5)], examples=pages)
-    assert "at most 5 records" in desk.agent.run(TASK).doubt and desk.refunded == []
+@pytest.mark.parametrize("says", ["A customer's orders, at most 3.", "The three newest orders of a customer."])
+def test_a_full_page_of_records_may_not_be_all(says):
+    desk = Desk(ANN, "There may be more.")
+    orders = StructuredTool.from_function(desk.orders, description=says)
+    agent = Agent(desk.model, **desk.options | {"tools": [orders, desk.refund]})
+    assert "at most 3 records" in agent.run(TASK).doubt and desk.refunded == []
+
+
+def test_a_task_that_says_all_takes_all_though_its_example_had_one():
+    taught = example("Zoe", [order("Z-1"), order("Z-2", late=True)], 1, task="Refund all of {}'s late orders.")
+    desk = Desk(ANN, examples=[taught])
+    assert desk.agent.run("Refund all of Ann's late orders.").ok and len(desk.refunded) == 2
+
+
+def test_a_rule_may_name_several_values_of_a_field():
+    states = ["lost", "sent", "broken", "paid"]
+    task = "Refund {}'s lost or broken orders."
+    taught = example("Zoe", [order(f"Z-{n}", state=state) for n, state in enumerate(states)], 0, 2, task=task)
+    found = [order(f"A-{n}", state=state) for n, state in enumerate(["new", *states])]
+    desk = Desk(ANN, examples=[taught], found=found)
+    assert desk.agent.run(task.format("Ann")).ok and sorted(desk.refunded) == [("A-1", 500), ("A-3", 500)]
+    assert "`state` is 'broken' or 'lost'" in str(desk.agent.routines())
+
+
+@pytest.mark.parametrize("said", ["in", "for"])
+def test_code_counts_back_from_today_if_the_example_did(said):
+    task = f"Refund {{}}'s late orders, unanswered {said} 3 days."
+    taught = example("Zoe", ZOE["calls"][0]["result"], 1, 2, task=task)
+    taught["calls"][0]["args"]["since"] = "2027-03-07"
+    desk = Desk(ANN, examples=[taught])
+    assert desk.agent.run(task.format("Ann").replace("3 days", "2 weeks")).source == "routine"
+    assert desk.looked_up == [("Ann", "2027-02-24")]
+
+
+@pytest.mark.parametrize(
+    ("by", "moved"), [("90 minutes", "2027-04-01T01:00:00Z"), ("1.5 hours", "2027-04-01T01:00:00Z"), ("3 years", None)]
+)
+def test_code_moves_a_records_date_by_the_time_that_the_task_gives(by, moved):
+    made = []
+
+    def get_visit(name: str) -> dict:
+        """A patient's visit."""
+        return {"id": "V-2", "start": "2027-03-31T23:30:00Z"}
+
+    def move(visit_id: str, start: str) -> str:
+        """Move a visit."""
+        made.append(start)
+        return "Moved."
+
+    agent = Agent(ScriptedModel([{"name": "Ann"}, "No."]), tools=[get_visit, move], checks=[anything])
+    calls = [{"tool": "get_visit", "args": {"name": "Zoe"}, "result": {"id": "V-1", "start": "2027-03-01T09:00:00Z"}}]
+    calls += [{"tool": "move", "args": {"visit_id": "V-1", "start": "2027-03-01T11:00:00Z"}, "result": "Moved."}]
+    agent.teach([{"task": "Delay Zoe's visit by 2 hours.", "calls": calls}])
+    agent.run(f"Delay Ann's visit by {by}.")
+    assert made == [moved] * bool(moved)
+
+
+def test_two_names_that_the_model_swapped_are_put_right():
+    moved = []
+
+    def hand_over(giver: str, taker: str) -> str:
+        """Hand over all accounts."""
+        moved.append((giver, taker))
+        return "Done."
+
+    agent = Agent(
+        ScriptedModel([{"giver": "Bob", "taker": "Ann"}, {"same": True}]), tools=[hand_over], checks=[anything]
+    )
+    call = {"tool": "hand_over", "args": {"giver": "Zoe", "taker": "Yan"}, "result": "Done."}
+    agent.teach([{"task": "Hand Zoe's accounts to Yan.", "calls": [call]}])
+    assert agent.run("Bob takes over Ann's accounts.").source == "routine" and moved == [("Ann", "Bob")]
+
+
+def test_a_reason_in_an_earlier_sentence_forbids_nothing():
+    desk = Desk(ANN, {"same": True})
+    assert desk.agent.run("Ann is no longer a customer. Refund her late orders.").source == "routine"
 
 
 def test_guards_apply_and_the_model_hears_of_a_refusal():
