@@ -11,7 +11,7 @@ from reflectory.nodes.routines import offering
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import ATTACHED, Run, Update, mark_of
 from reflectory.nodes.sources.survey import survey
-from reflectory.nodes.state import Recalled
+from reflectory.nodes.state import Offer, Recalled
 
 RECALL_TOKENS = 400
 
@@ -36,11 +36,11 @@ def recall(run: Run) -> Job[Update]:
         return update
     try:
         found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), max_tokens=cap, **about)
-        known = []
+        known, programs = [], []
         if setup.plan is True or setup.hosted:
             known = yield run.on_ledger(setup.ledger.procedures, task, seconds=run.time_for("recall"), **about)
         if offering.may_follow(run):
-            update["routines"] = yield run.on_ledger(offering.offered, run, known, seconds=run.time_for("recall"))
+            programs = yield run.on_ledger(offering.offered, run, known, seconds=run.time_for("recall"))
     except Exception as error:
         run.error(f"Recall failed, so the run went on without it: {describe(error)}")
         return update
@@ -62,7 +62,12 @@ def recall(run: Run) -> Job[Update]:
         for each in found
         if each.kind != "example" or (each.id not in acted and _has_same_attachments(run, each.task))
     ]
-    return update | {"recalled": memories}
+    if not programs:
+        return update | {"recalled": memories}
+    # An example of a routine that does not apply would lead the model to do the same.
+    theirs = {each.id for program in programs for each in program.examples}
+    offer = Offer(programs=programs, examples=[each for each in memories if each.id in theirs])
+    return update | {"offer": offer, "recalled": [each for each in memories if each.id not in theirs]}
 
 
 def _has_same_attachments(run: Run, example: str) -> bool:

@@ -89,6 +89,13 @@ class Recalled(Frozen):
     """How the example was done, if it is a procedure."""
 
 
+class Offer(Frozen):
+    """The routines that a task may be a case of. `examples` are of theirs, and are shown only if one is taken up."""
+
+    programs: list[Program]
+    examples: list[Recalled]
+
+
 class Outlook(Frozen):
     workers: list[int]
     """Those that are worth asking, by their place."""
@@ -184,8 +191,8 @@ class WorkflowState(BaseModel):
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
     outlook: Annotated[Outlook | None, AsJson] = None
-    routines: Annotated[list[Program], AsJson] = Field(default_factory=list)
-    """Those that the task may be a case of, until one is taken up."""
+    offer: Annotated[Offer | None, UntrackedValue] = Field(default=None, exclude=True, repr=False)
+    """From `recall` to `plan`. No checkpoint holds it, since `forget` could not tell which threads have an example."""
     routine: Annotated[Progress | None, AsJson] = None
     plan: Annotated[Plan | None, AsJson] = None
     turns: Annotated[list[Turn] | None, AsJson] = None

@@ -121,7 +121,13 @@ class Example(Frozen):
 
 
 class Program(Frozen):
-    """`days` is how many days or periods such a task names. `has_answers` says that the examples' were sentences."""
+    """The calls of one kind of task.
+
+    Attributes:
+        days: How many days or periods such a task names.
+        has_answers: The examples' answers were sentences.
+        other_fields: The records' fields that it has nothing to do with. A task that names one asks for something else.
+    """
 
     calls: tuple[Call, ...]
     picks: tuple[Pick, ...]
@@ -129,6 +135,7 @@ class Program(Frozen):
     examples: tuple[Example, ...]
     days: int = 0
     has_answers: bool = False
+    other_fields: tuple[str, ...] = ()
 
 
 class Progress(Frozen):

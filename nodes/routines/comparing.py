@@ -54,6 +54,9 @@ class Comparison:
         if figures not in known and not (works_out and len(figures) in map(len, known)):
             return True
         new = wording.words_of(template).difference(*map(wording.words_of, templates))
+        for field in (wording.words_of(" ".join(words_of(name))) for name in program.other_fields):
+            if field & new and field <= wording.words_of(template):
+                return True
         other_verbs = {_verb(name) for name in tools} - {_verb(each.tool) for each in program.calls}
         return bool(terms(" ".join(other_verbs)) & new)
 

@@ -50,7 +50,16 @@ class Compiler:
             examples=tuple(examples),
             days=first.template.count(wording.DAY),
             has_answers=any(len(each.example.answer.split()) >= _FEWEST_WORDS_OF_A_SENTENCE for each in outlines),
+            other_fields=self._other_fields(calls, picks),
         )
+
+    def _other_fields(self, calls: Sequence[Call], picks: Sequence[Pick]) -> tuple[str, ...]:
+        """A field is its own if it goes by it, has an argument of that name, or gives the name as a fixed value."""
+        given = [each for call in calls for each in call.arguments]
+        own = {name for pick in picks for name in pick.fields} | {last_of(each.path) for each in given}
+        own |= {each.source.value for each in given if isinstance(each.source.value, str)}
+        names = (name for picking in self._first.pickings for name in picking.picked[0].fields)
+        return tuple(dict.fromkeys(name for name in names if name not in own and not name.startswith(WORD)))
 
     def _call(self, place: int) -> Call:
         steps = [each.steps[place] for each in self._outlines]

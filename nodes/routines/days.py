@@ -13,7 +13,8 @@ _SURELY_A_DAY = re.compile(r"\d.* |\D \d|\d[-/.]\d|day|week|month|year|tomorrow"
 """Without one of these, "may", "sat" or "2nd" is more likely some other word."""
 
 _TODAY = re.compile(rf"(?:today|current date)\b[^.\n\d]{{0,30}}?({DAYS})")
-_SPAN = re.compile(r"(?<![\w.,:-])(\d{1,4}(?:\.\d+)?|an?|one|half an)[ -](minute|hour|day|week)s?\b(?! and a )", re.I)
+_COUNT = r"(?<![\w.,:-])(\d{1,4}(?:\.\d+)?|an?|one|half an)(?: more| extra| further)?"
+_SPAN = re.compile(rf"{_COUNT}[ -](minute|hour|day|week)s?\b(?! and a )", re.IGNORECASE)
 _STAMP = re.compile(DATE)
 _LONGEST = 4000
 

@@ -23,15 +23,12 @@ from reflectory.nodes.workers import turns
 def taken_up(run: Run) -> Job[Update]:
     """At a run's start: the routine that its task is a case of, if there is one."""
     state = run.state
-    if not state.routines:
+    if state.offer is None:
         return {}
-    progress = yield from matching.match(run, state.routines, offering.today_of(run))
-    if progress is None:
-        # An example of a routine that does not apply would lead the model to do the same.
-        ruled_out = {example.id for program in state.routines for example in program.examples}
-        return {"routines": [], "recalled": [each for each in state.recalled if each.id not in ruled_out]}
+    if (progress := (yield from matching.match(run, state.offer.programs, offering.today_of(run)))) is None:
+        return {"offer": None}
     behind = [Recalled(id=each.id, kind="routine", task=each.task, text="") for each in progress.program.examples]
-    return {"routines": [], "routine": progress, "recalled": [*state.recalled, *behind]}
+    return {"offer": None, "routine": progress, "recalled": [*state.offer.examples, *state.recalled, *behind]}
 
 
 def next_turn(run: Run) -> Job[Update]:

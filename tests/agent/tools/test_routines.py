@@ -405,3 +405,25 @@ def test_the_model_is_asked_about_a_rule_that_stands_only_in_the_instructions(in
     desk = Desk(ANN, {"breaks_a_rule": breaks}, "It is too much.", instructions=instructions)
     assert (desk.agent.run(TASK).source, len(desk.refunded)) == (("model", 0) if breaks else ("routine", 2))
     assert instructions in desk.model.prompts[1] and "cents=950" in desk.model.prompts[1]
+
+
+def test_a_task_that_names_another_field_of_the_records_is_no_case_of_it():
+    taught = example("Zoe", [each | {"gift_wrap": "red"} for each in ZOE["calls"][0]["result"]], 1, 2)
+    desk = Desk(ANN, '{"same": true}', examples=[taught])
+    assert desk.agent.run("Refund the gift wrap of Ann's late orders.").source == "model" and desk.looked_up == []
+
+
+@pytest.mark.parametrize(
+    ("task", "replies"),
+    [
+        (TASK, [ANN]),
+        ("Refund Ann's late orders and tell her.", [ANN, "No."]),
+        ("When do you open?", [{"example": "none"}, "At nine."]),
+    ],
+)
+def test_a_forgotten_example_is_in_no_thread_whether_or_not_its_routine_ran(tmp_path, task, replies):
+    desk = Desk(*replies, checkpointer=tmp_path / "threads.db")
+    desk.agent.run(task, thread_id="t")
+    desk.agent.forget("R-001")
+    kept = b"".join(file.read_bytes() for file in tmp_path.glob("threads.db*"))
+    assert kept and b"Zoe" not in kept and b"Z-2" not in kept
