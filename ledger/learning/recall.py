@@ -38,6 +38,7 @@ class Procedure:
     """How a task was done: its `calls`, each with `tool`, `args` and perhaps `result`. `answer` may be empty.
 
     It was done on `day`, and a person last spoke of it `at` a time. Unless it `is_confirmed`, they only edited a call.
+    It is `by_routine` if a routine did it all, unedited.
     """
 
     id: str
@@ -48,6 +49,7 @@ class Procedure:
     day: date = date.min
     at: str = ""
     is_confirmed: bool = True
+    by_routine: bool = False
     worked_out: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
     """What has been made from it, which thus goes when it does."""
 
@@ -59,7 +61,8 @@ def procedure_of(run: StoredRun, answer: str, rank: str, similarity: float = 0.0
     ]
     day, at = run.created_at.date() if run.created_at else date.min, rank.removeprefix(BY_A_PERSON)
     is_confirmed = run.feedback.correct is True or run.is_proved
-    return Procedure(run.id, run.task or "", answer, calls, round(similarity, 4), day, at, is_confirmed)
+    by_routine = run.source == "routine" and not (run.corrected_at or run.feedback.has_answer)
+    return Procedure(run.id, run.task or "", answer, calls, round(similarity, 4), day, at, is_confirmed, by_routine)
 
 
 def recall(

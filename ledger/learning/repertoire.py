@@ -63,7 +63,7 @@ class _Followed:
         self._store, self._lock, self._holdings = store, threading.Lock(), Holdings([], [])
 
     def current(self) -> Holdings:
-        with self._lock, self._store.read():
+        with self._lock:
             readers = self._procedure, self._procedure, _objection
             changes = [_catch_up(*each) for each in zip(self._followers, self._kept, readers, strict=True)]
             if any(changes):

@@ -59,12 +59,17 @@ class Call(Frozen):
     acts: bool
     needs: tuple[int, ...] = ()
     replies: tuple[tuple[str, ...], ...] = ()
+    has_a_set_phrase: bool = False
+    """Several calls all got the same words back."""
 
 
 class Condition(Frozen):
-    """A test of a record's `field`. For "has", `value` is the name of a blank. "before" and "after" go by today."""
+    """A test of a record's `field`. "before" and "after" go by today.
 
-    test: Literal["is", "is not", "is one of", "has", "before", "after", "above zero", "zero"]
+    For "has" and "is just", `value` is the name of a blank.
+    """
+
+    test: Literal["is", "is not", "is one of", "has", "is just", "before", "after", "above zero", "zero"]
     field: str
     value: str | bool | tuple[str, ...] | None = None
 
@@ -84,6 +89,7 @@ class Pick(Frozen):
         rules: Those that fit the examples. They must agree.
         usual: What was true of every record that the examples picked, and may well have mattered.
         fields: Those that every picked record had, and that a call or a rule goes by, with one example's values.
+        wrapping: How the fields beside the list stood in the examples, for each way in which they did.
         page: The most records that the tool says that it gives. With so many, there may be more.
         may_be_empty: It picks what the task is about, so that finding none means that there is nothing to do.
     """
@@ -93,6 +99,7 @@ class Pick(Frozen):
     rules: tuple[Rule, ...]
     usual: tuple[Condition, ...] = ()
     fields: dict[str, Value] = Field(default_factory=dict)
+    wrapping: tuple[dict[str, str], ...] = ()
     page: int | None = None
     may_be_empty: bool = False
 

@@ -12,7 +12,7 @@ from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Argument, Blank, Call, Condition, Example, Pick, Program, Source
 from reflectory.nodes.routines import rules, wording
 from reflectory.nodes.routines.outlining import Outline, is_extra, last_of, stray_dates, unused
-from reflectory.nodes.routines.results import gist_of
+from reflectory.nodes.routines.results import gist_of, wrapping_of
 from reflectory.nodes.routines.sketching import Copied, Step, Taken, Unexplained, UnfitError, is_word, spelling
 
 _FEWEST_WORDS_OF_A_SENTENCE = 4
@@ -41,7 +41,10 @@ class Compiler:
         for each in outlines:
             if each.template.count(wording.DAY) != first.template.count(wording.DAY):
                 raise UnfitError("its examples name different numbers of days")
+        if any(each.may_be_empty for each in picks):
+            self._require_no_unused_limit(calls)
         examples = [Example(id=each.example.id, task=each.example.task, template=each.template) for each in outlines]
+        answers = [each.example.answer for each in outlines if not each.example.by_routine]
         order = [*sorted(first.values, key=lambda name: first.template.find(f"{{{name}}}")), *self._blanks]
         return Program(
             calls=tuple(calls),
@@ -49,9 +52,19 @@ class Compiler:
             blanks=tuple(self._blanks[name] for name in dict.fromkeys(order)),
             examples=tuple(examples),
             days=first.template.count(wording.DAY),
-            has_answers=any(len(each.example.answer.split()) >= _FEWEST_WORDS_OF_A_SENTENCE for each in outlines),
+            has_answers=any(len(answer.split()) >= _FEWEST_WORDS_OF_A_SENTENCE for answer in answers),
             other_fields=self._other_fields(calls, picks),
         )
+
+    def _require_no_unused_limit(self, calls: Sequence[Call]) -> None:
+        """A day or a figure that no call takes is most likely what picks the records, which no rule can say."""
+        sources = [each.source for call in calls for each in call.arguments]
+        if any(not each.is_copied for each in self._blanks.values()):
+            return
+        days = set(range(self._first.template.count(wording.DAY))) - {each.day for each in sources}
+        figures = wording.figures_in(self._first.template)
+        if len(days) + len(figures) > any(each.shift for each in sources):
+            raise UnfitError(f"its task has a {'day' if days else 'figure'} that no call takes")
 
     def _other_fields(self, calls: Sequence[Call], picks: Sequence[Pick]) -> tuple[str, ...]:
         """A field is its own if it goes by it, has an argument of that name, or gives the name as a fixed value."""
@@ -66,13 +79,15 @@ class Compiler:
         given = [Argument(path=path, source=self._source(place, path)) for path in _paths_to_give(steps)]
         needs = [each.source.pick for each in given if each.source.kind == "field"]
         needs += range(len(self._first.sketch.checks)) if steps[0].acts else ()
-        replies = [gist_of(known.origin.text, known.origin.handed) for step in steps for known in step.results]
+        gists = [gist_of(known.origin.text, known.origin.handed) for step in steps for known in step.results]
+        replies = [each for each in gists if each is not None and steps[0].acts]
         return Call(
             tool=steps[0].tool,
             arguments=tuple(given),
             acts=steps[0].acts,
             needs=tuple(dict.fromkeys(needs)),
-            replies=tuple(dict.fromkeys(each for each in replies if each is not None and steps[0].acts)),
+            replies=tuple(dict.fromkeys(replies)),
+            has_a_set_phrase=len(replies) > 1 and len(set(replies)) == 1,
         )
 
     def _source(self, place: int, path: tuple[str, ...]) -> Source:
@@ -170,6 +185,8 @@ class Compiler:
         }
         page = _page_of(self._tools[picking.step.tool])
         found: dict[str, Any] = {"rules": fitting, "usual": usual, "fields": fields, "page": page}
+        results = (each.pickings[place].step.results[0].records for each in self._outlines)
+        found["wrapping"] = [wrapping_of(records, picking.path) for records in results]
         return Pick(call=call, path=picking.path, may_be_empty=is_subject, **found)
 
 

@@ -103,7 +103,7 @@ def _pick(pick: Pick) -> str:
     needed = {each for rule in pick.rules for each in rule.conditions}
     checks = [f"that is also {_listed(others[:2])}"] if others else []
     # That a record has what was searched for goes without saying.
-    checks += [condition(each, {}) for each in pick.usual if each not in needed and each.test != "has"]
+    checks += [condition(each, {}) for each in pick.usual if each not in needed and each.test not in ("has", "is just")]
     return said + (f" Hand over unless {_listed(checks)}." if checks else "")
 
 
@@ -120,8 +120,8 @@ def _rule(rule: Rule, pick: Pick) -> str:
 def condition(each: Condition, values: Mapping[str, Any]) -> str:
     if each.field.startswith(WORD):
         return f"it {'says' if each.test == 'is' else 'does not say'} {each.field.removeprefix(WORD)!r}"
-    if each.test == "has":
-        return f"`{each.field}` has {values[str(each.value)]!r}" if values else f"`{each.field}` has {{{each.value}}}"
+    if each.test in ("has", "is just"):
+        return f"`{each.field}` {each.test} " + (repr(values[str(each.value)]) if values else f"{{{each.value}}}")
     if isinstance(each.value, tuple):
         return f"`{each.field}` is {_listed(list(map(repr, each.value)), 'or')}"
     if each.test in ("is", "is not"):

@@ -76,7 +76,9 @@ def _is_sound(blank: Blank, value: Any, program: Program, task: str, record: Map
     if value in (None, "", []) or not jsonschema.Draft202012Validator(blank.json_schema).is_valid(value):
         return False
     if blank.is_copied:
-        return all(_is_in(Text(task), leaf) for _, leaf in leaves([value]))
+        pairs = zip(program.examples, blank.seen, strict=True)
+        is_scaled = not all(Text(each.task).holds(leaf) for each, seen in pairs for _, leaf in leaves([seen]))
+        return all(_is_in(Text(task), leaf, is_scaled=is_scaled) for _, leaf in leaves([value]))
     if all(map(is_date, blank.seen)) and not is_date(value):
         return False
     for at, seen in enumerate(blank.seen):
@@ -86,5 +88,6 @@ def _is_sound(blank: Blank, value: Any, program: Program, task: str, record: Map
     return True
 
 
-def _is_in(task: Text, value: Any) -> bool:
-    return task.holds(value) or bool((number := number_in(value)) and task.holds(float(number / 100)))
+def _is_in(task: Text, value: Any, *, is_scaled: bool) -> bool:
+    """`is_scaled` says that the examples gave cents for a task's euros."""
+    return task.holds(value) or bool(is_scaled and (number := number_in(value)) and task.holds(float(number / 100)))

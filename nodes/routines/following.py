@@ -13,7 +13,7 @@ from reflectory.nodes.origins.spelling import number_in
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Call, Progress, Source
 from reflectory.nodes.routines import days, describing, filling, rules, vetting
-from reflectory.nodes.routines.results import gist_of, is_as_usual
+from reflectory.nodes.routines.results import gist_of, is_an_empty_list, is_as_usual, wrapping_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 
@@ -80,7 +80,7 @@ class Follower:
         for result in results:
             if not result.ok:
                 raise StopError(f"its call of `{call.tool}` was {result.status}".replace("was failed", "failed"))
-            if call.acts and not is_as_usual(gist_of(split_output(result.output)[0], result.args), call.replies):
+            if call.acts and not is_as_usual(gist_of(split_output(result.output)[0], result.args), call):
                 raise StopError(f"`{call.tool}` did not reply as it did in the examples", has_candidates=True)
 
     def _records(self, place: int) -> list[Record]:
@@ -92,13 +92,14 @@ class Follower:
         pick, setting = self._program.picks[place], rules.Setting(self._progress.today, self._progress.values)
         [result], tool = self._results[pick.call], self._program.calls[pick.call].tool
         text = split_output(result.output)[0]
-        records = [each for each in records_in(text) if each.path == pick.path]
-        if (
-            result.note
-            or any(not set(pick.fields) <= each.fields.keys() for each in records)
-            or _is_unread(text, records)
-        ):
+        every = records_in(text)
+        records = [each for each in every if each.path == pick.path]
+        is_read = all(set(pick.fields) <= each.fields.keys() for each in records)
+        if result.note or not (is_read if records else is_an_empty_list(text, pick.path)):
             raise StopError(f"the result of `{tool}` is not like those in the examples")
+        if (wrapping := wrapping_of(every, pick.path)) not in pick.wrapping:
+            name = next(iter(sorted(wrapping.items() ^ pick.wrapping[0].items())))[0]
+            raise StopError(f"`{name}` in the result of `{tool}` is not as in the examples", has_candidates=True)
         first, *others = (rules.taken(rule, records, setting) for rule in pick.rules)
         if first is None or any(other != first for other in others):
             raise StopError(f"the examples leave open which records from `{tool}` are meant", has_candidates=True)
@@ -118,10 +119,11 @@ class Follower:
             raise StopError(f"there are more records for `{call.tool}` than it can take", has_candidates=True)
         single = {place: self._records(place)[0] for place in call.needs}
         rounds = [single | {several[0]: record} for record in self._records(several[0])] if several else [single]
-        calls = []
+        calls: list[dict[str, Any]] = []
         for records in rounds:
             values = yield from self._values(call, records)
-            calls.append(self._args(call, records, values))
+            if (args := self._args(call, records, values)) not in calls:  # A look-up may list one record twice.
+                calls.append(args)
         return calls
 
     def _values(self, call: Call, records: Mapping[int, Record]) -> Job[Mapping[str, Any]]:
@@ -179,11 +181,6 @@ class Follower:
         if (moved := days.shifted(start, timedelta(seconds=source.shift * self._progress.span))) is None:
             raise StopError(f"{start} cannot be moved by the time that the task gives", has_candidates=True)
         return moved
-
-
-def _is_unread(text: str, records: Sequence[Record]) -> bool:
-    """A result with no record where the examples had theirs means that there are none only if it has an empty list."""
-    return not records and "[]" not in text and text.strip() != "{}"
 
 
 def _put(target: Any, path: Sequence[str | int], value: Any) -> None:

@@ -135,7 +135,8 @@ def _blank_spine(outline: Outline) -> list[str]:
 
 
 def _objection(kind: Kind, objections: Sequence[Objection]) -> str | None:
-    """It stands until a person has given another example of the kind."""
-    ids, newest = {each.example.id for each in kind.outlines}, kind.outlines[0].example.at
+    """It stands until a person has given another example of the kind. The routine's own work shows nothing new."""
+    ids = {each.example.id for each in kind.outlines}
+    newest = max((each.example.at for each in kind.outlines if not each.example.by_routine), default="")
     found = next((each for each in objections if each.at > newest and ids.intersection(each.examples)), None)
     return found and f"a person has objected to its run {found.id}"

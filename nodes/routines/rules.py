@@ -1,6 +1,6 @@
 """The small language in which a routine picks records, and finding the rules in it that fit the examples."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import combinations
@@ -48,6 +48,8 @@ def holds(condition: Condition, record: Record, setting: Setting) -> bool:
             return isinstance(wanted, tuple) and plain(value) in map(plain, wanted)
         case "has":
             return value is not None and _has(str(value), setting.values.get(str(wanted)))
+        case "is just":
+            return plain(value) == plain(setting.values.get(str(wanted)))
         case "before" | "after":
             return is_date(value) and (str(value)[:10] < setting.today) == (condition.test == "before")
     return (number := number_in(value)) is not None and (number > 0 if condition.test == "above zero" else number == 0)
@@ -65,6 +67,9 @@ def words_of_address(text: str) -> list[str]:
 def taken(rule: Rule, records: Sequence[Record], setting: Setting) -> list[Record] | None:
     """The records that a rule picks, or None if it has no answer, as in a tie."""
     left = [record for record in records if all(holds(each, record, setting) for each in rule.conditions)]
+    for name in (each.field for each in rule.conditions if each.test == "has"):
+        if len({plain(value) for each in left if words_of_address(value := str(each.fields[name]))}) > 1:
+            return None  # Two people go by that name.
     best = _best(rule, left)
     return None if len(best) > 1 and rule.take != "all" else best
 
@@ -121,7 +126,17 @@ def learn(
         if _size(rule) == least or all(each in required or _is_spoken_of(each, words) for each in rule.conditions)
     ]
     rules.sort(key=lambda rule: not terms(" ".join(words_of(rule.by))) & words)  # The first is the one to describe.
-    return rules, [each for each in true if _may_matter(each, words, choices)]
+    usual = [each for each in true if _may_matter(each, words, choices)]
+    return rules, [*usual, *_cautions([*required, *usual], choices)]
+
+
+def _cautions(conditions: Sequence[Condition], choices: Sequence[Choice]) -> Iterator[Condition]:
+    """What a loose test would miss: "Mary Ann" also has "Ann", and an open ticket's title may say "resolved"."""
+    exact = (each.model_copy(update={"test": "is just"}) for each in conditions if each.test == "has")
+    others = [each for choice in choices for each in choice.records if each not in choice.picked]
+    words = Counter(name for each in others for name in each.fields if name.startswith(WORD))
+    barred = (Condition(test="is not", field=name, value=True) for name, count in words.items() if count > 1)
+    return (each for each in dict.fromkeys([*exact, *barred]) if _is_true_of_all_picked(each, choices))
 
 
 def _fitting(conditions: tuple[Condition, ...], left: Sequence[list[Record]], choices: Sequence[Choice]) -> list[Rule]:

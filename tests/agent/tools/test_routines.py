@@ -427,3 +427,80 @@ def test_a_forgotten_example_is_in_no_thread_whether_or_not_its_routine_ran(tmp_
     desk.agent.forget("R-001")
     kept = b"".join(file.read_bytes() for file in tmp_path.glob("threads.db*"))
     assert kept and b"Zoe" not in kept and b"Z-2" not in kept
+
+
+@pytest.mark.parametrize(("limit", "problem"), [("of under 400 cents", "a figure"), ("of 1 March", "a day")])
+def test_a_limit_that_no_call_takes_makes_no_routine(limit, problem):
+    taught = example("Zoe", ZOE["calls"][0]["result"], 1, 2, task=f"Refund {{}}'s late orders {limit}.")
+    assert f"{problem} that no call takes" in Desk(examples=[taught]).agent.routines()[0].problem
+
+
+@pytest.mark.parametrize(
+    ("usual", "says"),
+    [
+        ("Refunded order.", "Couldn't refund order."),
+        ("Refunded order.", "The refunded order is with an admin."),
+        ({"updated": 1}, {"updated": 0}),
+        ({"status_code": 200}, {"status_code": 500}),
+        ({"status": "paid"}, {"status": "queued"}),
+    ],
+)
+def test_a_reply_that_differs_from_the_examples_set_phrase_stops_the_routine(usual, says):
+    desk = Desk(ANN, "It failed.", examples=[example("Zoe", ZOE["calls"][0]["result"], 1, 2, result=usual)])
+    desk.says = says
+    assert "did not reply as it did" in desk.agent.run(TASK).doubt
+
+
+@pytest.mark.parametrize(
+    ("found", "source"),
+    [
+        ({"orders": [], "has_more": False, "error": None, "total": 0}, "routine"),
+        ({"orders": [], "has_more": False, "error": "503", "total": 0}, "model"),
+        ({"orders": [order("A-1", late=True)], "has_more": True, "error": None, "total": 1}, "model"),
+        ({"orders": [order("A-1", late=True)], "has_more": False, "error": None, "total": 250}, "model"),
+        ({"items": [order("A-1", late=True)], "warnings": []}, "model"),
+    ],
+)
+def test_the_fields_beside_a_wrapped_list_must_be_as_in_the_examples(found, source):
+    taught = example("Zoe", ZOE["calls"][0]["result"], 1, 2)
+    taught["calls"][0]["result"] = {"orders": ZOE["calls"][0]["result"], "has_more": False, "error": None, "total": 3}
+    desk = Desk(ANN, "I could not.", found=found, examples=[taught])
+    assert (desk.agent.run(TASK).source, desk.refunded) == (source, [])
+
+
+def test_a_name_that_fits_only_loosely_is_not_acted_on():
+    owned = [order(f"Z-{n}", owner=name) for n, name in enumerate(["Zoe", "Yan", "Zoe"])]
+    taught = example("all", owned, 0, 2, task="Refund the orders of Zoe.")
+    found = [order("A-1", owner="Ann"), order("A-2", owner="Mary Ann")]
+    desk = Desk({"owner": "Ann"}, "Which?", found=found, examples=[taught])
+    assert "`owner` is just 'Ann'" in desk.agent.run("Refund the orders of Ann.").doubt and desk.refunded == []
+
+
+def test_a_record_that_is_listed_twice_is_acted_on_once():
+    desk = Desk(ANN, found=[order("A-1", late=True)] * 2)
+    assert desk.agent.run(TASK).ok and desk.refunded == [("A-1", 500)]
+
+
+def test_confirming_its_own_run_neither_lifts_an_objection_nor_makes_the_model_write_the_answers():
+    desk = Desk(ANN, {"customer": "Bob"}, ANN)
+    first, second = (desk.agent.run(task).entry.id for task in (TASK, TASK.replace("Ann", "Bob")))
+    desk.agent.feedback(first, correct=True)
+    assert desk.agent.run(TASK).usage.calls == 1
+    desk.agent.feedback(second, correct=False)
+    desk.agent.feedback(first, correct=True)
+    assert "objected" in desk.agent.routines()[0].problem
+
+
+def test_a_figure_is_scaled_only_if_the_examples_scaled_theirs():
+    taught = {
+        "task": "Refund 5 cents on order Z-11.",
+        "calls": [{"tool": "refund", "args": {"order_id": "Z-11", "cents": 5}}],
+    }
+    desk = Desk(*[{"order_id": "A-12", "cents": 400}] * 2, "No.", examples=[taught])
+    assert desk.agent.run("Refund 4 cents on order A-12.").source == "model" and desk.refunded == []
+
+
+def test_examples_are_read_again_only_when_they_change():
+    desk = Desk()
+    first, second = (desk.agent.ledger.repertoire.of("agent", None) for _ in range(2))
+    assert first is second
