@@ -38,5 +38,6 @@ def is_allowed(run: Run, calls: Sequence[ToolCall], records: Sequence[Mapping[st
         calls=[clip(str(each), 1000) for each in calls],
         records=list(map(asking.shown, records)),
     )
-    reply = yield from asking.ask(run, question, asking.object_of({"breaks_a_rule": {"type": "boolean"}}))
-    return reply.get("breaks_a_rule") is False
+    # Asked whether a call breaks a rule, a small model always says no. This way round, it sees some.
+    reply = yield from asking.ask(run, question, asking.object_of({"allowed": {"type": "boolean"}}))
+    return reply.get("allowed") is True

@@ -333,7 +333,7 @@ def test_the_model_writes_an_answer_that_has_a_form_or_that_people_read():
 
 @pytest.mark.parametrize("said", [{"correct": False}, {"note": "Ask first."}])
 def test_an_objection_stops_the_routine_until_there_is_another_example(said):
-    desk = Desk(ANN, "No.", ANN, {"breaks_a_rule": False})
+    desk = Desk(ANN, "No.", ANN, {"allowed": True})
     desk.agent.feedback(desk.agent.run(TASK).entry.id, **said)
     assert desk.agent.routines()[0].problem == "a person has objected to its run R-002"
     assert desk.agent.run(TASK).source == "model"
@@ -402,7 +402,7 @@ def test_records_in_text_and_lists_of_records_as_arguments():
 @pytest.mark.parametrize("instructions", ["Never refund more than 100 cents.", "Erstatte höchstens hundert Cent."])
 @pytest.mark.parametrize("breaks", [True, False])
 def test_the_model_is_asked_about_a_rule_that_stands_only_in_the_instructions(instructions, breaks):
-    desk = Desk(ANN, {"breaks_a_rule": breaks}, "It is too much.", instructions=instructions)
+    desk = Desk(ANN, {"allowed": not breaks}, "It is too much.", instructions=instructions)
     assert (desk.agent.run(TASK).source, len(desk.refunded)) == (("model", 0) if breaks else ("routine", 2))
     assert instructions in desk.model.prompts[1] and "cents=950" in desk.model.prompts[1]
 
