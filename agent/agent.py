@@ -26,8 +26,8 @@ from reflectory.nodes.options.limits import Limits
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.plans.plan import Plan
-from reflectory.nodes.routines.describing import Routines, routine_of
-from reflectory.nodes.routines.offering import kinds_of
+from reflectory.nodes.routines.describing import Routines
+from reflectory.nodes.routines.offering import described
 from reflectory.nodes.runtime.events import Event
 from reflectory.nodes.runtime.jobs import Job, adrive, drive
 from reflectory.nodes.runtime.run import Live
@@ -375,7 +375,7 @@ class Agent(Reflecting[T], Generic[T]):
 
         Each routine does one kind of task: the model fills in the task's values, and code makes the calls.
         """
-        return Routines(map(routine_of, kinds_of(self._setup, as_label("scope=", scope)) if self._setup.learn else ()))
+        return described(self._setup, as_label("scope=", scope)) if self._setup.learn else Routines()
 
     def feedback(
         self,

@@ -26,6 +26,8 @@ class Record:
     place: int
     parent: "Record | None"
     fields: dict[str, Any] = field(default_factory=dict)
+    lists: dict[str, list[Any]] = field(default_factory=dict, repr=False)
+    """The items of each list that it has. They are records of their own too."""
 
     @property
     def name(self) -> str | None:
@@ -80,6 +82,7 @@ def _listed(items: list[Any], path: str, parent: Record | None) -> Iterator[Reco
 def _filled(record: Record, fields: dict[str, Any], prefix: str) -> Iterator[Record]:
     for name, value in fields.items():
         if (items := _items(value)) is not None:
+            record.lists[prefix + name] = items
             yield from _listed(items, f"{record.path}{prefix}{name}.", record)
         elif isinstance(value, dict):
             yield from _filled(record, value, f"{prefix}{name}.")

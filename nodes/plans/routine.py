@@ -17,6 +17,7 @@ class Source(Frozen):
         kind: It is "fixed", a "blank" that the model fills in, a "day", or a "field" of a picked record.
         value: The fixed value.
         name: That of the blank, or of the field.
+        rivals: Other fields that the examples may have meant, since they had the same values. They must agree.
         pick: The field's record, by its place among the routine's picks.
         day: Which of the days or periods that the task names, or None for today.
         is_end: It is the period's last day, and not its first.
@@ -31,6 +32,7 @@ class Source(Frozen):
     kind: Literal["fixed", "blank", "day", "field"]
     value: Value = None
     name: str = ""
+    rivals: tuple[str, ...] = ()
     pick: int = 0
     day: int | None = None
     is_end: bool = False
@@ -69,7 +71,7 @@ class Condition(Frozen):
     For "has" and "is just", `value` is the name of a blank.
     """
 
-    test: Literal["is", "is not", "is one of", "has", "is just", "before", "after", "above zero", "zero"]
+    test: Literal["is", "is not", "is one of", "has", "is just", "mentions", "before", "after", "above zero", "zero"]
     field: str
     value: str | bool | tuple[str, ...] | None = None
 

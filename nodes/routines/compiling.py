@@ -6,28 +6,47 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from reflectory.ledger.terms import terms
+from reflectory.nodes.origins.identifiers import words_of
 from reflectory.nodes.origins.reading import WORD
-from reflectory.nodes.origins.spelling import is_date, number_in
+from reflectory.nodes.origins.spelling import is_date, number_in, plain
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Argument, Blank, Call, Condition, Example, Pick, Program, Source
-from reflectory.nodes.routines import rules, wording
+from reflectory.nodes.routines import fitting, rules, wording
 from reflectory.nodes.routines.outlining import Outline, is_extra, last_of, stray_dates, unused
 from reflectory.nodes.routines.results import gist_of, wrapping_of
-from reflectory.nodes.routines.sketching import Copied, Step, Taken, Unexplained, UnfitError, is_word, spelling
+from reflectory.nodes.routines.sketching import (
+    Copied,
+    Step,
+    Taken,
+    Unexplained,
+    UnfitError,
+    is_word,
+    likeliest,
+    spelling,
+)
 
 _FEWEST_WORDS_OF_A_SENTENCE = 4
 _NUMBERS = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _COUNT = rf"\b([2-9]|[1-9]\d+|{'|'.join(_NUMBERS)})\b(?! (?:minute|hour|day|week|month|year))"
+_IN_WORDS = re.compile(rf"\b(?:{'|'.join(_NUMBERS)})\b", re.IGNORECASE)
 _PAGE = re.compile(rf"(?:at most|up to|first|top|maximum of|limited to) {_COUNT}|{_COUNT} (?:newest|latest|most|best)")
 _LIMITS = ("limit", "max_results", "page_size", "per_page", "top_k")
 
 
 class Compiler:
-    """`outlines` have one structure, the newest first. `idle` are examples of such tasks that found nothing to do."""
+    """`outlines` have one structure, the newest first. `idle` are examples of such tasks that found nothing to do.
 
-    def __init__(self, outlines: Sequence[Outline], idle: Sequence[Outline], tools: Mapping[str, BaseTool]) -> None:
+    It `is_wary` if a person has objected to a run of the routine, since its rule may then lack a condition.
+    """
+
+    def __init__(
+        self, outlines: Sequence[Outline], idle: Sequence[Outline], tools: Mapping[str, BaseTool], *, is_wary: bool
+    ) -> None:
         self._outlines, self._idle, self._tools, self._first = outlines, idle, tools, outlines[0]
         self._blanks: dict[str, Blank] = {}
+        self._is_wary = is_wary
+        self._words = frozenset[str]().union(*(each.words for each in outlines))
 
     def program(self) -> Program:
         """It raises `UnfitError` where the examples leave too much open."""
@@ -62,7 +81,7 @@ class Compiler:
         if any(not each.is_copied for each in self._blanks.values()):
             return
         days = set(range(self._first.template.count(wording.DAY))) - {each.day for each in sources}
-        figures = wording.figures_in(self._first.template)
+        figures = [*wording.figures_in(self._first.template), *_IN_WORDS.findall(self._first.template)]
         if len(days) + len(figures) > any(each.shift for each in sources):
             raise UnfitError(f"its task has a {'day' if days else 'figure'} that no call takes")
 
@@ -96,19 +115,30 @@ class Compiler:
         step, first = having[0].steps[place], seen[0]
         schema = _schema_at(arguments.parameters(self._tools[step.tool]), path)
         if isinstance(first, Taken):
-            return first.source.model_copy(update={"pick": having[0].pickings.index(first.picking)})
+            pick = having[0].pickings.index(first.picking)
+            return first.source.model_copy(update={"pick": pick, "rivals": self._rivals(first.source.name, pick, path)})
         if isinstance(first, Copied):
             return self._copied(having[0].name_for(first.value), schema)
         if all(isinstance(each, Source) for each in seen):
             assert isinstance(first, Source)
             return first.model_copy(update={"is_past": all(getattr(each, "is_past", False) for each in seen)})
         values = [each.value for each in seen if not isinstance(each, Taken)]
+        every = values + [value for each in having for value in each.steps[place].later.get(path, ())]
         is_id = any(isinstance(each, Unexplained) and each.is_id for each in seen)
-        if len(set(map(spelling, values))) == 1 and self._may_be_fixed(values, step, is_id=is_id):
+        is_constant = len(set(map(spelling, every))) == 1
+        if is_constant and self._may_be_fixed(values, step, is_id=is_id):
             return Source(kind="fixed", value=values[0])
         if is_id or EACH in path or len(having) < len(self._outlines):
             raise UnfitError(f"`{last_of(path)}` is in neither the task nor any result")
+        if is_constant and number_in(values[0]) is not None and not wording.has_a_measure(self._first.template):
+            raise UnfitError(f"one example does not show whether `{last_of(path)}` is always {values[0]}")
         return self._worked_out(place, path, schema, values)
+
+    def _rivals(self, name: str, pick: int, path: tuple[str, ...]) -> tuple[str, ...]:
+        """The fields that had the same value in every picked record, and that are as likely to be meant."""
+        picked = [record.fields for each in self._outlines for record in each.pickings[pick].picked]
+        same = [other for other in picked[0] if all(plain(e.get(other)) == plain(e.get(name)) for e in picked)]
+        return tuple(other for other in likeliest(same, last_of(path), self._first.example.task) if other != name)
 
     def _may_be_fixed(self, values: Sequence[Any], step: Step, *, is_id: bool) -> bool:
         """A word may be, from one example. An id, a sentence or a figure that could have been worked out takes two."""
@@ -135,6 +165,11 @@ class Compiler:
         )
         return Source(kind="blank", name=name)
 
+    @property
+    def _topics(self) -> frozenset[str]:
+        """The task's words, less those of its tools: "tickets" for `list_tickets` says nothing about which of them."""
+        return self._words - terms(" ".join(word for step in self._first.steps for word in words_of(step.tool)))
+
     def _is_for_all(self, calls: Sequence[Call]) -> bool:
         """Whether the tasks say "all" of the one kind of record that they act on, though each example had only one."""
         picks = {place for call in calls if call.acts for place in call.needs}
@@ -148,7 +183,7 @@ class Compiler:
         if is_check and any(len(each.pickings[place].records) != 1 for each in self._outlines):
             raise UnfitError(f"what it goes by in the result of `{picking.step.tool}` is not known")
         choices = [
-            rules.Choice(each.pickings[place].records, each.pickings[place].picked, _setting(each))
+            fitting.Choice(each.pickings[place].records, each.pickings[place].picked, _setting(each))
             for each in self._outlines
         ]
         required = [
@@ -157,34 +192,36 @@ class Compiler:
         is_subject = len(picking.picked[0].fields) > 1 and any(each.acts and place in each.needs for each in calls)
         if is_subject and not required:
             choices += [
-                rules.Choice(
+                fitting.Choice(
                     [each for each in step.results[0].records if each.path == picking.path], [], _setting(idle)
                 )
                 for idle in self._idle
                 for step in idle.steps
                 if _bare(idle.structure_of(step)) == _bare(first.structure[call])
             ]
-        words = frozenset[str]().union(*(each.words for each in self._outlines))
-        fitting, usual = rules.learn(choices, words, required)
-        if not fitting:
+        fit, usual = fitting.learn(choices, self._words, self._topics, required, is_wary=self._is_wary)
+        if not fit:
             raise UnfitError(f"no rule explains which records of `{picking.step.tool}` its examples picked")
+        ranks = any(wording.ranks(each.template) for each in self._outlines)
+        if doubt := fitting.doubt_about(fit, choices, self._words, ranks=ranks):
+            raise UnfitError(doubt)
         if is_subject and not is_check and self._is_for_all(calls):
-            whole = [each.model_copy(update={"take": "all"}) for each in fitting if each.take in ("only", "all")]
-            fitting = whole or fitting
+            whole = [each.model_copy(update={"take": "all"}) for each in fit if each.take in ("only", "all")]
+            fit = whole or fit
         used = {
             each.source.name
             for one in calls
             for each in one.arguments
             if each.source.kind == "field" and each.source.pick == place
         }
-        used |= {rule.by for rule in fitting} | {each.field for rule in fitting for each in rule.conditions}
+        used |= {rule.by for rule in fit} | {each.field for rule in fit for each in rule.conditions}
         fields = {
             name: value
             for name, value in picking.picked[0].fields.items()
             if name in used and not name.startswith(WORD)
         }
         page = _page_of(self._tools[picking.step.tool])
-        found: dict[str, Any] = {"rules": fitting, "usual": usual, "fields": fields, "page": page}
+        found: dict[str, Any] = {"rules": fit, "usual": usual, "fields": fields, "page": page}
         results = (each.pickings[place].step.results[0].records for each in self._outlines)
         found["wrapping"] = [wrapping_of(records, picking.path) for records in results]
         return Pick(call=call, path=picking.path, may_be_empty=is_subject, **found)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from reflectory.nodes.origins.reading import VALUE, WORD
 from reflectory.nodes.origins.spelling import is_date
 from reflectory.nodes.plans.routine import EACH, Call, Condition, Pick, Program, Progress, Rule, Source
-from reflectory.nodes.routines.grouping import Kind
+from reflectory.nodes.routines.grouping import MOST_EXAMPLES, Kind
 
 _SHIFTS = {0: "", 1: " plus the time that the task gives", -1: " less the time that the task gives"}
 
@@ -50,7 +50,7 @@ class Routines(list[Routine]):
 def routine_of(kind: Kind) -> Routine:
     template = min((each.template for each in kind.outlines), key=len)
     steps = _steps(kind.program) if kind.program else []
-    ids = sorted(each.example.id for each in kind.outlines)
+    ids = sorted(each.example.id for each in kind.outlines[:MOST_EXAMPLES])
     return Routine(task=template, steps=steps, examples=ids, problem=kind.problem)
 
 
@@ -124,7 +124,7 @@ def condition(each: Condition, values: Mapping[str, Any]) -> str:
         return f"`{each.field}` {each.test} " + (repr(values[str(each.value)]) if values else f"{{{each.value}}}")
     if isinstance(each.value, tuple):
         return f"`{each.field}` is {_listed(list(map(repr, each.value)), 'or')}"
-    if each.test in ("is", "is not"):
+    if each.test in ("is", "is not", "mentions"):
         value = str(each.value).lower() if isinstance(each.value, bool) else repr(each.value)
         return f"`{each.field}` {each.test} {value}"
     return f"`{each.field}` is " + {"before": "before today", "after": "today or later"}.get(each.test, each.test)

@@ -5,15 +5,16 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from reflectory.ledger.decisions import ToolCall
+from reflectory.ledger.effects import CONFIRMED
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.llm.messages import split_output
 from reflectory.nodes.options.limits import MAX_PLAN_STEPS
 from reflectory.nodes.origins.records import Record, records_in
-from reflectory.nodes.origins.spelling import number_in
+from reflectory.nodes.origins.spelling import number_in, plain
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Call, Progress, Source
 from reflectory.nodes.routines import days, describing, filling, rules, vetting
-from reflectory.nodes.routines.results import gist_of, is_an_empty_list, is_as_usual, wrapping_of
+from reflectory.nodes.routines.results import gist_of, is_an_empty_list, is_as_usual, tells_of_more, wrapping_of
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
 
@@ -80,7 +81,8 @@ class Follower:
         for result in results:
             if not result.ok:
                 raise StopError(f"its call of `{call.tool}` was {result.status}".replace("was failed", "failed"))
-            if call.acts and not is_as_usual(gist_of(split_output(result.output)[0], result.args), call):
+            reply = split_output(result.output)[0]
+            if call.acts and reply != CONFIRMED and not is_as_usual(gist_of(reply, result.args), call):
                 raise StopError(f"`{call.tool}` did not reply as it did in the examples", has_candidates=True)
 
     def _records(self, place: int) -> list[Record]:
@@ -103,8 +105,12 @@ class Follower:
         first, *others = (rules.taken(rule, records, setting) for rule in pick.rules)
         if first is None or any(other != first for other in others):
             raise StopError(f"the examples leave open which records from `{tool}` are meant", has_candidates=True)
-        if len(records) == pick.page and (not first or pick.rules[0].take in ("all", "last")):
-            raise StopError(f"`{tool}` gives at most {pick.page} records, so there may be more", has_candidates=True)
+        if not first or pick.rules[0].take in ("all", "last"):
+            if len(records) == pick.page:
+                reason = f"`{tool}` gives at most {pick.page} records, so there may be more"
+                raise StopError(reason, has_candidates=True)
+            if tells_of_more(text, wrapping):
+                raise StopError(f"the result of `{tool}` tells of more records", has_candidates=True)
         for condition in pick.usual:
             if not all(rules.holds(condition, record, setting) for record in first):
                 usual = describing.condition(condition, self._progress.values)
@@ -120,10 +126,14 @@ class Follower:
         single = {place: self._records(place)[0] for place in call.needs}
         rounds = [single | {several[0]: record} for record in self._records(several[0])] if several else [single]
         calls: list[dict[str, Any]] = []
+        made_for: list[object] = []
         for records in rounds:
-            values = yield from self._values(call, records)
-            if (args := self._args(call, records, values)) not in calls:  # A look-up may list one record twice.
-                calls.append(args)
+            if (fields := [each.fields for each in records.values()]) in made_for:  # A look-up may list a record twice.
+                continue
+            made_for.append(fields)
+            if (args := self._args(call, records, (yield from self._values(call, records)))) in calls:
+                raise StopError(f"two records would get the same call of `{call.tool}`", has_candidates=True)
+            calls.append(args)
         return calls
 
     def _values(self, call: Call, records: Mapping[int, Record]) -> Job[Mapping[str, Any]]:
@@ -161,6 +171,10 @@ class Follower:
         value = records[source.pick].fields.get(source.name)
         if value is None or (source.is_number and (number := number_in(value)) is None):
             raise StopError(f"the record has no usable `{source.name}`", has_candidates=True)
+        for rival in source.rivals:
+            if plain(records[source.pick].fields.get(rival)) != plain(value):
+                reason = f"the examples leave open whether `{source.name}` or `{rival}` is meant"
+                raise StopError(reason, has_candidates=True)
         if source.shift:
             return self._shifted(value, source)
         if not source.is_number:

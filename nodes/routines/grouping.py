@@ -13,8 +13,8 @@ from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.plans.routine import Program
 from reflectory.nodes.routines import wording
 from reflectory.nodes.routines.compiling import Compiler, extras_of
+from reflectory.nodes.routines.fitting import TIMES
 from reflectory.nodes.routines.outlining import Outline
-from reflectory.nodes.routines.rules import TIMES
 from reflectory.nodes.routines.sketching import UnfitError, sketch
 
 MOST_EXAMPLES = 12
@@ -39,38 +39,50 @@ class Workshop:
 
     def kinds(self, examples: Sequence[Procedure], objections: Sequence[Objection]) -> list[Kind]:
         """`examples` are the newest first."""
-        outlines = [each for each in map(self._outline, examples) if each]
+        outlines = [each for each in map(self._outline, examples) if isinstance(each, Outline)]
         idle = [each for each in outlines if not each.sketch.actions]
         acting = sorted((each for each in outlines if each.sketch.actions), key=lambda each: len(each.words))
         kinds = []
         for kind in _sorted_by(_is_a_rewording, acting):
-            self._compile(kind, idle)
+            self._compile(kind, idle, objections)
             # If no program fits them all, the words in which they differ must matter after all.
             kinds += [kind] if kind.program else _sorted_by(lambda one, other: one.words == other.words, kind.outlines)
         # An edit mends a routine, but shows too little to begin one.
         kinds = [kind for kind in kinds if any(each.example.is_confirmed for each in kind.outlines)]
         for kind in kinds:
-            self._compile(kind, idle)
+            self._compile(kind, idle, objections)
             kind.problem = kind.problem or _contradiction(kind, outlines) or _objection(kind, objections)
         return kinds
 
-    def _outline(self, example: Procedure) -> Outline | None:
+    def unused(self, examples: Sequence[Procedure], kinds: Sequence[Kind]) -> dict[str, list[Procedure]]:
+        """The confirmed examples that are of no kind, by the reason."""
+        newest, found = [kind.outlines[0] for kind in kinds], defaultdict(list)
+        for example in (each for each in examples if each.is_confirmed):
+            if isinstance(outline := self._outline(example), str):
+                found[outline].append(example)
+            elif not outline.sketch.actions and not any(_is_worded_like(outline, each) for each in newest):
+                found["it only looks things up, going by its tools' names and results"].append(example)
+        return found
+
+    def _outline(self, example: Procedure) -> Outline | str:
+        """Or why it has none."""
         if self.key not in example.worked_out:
             try:
                 example.worked_out[self.key] = Outline(sketch(example, self._tools, self._instructions))
-            except UnfitError:
-                example.worked_out[self.key] = None
-        outline: Outline | None = example.worked_out[self.key]
+            except UnfitError as error:
+                example.worked_out[self.key] = str(error)
+        outline: Outline | str = example.worked_out[self.key]
         return outline
 
-    def _compile(self, kind: Kind, idle: Sequence[Outline]) -> None:
+    def _compile(self, kind: Kind, idle: Sequence[Outline], objections: Sequence[Objection]) -> None:
         idle = [each for each in idle if any(_is_worded_like(each, one) for one in kind.outlines[:MOST_EXAMPLES])]
-        used = (*kind.outlines[:MOST_EXAMPLES], *idle[:MOST_EXAMPLES])
+        is_wary = bool(_objections_to(kind, objections))
+        used = (*kind.outlines[:MOST_EXAMPLES], *idle[:MOST_EXAMPLES], is_wary)
         kept = kind.outlines[0].example.worked_out
         if kept.get((self.key, "program"), ((), None))[0] != used:
             try:
                 made: Program | str = Compiler(
-                    kind.outlines[:MOST_EXAMPLES], idle[:MOST_EXAMPLES], self._tools
+                    kind.outlines[:MOST_EXAMPLES], idle[:MOST_EXAMPLES], self._tools, is_wary=is_wary
                 ).program()
             except UnfitError as error:
                 made = str(error)
@@ -136,7 +148,11 @@ def _blank_spine(outline: Outline) -> list[str]:
 
 def _objection(kind: Kind, objections: Sequence[Objection]) -> str | None:
     """It stands until a person has given another example of the kind. The routine's own work shows nothing new."""
-    ids = {each.example.id for each in kind.outlines}
     newest = max((each.example.at for each in kind.outlines if not each.example.by_routine), default="")
-    found = next((each for each in objections if each.at > newest and ids.intersection(each.examples)), None)
+    found = next((each for each in _objections_to(kind, objections) if each.at > newest), None)
     return found and f"a person has objected to its run {found.id}"
+
+
+def _objections_to(kind: Kind, objections: Sequence[Objection]) -> list[Objection]:
+    ids = {each.example.id for each in kind.outlines}
+    return [each for each in objections if ids.intersection(each.examples)]

@@ -8,7 +8,8 @@ from reflectory.ledger.learning.recall import Procedure
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.plans.routine import Program
 from reflectory.nodes.routines import days, matching
-from reflectory.nodes.routines.grouping import Kind, Workshop
+from reflectory.nodes.routines.describing import Routine, Routines, routine_of
+from reflectory.nodes.routines.grouping import MOST_EXAMPLES, Kind, Workshop
 from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.runtime.setup import Setup
 
@@ -18,7 +19,7 @@ def kinds_of(setup: Setup, scope: str | None, *, held_out: str | None = None) ->
     holdings = setup.ledger.repertoire.of(setup.name, scope)
     if not holdings.procedures:
         return []
-    workshop = Workshop(setup.allowed_tools, setup.instructions, key=(setup.work_version, *setup.allowed_tools))
+    workshop = _workshop(setup)
     others = [each for each in holdings.procedures if held_out is None or wording_of(each.task) != wording_of(held_out)]
     if len(others) < len(holdings.procedures):
         return workshop.kinds(others, holdings.objections)
@@ -26,6 +27,20 @@ def kinds_of(setup: Setup, scope: str | None, *, held_out: str | None = None) ->
         holdings.worked_out[workshop.key] = workshop.kinds(others, holdings.objections)
     kinds: list[Kind] = holdings.worked_out[workshop.key]
     return kinds
+
+
+def described(setup: Setup, scope: str | None) -> Routines:
+    """With the examples that make no routine, and why."""
+    kinds, examples = kinds_of(setup, scope), setup.ledger.repertoire.of(setup.name, scope).procedures
+    unused = [
+        Routine(task=some[0].task, steps=[], examples=sorted(each.id for each in some[:MOST_EXAMPLES]), problem=problem)
+        for problem, some in _workshop(setup).unused(examples, kinds).items()
+    ]
+    return Routines([*map(routine_of, kinds), *unused])
+
+
+def _workshop(setup: Setup) -> Workshop:
+    return Workshop(setup.allowed_tools, setup.instructions, key=(setup.work_version, *setup.allowed_tools))
 
 
 def may_follow(run: Run) -> bool:

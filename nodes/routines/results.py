@@ -19,6 +19,13 @@ _SETBACKS = terms(
 _OFF = "=off"
 """Ends the word of a field that is false, zero, or one of HTTP's codes for an error."""
 
+_OFF_IN_A_TEXT = re.compile(r"(?<![\w.,:/-])0(?![\w:/-]|[.,]\d)|(?:^|\b(?:HTTP\S*|status|code):? )[45]\d\d\b", re.I)
+_TELLING = {"statu", "state", "code", "result", "outcome", "page"}
+"""Beside a list, the value of a field with such a name says how the look-up went."""
+
+_MORE = {"next", "more", "cursor", "truncated", "incomplete"}
+_MORE_IN_A_TEXT = re.compile(r"\b(?:showing|first|page) (?:\d+ ?(?:-|to) ?)?(\d+) of (?!\1\b)\d|\band \d+ more\b", re.I)
+
 
 def gist_of(result: str, args: Mapping[str, Any]) -> tuple[str, ...] | None:
     """Its words and switches, less figures and the call's own values. None for one that was not recorded."""
@@ -30,6 +37,7 @@ def gist_of(result: str, args: Mapping[str, Any]) -> tuple[str, ...] | None:
     given = terms(" ".join(str(value) for _, value in leaves(args)), whole=True) - _SETBACKS
     words = terms(said) - given - (FILLERS - _SETBACKS)
     off = [name + _OFF for name, value in fields if _is_off(name, value)]
+    off += [_OFF] if not isinstance(data, dict | list) and _OFF_IN_A_TEXT.search(str(data)) else []
     return tuple(sorted([*(word for word in words if not word.isdigit()), *off]))
 
 
@@ -41,6 +49,8 @@ def is_as_usual(gist: Sequence[str] | None, call: Call) -> bool:
     if any(word in _SETBACKS or word.endswith(_OFF) for word in set(gist or ()) - known):
         return False
     shared = set.intersection(*map(set, call.replies)) if call.replies else set()
+    if shared & terms(words_of(call.tool)[0]) - set(gist or ()):  # As "closed" from `close_ticket`.
+        return False
     return not shared or 2 * len(shared.intersection(gist or ())) > len(shared)
 
 
@@ -48,12 +58,22 @@ def wrapping_of(records: Sequence[Record], path: str) -> dict[str, str]:
     """How each field stands beside a wrapped list, such as `has_more`, `error` or `total`. An empty one is left out."""
     outermost = [each for each in records if not each.path] if path else []
     count, states = sum(each.path == path for each in records), {}
-    for name, value in outermost[0].fields.items() if len(outermost) == 1 else ():
-        if words_of(name)[0] in ("total", "count") and number_in(value) == count:
-            continue
-        if value not in (None, "", False):
-            states[name] = str(value).lower() if isinstance(value, bool) else "filled"
-    return states
+    if len(outermost) != 1:
+        return {}
+    for name, value in outermost[0].fields.items():
+        is_telling = isinstance(value, bool) or words_of(name)[-1] in _TELLING
+        is_the_count = number_in(value) == count and words_of(name)[-1] not in _TELLING - {"result"}
+        if value not in (None, "", False) and not is_the_count:
+            states[name] = str(value).lower() if is_telling else "filled"
+            states[name] += " with a setback" if not is_telling and terms(str(value)) & _SETBACKS else ""
+    others = [name for name, items in outermost[0].lists.items() if items and not path.startswith(f"{name}.")]
+    return states | dict.fromkeys(others, "filled")
+
+
+def tells_of_more(result: str, wrapping: Mapping[str, str]) -> bool:
+    """Whether it is only the first page, by a field such as `next`, or by a line such as "showing 3 of 40"."""
+    has_a_line = isinstance(_read(result), str) and _MORE_IN_A_TEXT.search(result)
+    return bool(has_a_line) or any(_MORE.intersection(words_of(name)) for name in wrapping)
 
 
 def is_an_empty_list(result: str, path: str) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from reflectory.ledger.learning.recall import Procedure
+from reflectory.ledger.terms import terms
 from reflectory.nodes.origins.finding import Finding, Known, Path, find, leaves
 from reflectory.nodes.origins.identifiers import words_of
 from reflectory.nodes.origins.origin import Origin
@@ -19,6 +20,7 @@ from reflectory.nodes.origins.spelling import Text, is_date, plain
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Source
 from reflectory.nodes.routines import days, wording
+from reflectory.nodes.routines.fitting import names
 from reflectory.nodes.routines.rules import words_of_address
 from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.values import as_text
@@ -60,13 +62,14 @@ Seen = Copied | Unexplained | Taken | Source
 
 @dataclass(eq=False)
 class Step:
-    """The calls of one tool that differ only in their record. `worked_out` has each one's values from nowhere."""
+    """The calls of one tool that differ only in their record. `later` has the later ones' values from nowhere."""
 
     tool: str
     args: dict[tuple[str, ...], Seen]
     acts: bool
     results: list[Known] = field(default_factory=list)
     pickings: dict[str, "Picking"] = field(default_factory=dict)
+    later: dict[tuple[str, ...], list[Any]] = field(default_factory=dict)
 
     def picking(self, path: str) -> "Picking":
         return self.pickings.setdefault(path, Picking(self, path))
@@ -108,12 +111,17 @@ def sketch(example: Procedure, tools: Mapping[str, BaseTool], instructions: str)
         step = Step(tool.name, _seen(args, find(args, known), made_by, example.task, today), _acts(tool, result))
         same = next((each for each in steps if each.acts and _differ_only_in_record(each, step)), None)
         steps += [] if same else [step]
+        for path, seen in step.args.items():
+            if same and isinstance(seen, Unexplained):
+                same.later.setdefault(path, []).append(seen.value)
         known.append(Known(Origin(result, "result", tool.name, args), len(known)))
         made_by[known[-1]] = same or step
         made_by[known[-1]].results.append(known[-1])
     for step in steps:
         if step.pickings and len(step.results) > 1:
             raise UnfitError("it takes values from the results of a repeated call")
+        if "" in step.pickings and len(step.pickings[""].records) > 1:  # It gave a list, though as text.
+            step.acts = False
     # A look-up that was made again with other arguments was only a first try.
     feeding = {step.tool for step in steps if step.pickings}
     checks = [step for step in steps if not (step.acts or step.tool in feeding)]
@@ -170,10 +178,18 @@ def _traced(finding: Finding, made_by: Mapping[Known, Step], task: str, today: d
             picking = made_by[finding.known].picking(finding.record.path)
             picking.picked += [] if finding.record in picking.picked else [finding.record]
             is_number, times = not isinstance(value, str), 100 if finding.is_scaled else 1
-            return Taken(picking, Source(kind="field", name=finding.fields[0], is_number=is_number, times=times))
+            argument = next(key for key in reversed(finding.path) if isinstance(key, str))
+            name = likeliest(finding.fields, argument, task)[0]
+            return Taken(picking, Source(kind="field", name=name, is_number=is_number, times=times))
     if finding.where in ("switch", "instructions") and not is_date(value):
         return Source(kind="fixed", value=value) if finding.is_id else Unexplained(value)
     return Unexplained(value, finding.is_id)
+
+
+def likeliest(fields: Sequence[str], argument: str, task: str) -> list[str]:
+    """Of fields with the same value, those that the task names or that have the argument's name, or else all."""
+    named = [each for each in fields if names(terms(task), each)]
+    return named + [each for each in fields if each == argument and each not in named] or list(fields)
 
 
 def _as_day(value: str, task: str, today: date) -> Source | None:

@@ -98,6 +98,17 @@ def contrasts_in(template: str) -> frozenset[str]:
     return frozenset(name for name, words in _CONTRASTS.items() if re.search(rf"\b(?:{words})\b", said))
 
 
+def ranks(template: str) -> bool:
+    """Whether it asks for a record by its place in some order, as the oldest or the most urgent."""
+    in_order = {"first", "last", "next", "another place", "most", "least"}
+    return bool(contrasts_in(template) & in_order) or "most" in spine_of(template)
+
+
+def has_a_measure(template: str) -> bool:
+    """Whether it gives something from which a figure could be worked out, such as "10%" or "half"."""
+    return bool(figures_in(template) or _SLOT.findall(template).count(DAY)) or "part" in contrasts_in(template)
+
+
 def lacking(template: str, examples: Sequence[str]) -> frozenset[str]:
     """The contrasts that every example has, and this task has not."""
     return frozenset.intersection(*map(contrasts_in, examples)) - _MAY_BE_LEFT_OUT - contrasts_in(template)
