@@ -40,7 +40,7 @@ class Comparison:
         template, templates, program = self._template, self._templates, self._program
         takes_one_of_many = any(rule.take not in ("only", "all") for pick in program.picks for rule in pick.rules)
         added = wording.added(template, templates) - ({"all"} if program.picks and not takes_one_of_many else set())
-        if added or wording.lacking(template, templates):
+        if added or wording.lacking(template, templates) or self._has_two_for_one:
             return True
         if len(self.days) != program.days or not all(each.days for each in self.days):
             return True
@@ -97,6 +97,12 @@ class Comparison:
     @property
     def _usual(self) -> frozenset[str]:
         return frozenset.intersection(*map(wording.words_of, self._templates))
+
+    @property
+    def _has_two_for_one(self) -> bool:
+        """As "Ann and Bob", where the examples had one word."""
+        single = [each.name for each in self._program.blanks if all(str(seen).isalpha() for seen in each.seen)]
+        return any(re.search(r" (?:and|or) ", str(self.values.get(name))) for name in single)
 
     @property
     def _swallows(self) -> bool:

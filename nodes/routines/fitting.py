@@ -226,7 +226,8 @@ def names(words: frozenset[str], field: str) -> bool:
 def _may_matter(condition: Condition, words: frozenset[str]) -> bool:
     """Where the examples had no record without it, they allow a rule that needs it."""
     is_switch = isinstance(condition.value, bool) and not condition.field.startswith(WORD)
-    is_state = condition.test == "is" and (is_switch or _is_state(condition.field))
+    has_not_happened = condition.value is None and words_of(condition.field)[-1] in ("at", "on", "by", "date")
+    is_state = condition.test == "is" and (is_switch or has_not_happened or _is_state(condition.field))
     return is_state or _is_spoken_of(condition, words)
 
 

@@ -39,6 +39,7 @@ def test_a_rule_may_go_by_a_word_of_the_task_in_a_title_or_a_tag(kind, field, be
         ("Refund {}'s order of a kettle.", "title", "Red kettle", "Blue cups"),
         ("Refund {}'s order.", "status", "lost", "delivered"),
         ("Refund {}'s order.", "status", 4, 2),
+        ("Refund {}'s order.", "returned_at", None, "2027-03-01"),
     ],
 )
 def test_the_only_record_is_not_taken_if_it_lacks_what_the_examples_had(task, field, before, now):
@@ -136,12 +137,12 @@ def test_two_records_that_would_get_the_same_call_are_left_to_the_model():
 
 def test_after_an_objection_a_record_must_have_all_that_the_examples_share():
     def taught(name):
-        return example(name, [order("Z-1", held_by=None), order("Z-2", late=True, held_by=None)], 1)
+        return example(name, [order("Z-1", hold=None), order("Z-2", late=True, hold=None)], 1)
 
-    desk = Desk(ANN, ANN, "It is held.", found=[order("A-1", late=True, held_by="legal")], examples=[taught("Zoe")])
+    desk = Desk(ANN, ANN, "It is held.", found=[order("A-1", late=True, hold="legal")], examples=[taught("Zoe")])
     desk.agent.feedback(desk.agent.run(TASK).entry.id, correct=False)
     desk.agent.teach([taught("Yan")])
-    assert "`held_by`" in desk.agent.run(TASK).doubt and len(desk.refunded) == 1
+    assert "`hold`" in desk.agent.run(TASK).doubt and len(desk.refunded) == 1
 
 
 def with_cents(name, *amounts):
@@ -175,3 +176,8 @@ def test_examples_that_make_no_routine_are_listed_with_the_reason():
     looking = {"task": "What has Zoe bought?", "calls": ZOE["calls"][:1]}
     said = {each.examples[0]: each.problem for each in Desk(examples=[misspelt, looking]).agent.routines()}
     assert "does not fit the agent's tools" in said["R-001"] and "only looks things up" in said["R-002"]
+
+
+def test_two_names_are_not_taken_for_one():
+    desk = Desk({"customer": "Ann and Bob"}, {"customer": "Ann and Bob"}, "Which?")
+    assert desk.agent.run("Refund Ann and Bob's late orders.").source == "model" and desk.looked_up == []
