@@ -18,7 +18,7 @@ from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.node import stage
 from reflectory.nodes.runtime.run import Live, Run, Update
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.nodes.state import WorkflowState, is_verified, sureness_of
+from reflectory.nodes.state import WorkflowState, follows_routine, is_verified, sureness_of
 from reflectory.nodes.tools.traces import traces_of
 from reflectory.result import Attempts, Result, RunFailedError, retyped
 
@@ -46,6 +46,8 @@ def result_of(state: WorkflowState, adapter: TypeAdapter[Any] | None = None, *, 
         answer |= sureness_of(state) | {"passed_over": _passed_over(state, best)}
     elif doubts := [call.doubt for call in state.waiting if call.doubt]:
         answer = {"needs_review": True, "doubt": doubts[0]}
+    if not answered and follows_routine(state):
+        answer["source"] = "routine"
     result: Result[Any] = Result(
         task=state.task,
         status=reflection.status,
@@ -108,6 +110,8 @@ def record_unfinished(run: Run, *, pause: Pause | None = None, error: Issue | No
         state = unfinished(state, pause=pause, error=error)
         assert state.reflection
         ending: dict[str, Any] = {"status": state.reflection.status, "issues": state.reflection.issues}
-        under_way = Attempt(number=len(state.attempts) + 1, strategy=state.pending.strategy, **ending)
+        under_way = Attempt(
+            number=len(state.attempts) + 1, strategy=state.pending.strategy, by_routine=follows_routine(state), **ending
+        )
         state = state.model_copy(update={"attempts": [*state.attempts, under_way]})
     yield from record(Run(dataclasses.replace(run.setup, observers=()), state, run.config, run.live), pause)

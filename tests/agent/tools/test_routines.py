@@ -257,6 +257,7 @@ def test_its_calls_wait_for_approval_and_go_on_in_another_process(tmp_path):
     desk = Desk(ANN, checkpointer=tmp_path / "threads.db", max_error={"refund": 0.05})
     result = desk.agent.run(TASK)
     assert desk.refunded == [] and [claim.source for claim in result.claims] == ["routine"] * 2
+    assert result.source == result.entry.source == "routine"
     result = Agent(ScriptedModel(), **desk.options).resume(result.thread_id, approve=result.waiting)
     assert (result.ok, result.source, len(desk.refunded), len(desk.looked_up)) == (True, "routine", 2, 1)
 
