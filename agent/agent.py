@@ -78,7 +78,8 @@ class Agent(Reflecting[T], Generic[T]):
         max_error: The largest share of its answers that may go out wrong. The cheapest source that is sure enough
             answers: the ledger, the model, then the fallbacks. If none is, the result is "unsure" and waits for review.
             The same bound holds, apart, for the calls of tools that are not `read_only`: one in doubt waits for
-            approval. A mapping bounds only what it names: tools, "*" for the other tools, and "answer".
+            approval. A mapping bounds only what it names: fields of the output type, tools, "*" for all the others,
+            or "answer" for the output as a whole.
         audit: The least share of `ok` results that waits in `review()` too (0.05 with `max_error`, else none). Under
             `max_error` more are audited while trust is young, and 0 gives up the bound's promise.
         strategy: Pins "repair", "resample", "critique" or "reassign"; "learned" lets the ledger choose.
@@ -383,6 +384,7 @@ class Agent(Reflecting[T], Generic[T]):
         *,
         correct: bool | None = None,
         answer: Any = None,
+        fields: Mapping[str, Any] | None = None,
         note: str | None = None,
         happened: bool | None = None,
         by: str | None = None,
@@ -395,12 +397,15 @@ class Agent(Reflecting[T], Generic[T]):
         An answer outside the output type or the labels of `one_of` is refused. One that fails another check warns.
 
         Args:
+            fields: Verdicts on some fields of a record, such as {"total": 9.5, "date": True}. True says that it is
+                right, False that it is wrong, and anything else is the right value. They add to the earlier ones. The
+                other fields stay unconfirmed, unless `correct=True` says that they are right.
             happened: Whether a call of unknown outcome took effect, for a run with no checkpointer to pause in.
             by: Who decides.
             stamp: The `stamp` of the entry that the person saw. If it has had a verdict since, this one is refused.
         """
         said = {"correct": correct, "answer": answer, "note": note, "happened": happened, "by": by, "stamp": stamp}
-        return review.feedback(self._setup, entry_id, scope=scope, **said)
+        return review.feedback(self._setup, entry_id, fields=fields, scope=scope, **said)
 
     def review(
         self,

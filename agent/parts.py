@@ -142,7 +142,7 @@ class RecordNode(_Part):
         state = WorkflowState.model_validate(state)
         if not has_stopped(state):
             raise UsageError("This state holds no run that has stopped. Give the state that the graph returned.")
-        if self._setup.max_error is not None and state.stage != "record":
+        if self._setup.bounds_answers and state.stage != "record":
             raise UsageError("Under max_error, only RecordNode lets an answer go out, and this run did not reach it.")
         entry = self._setup.ledger.find_run(state.request.run_id) if state.entry_id else None
         return result_of(state.model_copy(update={"r_entry": entry}), self._setup.output)

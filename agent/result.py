@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
@@ -14,9 +15,9 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.errors import ReflectoryError, UsageError
-from reflectory.ledger.records.written import WEIGHED_CALLS
+from reflectory.ledger.records.written import WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.text import clip
-from reflectory.ledger.trust.claims import CallClaim, Claim, Source
+from reflectory.ledger.trust.claims import CallClaim, Claim, FieldClaim, Source
 from reflectory.nodes.attempts.hindsight import all_steps, reported
 from reflectory.nodes.attempts.records import Attempt, IssueKind, Reflection, Status, StepResult, StopReason, Usage
 from reflectory.nodes.llm.messages import as_messages, carrying, content_of, restored, stored
@@ -148,12 +149,26 @@ class Result(Generic[T]):
 
     @property
     def claims(self) -> list[Claim]:
-        """What in the result can be right or wrong, each with how sure it is: the answer, and then the calls."""
+        """What in the result can be right or wrong, each with how sure it is: the answer, and then the calls.
+
+        Where `max_error` bounds a record's fields, those stand in place of the answer.
+        """
         if self.text is None:
             return [*self.weighed_calls]
+        if any(claim.max_error for claim in self.fields.values()):
+            return [*self.fields.values(), *self.weighed_calls]
         weighed = self.best.claim if self.best and self.source != "person" else None
         told = {name: getattr(self, name) for name in ("source", "confidence", "ok", "needs_review", "doubt")}
         return [(weighed or Claim()).but(value=self.output, **told), *self.weighed_calls]
+
+    @functools.cached_property
+    def fields(self) -> dict[str, FieldClaim]:
+        """Under `max_error`, the claim of each field of a record that passed the checks, by its key."""
+        claims = self.best.fields if self.best else []
+        if self.source != "person" and any(claim.max_error for claim in claims):
+            return {claim.key: claim for claim in claims}
+        whole = {"ok": self.ok, "needs_review": self.needs_review, "doubt": self.doubt}
+        return {claim.key: claim.but(**whole) for claim in claims}
 
     @property
     def unsure(self) -> list[str]:
@@ -213,6 +228,7 @@ class Result(Generic[T]):
         if self.entry:  # It repeats the run's sources and history, which must not travel on in every message.
             fields["entry"].pop("evidence", None)
             fields["entry"].pop(WEIGHED_CALLS, None)
+            fields["entry"].pop(WEIGHED_FIELDS, None)
         fields["weighed_calls"] = _claims_as_json(self.weighed_calls)
         fields["usage"]["total_tokens"] = self.usage.total_tokens
         return {"ok": self.ok, **fields, "recalled": self.recalled, "question": self.question}
@@ -265,7 +281,7 @@ class Results(list[Result[T]], Generic[T]):
 
 def _claims_as_json(claims: Sequence[Claim]) -> Any:
     """Without a call's shape, which is of use only to the ledger."""
-    return [{name: as_json(value) for name, value in claim if name != "shape"} for claim in claims]
+    return [{name: as_json(value) for name, value in claim if name not in ("shape", "traits")} for claim in claims]
 
 
 def outcome(message: Any) -> Result[Any]:

@@ -157,3 +157,34 @@ class CallStats(AccountStats):
     """Those that a person let through with other arguments."""
     declined: int
     """Those that a person refused, or answered in the tool's place."""
+
+
+class FieldStats(AccountStats):
+    """One `field` of the records of one agent's `name` in one `scope`, such as "lines.*.item". Rates are 0 to 1.
+
+    `max_error` is None for a field without a bound of its own. Otherwise the `AccountStats` are of its account, which
+    other fields may share. In such a pool easy fields pay for hard ones, so one's `error` may be above the bound.
+    """
+
+    name: str | None
+    scope: str | None
+    field: str
+    max_error: float | None
+    values: int
+    """How many it has had. A list counts once, and is right if no line is missing or extra."""
+    alone_rate: float | None
+    """The share that stood with no person. An audit is a person's work."""
+    verdicts: int
+    """Under a bound, those that people were asked for. Without one, all."""
+    accuracy: float | None
+    """The share of all its values that the agent got right, with each audit weighed by the inverse of its chance."""
+    audits: int
+    """Values that were `ok`, were drawn for an audit, and have a verdict."""
+    audits_waiting: int
+    """Those that have none yet."""
+    wrong: int
+    """Of `audits`."""
+    error: float | None
+    """The measured error of its `ok` values, or None without an audit. See `Period.error`."""
+    error_interval: tuple[float, float] | None
+    """95%, worked out as `Period.error_interval` is."""

@@ -77,6 +77,7 @@ class Decision(BaseModel):
             "happened" or "not_happened". Of an answer: "right", "wrong" or "note".
         args: The arguments of an edit.
         answer: The answer that they gave, as text.
+        fields: What they said of a record's fields, by key.
         message: Their hint, note or reason.
         by: Who decided, if they said.
         at: When, in ISO 8601.
@@ -91,6 +92,7 @@ class Decision(BaseModel):
     type: str
     args: dict[str, Any] = Field(default_factory=dict)
     answer: str | None = None
+    fields: dict[str, Any] = Field(default_factory=dict)
     message: str = ""
     by: str | None = None
     at: str = ""
@@ -102,6 +104,8 @@ class Decision(BaseModel):
 
     def __str__(self) -> str:
         deed = _DEEDS.get(self.type, self.type) + (" and gave the answer" * bool(self.answer and self.type == "wrong"))
+        if self.fields and not self.answer:
+            deed = f"judged {', '.join(list(self.fields)[:8])}" + ", …" * (len(self.fields) > 8)
         return f"{self.by or 'somebody'} {deed}" + (f" at {self.at}" if self.at else "")
 
 
@@ -140,7 +144,7 @@ def stamp_of(entry: Mapping[str, Any]) -> str:
         return pause
     shown = [entry.get("run_id"), entry.get("task"), entry.get("output")]
     said = entry.get("feedback")
-    if isinstance(said, dict) and (said.get("correct") is not None or said.get("answer")):
+    if isinstance(said, dict) and (said.get("correct") is not None or said.get("answer") or said.get("fields")):
         verdicts = sum(each.type in VERDICT_TYPES for each in readable(Decision, entry.get("decisions")))
         shown += [said.get("correct"), said.get("answer"), verdicts]
     return f"s{digest(*shown) % 2**32:08x}"

@@ -68,6 +68,20 @@ class Entry(BaseModel):
         return readable(ToolCall, self.get("waiting"))
 
     @property
+    def corrected(self) -> Any:
+        """A record as JSON, with the right values that people gave. A field that nobody judged is the agent's."""
+        return part_of(self.model_extra or {}, "feedback").get("record", self.get("record"))
+
+    @property
+    def open_fields(self) -> list[str]:
+        """The keys of the fields that still wait for a person, because they are in doubt or were drawn for an audit."""
+        said = part_of(self.model_extra or {}, "feedback")
+        if said.get("correct") is not None and not said.get("partial"):
+            return []
+        asked = (each for each in objects(self.get("weighed_fields")) if each.get("asked") and not each.get("replaced"))
+        return [key for each in asked if (key := str(each.get("field"))) not in part_of(said, "fields")]
+
+    @property
     def stamp(self) -> str:
         """Identifies what a person sees here. Given to `feedback` or `resume`, it binds their decision to that."""
         return stamp_of(self.model_extra or {})

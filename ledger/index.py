@@ -12,14 +12,15 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from reflectory.ledger.digests import digest
 from reflectory.ledger.entry import Doc, encode, number_of
+from reflectory.ledger.fields.teaching import corrections_in, known_traits
 from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CALIBRATION, WEIGHED_CALLS
+from reflectory.ledger.records.written import CALIBRATION, WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.redaction import MARK, is_mangled
 from reflectory.ledger.terms import plain, terms
 
 MemoryKind: TypeAlias = Literal["example", "lesson"]
-CardKind: TypeAlias = Literal["example", "lesson", "procedure"]
+CardKind: TypeAlias = Literal["example", "lesson", "procedure", "correction"]
 Tally: TypeAlias = tuple[int, int, int]
 """Tries, wins and tokens."""
 
@@ -45,7 +46,7 @@ _HEAD_AND_TAIL = 2_000
 
 
 class Card(NamedTuple):
-    """One example, lesson or procedure. Cards on one topic are rivals, and the highest rank stands for them."""
+    """One thing that can be recalled. Cards on one topic are rivals, and the highest rank stands for them."""
 
     id: str
     kind: CardKind
@@ -119,6 +120,11 @@ def shared_space(name: str | None, kind: CardKind) -> int:
     return space_of(name, None, f"shared {kind}")
 
 
+def examples_space(name: str | None, scope: str | None, version: object) -> int:
+    """The key of two tallies, for records with examples and without: how many, their wrong fields, and the squares."""
+    return space_of(name, scope, f"examples {version}")
+
+
 def lesson_key(text: str) -> str:
     """The same for two lessons that differ only in case, spacing or the closing full stop."""
     return hashlib.blake2b(encode(plain(text)).encode(), digest_size=8).hexdigest()
@@ -133,7 +139,7 @@ def task_key(asked: str) -> str:
 
 
 def cards_of(doc: Doc) -> tuple[Card, ...]:
-    """The example, the procedure and the lesson that an entry offers to recall."""
+    """The example, the procedure, the corrections and the lesson that an entry offers to recall."""
     run = StoredRun(doc)
     task, feedback = run.task, run.feedback
     if task is None or run.is_forgotten or run.is_imported:
@@ -152,6 +158,8 @@ def cards_of(doc: Doc) -> tuple[Card, ...]:
     was_edited = corrected and run.calls and not run.is_withdrawn and (run.succeeded or run.doubt)
     if (acted_right or was_edited) and run.calls is not None and not has_redacted_calls(run):
         cards.append(_shown(run, "procedure", asked, answer, rank or corrected or ""))
+    if "fields" in feedback.doc and (corrections := corrections_in(run.record, feedback.fields)):
+        cards.append(_shown(run, "correction", asked, encode(corrections), when))
     if (lesson := run.lesson) and (sound or feedback.has_note or corrected):
         space = space_of(*run.owner, "lesson")
         if by_person := (when if feedback.has_note else corrected):  # A task has one note at a time: the newest.
@@ -193,9 +201,11 @@ def facts_of(doc: Doc | None) -> Facts:
         notes.append((space_of(*run.owner, GUESSES), encode(note)))
     if calls := _seen_calls(run):
         notes.append((space_of(*run.owner, WEIGHED_CALLS), encode({"calls": calls})))
+    if fields := _seen_fields(run):
+        notes.append((space_of(*run.owner, WEIGHED_FIELDS), encode(fields)))
     if run.source != "ledger" and run.answered_from and (at := _objected_at(run)):
         notes.append((space_of(*run.owner, OBJECTIONS), encode({"at": at, "examples": run.answered_from})))
-    awaited = run.is_paused or bool(calls) or (run.needs_review and (run.succeeded or bool(run.booked)))
+    awaited = run.is_paused or bool(calls or fields) or (run.needs_review and (run.succeeded or bool(run.booked)))
     lines = _lines(*run.owner, waits=run.waits) if run.is_unsettled else frozenset()
     return Facts(key, links, cards, _tallies(run), tuple(notes), run.verdict is not None, awaited, lines)
 
@@ -243,6 +253,22 @@ def _seen_calls(run: StoredRun) -> list[Doc]:
     return [call.doc | {"wrong": wrong} for call, wrong in verdicts if call.was_asked or wrong is not None]
 
 
+def _seen_fields(run: StoredRun) -> Doc | None:
+    """The claims that a person was asked about, with the verdicts, and the traits of all values that they judged."""
+    said = run.feedback
+    if run.is_imported or not (WEIGHED_FIELDS in run.doc or "fields" in said.doc):
+        return None
+    claims = [
+        claim.doc
+        | {"wrong": None if (right := said.is_right(claim.field)) is None else not right}
+        | ({"chance": None} if run.is_taught else {})  # A case of `calibrate` was sure to be judged.
+        for claim in run.weighed_fields
+        if claim.signals and not claim.is_replaced
+    ]
+    traits = [each for each in known_traits(run.record, said.fields) if each[2]]
+    return {"claims": claims, "traits": traits} if claims or traits else None
+
+
 def _tallies(run: StoredRun) -> tuple[tuple[int, str, Tally], ...]:
     if run.is_forgotten or run.is_imported:
         return ()
@@ -253,8 +279,11 @@ def _tallies(run: StoredRun) -> tuple[tuple[int, str, Tally], ...]:
             if (strategy := attempt.strategy) is not None:
                 tally = (1, int(attempt.succeeded), int(attempt.tokens))
                 tallies.append((space_of(name, scope, "strategy"), strategy, tally))
-    if (verdict := run.verdict) is not None:
+    if (verdict := run.verdict) is not None and not run.feedback.is_partial:
         tallies.append((space_of(name, None, VERDICTS), VERDICTS, (1, int(verdict), 0)))
+    if (use := run.as_written("examples")) and (fields := run.feedback.fields):
+        wrong = sum(not each.get("right") for each in fields.values())
+        tallies.append((examples_space(name, scope, run.as_written("agent_version")), str(use), (1, wrong, wrong**2)))
     went_well = _went_well(run)
     if went_well is not None:
         for key in run.lessons_followed:

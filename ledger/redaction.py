@@ -152,7 +152,10 @@ def scrub(value: Any, *, secrets: Redact = True, ours: str = _OURS) -> Any:
         return None if isinstance(value, float) and not math.isfinite(value) else value
     copy = {}
     for key, item in value.items():
-        how, inner = bool(secrets) if key in ours.split() else secrets, "" if key in ("args", "result") else ours
+        how, inner = (
+            bool(secrets) if key in ours.split() else secrets,
+            "" if key in ("args", "result", "record", "fields") else ours,
+        )
         is_named = secrets and isinstance(item, str) and re.search(f"(?ix){_NAME}$", str(key)[-30:])
         told = MARK if is_named and MARK in redact(f'{key}="{item[:99]}"') else scrub(item, secrets=how, ours=inner)
         copy[scrub(key, secrets=bool(secrets) if ours else secrets)] = told

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from reflectory.ledger.bounds import BoundStats, CallStats, Figures
+from reflectory.ledger.bounds import BoundStats, CallStats, FieldStats, Figures
 from reflectory.ledger.entry import Doc, amount
 from reflectory.ledger.measuring.calls import Calls
+from reflectory.ledger.measuring.fields import Fields
 from reflectory.ledger.measuring.record import Bounds
 from reflectory.ledger.queue.wording import is_under_way
 from reflectory.ledger.records.parts import StoredAttempt
@@ -65,7 +66,7 @@ class Stats(Figures):
 
     tasks: int
     withdrawn: int
-    """Runs that were called wrong or forgotten. The former count only in the next four, `bounds` and `calls`."""
+    """Runs that were called wrong or forgotten. The former count in the next four, `bounds`, `fields` and `calls`."""
     checked: int = 0
     """Runs that a check or a judge had to pass, apart from those handed over as unsure or paused mid-attempt."""
     passed_rate: float | None = None
@@ -99,6 +100,8 @@ class Stats(Figures):
     energy: dict[str, EnergyStats]
     bounds: list[BoundStats] = Field(default_factory=list)
     """For each agent, scope and `max_error`, busiest first: the account, the share answered alone, and the errors."""
+    fields: list[FieldStats] = Field(default_factory=list)
+    """For each agent, scope and field of a record, the least accurate first: its accuracy, and the share alone."""
     calls: list[CallStats] = Field(default_factory=list)
     """For each agent, scope, tool and `max_error`, busiest first: the share made alone, the error, and the account."""
 
@@ -133,7 +136,7 @@ def ending_of(run: StoredRun) -> str:
 
 def summarize(docs: Iterable[Doc], store: Store) -> Stats:
     """`store` has the error accounts."""
-    runs, bounds, calls = _Sums(), Bounds(), Calls()
+    runs, bounds, fields, calls = _Sums(), Bounds(), Fields(), Calls()
     strategies: dict[str, _Sums] = defaultdict(_Sums)
     zones: dict[str, _Sums] = defaultdict(_Sums)
     outcomes, stop_reasons, issues = Counter[str](), Counter[str](), Counter[str]()
@@ -143,6 +146,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
         attempts = run.tries
         _add_judgements(runs, run, attempts)
         bounds.add(run)
+        fields.add(run)
         calls.add(run)
         runs["spent"] += run.usage.total_tokens
         if run.is_withdrawn:
@@ -193,6 +197,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
             for zone, sums in zones.items()
         },
         bounds=bounds.figures(store),
+        fields=fields.figures(store),
         calls=calls.figures(store),
     )
 
@@ -204,7 +209,7 @@ def _add_judgements(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) 
         by_person = stop_reason == "accepted_by_person" or (attempts and attempts[-1].strategy == "person")
         runs["checked"] += 1
         runs["passed"] += run.succeeded and not by_person
-    if (verdict := run.verdict) is not None:
+    if (verdict := run.verdict) is not None and not run.feedback.is_partial:  # Such a one can only say wrong.
         runs["verdicts"] += 1
         runs["right"] += verdict
 

@@ -49,3 +49,8 @@ def clip(text: str, chars: int) -> str:
         return text
     head = chars * 2 // 3
     return f"{text[:head]} [… {len(text) - chars} characters cut …] {text[len(text) - (chars - head) :]}"
+
+
+def is_clipped(text: str) -> bool:
+    """Whether it has the mark that `clip` leaves."""
+    return bool(re.search(r" \[… \d+ characters cut …\] ", text))

@@ -1,9 +1,12 @@
 """The recall node: the examples and lessons nearest to the task."""
 
+from collections.abc import Collection
 from typing import Any
 
+from reflectory.ledger.learning.recall import Memory
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.text import clip
+from reflectory.nodes import documents
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.queue.abandoned import drop_abandoned
@@ -35,12 +38,22 @@ def recall(run: Run) -> Job[Update]:
     if not recalls:
         return update
     try:
-        found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), max_tokens=cap, **about)
+        sizes = {"max_tokens": cap, "whole": setup.reads_documents}
+        found = yield run.on_ledger(setup.ledger.recall, task, seconds=run.time_for("recall"), **sizes, **about)
         known, programs = [], []
         if setup.plan is True or setup.hosted:
             known = yield run.on_ledger(setup.ledger.procedures, task, seconds=run.time_for("recall"), **about)
         if offering.may_follow(run):
             programs = yield run.on_ledger(offering.offered, run, known, seconds=run.time_for("recall"))
+        # The answer of a procedure says that something was done. Shown without its calls, it teaches to say so untruly.
+        acted = {each.id for each in known if each.calls}
+        found = [each for each in found if each.kind != "example" or _may_be_shown(run, each, acted)]
+        for_a_record: list[Recalled] = []
+        if setup.reads_documents:
+            whole, found = ([each for each in found if each.kind == kind] for kind in ("example", "lesson"))
+            corrected = yield run.on_ledger(setup.ledger.corrections, task, seconds=run.time_for("recall"), **about)
+            chosen = run.on_ledger(documents.reminders, run, whole, corrected, cap, seconds=run.time_for("recall"))
+            for_a_record, update["examples"] = yield chosen
     except Exception as error:
         run.error(f"Recall failed, so the run went on without it: {describe(error)}")
         return update
@@ -55,12 +68,9 @@ def recall(run: Run) -> Job[Update]:
             "calls": example.calls,
         }
         memories.append(Recalled(id=example.id, kind="example", similarity=example.similarity, **told))
-    # The answer of a procedure says that something was done. Shown without its calls, it teaches to say so untruly.
-    acted = {each.id for each in known if each.calls} | {memory.id for memory in memories}
+    others = [Recalled(id=e.id, kind=e.kind, task=e.task, text=e.text, similarity=e.similarity) for e in found]
     memories += [
-        Recalled(id=each.id, kind=each.kind, task=each.task, text=each.text, similarity=each.similarity)
-        for each in found
-        if each.kind != "example" or (each.id not in acted and _has_same_attachments(run, each.task))
+        each for each in (*others, *for_a_record) if each.kind != "example" or not example or each.id != example.id
     ]
     if not programs:
         return update | {"recalled": memories}
@@ -70,7 +80,8 @@ def recall(run: Run) -> Job[Update]:
     return update | {"offer": offer, "recalled": [each for each in memories if each.id not in theirs]}
 
 
-def _has_same_attachments(run: Run, example: str) -> bool:
+def _may_be_shown(run: Run, example: Memory, acted: Collection[str]) -> bool:
     """The words of a task about an image say nothing about its answer."""
     attachments = run.state.request.attachments
-    return mark_of(attachments) in example if attachments else ATTACHED not in example
+    is_of_the_same = mark_of(attachments) in example.task if attachments else ATTACHED not in example.task
+    return is_of_the_same and example.id not in acted

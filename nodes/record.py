@@ -1,7 +1,5 @@
 """The record node: one R-entry a run, whatever its outcome."""
 
-import functools
-
 from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import again_if_cut
 from reflectory.ledger.records.written import AttemptFields, RunFields, UnknownCall
@@ -23,7 +21,7 @@ from reflectory.nodes.runtime.run import Run, Update, log
 from reflectory.nodes.state import WorkflowState, is_verified, sureness_of
 from reflectory.nodes.trust import booking
 from reflectory.nodes.trust import calls as weighed
-from reflectory.nodes.values import as_json, fingerprint
+from reflectory.nodes.values import as_json
 
 _ATTEMPT_CHARS = 4000
 
@@ -37,8 +35,7 @@ def record(run: Run, pause: Pause | None = None) -> Job[Update]:
             update, entry = yield run.on_ledger(again_if_cut(_write), run, pause)
         except Exception as error:
             run.error(f"The R-entry was not written: {describe(error)}")
-            if (claim := booking.unbooked(run)) and claim.ok:
-                update = booking.ended_on(run, claim.in_doubt(booking.UNRECORDED))
+            update = booking.unrecorded(run) if booking.is_due(run) else {}
     state = (run := run.after(update)).state
     assert state.reflection
     tracing.recorded(run)
@@ -59,10 +56,10 @@ def record(run: Run, pause: Pause | None = None) -> Job[Update]:
 
 def _write(run: Run, pause: Pause | None) -> tuple[Update, Entry]:
     """A claim is booked in the same transaction as its entry. The update says what became of it."""
-    if (claim := booking.unbooked(run)) is None:
+    if not booking.is_due(run):
         return {}, _entry(run, pause)
     with run.setup.ledger.store.transaction():
-        update = booking.book(run, claim)
+        update = booking.book(run)
         return update, _entry(run.after(update), pause)
 
 
@@ -80,6 +77,7 @@ def _entry(run: Run, pause: Pause | None) -> Entry:
         redact=setup.policy.redact,
         decisions=state.decisions,
         began=request.began,
+        reply=booking.reply_on_the_fields(run),
     )
 
 
@@ -105,7 +103,7 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         verified=verified,
         proved=teaches and any(check.proves for check in run.checks),
         models=models,
-        agent_version=_version(run.setup.version, *(check.version for check in run.checks), *run.criteria),
+        agent_version=run.agent_version,
         context_excerpt=run.glimpse or None,
         output=best.text,
         calls=calls if calls or (run.setup.tools and calls is not None) else None,
@@ -119,13 +117,16 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         recalled_lessons=[memory.id for memory in state.recalled if memory.kind == "lesson"],
         lesson=lesson or (lesson_of(run, best) if teaches and not corrections else None),
         corrected_at=corrections[-1].at if corrections else None,
-        answered_by_person=run.setup.learn and by_person,
+        answered_by_person=run.setup.learn and by_person and not (accepted_guess and run.setup.field_bounds),
         thread_id=state.request.thread_id,
         max_error=run.setup.max_error,
         balance=best.claim.balance if best.claim else None,
         verdicts_needed=best.claim.verdicts_needed if best.claim else None,
         answered_from=[memory.id for memory in state.recalled] if best.source == "ledger" else _of_routine(state),
         guesses=booking.for_the_entry(run, by_person=by_person),
+        record=booking.weighed_attempt(run).record,
+        weighed_fields=booking.fields_for_the_entry(run),
+        examples=state.examples,
         weighed_calls=weighed.for_the_entry(run),
         pause=pause.stamp if pause else None,
         question=pause.question if pause else None,
@@ -143,11 +144,6 @@ def _of_routine(state: WorkflowState) -> list[str]:
 
 def _acted(progress: Progress) -> bool:
     return progress.stopped is None or any(progress.program.calls[place].acts for place in progress.turns)
-
-
-@functools.lru_cache(maxsize=256)
-def _version(*parts: str) -> str:
-    return fingerprint(*parts)[:12]
 
 
 def _attempt(attempt: Attempt, before: Attempt | None, after: Attempt | None, policy: Policy) -> AttemptFields:

@@ -190,6 +190,8 @@ class WorkflowState(BaseModel):
     request: Annotated[Request, AsJson] = Field(default_factory=Request)
     stage: str = ""
     recalled: Annotated[list[Recalled], AsJson] = Field(default_factory=list)
+    examples: str | None = None
+    """For a record that has examples: whether they are "shown", or "withheld" to see if they pay."""
     outlook: Annotated[Outlook | None, AsJson] = None
     offer: Annotated[Offer | None, UntrackedValue] = Field(default=None, exclude=True, repr=False)
     """From `recall` to `plan`. No checkpoint holds it, since `forget` could not tell which threads have an example."""

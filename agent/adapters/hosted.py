@@ -16,6 +16,7 @@ from langgraph.types import Command
 from reflectory.adapters import asking, chat, dropped, edits, holding, transcript
 from reflectory.adapters.holding import HeldWatcher
 from reflectory.ledger.errors import UsageError
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.approve import approve
 from reflectory.nodes.attempts.hindsight import reported
 from reflectory.nodes.attempts.records import Execution, IssueKind, StepResult, StepStatus, StopReason, Strategy, Usage
@@ -103,7 +104,9 @@ class HostedRun:
     def _require_the_means(self, tools: Mapping[str, BaseTool]) -> None:
         """What `Agent` refuses when it is made. Only a request shows the host's tools and its checkpointer."""
         if "state" not in self.kept:
-            bounds.require_matches(self.setup.call_bounds, tools, has_answer=self.setup.max_error is not None)
+            setup = self.setup
+            of_calls = {key: bound for key, bound in setup.call_bounds.items() if key not in setup.field_bounds}
+            bounds.require_matches(of_calls, tools, form_of(setup.output), has_answer=setup.bounds_answers)
         acting = [name for name, tool in tools.items() if weighing.bound_on(self.setup, name, tool)]
         if acting and saver_in(self.config) is None:
             raise UsageError(intake.holding_needs(acting[0], "in create_agent, and a thread_id"))

@@ -151,7 +151,9 @@ def _print_report(report: "Report", change: "Comparison | None") -> None:
             say(f"And {len(rows) - _SHOWN} more.")
 
     table(("CASES", "EXPECTED", "ANSWERED"), mix_ups(report))
-    table(("WRONG FIELD", "CASES"), [] if report.confusion else list(report.field_errors.items()))
+    accuracy = {name: f"{share:.0%}" for name, share in report.field_accuracy.items()}
+    by_field = [(name, count, accuracy.get(name)) for name, count in report.field_errors.items()]
+    table(("WRONG FIELD", "CASES", "VALUES RIGHT"), [] if report.confusion else by_field)
     wrong = [(one_line(row.task, 60), one_line(as_text(row.expected), 40), answer(row)) for row in report.wrong]
     table(("WRONG CASE", "EXPECTED", "ANSWERED"), wrong)
     if change:

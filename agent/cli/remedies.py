@@ -35,6 +35,12 @@ def resume_commands(thread_id: str, options: list[str], calls: Sequence[ToolCall
 
 
 def feedback_commands(run: StoredRun, options: list[str]) -> list[str]:
+    if fields := run.open_fields:
+        right = [word for claim in fields[:20] for word in ("--right", claim.field)]
+        replies = [right, ["--field", f"{fields[0].field}=..."]]
+        return [
+            shlex.join(["reflectory", "feedback", run.id, *options, "--stamp", run.stamp, *each]) for each in replies
+        ]
     if run.unknown_calls:
         verdicts = ["--happened", "--not-happened"]
     else:

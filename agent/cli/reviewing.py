@@ -57,7 +57,7 @@ def review(
         page = book.review(**chosen, everything=everything, limit=limit, after=after)
         has_more = len(page) == limit and bool(book.review(**chosen, everything=everything, limit=1, after=page[-1].id))
     if export is not None:
-        say(f"Wrote {page.export(export, overwrite=overwrite)} run(s) to {export}.", err=as_json)
+        say(f"Wrote {page.export(export, overwrite=overwrite)} row(s) to {export}.", err=as_json)
         say(
             "Write yes or no under `correct`, or under `approve` for calls, or give the right `answer`. "
             "Then run `reflectory review --import`.",
@@ -75,6 +75,7 @@ def review(
 
 def _list(runs: list[StoredRun], agent: str | None, ledger: str | None) -> None:
     from reflectory.ledger.queue import wording
+    from reflectory.ledger.queue.fields import open_fields
 
     rows = [
         (run.id, one_line(run.scope, 100), one_line(run.task, 50), one_line(run.output, 40), wording.why(run))
@@ -87,6 +88,9 @@ def _list(runs: list[StoredRun], agent: str | None, ledger: str | None) -> None:
         # The bar keeps a line that a model wrote from passing for one of the commands.
         for asked in (wording.calls_with_reasons(run) or wording.question(run)).splitlines():
             say(f"  | {asked}")
+        for field in open_fields(run)[:20]:
+            passage = one_line(field.passage, 100) or "no passage"
+            say(f"  | {one_line(field.key, 60)} = {one_line(field.value, 100)}  ({passage})")
         for command in _commands(run, agent, ledger):
             say(f"  {command}")
     say("`reflectory show ID` has the sources and steps. To settle many at once, --export a sheet.", err=True)

@@ -16,7 +16,7 @@ from reflectory.display.terminal import one_line, print_json, print_table, say, 
 
 if TYPE_CHECKING:
     from reflectory.ledger import Stats
-    from reflectory.ledger.bounds import BoundStats, CallStats, LabelStats, Period
+    from reflectory.ledger.bounds import BoundStats, CallStats, FieldStats, LabelStats, Period
 
 _COMMONEST, _BUSIEST = 10, 20
 
@@ -37,6 +37,8 @@ def stats(
         return
     if figures.bounds:
         _print_bounds(figures.bounds)
+    if figures.fields:
+        _print_fields(figures.fields)
     if figures.calls:
         _print_calls(figures.calls)
     if figures.tasks or figures.verdicts:
@@ -44,7 +46,7 @@ def stats(
             ("Passed its checks", _shown(figures.passed_rate, ".0%"), f"of {figures.checked} checked"),
             [("Right, by people's verdicts", _shown(figures.right_rate, ".0%"), f"of {figures.verdicts} judged")],
         )
-    elif not (figures.bounds or figures.calls):
+    elif not (figures.bounds or figures.fields or figures.calls):
         say(f"No agent runs to count in {book.location}.")
     if figures.bounds and figures.verdicts:
         say("These verdicts include those on unsure guesses, so they do not measure the answers that were ok.")
@@ -113,6 +115,22 @@ def _print_accounts(bounds: "list[BoundStats]") -> None:
     say()
 
 
+def _print_fields(fields: "list[FieldStats]") -> None:
+    from reflectory.ledger.display.markup import percent
+
+    rows = (
+        (
+            *(one_line(each.name, 30), one_line(each.scope, 30), one_line(each.field, 40), each.values),
+            *(_shown(each.accuracy, ".0%"), each.verdicts, each.max_error and percent(each.max_error)),
+            *(_shown(each.alone_rate, ".0%"), each.max_error and _error(each, each.max_error)),
+        )
+        for each in fields[: 2 * _BUSIEST]
+    )
+    columns = ("VALUES", "RIGHT", "VERDICTS", "BOUND", "ALONE", "ERROR OF OK VALUES (95% INTERVAL)")
+    print_table(("AGENT", "SCOPE", "FIELD", *columns), rows)
+    say(f"And {len(fields) - 2 * _BUSIEST} more, which --json has.\n" if fields[2 * _BUSIEST :] else "")
+
+
 def _print_calls(calls: "list[CallStats]") -> None:
     from reflectory.ledger.display.bounds import by_account, in_account
     from reflectory.ledger.display.markup import percent
@@ -156,7 +174,7 @@ def _print_labels(labels: "list[LabelStats]") -> None:
     say(f"{more}Missed means that a task which should have the label was ok with another.\n")
 
 
-def _error(audited: "Period | CallStats", max_error: float) -> str:
+def _error(audited: "Period | FieldStats | CallStats", max_error: float) -> str:
     error = "unknown"
     if audited.error_interval:
         low, high = audited.error_interval

@@ -82,7 +82,7 @@ def standing_of(result: Any) -> str | None:
     if not result.doubt:
         return None
     # A call that was made on the way says nothing of the answer.
-    is_vouched = any(claim.is_vouched for claim in result.claims if not isinstance(claim, CallClaim))
+    is_vouched = all(claim.is_vouched for claim in result.claims if not (claim.ok or isinstance(claim, CallClaim)))
     return wording.ON_TRIAL if is_vouched else wording.IN_DOUBT
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.runnables.graph import Graph
 
+from reflectory.display import fields
 from reflectory.display.difference import difference
 from reflectory.display.drawing import graph_svg
 from reflectory.display.narration import attempt_count, origin_of, standing_of, why_reviewed
@@ -37,6 +38,8 @@ def result_html(result: Any) -> str:
         title=f"❔ {(standing_of(result) or 'unsure').capitalize()}" if unsure else None,
         stopped=stopped or "Stopped",
         unsure=unsure,
+        fields=fields.rows_of(result),
+        source=fields.marked_source(result),
         origin=origin_of(result),
         why_reviewed=why_reviewed(result),
         earlier=steps(StoredRun(result.entry.to_dict())) if result.waiting and result.entry else "",
@@ -94,6 +97,7 @@ def _bounds(setup: Setup) -> str:
     for name in bounded_tools(setup):
         tools.setdefault(bound_on(setup, name, setup.tools[name]) or 0, []).append(name)
     parts = [f"{percent(setup.max_error)} of answers"] if setup.max_error else []
+    parts += [f"{percent(bound)} of {'fields' if key == '*' else key}" for key, bound in setup.field_bounds.items()]
     parts += [f"{percent(bound)} of calls of {', '.join(names)}" for bound, names in tools.items()]
     return " · ".join(parts)
 

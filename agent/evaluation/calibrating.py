@@ -17,21 +17,26 @@ from reflectory.evaluation.rows import Row
 from reflectory.evaluation.teaching import example_of
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.learning.fields import of_a_reply
 from reflectory.ledger.learning.teaching import Example, key_of
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.redaction import is_mangled
+from reflectory.ledger.records.written import RECORD, WEIGHED_FIELDS
+from reflectory.ledger.redaction import is_mangled, scrub
+from reflectory.ledger.stores.base import Transaction
+from reflectory.ledger.text import is_clipped
 from reflectory.ledger.transfer.tables import Source
 from reflectory.ledger.trust import bookkeeping, calibration
 from reflectory.ledger.trust.claims import Terms
 from reflectory.nodes.answers.calls import Calls
-from reflectory.nodes.attempts.records import StepStatus, StopReason
+from reflectory.nodes.attempts.records import Attempt, StepStatus, StopReason
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.runtime.jobs import Call, Job
-from reflectory.nodes.runtime.run import ATTACHED, GLIMPSE_CHARS
+from reflectory.nodes.runtime.run import ATTACHED
 from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.tools.weighing import bounded_tools, terms_on
-from reflectory.nodes.trust.booking import as_stored
+from reflectory.nodes.trust import fields
+from reflectory.nodes.trust.booking import as_stored, field_as_stored
 from reflectory.nodes.trust.calls import call_as_stored
 from reflectory.nodes.trust.claims import terms_for
 from reflectory.nodes.values import as_json, as_text
@@ -77,14 +82,15 @@ def calibrate(
     progress: bool | None = None,
 ) -> Job[Report]:
     setup, scope = launcher.setup, intake.scope_in(ensure_config(), as_label("scope=", scope))
-    if setup.max_error is None and not setup.call_bounds:
+    if not (setup.bounds_answers or setup.call_bounds):
         raise UsageError("calibrate earns trust under an error bound. Give the agent max_error=, or use evaluate.")
     if not isinstance(restart, bool):
         raise UsageError(f"restart is {restart!r}. Give True or False.")
     require_callable(score)
     Batch([], {"scope": scope}, concurrency=concurrency, progress=progress)  # It refuses options that do not fit.
     if cases is None and setup.max_error is None:
-        raise UsageError("The verdicts on calls count as they are given. To add some, give cases with their `calls`.")
+        what, how = ("fields", "answers") if setup.field_bounds else ("calls", "`calls`")
+        raise UsageError(f"The verdicts on {what} count as they are given. To add some, give cases with their {how}.")
     if cases is None:
         items, owed = yield Call(lambda: _of_the_ledger(setup, scope))
     else:
@@ -162,7 +168,7 @@ def _of_the_ledger(setup: Setup, scope: str | None) -> tuple[list[_Item], float]
 
 def _as_item(setup: Setup, run: StoredRun) -> _Item | None:
     answer, evidence, glimpse = calibration.right_answer(run), run.evidence, run.context or ""
-    is_whole = bool(evidence.sources) or len(glimpse) <= GLIMPSE_CHARS
+    is_whole = bool(evidence.sources) or not is_clipped(glimpse)
     lacks = evidence.history or evidence.doc.get("cut") or ATTACHED in glimpse or not is_whole
     if answer is None or not run.task or lacks or is_mangled(answer, run.doc, run.feedback.doc):
         return None
@@ -178,8 +184,9 @@ def _restart(setup: Setup, scope: str | None) -> None:
     of_calls = [
         terms_on(setup, scope, tool, bound) for tool, bound in setup.call_bounds.items() if bounded_tools(setup)
     ]
+    of_fields = [fields.terms_on(setup, scope, cover) for cover in setup.field_bounds]
     with setup.ledger.store.transaction() as tx:
-        for terms in [terms_for(setup, scope), *of_calls]:
+        for terms in [terms_for(setup, scope), *of_fields, *of_calls]:
             if terms.max_error:
                 bookkeeping.restart(tx, terms)
 
@@ -191,11 +198,24 @@ def _learn(setup: Setup, scope: str | None, judged: Sequence[tuple[_Item, Row, R
     with setup.ledger.store.transaction() as tx:
         for item, _, result in judged:
             calibration.take_calls(tx, item.key, _tried_calls(setup, scope, item, result))
+            if item.example and item.example.record is not None and result.best and result.best.fields:
+                terms = [fields.terms_on(setup, scope, cover) for cover in setup.field_bounds]
+                calibration.take_fields(tx, item.key, _tried_fields(setup, tx, item, result.best), terms)
         if setup.max_error is None:
             return owed
         owed += sum(bool(result.waiting) for _, _, result in judged)
         tried = [_tried(setup, item, row, result) for item, row, result in judged if not row.error]
         return calibration.take(tx, terms_for(setup, scope), tried, owed=owed)
+
+
+def _tried_fields(setup: Setup, tx: Transaction, item: _Item, attempt: Attempt) -> Doc:
+    """What a case's entry gets: the agent's record and claims, and the verdicts that the case's answer makes."""
+    assert item.example
+    run = StoredRun(tx.run(item.key) or {})
+    own, right = (scrub(each, secrets=setup.policy.redact, ours="") for each in (attempt.record, item.example.record))
+    claims = [field_as_stored(setup, claim, is_seen=True) | {"asked": False} for claim in attempt.fields]
+    said = run.feedback.doc | of_a_reply(StoredRun(run.doc | {RECORD: own}), {RECORD: right})
+    return {RECORD: own, WEIGHED_FIELDS: claims, "feedback": said}
 
 
 def _tried_calls(setup: Setup, scope: str | None, item: _Item, result: Result[Any]) -> list[tuple[Terms, Doc, bool]]:

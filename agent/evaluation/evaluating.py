@@ -15,6 +15,7 @@ from reflectory.evaluation.cases import Case, read_cases
 from reflectory.evaluation.report import Report
 from reflectory.evaluation.rows import Row, Try
 from reflectory.ledger.errors import UsageError
+from reflectory.ledger.fields.verdicts import tally_of
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, accepted_names
@@ -130,6 +131,8 @@ def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: 
     else:
         fields = kind_of(setup).differences(output, expected)
         verdict = Verdict(not fields)
+        wrong = [name for name, (right, count) in _tally_of_fields(setup, output, expected).items() if right < count]
+        fields = fields and (wrong or fields)  # Those name the field of a line, such as "lines.*.item".
     return Row(
         key=case.key,
         task=case.task,
@@ -142,12 +145,19 @@ def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: 
         why=(verdict.feedback or result.why) if result.waiting else (result.why or verdict.feedback),
         error=error,
         wrong_fields=list(filter(None, fields)),
+        fields={} if score or by_calls else _tally_of_fields(setup, output, expected),
         attempts=[
             Try(strategy=each.strategy.value, text=each.text, feedback=each.feedback) for each in result.attempts
         ],
         usage=result.usage,
         seconds=result.seconds,
     )
+
+
+def _tally_of_fields(setup: Setup, output: Any, expected: Any) -> dict[str, tuple[int, int]]:
+    """Without an answer, every expected field is wrong."""
+    ours, theirs = map(kind_of(setup).parts, (output, expected))
+    return tally_of(ours, theirs) if setup.output and isinstance(theirs, dict | list) else {}
 
 
 def _scored(setup: Setup, score: Score, output: Any, expected: Any, result: Result[Any]) -> Job[Verdict]:

@@ -101,6 +101,18 @@ class Report:
         """For typed outputs: in how many answers each field was wrong, the worst first."""
         return dict(Counter(name for row in self.rows for name in row.wrong_fields).most_common())
 
+    @property
+    def field_accuracy(self) -> dict[str, float]:
+        """For typed outputs: the share of each field's values that were right, the worst first.
+
+        "lines.*.item" is that field of every line, and "lines" is right where no line is missing or extra.
+        """
+        right, values = Counter[str](), Counter[str]()
+        for name, (good, count) in (each for row in self.rows for each in row.fields.items()):
+            right[name] += good
+            values[name] += count
+        return dict(sorted(((name, right[name] / count) for name, count in values.items()), key=lambda each: each[1]))
+
     def compare(self, before: "Report") -> Comparison:
         """Whether this report is better or worse than another on the same cases, by a paired test.
 

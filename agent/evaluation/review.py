@@ -5,13 +5,16 @@ import warnings
 from typing import Any
 
 from reflectory.evaluation.answers import possible
+from reflectory.evaluation.fields import typed_fields
 from reflectory.ledger import Entry
 from reflectory.ledger.answers import is_typed_output
+from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import scrub
 from reflectory.ledger.text import clip
 from reflectory.nodes.answers.kinds import kind_of
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, accepted_names
 from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.runtime.jobs import calling, drive, is_async
@@ -19,13 +22,25 @@ from reflectory.nodes.runtime.setup import Setup
 from reflectory.nodes.values import as_text
 
 
-def feedback(setup: Setup, entry_id: str, *, correct: Any, answer: Any, scope: str | None, **said: Any) -> Entry:
-    correct, answer = judged(setup, StoredRun.of(setup.ledger.require_run(entry_id, scope=scope)), correct, answer)
-    said |= {"correct": correct, "answer": answer}
+def feedback(
+    setup: Setup, entry_id: str, *, correct: Any, answer: Any, fields: Any, scope: str | None, **said: Any
+) -> Entry:
+    run = StoredRun.of(setup.ledger.require_run(entry_id, scope=scope))
+    said |= vetted(setup, run, correct, answer, fields)
     return setup.ledger.feedback(entry_id, **said, scope=scope, redact=setup.policy.redact)
 
 
-def judged(setup: Setup, run: StoredRun, correct: bool | None, answer: Any) -> tuple[bool | None, Any]:
+def vetted(setup: Setup, run: StoredRun, correct: bool | None, answer: Any, fields: Any) -> Doc:
+    """The arguments for the ledger's `feedback`."""
+    if fields is not None:
+        return {"correct": correct, "answer": answer, "fields": typed_fields(setup, run, fields)}
+    correct, answer = _judged(setup, run, correct, answer)
+    form = form_of(setup.output) if answer is not None and run.record is not None and run.name == setup.name else None
+    record = form.record_of(kind_of(setup).read(answer)) if form and as_text(answer).strip() else None
+    return {"correct": correct, "answer": answer, "record": run.record if form and correct else record}
+
+
+def _judged(setup: Setup, run: StoredRun, correct: bool | None, answer: Any) -> tuple[bool | None, Any]:
     """The verdict and the answer to store. What the feedback would teach is refused if the agent could never give it.
 
     A person's own verdict stands. Without one, the run was right if their answer is the same as its own.

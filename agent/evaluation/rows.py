@@ -27,6 +27,7 @@ class Row(Frozen):
             are the run's.
         error: Why there was nothing to judge: no answer came, or `score=` broke.
         wrong_fields: Those of a typed output that differ from the expected ones.
+        fields: For each field of a typed output, how many of its values are right, and how many it has.
         key: It is the same for the same case in any report.
     """
 
@@ -41,6 +42,7 @@ class Row(Frozen):
     why: str = ""
     error: str = ""
     wrong_fields: list[str] = Field(default_factory=list)
+    fields: dict[str, tuple[int, int]] = Field(default_factory=dict)
     attempts: list[Try] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
     seconds: float = 0.0

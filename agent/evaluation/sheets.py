@@ -6,7 +6,7 @@ from types import EllipsisType
 from typing import Any
 
 from reflectory.evaluation.answers import possible
-from reflectory.evaluation.review import judged
+from reflectory.evaluation.review import vetted
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.sheets import taking
@@ -33,8 +33,8 @@ class _SheetAgent:
     def redact(self) -> Redact:
         return self.launcher.setup.policy.redact
 
-    def vet(self, run: StoredRun, correct: bool | None, answer: Any) -> tuple[bool | None, Any]:
-        return judged(self.launcher.setup, run, correct, answer)
+    def vet(self, run: StoredRun, correct: bool | None, answer: Any, fields: Doc | None) -> Doc:
+        return vetted(self.launcher.setup, run, correct, answer, fields)
 
     def check_reply(self, run: StoredRun, reply: Doc) -> None:
         setup = self.launcher.setup

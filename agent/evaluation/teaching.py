@@ -9,6 +9,7 @@ from reflectory.ledger.learning.teaching import Example
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.answers.calls import Calls
 from reflectory.nodes.answers.kinds import kind_of
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.run import glimpse_of
 from reflectory.nodes.runtime.setup import Setup
@@ -35,8 +36,11 @@ def example_of(setup: Setup, case: Case) -> Example:
     for call in case.calls or ():
         if setup.tools and call["tool"] not in setup.tools:
             raise UsageError(f"{case.where}: the agent has no tool {call['tool']!r}. It has {', '.join(setup.tools)}.")
-    answer = None if case.expected is None else as_text(possible(setup, case.expected, case.where)).strip()
-    return Example(case.task, answer, glimpse_of(case.context, case.attachments, setup.policy), case.calls)
+    value = None if case.expected is None else possible(setup, case.expected, case.where)
+    answer, form = None if case.expected is None else as_text(value).strip(), form_of(setup.output)
+    record = form.record_of(value) if form and (setup.reads_documents or setup.field_bounds) else None
+    glimpse = glimpse_of(case.context, case.attachments, setup.policy, whole=setup.reads_documents)
+    return Example(case.task, answer, glimpse, case.calls, record)
 
 
 def _agree(setup: Setup, one: Example, other: Example) -> bool:

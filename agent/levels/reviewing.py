@@ -63,7 +63,9 @@ def for_critic(launcher: Launcher, level: str) -> Launcher:
     if launcher.setup.critic is None:
         raise UsageError(f'reflect(level="{level}") needs a model. Give the agent one, or critic=model.')
     bare: dict[str, Any] = {"checks": (), "criteria": (), "output": None, "max_error": None, "audit": 0.0}
-    setup = dataclasses.replace(launcher.setup, judging="never", call_bounds={}, **bare)
+    setup = dataclasses.replace(
+        launcher.setup, judging="never", call_bounds={}, field_bounds={}, reads_documents=False, **bare
+    )
     return Launcher(setup)
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from reflectory.checks import styles
 from reflectory.ledger import Ledger
-from reflectory.ledger.errors import UsageError
 from reflectory.models import provider_of, resolve_model
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.llm import prices
 from reflectory.nodes.llm.abilities import describe_model, is_chat_model
+from reflectory.nodes.llm.labels import label_checks, labels_of
 from reflectory.nodes.plans.plan import Plan
 from reflectory.nodes.runtime.model import Model
 from reflectory.nodes.runtime.setup import Setup
@@ -20,7 +19,6 @@ from reflectory.nodes.workers.model import ModelWorker
 from reflectory.options import bounds
 from reflectory.options.model import Options, names_model
 from reflectory.prompts import Prompts
-from reflectory.result import OUTPUT_TYPES
 
 AUDIT = 0.05
 
@@ -31,7 +29,7 @@ def build(options: Options) -> Setup:
     if options.style is not None:
         style = styles.style(options.style)
         instructions, checks = f"{instructions}\n\n{prompts.render(style.template)}", [*style.checks, *checks]
-    output, schema, output_type = _output(options.output)
+    output, schema, output_type = options.typed
     observers = _observers(options.metrics, options.name)
 
     load = _loader(options.addresses)
@@ -51,10 +49,12 @@ def build(options: Options) -> Setup:
         "output": output,
         "output_schema": schema,
         "output_type": output_type,
+        "reads_documents": bool(form_of(output)) and not labels_of(output, *label_checks(checks)).closed,
         "plan": options.plan if isinstance(options.plan, Plan) else options.plan is True or bool(options.tools),
         "plans_in_json": options.plan is True or prompts.replaces("planner", "plan"),
         "max_error": bounds.on_the_answer(options.max_error),
-        "call_bounds": bounds.on_calls(options.max_error),
+        "field_bounds": options.field_bounds,
+        "call_bounds": options.call_bounds,
         "audit": options.audit if options.audit is not None else AUDIT if options.max_error else 0.0,
         "judge": judge,
         "judging": _mode(options.judge, "on_pass"),
@@ -91,23 +91,6 @@ def _mode(reviewer: Any, when_named: str) -> Any:
     if reviewer is False:
         return "never"
     return reviewer if reviewer in ("auto", "always") else when_named
-
-
-def _output(kind: Any) -> tuple[TypeAdapter[Any] | None, dict[str, Any] | None, str]:
-    if kind is None or kind is str:
-        return None, None, ""
-    try:
-        if isinstance(kind, str | Mapping):
-            raise TypeError("it is no type")
-        adapter = TypeAdapter(kind)
-        schema = adapter.json_schema()
-    except Exception as error:
-        raise UsageError(
-            f"output= takes a pydantic model or another type with a JSON schema, not {kind!r} "
-            f"({str(error).splitlines()[0]}). For a JSON Schema, use checks.json_schema."
-        ) from error
-    OUTPUT_TYPES[name := repr(kind)] = adapter
-    return adapter, schema, name
 
 
 def _observers(metrics: Any, name: str) -> list[Callable[[Any], None]]:

@@ -1,5 +1,6 @@
 """An agent's options: what each one takes, its default, and which cannot go together."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -10,6 +11,7 @@ from reflectory.checks import evaluator, is_evaluator
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.trust.claims import ANSWER
 from reflectory.models import HostModel, addresses
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.attempts.strategies import ANSWER_STRATEGIES
 from reflectory.nodes.checks.protocol import Check, check
 from reflectory.nodes.llm.abilities import is_chat_model
@@ -22,6 +24,7 @@ from reflectory.nodes.tools.call import UNHELD
 from reflectory.nodes.tools.read_only import is_read_only
 from reflectory.nodes.workers.executor import Executor
 from reflectory.options import bounds
+from reflectory.options.output import OutputType, output_type_of
 from reflectory.options.tools import approval_rules, as_guards, named_tools
 
 _NEEDS_MODEL = 'needs a model. Give one first, as in Agent("openai:NAME", ...) or Agent("local", ...).'
@@ -109,6 +112,32 @@ class Options(BaseModel, frozen=True):
         roles = [options.model, options.executor, options.judge, options.critic, *options.fallbacks]
         return options.model_copy(update={"addresses": addresses(roles, given, stored)})
 
+    @functools.cached_property
+    def typed(self) -> OutputType:
+        return output_type_of(self.output)
+
+    @property
+    def field_bounds(self) -> dict[str, float]:
+        if not isinstance(self.max_error, Mapping):
+            return {}
+        return bounds.on_fields(self.max_error, form_of(self.typed.adapter), self._every_tool)
+
+    @property
+    def call_bounds(self) -> dict[str, float]:
+        """A key that a dict may have could also be a tool that only the middleware will see, so it bounds both."""
+        form, fields = form_of(self.typed.adapter), self.field_bounds
+        declared = [key for key in fields if form and key.partition(".")[0] in form.names]
+        return bounds.on_calls(self.max_error, declared if self.hosted else fields)
+
+    @property
+    def _executors(self) -> list[Any]:
+        return [each for each in (self.executor, *self.fallbacks) if each is not None and not is_chat_model(each)]
+
+    @property
+    def _every_tool(self) -> dict[str, Any]:
+        every = [self.tools, *(Executor(each).tools for each in self._executors)]
+        return {name: tool for tools in every for name, tool in tools.items()}
+
     @model_validator(mode="after")
     def _somebody_does_each_job(self) -> Self:
         if self.model is None and self.executor is None:
@@ -158,14 +187,12 @@ class Options(BaseModel, frozen=True):
 
     @model_validator(mode="after")
     def _the_bound_can_hold(self) -> Self:
-        executors = [each for each in (self.executor, *self.fallbacks) if each is not None and not is_chat_model(each)]
-        if executors and bounds.on_calls(self.max_error):
-            every = [self.tools, *(Executor(each).tools for each in executors)]
-            if acting := [name for tools in every for name, tool in tools.items() if not is_read_only(tool)]:
-                raise UsageError(UNHELD.format(acting[0]))
+        acting = [name for name, tool in self._every_tool.items() if not is_read_only(tool)]
+        if self._executors and self.call_bounds and acting:
+            raise UsageError(UNHELD.format(acting[0]))
         if not self.hosted:  # The middleware's tools are those of create_agent, and it sees them later.
-            has_answer = bounds.on_the_answer(self.max_error) is not None
-            bounds.require_matches(bounds.on_calls(self.max_error), self.tools, has_answer=has_answer)
+            has_answer = bool(bounds.on_the_answer(self.max_error) or self.field_bounds)
+            bounds.require_matches(self.call_bounds, self.tools, form_of(self.typed.adapter), has_answer=has_answer)
         if isinstance(self.max_error, Mapping) and ANSWER in self.max_error.keys() & self.tools.keys():
             raise UsageError(f"In max_error, {ANSWER!r} stands for the agent's answer. Give that tool another name.")
         return self

@@ -126,6 +126,7 @@ def _break_down(setup: Setup, goal: Doc, most: int, options: Mapping[str, Any]) 
         checks=(),
         criteria=(),
         max_error=None,
+        field_bounds={},
         call_bounds={},
         audit=0.0,
         plan=False,

@@ -10,7 +10,20 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.bound import accuracy, arithmetic, calls, choices, refunds, situations, sources, speed, stream
+from benchmarks.bound import (
+    accuracy,
+    arithmetic,
+    calls,
+    choices,
+    documents,
+    products,
+    receipts,
+    refunds,
+    situations,
+    sources,
+    speed,
+    stream,
+)
 from benchmarks.bound.messages import halves
 from benchmarks.quality import serving
 
@@ -26,13 +39,17 @@ PARTS = (
     "calls",
     "refunds",
     "weighing",
+    "products",
+    "receipts",
+    "documents",
+    "fields",
 )
 _REPLY_CAP = 384
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.bound", description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=PARTS, help="only gsm8k calls a model")
+    parser.add_argument("parts", nargs="+", choices=PARTS, help="only gsm8k and receipts call a model")
     parser.add_argument("--data", type=Path, default=Path(), help="the folder with the data sets")
     parser.add_argument("--tuning", action="store_true", help="use only the data that was tuned on")
     parser.add_argument("--seeds", type=int, default=3, help="how many shuffles")
@@ -71,6 +88,15 @@ def _lines(part: str, options: argparse.Namespace) -> Iterator[str]:
     elif part == "weighing":
         with tempfile.TemporaryDirectory() as folder:
             yield from refunds.report_of_speed((1_000, 100_000), lambda size: f"{folder}/{size}.db")
+    elif part == "products":
+        yield from products.report(options.data, seeds, tuning=options.tuning)
+    elif part == "documents":
+        yield from documents.report(seeds)
+    elif part == "fields":
+        yield from documents.report_of_speed()
+    elif part == "receipts":
+        with serving.relay_for(options) as relay:
+            yield from receipts.report(options.data, partial(relay.line, _REPLY_CAP), tuning=options.tuning)
     elif part == "gsm8k":
         with serving.relay_for(options) as relay:
             yield from arithmetic.report(options.data, partial(relay.line, _REPLY_CAP))

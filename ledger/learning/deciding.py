@@ -38,8 +38,11 @@ def decide(
 def _on_the_answer(run: StoredRun, said: Doc) -> Decision:
     judged = "correct" in said or "answer" in said
     is_right = said.get("correct", run.feedback.correct)
+    if fields := said.get("fields", {}):
+        judged, is_right = True, all(run.feedback.is_right(key) is not False for key in run.feedback.fields)
     return Decision(
         type=("right" if is_right else "wrong") if judged else "note",
+        fields=fields,
         asked=run.output,
         answer=said.get("answer"),
         message=said.get("note", ""),
@@ -62,4 +65,4 @@ def _keep(tx: Transaction, run: StoredRun, decisions: list[Decision]) -> None:
 
 
 def _content(decision: Decision) -> tuple[object, ...]:
-    return decision.type, decision.asked, decision.answer, decision.message, decision.by
+    return decision.type, decision.asked, decision.answer, decision.fields, decision.message, decision.by

@@ -9,7 +9,9 @@ from reflectory.ledger.answers import is_own_answer
 from reflectory.ledger.entry import IMPORTED, Doc, stamp
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.index import PARDONED, cards_of
+from reflectory.ledger.learning.fields import OF_FIELDS, on_some_fields, read_fields, spread_over_the_fields
 from reflectory.ledger.learning.lessons import track_record
+from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 
@@ -17,10 +19,17 @@ from reflectory.ledger.stores.base import Transaction
 def take_feedback(tx: Transaction, run: StoredRun, said: Doc, now: datetime) -> None:
     """Put feedback on a run, and suspend or release the runs that drew on it. The caller stores the entry."""
     doc, was_withdrawn = run.doc, run.is_withdrawn
-    if "answer" in said and "correct" not in said:  # A person who gives the run's own answer finds it right.
-        said = said | {"correct": is_own_answer(run, said["answer"])}
     before = {card.kind: card.text for card in cards_of(doc)}
-    doc["feedback"] = _merge(run, said) | {"at": moment_of(now)}
+    if "fields" in said:
+        said = on_some_fields(run, said)
+        note = {} if run.is_imported or not run.feedback.has_note else {"note": run.feedback.note}
+        doc["feedback"] = note | said | {"at": moment_of(now)}
+    else:
+        if "answer" in said and "correct" not in said:  # A person who gives the run's own answer finds it right.
+            said = said | {"correct": is_own_answer(run, said["answer"])}
+        doc["feedback"] = _merge(run, said) | {"at": moment_of(now)}
+        if "correct" in said:
+            spread_over_the_fields(run)
     doc["updated_at"] = stamp(now)
     doc.pop(IMPORTED, None)
     if said.get("correct"):
@@ -39,7 +48,7 @@ def moment_of(now: datetime) -> str:
     return now.astimezone(UTC).isoformat(timespec="microseconds")
 
 
-def read_feedback(correct: object, answer: object, note: object) -> Doc:
+def read_feedback(correct: object, answer: object, note: object, fields: object = None) -> Doc:
     """A person's feedback, checked."""
     if correct not in (True, False, None):
         raise UsageError(f"correct is {correct!r}. Give True or False.")
@@ -52,7 +61,9 @@ def read_feedback(correct: object, answer: object, note: object) -> Doc:
         if value is not None and not (isinstance(value, str) and value.strip()):
             raise UsageError(f"{option} is {value!r}. Give some text, or leave it out.")
     verdict = None if correct is None else bool(correct)
-    said = {"correct": verdict, "answer": answer, "note": note}
+    if fields is not None and answer is not None:
+        raise UsageError("Give the whole right answer or some of its fields, not both.")
+    said = {"correct": verdict, "answer": answer, "note": note, "fields": read_fields(fields)}
     if not (said := {key: value for key, value in said.items() if value is not None}):
         raise UsageError("This feedback says nothing. Say whether the answer was correct, or give an answer or a note.")
     return said
@@ -61,7 +72,9 @@ def read_feedback(correct: object, answer: object, note: object) -> Doc:
 def _merge(run: StoredRun, said: Doc) -> Doc:
     """Calling a run wrong starts afresh. Confirming or correcting it keeps the note, and a note keeps the rest."""
     earlier = run.feedback_from_anywhere
-    if "correct" not in said:
+    if "correct" in said:
+        earlier = StoredFeedback({key: value for key, value in earlier.doc.items() if key not in OF_FIELDS})
+    else:
         if run.is_imported:
             raise UsageError(f"{run.id} was imported. Say whether it is correct, together with the note.")
         return earlier.doc | said

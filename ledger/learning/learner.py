@@ -14,12 +14,12 @@ from reflectory.ledger.effects import drop_results
 from reflectory.ledger.entry import Doc, Entry, stamp
 from reflectory.ledger.erasures import ERASED, scope_is_erased
 from reflectory.ledger.errors import NotFoundError, UsageError, again_if_cut
-from reflectory.ledger.index import GUESSES, VERDICTS, Tally, cards_of, space_of
+from reflectory.ledger.index import GUESSES, VERDICTS, Tally, cards_of, examples_space, space_of
 from reflectory.ledger.learning.deciding import decide
 from reflectory.ledger.learning.erasure import Erased, erase_aged, erase_scope
 from reflectory.ledger.learning.feedback import read_feedback, spread
 from reflectory.ledger.learning.lessons import Lesson, collect
-from reflectory.ledger.learning.recall import Memory, Procedure, procedures, recall
+from reflectory.ledger.learning.recall import Corrected, Memory, Procedure, corrections, procedures, recall
 from reflectory.ledger.learning.recording import record
 from reflectory.ledger.learning.review import Review
 from reflectory.ledger.learning.search import Query
@@ -27,7 +27,7 @@ from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.queue.paging import page
 from reflectory.ledger.queue.settling import for_the_entry
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import OF_ONE_STOP, TAUGHT, WEIGHED_CALLS
+from reflectory.ledger.records.written import OF_ONE_STOP, RECORD, TAUGHT, WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
 from reflectory.ledger.switches import require_switches
@@ -57,20 +57,23 @@ class Learning(LedgerBase):
         redact: Redact = True,
         decisions: Sequence[Decision] = (),
         began: float = math.inf,
+        reply: Mapping[str, Any] | None = None,
     ) -> Entry:
         """Write a run's R-entry, or update the one that it has. `fields` is JSON, and `summary` becomes the notes.
 
         With `source_id`, that S- or T-entry is linked in the same transaction, and completed if the run succeeded.
         `decisions` are added to those on record. A run that `began` before its scope was erased is refused.
+        `reply` has what a person said of a paused run's record: the right `record`, or some `fields`.
         """
         if not isinstance(run_id, str) or not run_id:
             raise UsageError(f"A run's id is text that is not empty, not {run_id!r}.")
         _check_owner(name, scope)
         told = {"notes": summary, "task": task, **fields}
         told = {field: value for field, value in told.items() if value or field not in OF_ONE_STOP}
+        told |= {RECORD: fields[RECORD]} if fields.get(RECORD) in ([], {}) else {}
         decided = [for_the_entry(each, redact) for each in decisions]
         # Claims hold no user's text, and are looked up by names that redaction must not change.
-        claims = {field: told.pop(field) for field in (GUESSES, WEIGHED_CALLS) if field in told}
+        claims = {field: told.pop(field) for field in (GUESSES, WEIGHED_CALLS, WEIGHED_FIELDS) if field in told}
         told = for_storing(told, redact) | claims
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))
@@ -78,7 +81,9 @@ class Learning(LedgerBase):
         with self.store.transaction() as tx:
             if scope_is_erased(tx, scope, began):
                 raise NotFoundError(ERASED)
-            return Entry.model_validate(record(tx, told, decided, source_id, now))
+            return Entry.model_validate(
+                record(tx, told, decided, source_id, now, for_storing(dict(reply or {}), redact))
+            )
 
     @again_if_cut
     def find_run(self, run_id: str, *, scope: str | EllipsisType | None = ...) -> Entry | None:
@@ -99,15 +104,17 @@ class Learning(LedgerBase):
         examples: int = 3,
         lessons: int = 2,
         held_out: bool = False,
+        whole: bool = False,
     ) -> list[Memory]:
         """The examples and lessons of this agent and scope that are nearest to the task, best first.
 
         Unrelated ones are left out. `max_tokens` caps the lessons' text plus the examples' tasks and answers.
         `context` is what the task is about, where the task's own words do not say. It counts only for examples.
         `held_out` leaves out all that was learned from this very task, as an evaluation must.
+        With `whole`, an example's task is never shortened, and the examples do not count against `max_tokens`.
         """
         sizes = _counts(max_tokens=max_tokens, examples=examples, lessons=lessons)
-        return recall(self.store, self.vectors, _query(task, context, name, scope, held_out), **sizes)
+        return recall(self.store, self.vectors, _query(task, context, name, scope, held_out), **sizes, whole=whole)
 
     @again_if_cut
     def procedures(
@@ -123,6 +130,13 @@ class Learning(LedgerBase):
         """The nearest taught examples, and confirmed or proved runs, that have tool calls. As `recall`, but uncut."""
         query = _query(task, context, name, scope, held_out)
         return procedures(self.store, self.vectors, query, **_counts(count=count))
+
+    @again_if_cut
+    def corrections(
+        self, task: str, *, name: str | None, scope: str | None, context: str = "", held_out: bool = False
+    ) -> list[Corrected]:
+        """The nearest records of which a person corrected a field, best first."""
+        return corrections(self.store, self.vectors, _query(task, context, name, scope, held_out))
 
     @again_if_cut
     def add_examples(
@@ -153,6 +167,12 @@ class Learning(LedgerBase):
         _check_owner(name, scope)
         with self.store.read() as tx:
             return tx.tallies(space_of(name, scope, "strategy"))
+
+    @again_if_cut
+    def examples_record(self, *, name: str | None, scope: str | None, version: str) -> dict[str, Tally]:
+        """For judged records whose examples were "shown" or "withheld": their count, wrong fields, and squares."""
+        with self.store.read() as tx:
+            return tx.tallies(examples_space(name, scope, version))
 
     def lessons(self, *, name: str | EllipsisType | None = ..., scope: str | EllipsisType | None = ...) -> list[Lesson]:
         """What was learned, with each lesson's state and record: of every agent and scope unless one is given."""
@@ -197,21 +217,25 @@ class Learning(LedgerBase):
         *,
         correct: bool | None = None,
         answer: object = None,
+        fields: Mapping[str, object] | None = None,
         note: str | None = None,
         happened: bool | None = None,
         by: str | None = None,
         stamp: str | None = None,
         scope: str | None = None,
         redact: Redact = True,
+        record: object = None,
     ) -> Entry:
         """Tell the ledger what a person thinks of a run. It replaces an earlier verdict, which stays on record.
 
         `correct=True` makes its answer an example. `correct=False` takes the run out of recall, and
         suspends the unconfirmed runs that drew on it. `answer` is the right answer, which becomes the example.
-        `note` becomes a lesson. `Agent.feedback` describes `happened`, `by` and `stamp`.
+        `note` becomes a lesson. `Agent.feedback` describes `fields`, `happened`, `by` and `stamp`. An agent adds
+        `record`, which is `answer` as its output type reads it.
         """
-        is_alone = happened is not None and (correct, answer, note) == (None, None, None)
-        said = {} if is_alone else for_storing(read_feedback(correct, answer, note), redact, "answer")
+        is_alone = happened is not None and (correct, answer, note, fields) == (None, None, None, None)
+        said = {} if is_alone else read_feedback(correct, answer, note, fields)
+        said = for_storing(said | ({} if record is None else {RECORD: record}), redact, "answer")
         with self.store.transaction() as tx:
             run = _own_run(tx, entry_id, scope)
             decide(tx, run, said, happened=happened, by=as_name(by), seen=stamp, now=self.clock())

@@ -1,29 +1,32 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
+from reflectory.ledger.fields.teaching import Correction
 from reflectory.ledger.index import BY_A_PERSON, MemoryKind, cards_of, lesson_key
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.learning.ranking import Match
 from reflectory.ledger.learning.search import Query, search
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Store, Transaction
-from reflectory.ledger.text import estimate
+from reflectory.ledger.text import estimate, is_clipped
 
 if TYPE_CHECKING:
     from reflectory.ledger.learning.vectors import VectorIndex
 
 _SHORTEST_LESSON = 20
 _CONTEXT = 40
+_CORRECTED = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Memory:
     """What the entry `id` taught. Its `kind` is an example (`text` is the answer to `task`) or a lesson.
 
-    `similarity` runs from 0 to 1.
+    `similarity` runs from 0 to 1. `is_taught` is told only of a whole example.
     """
 
     id: str
@@ -31,6 +34,7 @@ class Memory:
     task: str
     text: str
     similarity: float
+    is_taught: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,16 @@ class Procedure:
     """What has been made from it, which thus goes when it does."""
 
 
+@dataclass(frozen=True, slots=True)
+class Corrected:
+    """What people corrected in the record that the entry `id` read from `task`."""
+
+    id: str
+    task: str
+    similarity: float
+    corrections: list[Correction]
+
+
 def procedure_of(run: StoredRun, answer: str, rank: str, similarity: float = 0.0) -> Procedure:
     """`answer` and `rank` are its card's."""
     calls = [
@@ -66,7 +80,14 @@ def procedure_of(run: StoredRun, answer: str, rank: str, similarity: float = 0.0
 
 
 def recall(
-    store: Store, vectors: "VectorIndex | None", query: Query, *, examples: int, lessons: int, max_tokens: int
+    store: Store,
+    vectors: "VectorIndex | None",
+    query: Query,
+    *,
+    examples: int,
+    lessons: int,
+    max_tokens: int,
+    whole: bool,
 ) -> list[Memory]:
     if not (matches := search(store, vectors, query, {"example": examples, "lesson": lessons})):
         return []
@@ -74,7 +95,14 @@ def recall(
         advice = _live_lessons(tx, matches, (query.name, query.scope), lessons)
     answers = [match for match in matches if match.card.kind == "example"]
     chosen, spent = _fit_lessons(advice, max_tokens // 2 if answers else max_tokens)
-    chosen += _fit_examples(answers, query.asked("example"), examples, max_tokens - spent)
+    if whole:
+        uncut = [(similarity, card) for similarity, card in answers if not is_clipped(card.task)][:examples]
+        with store.read() as tx:
+            for similarity, card in uncut:
+                is_taught = StoredRun(tx.get(card.id) or {}).is_taught
+                chosen.append(Memory(card.id, "example", card.task, card.text, round(similarity, 4), is_taught))
+    else:
+        chosen += _fit_examples(answers, query.asked("example"), examples, max_tokens - spent)
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 
@@ -88,6 +116,13 @@ def procedures(store: Store, vectors: "VectorIndex | None", query: Query, count:
             if card in cards_of(run.doc):  # It may have been forgotten since the search.
                 found.append(procedure_of(run, card.text, card.rank, similarity))
     return found
+
+
+def corrections(store: Store, vectors: "VectorIndex | None", query: Query) -> list[Corrected]:
+    return [
+        Corrected(card.id, card.task, round(similarity, 4), [Correction(*each) for each in json.loads(card.text)])
+        for similarity, card in search(store, vectors, query, {"correction": _CORRECTED})[:_CORRECTED]
+    ]
 
 
 def _live_lessons(

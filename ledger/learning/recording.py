@@ -7,6 +7,7 @@ from reflectory.ledger.entry import Doc, blank_reflection
 from reflectory.ledger.errors import LedgerError
 from reflectory.ledger.index import cards_of, lesson_key
 from reflectory.ledger.learning.feedback import moment_of
+from reflectory.ledger.learning.fields import OF_FIELDS, of_a_reply
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.queue.settling import settle
 from reflectory.ledger.records.run import StoredRun
@@ -16,7 +17,9 @@ from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.trust.bookkeeping import take_verdicts, verdicts_in
 
 
-def record(tx: Transaction, told: Doc, decisions: Sequence[Doc], source_id: str | None, now: datetime) -> Doc:
+def record(
+    tx: Transaction, told: Doc, decisions: Sequence[Doc], source_id: str | None, now: datetime, reply: Doc
+) -> Doc:
     run_id = told["run_id"]
     old = tx.run(run_id)
     if old and StoredRun(old).scope != told["scope"]:
@@ -26,6 +29,8 @@ def record(tx: Transaction, told: Doc, decisions: Sequence[Doc], source_id: str 
     run, latest = StoredRun(doc), StoredRun(told)  # They differ where the entry has fields from an earlier run.
     if latest.answered_by_person and not run.is_forgotten:
         doc["feedback"] = run.feedback.doc | {"answer": run.as_written("output"), "at": moment_of(now)}
+    if reply and not run.is_forgotten:
+        doc["feedback"] = run.feedback.doc | {"at": moment_of(now)} | of_a_reply(run, reply)
     if not run.is_forgotten:
         settle(tx, run, decisions)
         take_verdicts(tx, run, before)
@@ -48,8 +53,11 @@ def _updated(old: Doc, told: Doc) -> Doc:
         doc["title"] = blank_reflection("Reflection", told)["title"]
         for key in ("feedback", "suspended_by", "lessons_followed", CALIBRATION):
             doc.pop(key, None)
-    elif old.get("output") != doc.get("output") and StoredRun(doc).feedback.is_judged:
-        doc["feedback"]["correct"] = None  # The verdict was on another answer than this one.
+    elif old.get("output") != doc.get("output"):  # The verdicts were on another answer than this one.
+        said = StoredRun(doc).feedback
+        said.doc.update({"correct": None} if said.is_judged else {})
+        for key in OF_FIELDS:
+            said.doc.pop(key, None)
     return doc
 
 

@@ -23,9 +23,10 @@ class Review(list[Entry]):
     def to_dataframe(self) -> "DataFrame":
         """The sheet as a data frame, which `review(sheet=...)` reads too. It needs pandas."""
         from reflectory.ledger.display.frames import frame
-        from reflectory.ledger.transfer.sheet import COLUMNS, row_of
+        from reflectory.ledger.transfer.sheet import table_of
 
-        return frame(map(row_of, self), dict.fromkeys(COLUMNS, "object"))
+        columns, rows = table_of(self)
+        return frame(rows, dict.fromkeys(columns, "object"))
 
     def _repr_html_(self) -> str:
         from reflectory.ledger.display.markup import render

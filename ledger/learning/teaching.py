@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from reflectory.ledger.entry import IMPORTED, Doc, blank_reflection, encode, stamp
 from reflectory.ledger.index import has_redacted_calls, with_context
 from reflectory.ledger.learning.feedback import moment_of, spread
+from reflectory.ledger.learning.fields import of_a_reply
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import CONTEXT, EXAMPLE_ID, TAUGHT
+from reflectory.ledger.records.written import CONTEXT, EXAMPLE_ID, RECORD, TAUGHT, WEIGHED_FIELDS
 from reflectory.ledger.redaction import Redact, for_storing
 from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.text import clip
@@ -23,6 +24,8 @@ class Example(NamedTuple):
     answer: str | None = None
     context: str = ""
     calls: list[dict[str, Any]] | None = None
+    record: Any = None
+    """The answer under its fields' own names, if it has fields."""
 
     @property
     def question(self) -> str:
@@ -49,12 +52,15 @@ def teach(tx: Transaction, examples: Iterable[Example], owner: Doc, now: datetim
     changed, unknown = 0, []
     for key, fields in told.items():
         found, new = tx.run(key), {**fields, **common, EXAMPLE_ID: key}
+        if RECORD in new:
+            new["feedback"] = new["feedback"] | of_a_reply(StoredRun(new), {RECORD: new[RECORD]})
         if found is None:
             unknown.append(new)
         elif (old := StoredRun(found)).is_imported:
             del old.doc[IMPORTED]
             tx.put(old.doc | new)
         elif (old.output, old.calls) != (fields["output"], fields["calls"]):
+            old.doc.pop(WEIGHED_FIELDS, None)
             tx.put(old.doc | new)
             spread(tx, old.id, suspend=True)  # As after a correction: the old answer may have misled them.
         else:
@@ -71,7 +77,7 @@ def key_of(example: Example, owner: Doc, redact: Redact) -> str:
 
 def _fields(example: Example, redact: Redact) -> Doc:
     fields = {"task": example.task, CONTEXT: example.context or None, "output": example.answer, "calls": example.calls}
-    return for_storing(fields, redact)
+    return for_storing(fields | ({} if example.record is None else {RECORD: example.record}), redact)
 
 
 def _key(fields: Doc, owner: Doc) -> str:

@@ -7,7 +7,7 @@ from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.trust import bookkeeping
 from reflectory.ledger.trust.account import Account
-from reflectory.ledger.trust.claims import ANSWER
+from reflectory.ledger.trust.claims import ANSWER, noun_for
 
 
 def balance_of(weighed: StoredRun | StoredCall) -> float | None:
@@ -24,7 +24,7 @@ def account_figures(
     key: str = ANSWER,
 ) -> AccountStats:
     """The account `key`, as an agent with this bound would find it. `latest` was the last to be weighed against it."""
-    noun = "answer" if key == ANSWER else "call"
+    noun = noun_for(key)
     doubt = latest.doubt if isinstance(latest, StoredRun) else None
     needed = latest.verdicts_needed if latest else None
     is_out_of_reach = latest is not None and needed is None

@@ -3,6 +3,8 @@
 The sheet, the command line and the pages all show these texts. None of them is cut or escaped here.
 """
 
+import re
+
 from reflectory.ledger.decisions import Decision, ToolCall
 from reflectory.ledger.entry import Doc, encode, part_of
 from reflectory.ledger.queue.settling import decisions_of
@@ -84,13 +86,14 @@ def explained(standing: str | None, doubt: str | None) -> str:
     """A run's `standing` with its reason, in the same words wherever it is shown."""
     if standing == AUDIT:
         return "Audit: it was ok, and was drawn at random to measure the error."
-    reason = (doubt or "no answer met the bound.").removeprefix("The answer is on trial: ")
+    reason = re.sub(r"^The (?:answer|field) is on trial: ", "", doubt or "no answer met the bound.")
     return f"{standing.capitalize()}: {reason}" if standing else ""
 
 
 def why_reviewed(run: StoredRun) -> str:
     """Why a bound sent this run to a person, or nothing."""
-    return explained(standing(run), run.doubt)
+    told, drawn = explained(standing(run), run.doubt), [each.field for each in run.open_fields if each.passed]
+    return f"{told} To be audited: {', '.join(drawn[:8])}{', …' * (len(drawn) > 8)}." if told and drawn else told
 
 
 def sources(run: StoredRun) -> str:
@@ -149,6 +152,7 @@ def _decision(decision: Decision) -> str:
         "shown": decision.asked,
         "new arguments": decision.args and encode(decision.args),
         "answer": decision.answer,
+        "fields": decision.fields and encode(decision.fields),
         "said": decision.message,
     }
     return "\n".join([str(decision), *(f"{label}: {text}" for label, text in details.items() if text)])

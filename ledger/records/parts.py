@@ -57,6 +57,20 @@ class StoredFeedback(Stored):
         return bool(self.doc.get("note"))
 
     @property
+    def fields(self) -> dict[str, Doc]:
+        """The verdicts on a record's fields, as `fields.verdicts.Verdicts` describes them."""
+        return {key: each for key, each in part_of(self.doc, "fields").items() if isinstance(each, dict)}
+
+    def is_right(self, key: str) -> bool | None:
+        """The verdict on one field."""
+        return flag(part_of(part_of(self.doc, "fields"), key).get("right"))
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the person spoke only of some fields. `correct` is then False or None, and the others are open."""
+        return self.doc.get("partial") is True
+
+    @property
     def at(self) -> str | None:
         """When the person spoke, as text that sorts by time."""
         return spelled(self.doc.get("at"))
@@ -241,6 +255,52 @@ class StoredCall(StoredClaim):
         """About how many more it then took before calls went out. None is for never."""
         needed = number(self.doc.get("verdicts_needed"))
         return None if needed is None else int(amount(needed))
+
+
+class StoredField(StoredClaim):
+    """The claim of one field. `trust.claims.FieldClaim` describes most of it."""
+
+    __slots__ = ()
+
+    @property
+    def field(self) -> str:
+        """The field's key. `key` is that of its account."""
+        return str(self.doc.get("field"))
+
+    @property
+    def pattern(self) -> str:
+        return str(self.doc.get("pattern", self.field))
+
+    @property
+    def state(self) -> str:
+        return str(self.doc.get("state"))
+
+    @property
+    def was_asked(self) -> bool:
+        """Whether it waited for a person."""
+        return self.doc.get("asked") is True
+
+    @property
+    def max_error(self) -> float | None:
+        """None for a field that has no bound of its own."""
+        return fraction(self.doc.get("max_error"))
+
+    @property
+    def account_key(self) -> str | None:
+        return text(self.doc.get("account_key"))
+
+    @property
+    def confidence(self) -> float | None:
+        return fraction(self.doc.get("confidence"))
+
+    @property
+    def doubt(self) -> str | None:
+        return text(self.doc.get("doubt"))
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether it was an earlier attempt's, which a person's hint had changed."""
+        return self.doc.get("replaced") is True
 
 
 class StoredIssue(Stored):

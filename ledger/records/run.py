@@ -12,6 +12,7 @@ from reflectory.ledger.records.parts import (
     StoredClaim,
     StoredEvidence,
     StoredFeedback,
+    StoredField,
     StoredIssue,
     StoredUsage,
     flag,
@@ -20,7 +21,15 @@ from reflectory.ledger.records.parts import (
     spelled,
     text,
 )
-from reflectory.ledger.records.written import CALIBRATION, CONTEXT, EXAMPLE_ID, TAUGHT, WEIGHED_CALLS
+from reflectory.ledger.records.written import (
+    CALIBRATION,
+    CONTEXT,
+    EXAMPLE_ID,
+    RECORD,
+    TAUGHT,
+    WEIGHED_CALLS,
+    WEIGHED_FIELDS,
+)
 
 
 class StoredRun(Stored):
@@ -234,7 +243,34 @@ class StoredRun(Stored):
     @property
     def booked(self) -> dict[tuple[str, int], StoredClaim]:
         """The claims that count in an account, by their key and number."""
-        return {(claim.key, claim.number): claim for claim in (*self.claims, *self.weighed_calls) if claim.number}
+        claims = (*self.claims, *self.weighed_fields, *self.weighed_calls)
+        return {(claim.key, claim.number): claim for claim in claims if claim.number}
+
+    @property
+    def record(self) -> Doc | list[object] | None:
+        """The agent's output as JSON, if it has fields."""
+        return record if isinstance(record := self.doc.get(RECORD), dict | list) else None
+
+    @property
+    def weighed_fields(self) -> list[StoredField]:
+        """The claims of the record's fields, under `max_error`. An example has those that `calibrate` got."""
+        return list(map(StoredField, objects(self.doc.get(WEIGHED_FIELDS))))
+
+    def is_wrong_field(self, claim: StoredField) -> bool | None:
+        """None if nobody has said. If a person calls the record wrong and names no field, all that waited are."""
+        said = self.feedback
+        if claim.is_replaced:
+            return True
+        if (right := said.is_right(claim.field)) is not None:
+            return not right
+        if said.is_partial or self.verdict is None:
+            return None
+        return False if self.verdict else claim.was_asked or None
+
+    @property
+    def open_fields(self) -> list[StoredField]:
+        """The fields that wait for a person."""
+        return [claim for claim in self.weighed_fields if claim.was_asked and self.is_wrong_field(claim) is None]
 
     @property
     def weighed_calls(self) -> list[StoredCall]:
@@ -258,6 +294,8 @@ class StoredRun(Stored):
     @property
     def is_on_trial(self) -> bool:
         """Whether the agent vouched for the answer, which had to wait for a person all the same."""
+        if held := [claim for claim in self.weighed_fields if claim.was_asked and not claim.passed]:
+            return all(claim.number for claim in held)
         shown = self.reported_claim
         return any(claim.number and not claim.passed for claim in ([shown] if shown.doc else self.claims))
 
@@ -318,6 +356,8 @@ class StoredRun(Stored):
             return False
         if self.doc.get("abandoned") is True and not self.unknown_calls:
             return False
+        if WEIGHED_FIELDS in self.doc and any(claim.was_asked for claim in self.weighed_fields):
+            return self.is_paused or bool(self.open_fields)
         said = self.feedback
         return self.is_paused or not (said.is_judged or said.has_answer or self.stop_reason == "accepted_by_person")
 
@@ -406,6 +446,13 @@ class StoredRun(Stored):
     def recalled_lessons(self) -> list[str]:
         """Those of `recalled` whose lesson was shown, and not only their example. All, if the entry does not say."""
         return strings(self.doc.get("recalled_lessons", self.doc.get("recalled")))
+
+    @property
+    def texts(self) -> list[str]:
+        """What a record may have been read from, as far as the entry has it: the sources, the results and the task."""
+        evidence = self.evidence
+        results = [str(step.get("result") or "") for step in evidence.steps]
+        return [*(evidence.sources or filter(None, [self.context])), *results, *evidence.history, self.task or ""]
 
     @property
     def answered_from(self) -> list[str]:

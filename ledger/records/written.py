@@ -18,6 +18,9 @@ CALIBRATION = "calibration"
 WEIGHED_CALLS = "weighed_calls"
 """The field with the calls that were weighed or that waited, and the space in which those leave a note."""
 
+RECORD, WEIGHED_FIELDS = "record", "weighed_fields"
+"""The field with an output that has fields, as JSON, and that with their claims. The latter is a space of notes too."""
+
 IGNORES_CASE, DIGESTS, SETS = "ignores_case", "digests", "sets"
 """Keys of a run's reported claim, by which a ledger without the agent knows that answer again."""
 
@@ -107,6 +110,12 @@ class RunFields(_Fields):
     """Its claims: each one's source, signals and label, which a verdict turns into evidence, and its booking."""
     weighed_calls: list[dict[str, Any]] = []
     """The same for its calls, each with its shape. A run that was doubted for making none has that here."""
+    record: Any = None
+    """The agent's output as JSON under its fields' own names, if it has fields. Their keys and verdicts go by it."""
+    weighed_fields: list[dict[str, Any]] = []
+    """The claims of those fields."""
+    examples: str | None = None
+    """For a record that had examples: whether they were "shown", or "withheld" to see if they pay."""
     corrected_at: str | None = None
     """When a person last declined or edited a call, if that is to be learned."""
     pause: str | None = None
@@ -118,7 +127,7 @@ class RunFields(_Fields):
 
 
 OF_ONE_STOP = (
-    *("guesses", WEIGHED_CALLS, "corrected_at"),
+    *("guesses", WEIGHED_CALLS, "corrected_at", RECORD, WEIGHED_FIELDS, "examples"),
     *("question", "waiting", "unknown_calls", "evidence", "abandoned"),
 )
 """The fields that an entry has only while they hold something. The run's next stop replaces them all."""

@@ -1,8 +1,8 @@
-"""The review sheet as a file: a row for each run that waits, and what people filled in."""
+"""The review sheet as a file: a row for each run or field that waits, and what people filled in."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from reflectory.ledger.decisions import as_name
 from reflectory.ledger.entry import Doc, Entry, standard_id
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.queue import wording
+from reflectory.ledger.queue.fields import open_fields
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.switches import require_switches
 from reflectory.ledger.transfer.spreadsheet import as_typed_in, write_csv
@@ -19,6 +20,7 @@ COLUMNS = (
     *("id", "task", "context", "history", "steps", "waiting", "question", "output", "why"),
     *("correct", "answer", "approve", "note", "by", "stamp", "source", "confidence"),
 )
+_WITH_FIELDS = (*COLUMNS[: COLUMNS.index("output")], "field", "output", "passage", *COLUMNS[COLUMNS.index("why") :])
 NOTHING_TAKEN = "Nothing was taken from the sheet."
 _SAID = ("correct", "answer", "approve", "note")
 _YES = ("yes", "y", "true", "ok", "1", "1.0", "✓", "✔")
@@ -29,20 +31,23 @@ _YES_AND_NO = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class FilledRow:
     """What a person wrote on one row. Two are equal if they say the same of the same thing."""
 
     id: str
+    field: str | None
     stamp: str | None
     correct: bool | None
     answer: Any
     approve: bool | None
     note: str | None
-    by: str | None = field(compare=False)
-    waiting: str | None = field(compare=False)
+    by: str | None = dataclasses.field(compare=False)
+    waiting: str | None = dataclasses.field(compare=False)
     """The calls, as the row shows them."""
-    where: str = field(compare=False)
+    where: str = dataclasses.field(compare=False)
+    record: Any = None
+    """The answer as the agent's output type reads it."""
 
 
 def row_of(entry: Entry) -> Doc:
@@ -63,6 +68,26 @@ def row_of(entry: Entry) -> Doc:
     }
 
 
+def rows_of(entry: Entry) -> list[Doc]:
+    """A record whose fields wait has a row for each. Only the first has the document."""
+    whole = row_of(entry)
+    shared = {name: whole[name] for name in ("id", "stamp", "source")}
+    rows = [
+        shared
+        | {"field": each.key, "output": each.value, "passage": each.passage or None, "why": each.why}
+        | {"confidence": each.confidence and round(each.confidence, 3)}
+        for each in open_fields(StoredRun.of(entry))
+    ]
+    return [whole | rows[0], *rows[1:]] if rows else [whole]
+
+
+def table_of(entries: Iterable[Entry]) -> tuple[tuple[str, ...], list[Doc]]:
+    """The columns, and the rows. Only a sheet with fields has the columns for them."""
+    rows = [row for entry in entries for row in rows_of(entry)]
+    columns = _WITH_FIELDS if any("field" in row for row in rows) else COLUMNS
+    return columns, [dict.fromkeys(columns) | row for row in rows]
+
+
 def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int:
     require_switches(overwrite=overwrite)
     if path.suffix.lower() != ".csv" or path.is_dir():
@@ -72,21 +97,21 @@ def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int
             f"{path} exists, and may hold people's work. It was left alone; give another file name, or "
             "pass overwrite=True (--overwrite)."
         )
-    return write_csv(COLUMNS, map(row_of, entries), path)
+    return write_csv(*table_of(entries), path)
 
 
 def read_sheet(source: Source, by: str | None) -> list[FilledRow]:
-    """The rows that say something, one for each run. `by` stands for the rows that name nobody."""
-    by, table = as_name(by), read_table(source, ("id", *_SAID, "by", "stamp", "waiting"))
+    """The rows that say something, one for each run or field. `by` stands for the rows that name nobody."""
+    by, table = as_name(by), read_table(source, ("id", "field", *_SAID, "by", "stamp", "waiting"))
     if table.columns or table.name != GIVEN:
         given = next((column for column in _SAID for row in table.rows if column in row.cells), "correct")
         for column in ("id", given):
             table.require(column, "Give a sheet that `review` exported.")
-    rows: dict[str, FilledRow] = {}
+    rows: dict[tuple[str, str | None], FilledRow] = {}
     for row in filter(_is_filled, table.rows):
         with naming(row.where):
             filled = _filled(row, by)
-            if (first := rows.setdefault(filled.id, filled)) != filled:
+            if (first := rows.setdefault((filled.id, filled.field), filled)) != filled:
                 raise UsageError(f"{first.where} says something else of {filled.id}. Keep one of the two rows.")
     return list(rows.values())
 
@@ -112,6 +137,7 @@ def _filled(row: Row, by: str | None) -> FilledRow:
         raise UsageError("This row is filled in and has no id.")
     return FilledRow(
         id=standard_id(texts["id"]),
+        field=texts.get("field") or None,
         stamp=texts.get("stamp", "").lower() or None,
         correct=_yes_or_no("correct", texts.get("correct")),
         answer=cells.get("answer"),
@@ -141,8 +167,8 @@ def _yes_or_no(column: str, text: str | None) -> bool | None:
 def _is_blank_sheet(path: Path) -> bool:
     """Whether the file is a sheet of any version, with no column of somebody's own and nothing filled in."""
     try:
-        table = read_table(path, COLUMNS)
+        table = read_table(path, _WITH_FIELDS)
     except UsageError:
         return False
-    is_sheet = {"id", "why", "correct", "stamp"} <= set(table.columns) <= set(COLUMNS)
+    is_sheet = {"id", "why", "correct", "stamp"} <= set(table.columns) <= set(_WITH_FIELDS)
     return is_sheet and not any(map(_is_filled, table.rows))

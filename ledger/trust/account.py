@@ -4,6 +4,7 @@ Each claim that the agent vouches for pays in the bound, and is audited with a k
 finds is charged for itself and for those that went unseen. Claims go out only while the balance is at least 1.
 """
 
+import bisect
 import math
 import uuid
 from typing import NamedTuple
@@ -107,6 +108,10 @@ class Account(BaseModel):
     def has_room(self) -> bool:
         return len(self.open) < MOST_OPEN
 
+    def open_claim(self, number: int) -> OpenClaim | None:
+        place = self._place_of(number)
+        return self.open[place] if place < len(self.open) and self.open[place].number == number else None
+
     def cost(self, book: Book, chance: float) -> float:
         """What an error that is found with this chance is charged. On trial that is 1, so that trust is earned."""
         return book.charge(chance) - (self.audits_first and chance < 1)
@@ -151,7 +156,7 @@ class Account(BaseModel):
         if wrong or (wrong is None and claim.went_out):
             self.charge(claim.chance)
         own = claim.deposit if wrong is not None or claim.went_out else 0.0
-        place = self.open.index(claim)
+        place = self._place_of(claim.number)
         del self.open[place]
         self._deposit_behind(place, own + claim.later_deposits, claim.went_out + claim.later_out)
 
@@ -164,6 +169,9 @@ class Account(BaseModel):
     def credit(self, earned: float) -> None:
         """Pay in for claims that were judged without going out: their deposits, less their errors."""
         self._deposit(min(earned, max(MOST_CREDITED - self.balance, 0.0)))
+
+    def _place_of(self, number: int) -> int:
+        return bisect.bisect_left(self.open, number, key=lambda each: each.number)
 
     def _deposit_behind(self, place: int, amount: float, went_out: int) -> None:
         """Deposits settle in order. Otherwise confirming the easy claims first would earn trust."""

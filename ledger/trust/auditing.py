@@ -12,11 +12,12 @@ _MOST_TIMES_THE_BOUND, _RISKIEST = 4, 0.2
 """However much is saved, a riskier answer does not deserve `ok`."""
 
 
-def chance_of_audit(account: Account, risk: float, least: float) -> float | None:
+def chance_of_audit(account: Account, risk: float, least: float, effort: float = 1.0) -> float | None:
     """The chance with which to audit a claim, or None not to vouch for it. A claim on trial has a chance of 1.
 
     Letting a claim go unseen spares a person now, and a charge costs people later. The best chance weighs the two.
-    `least` is the lowest that is allowed, and 0 turns the audits off.
+    `least` is the lowest that is allowed, and 0 turns the audits off. `effort` is what this look would cost a person,
+    against the usual one.
     """
     bound, (book, _), balance = account.max_error, account.leading, account.balance
     if not account.lets_out:
@@ -29,7 +30,7 @@ def chance_of_audit(account: Account, risk: float, least: float) -> float | None
 
     def gain(chance: float) -> float:
         loss = if_unseen - _worth(balance + bound - account.cost(book, chance), bound)
-        return 1 - chance + if_unseen - now - risk * chance * loss
+        return effort * (1 - chance) + if_unseen - now - risk * chance * loss
 
     allowed = {max(chance, least) for chance in _CHANCES}
     best = max(sorted(chance for chance in allowed if book.charge(chance) < math.inf), key=gain)

@@ -102,6 +102,29 @@ def take_calls(tx: Transaction, key: str, calls: Sequence[tuple[Terms, Doc, bool
     tx.put(run.doc | {WEIGHED_CALLS: [each.doc for each in kept]})
 
 
+def take_fields(tx: Transaction, key: str, tried: Doc, terms: Sequence[Terms]) -> None:
+    """Keep a case's record on its entry, with the claims and their verdicts, and pay in for those that were sure.
+
+    `tried` has those fields of the entry. It pays in once for each version of the agent.
+    """
+    old = StoredRun(tx.run(key) or {})
+    if not old.is_taught or old.is_forgotten:
+        return
+    run, counted = StoredRun(old.doc | tried), {(each.origin, each.token) for each in old.weighed_fields}
+    for own in terms:
+        assert own.max_error
+        account = bookkeeping.account_of(tx, run.owner, own.key) or bookkeeping.new_account(own)
+        claims = [each for each in run.weighed_fields if each.account_key == own.key]
+        for claim in claims:
+            claim.doc["token"] = account.id if account.is_restart else ""
+        sure = [each for each in claims if each.chance is not None and (each.confidence or 0) > 1 - own.max_error]
+        if sure := [each for each in sure if (each.origin, each.token) not in counted]:
+            account.hold_to(own.max_error)
+            account.credit(sum(own.max_error - (run.is_wrong_field(each) is not False) for each in sure))
+            bookkeeping.keep(tx, run.owner, own.key, account)
+    tx.put(run.doc)
+
+
 def _keep(tx: Transaction, tried: Tried, token: str, max_error: float) -> float:
     """Put a case's claims on its entry, and give the change in what it has earned.
 

@@ -19,6 +19,8 @@ POOL = "*"
 LEDGER, REPEAT = "ledger", "repeat"
 """The origins of the ledger's claims: on a new task, and on one that a person has settled before."""
 
+_FIELD = "field:"
+
 UNFAMILIAR = "unfamiliar"
 """The signal of a claim on a task that is unlike the examples."""
 
@@ -26,6 +28,16 @@ UNFAMILIAR = "unfamiliar"
 def account_for(tool: str) -> str:
     """The key of the account of a tool that has its own bound, or of `POOL`."""
     return tool if tool == POOL else f"tool:{tool}"
+
+
+def account_for_field(pattern: str) -> str:
+    """The key of the account of the fields that one key of `max_error` covers."""
+    return f"{_FIELD}{pattern}"
+
+
+def noun_for(account: str) -> str:
+    """What a person would call a claim of the account with this key."""
+    return "answer" if account == ANSWER else "field" if account.startswith(_FIELD) else "call"
 
 
 class Booking(BaseModel):
@@ -41,11 +53,11 @@ class Booking(BaseModel):
 
 
 class Claim(BaseModel):
-    """One thing that can be right or wrong. It is a run's whole answer or, under `max_error`, a tool call.
+    """One thing that can be right or wrong. It is a run's whole answer or, under `max_error`, a field or a tool call.
 
     Attributes:
-        key: What it is about: "answer", or the name of the tool.
-        value: What is claimed: the answer, or the call's arguments.
+        key: What it is about: "answer", a field such as "lines.2.item", or the name of the tool.
+        value: What is claimed: the answer, the field's value, or the call's arguments.
         source: Who made it: the "ledger", a "routine", a "model" (which includes an executor), or a "person".
         confidence: Its chance of being right, by people's verdicts. None before 20, or for an unfamiliar task.
         ok: Whether it may be acted on.
@@ -104,6 +116,24 @@ class CallClaim(Claim):
     shape: Shape = Field(default=Shape(), repr=False)
 
 
+class FieldClaim(Claim):
+    """One field of a record, with its `value` as JSON. That of a list says that no line is missing or extra.
+
+    Attributes:
+        quote: The words of the source that it was taken from. None if it is empty, or if no source says it.
+        pattern: Its key for any line, such as "lines.*.item".
+        max_error: None if no key of a mapping covers it.
+    """
+
+    quote: str | None = None
+    pattern: str = Field(default="", repr=False)
+    max_error: float | None = Field(default=None, repr=False)
+    account: str | None = Field(default=None, repr=False)
+    state: str = Field(default="", repr=False)
+    """It is "quoted", "unquoted", "empty" or a "list". A field has a record for each."""
+    traits: list[str] = Field(default_factory=list, repr=False, exclude=True)
+
+
 AnyClaim = TypeVar("AnyClaim", bound=Claim)
 
 
@@ -125,5 +155,4 @@ class Terms:
 
     @property
     def noun(self) -> str:
-        """What a person would call one of these claims."""
-        return "answer" if self.key == ANSWER else "call"
+        return noun_for(self.key)

@@ -1,12 +1,12 @@
 """Why a claim is in doubt, and what it will take, in words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from reflectory.ledger.trust.account import Account
-from reflectory.ledger.trust.claims import UNFAMILIAR
+from reflectory.ledger.trust.claims import UNFAMILIAR, FieldClaim
 from reflectory.ledger.trust.precedent import FEW
 from reflectory.ledger.trust.shapes import WHOLE, Gap
 
@@ -16,7 +16,7 @@ FEWEST = 20
 UNLIKE_THE_EXAMPLES = "The task is unlike the examples in the ledger."
 CALLED_WRONG = "A person has called this answer to this task wrong."
 AUDITED = "The call was drawn at random for an audit. Nothing speaks against it."
-_MOST_GAPS = 3
+_MOST_GAPS, _MOST_KEYS = 3, 8
 
 CHECK = "check:"
 """Begins the name of the signal that is a check's score."""
@@ -40,6 +40,31 @@ _SIGNS = {
     "precedent": "people have declined calls like it, or approved too few",
     "guessed": "some of its values are in neither the task nor any result",
     "setbacks": "other calls of this run have failed or were declined",
+    "record": "this field is often wrong",
+    "in_source": "of how its source says it, or does not",
+    "known_value": "people have not confirmed this value, or have corrected it",
+    "known_form": "the confirmed values have another form",
+    "known_word": "it has a word that the confirmed values lack",
+    "known_before": "the confirmed values stood after other words",
+    "known_after": "the confirmed values stood before other words",
+    "own_words": "its words are seldom this field's",
+    "others_words": "it has a word that is usually another field's",
+    "left_out": "the source has a word that is usually this field's, and that no field took",
+    "spare": "of how much of the source no field took",
+    "unquoted": "of the record's values that no source says",
+    "size": "of its length",
+    "places": "of how often the source says it",
+    "set_apart": "of where it begins and ends in the source",
+    "where": "of its place in the source",
+    "checked": "a check named this field",
+    "changed": "it was another in an earlier attempt",
+    "fields_sure": "some of its fields are doubtful",
+    "unquoted_fields": "no source says some of its values",
+    "field_odds": "the model itself was unsure of a field",
+    "field_record": "one of its fields is often wrong",
+    "field_known_value": "people have not confirmed one of its values",
+    "field_left_out": "it seems to leave a value out",
+    "field_checked": "a check named one of its fields",
 }
 
 
@@ -54,8 +79,8 @@ class Forecast(NamedTuple):
 
 
 def too_few(noun: str, forecast: Forecast) -> str:
-    """`noun` is "answer" or "call", here and below."""
-    record = "Its source has" if noun == "answer" else "The agent's calls have"
+    """`noun` is "answer", "field" or "call", here and below."""
+    record = "Its source has" if noun == "answer" else f"The agent's {noun}s have"
     return (
         f"{record} {_verdicts(forecast.verdicts)}. If its {noun}s are right, it takes about {forecast.needed:,} "
         "more before any goes out without a person."
@@ -76,6 +101,10 @@ def held(noun: str, account: Account, oldest: str | None, forecast: Forecast | N
 
 def too_risky(noun: str, account: Account, risk: float, sign: str | None, forecast: Forecast, *, learns: bool) -> str:
     """`learns` says that the source is the ledger, which more examples can mend."""
+    because = f", above all because {reason}" if (reason := _reason(sign)) else ""
+    said = f"{noun.capitalize()}s like this one are wrong about {_percent(risk)} of the time{because}."
+    if noun == "field":  # People see mostly the doubtful ones, so the forecast would be too dark.
+        return said
     bound = f"a bound of {100 * account.max_error:g}%"
     share = _percent(forecast.error or 0)
     claims = "its source's answers" if noun == "answer" else "the calls that people saw"
@@ -86,10 +115,21 @@ def too_risky(noun: str, account: Account, risk: float, sign: str | None, foreca
         return f"{record}, and its signals pick out too few that keep {bound}. {remedy}"
     if not forecast.is_likely:
         return f"{record}, which does not show {bound}. At best that takes about {forecast.needed:,} more, if ever."
-    because = f", above all because {reason}" if (reason := _reason(sign)) else ""
-    said = f"{noun.capitalize()}s like this one are wrong about {_percent(risk)} of the time{because}."
     said += f" That is too often for {bound} at a balance of {_balance(account)}."
     return said + (f" Surer ones go out after about {forecast.needed:,} more verdicts." if forecast.needed else "")
+
+
+def new_field(claim: FieldClaim, confirmed: int) -> str:
+    """Of a field that has too few right values like this one, whatever its other signals say."""
+    how = {"unquoted": "No source says this value. ", "empty": "It is empty. "}.get(claim.state, "")
+    return f"{how}People have confirmed {confirmed} such values of this field, and {FEW} make a precedent."
+
+
+def of_a_record(doubtful: Sequence[FieldClaim], count: int) -> str:
+    keys = ", ".join(each.key for each in doubtful[:_MOST_KEYS]) + ", …" * (len(doubtful) > _MOST_KEYS)
+    wait = "waits" if len(doubtful) == 1 else "wait"
+    first = f"{doubtful[0].key}: " * (len({each.doubt for each in doubtful}) > 1)
+    return f"{len(doubtful):,} of {count:,} fields {wait} for a person: {keys}. {first}{doubtful[0].doubt}"
 
 
 def without_precedent(tool: str, gaps: Iterable[tuple[Gap, str | None]]) -> str:

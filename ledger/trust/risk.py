@@ -13,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Signals: TypeAlias = Mapping[str, float]
 
 _MOST_SIGNALS = 24
-_SHRINKAGE = 0.3
+_SHRINKAGE, _SHRINKAGES = 0.3, (0.01, 0.03, 0.1, 0.3)
 _CHANGE = 7.0
 """A log-likelihood ratio that a steady source reaches about once in some thousands of verdicts."""
 
@@ -28,7 +28,7 @@ class Fit:
     there at all.
     """
 
-    def __init__(self, signals: Sequence[Signals], wrong: Array) -> None:
+    def __init__(self, signals: Sequence[Signals], wrong: Array, shrinkage: float = _SHRINKAGE) -> None:
         from sklearn.linear_model import LogisticRegression
 
         self._names = list(dict.fromkeys(name for each in reversed(signals) for name in each))[:_MOST_SIGNALS]
@@ -42,7 +42,7 @@ class Fit:
         self._intercept = math.log((wrong.sum() + 0.5) / (len(wrong) - wrong.sum() + 0.5))
         if varies.any() and 0 < wrong.sum() < len(wrong):
             scaled = (features - self._centre)[:, varies] / spread[varies]
-            weights = np.full(len(wrong), _SHRINKAGE)  # The same as `C=`, which scikit-learn is retiring.
+            weights = np.full(len(wrong), shrinkage)  # The same as `C=`, which scikit-learn is retiring.
             fitted = LogisticRegression(solver="newton-cholesky").fit(scaled, wrong, sample_weight=weights)
             self._weights[varies], self._intercept = fitted.coef_[0] / spread[varies], float(fitted.intercept_[0])
 
@@ -66,6 +66,17 @@ class Fit:
         for place, known in enumerate(self._ranks):
             ranks[:, place] = np.interp(values[:, place], *known)
         return np.hstack([values, ranks, np.isnan(given)])
+
+
+def tested_fit(signals: Sequence[Signals], wrong: Array) -> Fit:
+    """For many weak signals, which a plain fit trusts too soon: it is held back as far as suits the latest verdicts."""
+    cut = 2 * len(wrong) // 3
+
+    def loss(shrinkage: float) -> float:
+        log_odds = Fit(signals[:cut], wrong[:cut], shrinkage).log_odds(signals[cut:])
+        return float(np.logaddexp(0, np.where(wrong[cut:], -log_odds, log_odds)).sum())
+
+    return Fit(signals, wrong, min(_SHRINKAGES, key=loss))
 
 
 @dataclass(frozen=True)

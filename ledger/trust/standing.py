@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +96,8 @@ class Standing:
 class Trials:
     """The claims of one source in all its versions, each under its run's number and its place in that run."""
 
-    def __init__(self) -> None:
+    def __init__(self, fit_to: Callable[[Sequence[Signals], Array], Fit] = Fit) -> None:
+        self._fit_to = fit_to
         self._all: dict[tuple[int, int], Trial] = {}
         self._judged: dict[tuple[int, int], Trial] = {}
         self._claims = self._verdicts = 0
@@ -139,7 +140,7 @@ class Trials:
         key, used = (version, own) if len(own) >= _ENOUGH_ALONE else (None, judged)
         fit, verdicts, size = self._fits.get(key, (None, 0, 0))
         if fit is None or self._verdicts - verdicts > _REFIT * size:
-            fit = Fit(_signals(used), _wrong(used))
+            fit = self._fit_to(_signals(used), _wrong(used))
             self._fits[key] = fit, self._verdicts, len(used)
         return fit
 

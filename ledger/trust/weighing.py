@@ -1,5 +1,7 @@
 """What a run asks about its claims: how sure each is, whether it may go out, and who is worth asking."""
 
+import dataclasses
+import itertools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,17 +9,19 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from reflectory.ledger.index import GUESSES, VERDICTS, space_of
-from reflectory.ledger.records.written import WEIGHED_CALLS
+from reflectory.ledger.records.written import WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.trust import bookkeeping, explaining, precedent
 from reflectory.ledger.trust.account import Account
 from reflectory.ledger.trust.auditing import chance_of_audit
-from reflectory.ledger.trust.claims import LEDGER, REPEAT, UNFAMILIAR, AnyClaim, CallClaim, Claim, Terms
+from reflectory.ledger.trust.claims import LEDGER, REPEAT, UNFAMILIAR, AnyClaim, CallClaim, Claim, FieldClaim, Terms
 from reflectory.ledger.trust.explaining import FEWEST
+from reflectory.ledger.trust.precedent import FEW
 from reflectory.ledger.trust.shapes import NO_CALL, Gap, Shape
 
 if TYPE_CHECKING:  # These bring NumPy and SciPy, which an agent without verdicts does not need.
     from reflectory.ledger.trust.call_history import CallHistory
+    from reflectory.ledger.trust.field_history import FieldHistory
     from reflectory.ledger.trust.history import History
     from reflectory.ledger.trust.standing import Standing
 
@@ -32,13 +36,16 @@ _STRANGERS = 10
 
 _RAREST_TRY = 0.03
 
+_OPENING = 3.0
+"""What a look at a field costs in a document that is not open yet, against one in a document that is."""
+
 
 class Trust:
     """Threads may share one. All that it knows comes from the store."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._histories: OrderedDict[tuple[int, str], History | CallHistory] = OrderedDict()
+        self._histories: OrderedDict[tuple[int, str], History | CallHistory | FieldHistory] = OrderedDict()
         self._lock = threading.Lock()
 
     def clear(self) -> None:
@@ -111,6 +118,38 @@ class Trust:
         objection = explaining.without_precedent(claim.key, about(gaps)) if gaps else None
         return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
 
+    def weigh_fields(self, terms: Terms, claims: Sequence[FieldClaim], spare: Sequence[str]) -> list[FieldClaim]:
+        """`weigh`, for the fields of one record. Each names its own bound and account, and one without any is `ok`.
+
+        `spare` has the source's words that no field has taken.
+        """
+        with self._field_history(terms) as history:
+            learned, records = history.signals(claims, spare), list(map(history.record_of, claims))
+            standing = history.trials.standing((claims[0].origin, claims[0].served))
+        signals = [_rounded(claim.signals | more) for claim, more in zip(claims, learned, strict=True)]
+        risks = standing.estimate.risks(signals).tolist() if standing.estimate else [None] * len(claims)
+        weighed, objections = [], []
+        for claim, own, risk, record in zip(claims, signals, risks, records, strict=True):
+            is_new = record.confirmed < FEW
+            risk = max(risk, 1 / (record.confirmed + 2)) if is_new and risk is not None else risk
+            weighed.append(claim.but(signals=own, traits=[], confidence=None if risk is None else round(1 - risk, 4)))
+            objections.append(explaining.new_field(claim, int(record.confirmed)) if is_new else None)
+        bounds = {claim.account: claim.max_error for claim in claims if claim.account}
+        under = {key: dataclasses.replace(terms, key=key, max_error=bound) for key, bound in bounds.items()}
+        accounts = {key: self._account(each, standing, None, is_real=False) for key, each in under.items()}
+
+        def decided(effort: float) -> Iterator[FieldClaim]:
+            for claim, objection in zip(weighed, objections, strict=True):
+                if key := claim.account:
+                    risk = None if claim.confidence is None else 1 - claim.confidence
+                    made = _under_the_bound(under[key], claim, standing, risk, *accounts[key], objection, effort)
+                    claim = made.but(confidence=claim.confidence)
+                yield claim
+
+        # Where nothing else makes a person open the document, a look at one field costs them that too.
+        unopened = list(itertools.takewhile(lambda claim: claim.ok, decided(_OPENING)))
+        return unopened if len(unopened) == len(claims) else list(decided(1.0))
+
     def expected_tool(self, terms: Terms, shape: Shape, bounds: Callable[[str], float | None]) -> str | None:
         """For a run that made no call: a tool that such tasks took, if that puts it in doubt."""
         with self._call_history(terms) as history:
@@ -153,8 +192,16 @@ class Trust:
         space = space_of(terms.name, terms.scope, WEIGHED_CALLS)
         return self._current((space, ""), lambda: CallHistory(self._store, space))
 
+    def _field_history(self, terms: Terms) -> AbstractContextManager["FieldHistory"]:
+        from reflectory.ledger.trust.field_history import FieldHistory
+
+        space = space_of(terms.name, terms.scope, WEIGHED_FIELDS)
+        return self._current((space, ""), lambda: FieldHistory(self._store, space))
+
     @contextmanager
-    def _current(self, key: tuple[int, str], make: Callable[[], "History | CallHistory"]) -> Iterator[Any]:
+    def _current(
+        self, key: tuple[int, str], make: Callable[[], "History | CallHistory | FieldHistory"]
+    ) -> Iterator[Any]:
         with self._lock:
             history = self._histories.pop(key, None) or make()
             self._histories[key] = history
@@ -165,6 +212,10 @@ class Trust:
             yield history
 
 
+def _rounded(signals: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, 3) for name, value in signals.items()}
+
+
 def _under_the_bound(
     terms: Terms,
     claim: AnyClaim,
@@ -173,11 +224,12 @@ def _under_the_bound(
     account: Account,
     oldest: str | None,
     objection: str | None,
+    effort: float = 1.0,
 ) -> AnyClaim:
     """`objection` is a reason not to vouch for the claim, whatever its risk."""
     claim = claim.but(balance=round(account.balance, 4))
     least = terms.audit and max(terms.audit, 1 - standing.verdicts / _SETTLING_IN)
-    chance = None if risk is None or objection else chance_of_audit(account, risk, least)
+    chance = None if risk is None or objection else chance_of_audit(account, risk, least, effort)
     if chance is not None and account.lets_out:
         return claim.but(ok=True, chance=chance, verdicts_needed=0)
     forecast = standing.forecast(account.max_error, account.balance)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import Enum
@@ -17,26 +17,39 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parts_of(value: Any) -> Any:
-    """The value's fields under their own names. A serializer is not asked, since it may round a field or hide it."""
+    """The value as it is compared."""
+    return taken_apart(value, _compared)
+
+
+def taken_apart(value: Any, single: Callable[[Any], Any]) -> Any:
+    """The value's fields under their own names, with what `single` makes of each single value.
+
+    A serializer is not asked, since it may round a field or hide it.
+    """
     match value:
         case Enum():
-            return parts_of(value.value)
+            return taken_apart(value.value, single)
         case RootModel():
-            return parts_of(value.root)
+            return taken_apart(value.root, single)
+        case BaseModel() | Mapping():
+            return {as_text(key): taken_apart(item, single) for key, item in dict(value).items()}
+        case Set():
+            return sorted((taken_apart(item, single) for item in value), key=spelling)
+        case list() | tuple() | deque():
+            return [taken_apart(item, single) for item in value]
+    if dataclasses.is_dataclass(value):
+        return {field.name: taken_apart(getattr(value, field.name), single) for field in dataclasses.fields(value)}
+    return single(value)
+
+
+def _compared(value: Any) -> Any:
+    match value:
         case Secret() | SecretStr() | SecretBytes():
             return parts_of(value.get_secret_value())
-        case BaseModel() | Mapping():
-            return {as_text(key): parts_of(item) for key, item in dict(value).items()}
-        case Set():
-            return sorted(map(parts_of, value), key=spelling)
-        case list() | tuple() | deque():
-            return [parts_of(item) for item in value]
         case datetime() if value.tzinfo:  # One moment, in whichever zone it was written.
             return str(value - _EPOCH)
         case int() | float() | Decimal():
             return value
-    if dataclasses.is_dataclass(value):
-        return {field.name: parts_of(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return as_json(value)
 
 

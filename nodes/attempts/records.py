@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from reflectory.ledger.trust.claims import Claim, Source
+from reflectory.ledger.trust.claims import Claim, FieldClaim, Source
 from reflectory.nodes.checks.protocol import Verdict
 from reflectory.nodes.values import Frozen, Value
 
@@ -256,6 +256,8 @@ class Execution(Frozen):
     error: Issue | None = None
     flaw: str = ""
     signals: dict[str, float] = Field(default_factory=dict)
+    field_odds: dict[str, float] = Field(default_factory=dict)
+    """How sure the model was of each value of a reply in JSON, by its key."""
 
 
 class Grade(Frozen):
@@ -325,6 +327,10 @@ class Attempt(Frozen):
     models: dict[str, str] = Field(default_factory=dict)
     claims: list[Claim] = Field(default_factory=list)
     """Its answer as it was weighed, if that passed the checks. With a second sample there are two; the last counts."""
+    record: Value = Field(default=None, repr=False)
+    """An output that has fields, as JSON under their own names."""
+    fields: list[FieldClaim] = Field(default_factory=list, repr=False)
+    """Those fields as they were weighed, under `max_error`."""
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
 
     @model_validator(mode="before")

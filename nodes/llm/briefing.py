@@ -97,7 +97,8 @@ def _is_small(run: Run) -> bool:
 
 def recalled(run: Run, kind: str, *, nearest_first: bool = False, procedure: bool = False) -> str:
     """Recalled entries of one kind. The nearest example comes last unless asked, to stand next to the task."""
-    found = [memory for memory in run.state.recalled if memory.kind == kind and memory.calls is None]
+    kinds = ("lesson", "correction") if kind == "lesson" else (kind,)
+    found = [memory for memory in run.state.recalled if memory.kind in kinds and memory.calls is None]
     if kind == "example":
         ordered = found if nearest_first else reversed(found)
         told = [f"Task: {memory.task}\nAnswer: {memory.text}" for memory in ordered]

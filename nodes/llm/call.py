@@ -88,7 +88,7 @@ def call_model(
     """
     afresh = again or second_sample or caching.is_retry(run)
     wanted = {"schema": schema, "variation": variation, "grammar": grammar, "second_sample": second_sample}
-    wanted["odds"] = phase == "answer" and run.setup.max_error is not None
+    wanted["odds"] = phase == "answer" and run.setup.bounds_answers
     described = sum(estimate(str(arguments.described(tool))) for tool in tools)
     room, refits = int(run.room(phase) * share) - described, 0
     messages = prompt(int(room * (1 - _REPLY_SHARE)))

@@ -1,11 +1,22 @@
 """How likely a model found its own reply, from the log-probabilities that some clients pass on."""
 
+import bisect
+import contextlib
+import itertools
+import json
 import math
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from langchain_core.messages import BaseMessage
 
+from reflectory.ledger.fields.keys import key_of
+
 _CERTAIN, _IMPOSSIBLE = 1e-9, -50.0
+_OPENING = re.compile(r"(?m)^[\[{]|\{")
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_PIECE = re.compile(rf"(?P<name>{_STRING})\s*+:|{_STRING}|[\[\]{{}},]|[\w.+-]++")
 
 
 def signals_of(message: BaseMessage | None) -> dict[str, float]:
@@ -18,6 +29,38 @@ def signals_of(message: BaseMessage | None) -> dict[str, float]:
     if figures := [log for text, log in tokens if any(map(str.isdigit, text))]:
         found["figure_odds"] = sum(figures)
     return {name: _sureness(log) for name, log in found.items()}
+
+
+def by_field(message: BaseMessage | None) -> dict[str, float]:
+    """For a reply in JSON: the signal of each value's tokens, by its key. A list has that of its commas and its end."""
+    tokens = _log_probabilities(message)
+    ends = list(itertools.accumulate(len(text) for text, _ in tokens))
+    found: defaultdict[str, set[int]] = defaultdict(set)
+    for key, (start, end) in _values_in("".join(text for text, _ in tokens)):
+        found[key].update(range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1))
+    return {key: _sureness(sum(tokens[place][1] for place in places)) for key, places in found.items()}
+
+
+def _values_in(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """The key and the span of each single value in JSON, and of the signs that go on with a list or end it."""
+    if not (opening := _OPENING.search(text, text.rfind("</think>") + 1)):
+        return
+    path: list[str | int] = []
+    for piece in _PIECE.finditer(text, opening.start()):
+        if piece[0] in "[{":
+            path.append(0 if piece[0] == "[" else "")
+        elif piece["name"]:
+            with contextlib.suppress(ValueError):
+                path[-1] = json.loads(piece["name"], strict=False)
+        elif piece[0] not in ",]}":
+            yield key_of(tuple(path)), piece.span()
+        elif isinstance(path[-1], int):
+            yield key_of(tuple(path[:-1])), piece.span()
+            path[-1] += 1
+        if piece[0] in "]}":
+            path.pop()
+        if not path:
+            return
 
 
 def _sureness(log_probability: float) -> float:

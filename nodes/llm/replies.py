@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from reflectory.nodes.attempts.records import Execution
-from reflectory.nodes.llm.odds import signals_of
+from reflectory.nodes.llm.odds import by_field, signals_of
 from reflectory.nodes.llm.parsing import without_reasoning
 from reflectory.nodes.options.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.runtime.errors import CutStreamError, ReplyError
@@ -61,7 +61,9 @@ class Reply:
         if self.error:
             raise self.error
         flaw = self.flaw or (NOT_MADE if self.calls_tools else "" if self.text.strip() else EMPTY)
-        return Execution(output=self.text, flaw=flaw, signals=signals_of(self.message))
+        return Execution(
+            output=self.text, flaw=flaw, signals=signals_of(self.message), field_odds=by_field(self.message)
+        )
 
 
 def read_reply(message: BaseMessage, good_endings: Collection[str] = (), *, provider: str = "") -> Reply:

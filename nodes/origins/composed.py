@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from reflectory.nodes.origins.spelling import DATE, FIGURE
+from reflectory.ledger.numerals import FIGURE
+from reflectory.nodes.origins.spelling import DATE
 
 _MOST_VALUES = 12
 _VALUE = re.compile(

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from reflectory.ledger.numerals import number_in
 from reflectory.nodes.origins.identifiers import is_identifier, is_key
 from reflectory.nodes.origins.origin import Kind, Origin
 from reflectory.nodes.origins.records import Record, records_in
-from reflectory.nodes.origins.spelling import Text, number_in, plain
+from reflectory.nodes.origins.spelling import Text, plain
 
 Path = tuple[str | int, ...]
 _CENTS = 100

@@ -9,11 +9,12 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.identifiers import is_identifier
 from reflectory.nodes.origins.reading import VALUE, WORD
 from reflectory.nodes.origins.records import Record
-from reflectory.nodes.origins.spelling import Text, is_date, number_in, plain
+from reflectory.nodes.origins.spelling import Text, is_date, plain
 
 _MOST_FIELDS, _LONGEST_CATEGORY, _LONGEST_NAME = 40, 40, 300
 _ENDING = re.compile(r"\S*?(@[\w.-]+|\.[A-Za-z]\w{0,4})")

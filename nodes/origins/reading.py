@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from reflectory.nodes.origins.spelling import DATE, UNSPACED, WRITTEN_FIGURE
+from reflectory.ledger.numerals import UNSPACED, WRITTEN_FIGURE
+from reflectory.nodes.origins.spelling import DATE
 
 VALUE = "value"
 """The field of a row that is one plain value, such as a file's name."""

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from reflectory.ledger.decisions import ToolCall
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.ledger.text import clip
 from reflectory.ledger.trust.shapes import WHOLE, Gap, Part, Shape, key_for, size_of, size_of_day
@@ -18,7 +19,7 @@ from reflectory.nodes.origins.identifiers import is_identifier
 from reflectory.nodes.origins.origin import Origin
 from reflectory.nodes.origins.picks import Fact, Picks
 from reflectory.nodes.origins.records import Record
-from reflectory.nodes.origins.spelling import is_date, number_in, plain
+from reflectory.nodes.origins.spelling import is_date, plain
 
 _DEEPEST = 2
 """How many look-ups are followed back, each for the arguments of the next."""

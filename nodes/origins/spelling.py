@@ -6,37 +6,10 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from reflectory.ledger.numerals import number_in, numbers_in
 from reflectory.nodes.origins.identifiers import places
 
-_WITH_A_COMMA = r"-?(?:\d{1,3}(?:\.\d{3})+|\d+),\d\d(?![.,]?\d)"
-FIGURE = r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|-?\d+(?:\.\d+)?"
 DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?"
-WRITTEN_FIGURE = f"{_WITH_A_COMMA}|{FIGURE}"
-"""A figure in a sentence, where a comma before two digits is a decimal point."""
-_DECIMAL_COMMA = re.compile(rf"[$€£¥]?\s?({_WITH_A_COMMA})\s?[$€£¥%]?")
-_NUMBER = re.compile(rf"[$€£¥]?\s?(?!0\d)({FIGURE})\s?[$€£¥%]?")
-UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-"""Scripts in which no space parts a word from a figure: Thai, Lao, kana, Han and Hangul."""
-_STANDING_ALONE = re.compile(rf"(?<![^\W{UNSPACED}])(?<![.#/-])(?<!\d:)({FIGURE})(?![\d/]|[:-]\d)")
-_CONTINENTAL = re.compile(
-    rf"(?<![^\W{UNSPACED}])(?<![.,#/-])(\d{{1,3}}(?:[. '’\xa0\u202f]\d{{3}})+|\d+)(?:[,.](\d\d?))?(?![.,]?\d)"
-)
-"""As in "1.234,50", "1 234,50" or "1'234.50". Where a figure can be read in two ways, a text holds both."""
-_LONGEST_NUMBER = 40
-
-
-def number_in(value: Any) -> Decimal | None:
-    """The number that a value is, also if it is written as "$1,200.50". One with a leading zero is a code."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    if not isinstance(value, str):
-        return Decimal(str(value))
-    if len(value) >= _LONGEST_NUMBER:
-        return None
-    if match := _DECIMAL_COMMA.fullmatch(value.strip()):
-        return Decimal(match[1].replace(".", "").replace(",", "."))
-    match = _NUMBER.fullmatch(value.strip())
-    return Decimal(match[1].replace(",", "")) if match else None
 
 
 def is_date(value: Any) -> bool:
@@ -79,11 +52,7 @@ class Text:
 
     @functools.cached_property
     def _numbers(self) -> set[Decimal]:
-        figures = _STANDING_ALONE.findall(self._text)
-        for whole, cents in _CONTINENTAL.findall(self._text):
-            if cents or not whole.isdigit():
-                figures.append(re.sub(r"\D", "", whole) + f".{cents or 0}")
-        return {Decimal(each.replace(",", "")) for each in figures if len(each) < _LONGEST_NUMBER}
+        return {number for number, _ in numbers_in(self._text)}
 
     @functools.cached_property
     def _codes(self) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.attempts.records import (
     Attempt,
     Execution,
@@ -88,6 +89,7 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
         strategy=strategy,
         output=checked.output,
         text=checked.text,
+        record=form.record_of(checked.output, run.setup.field_bounds) if (form := form_of(run.setup.output)) else None,
         status=status,
         score=score if score is not None or checked.output is not None else 0.0,
         success_rate=rate,

@@ -6,10 +6,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import terms
 from reflectory.nodes.origins.identifiers import words_of
 from reflectory.nodes.origins.reading import WORD
-from reflectory.nodes.origins.spelling import is_date, number_in, plain
+from reflectory.nodes.origins.spelling import is_date, plain
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Argument, Blank, Call, Condition, Example, Pick, Program, Source
 from reflectory.nodes.routines import fitting, rules, wording

@@ -7,9 +7,10 @@ from typing import Any
 
 import jsonschema
 
+from reflectory.ledger.numerals import number_in
 from reflectory.nodes.llm import briefing
 from reflectory.nodes.origins.finding import leaves
-from reflectory.nodes.origins.spelling import Text, is_date, number_in
+from reflectory.nodes.origins.spelling import Text, is_date
 from reflectory.nodes.plans.routine import Blank, Program
 from reflectory.nodes.routines import asking, days, wording
 from reflectory.nodes.routines.sketching import is_word, spelling

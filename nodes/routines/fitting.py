@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.identifiers import is_identifier, words_of
 from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.origins.records import Record
-from reflectory.nodes.origins.spelling import is_date, number_in, plain
+from reflectory.nodes.origins.spelling import is_date, plain
 from reflectory.nodes.plans.routine import Condition, Rule
 from reflectory.nodes.routines.rules import Setting, ends_of, holds, ordered, text_of
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.effects import CONFIRMED
+from reflectory.ledger.numerals import number_in
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.llm.messages import split_output
 from reflectory.nodes.options.limits import MAX_PLAN_STEPS
 from reflectory.nodes.origins.records import Record, records_in
-from reflectory.nodes.origins.spelling import number_in, plain
+from reflectory.nodes.origins.spelling import plain
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.plans.routine import EACH, Call, Progress, Source
 from reflectory.nodes.routines import days, describing, filling, rules, vetting

@@ -6,10 +6,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import terms
 from reflectory.nodes.origins.reading import WORD
 from reflectory.nodes.origins.records import Record
-from reflectory.nodes.origins.spelling import Text, is_date, number_in, plain
+from reflectory.nodes.origins.spelling import Text, is_date, plain
 from reflectory.nodes.plans.routine import Condition, Rule
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from reflectory.ledger.numerals import FIGURE, number_in
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.finding import leaves
 from reflectory.nodes.origins.identifiers import places
-from reflectory.nodes.origins.spelling import FIGURE, number_in
 from reflectory.nodes.routines import days
 
 DAY = "{day}"

@@ -31,14 +31,15 @@ log = logging.getLogger("reflectory")
 log.addHandler(logging.NullHandler())
 
 Update = dict[str, Any]
-GLIMPSE_CHARS = 300
+GLIMPSE_CHARS, DOCUMENT_CHARS = 300, 4_000
 ATTACHED = "[attached: "
 _DEFAULT_POLICY = Policy()
 REFLECTION_PHASES = ("check", "judge", "critic")
 
 
-def glimpse_of(context: Sequence[str], attachments: Sequence[Any], policy: Policy) -> str:
-    text = policy.excerpt("\n".join(context), GLIMPSE_CHARS)
+def glimpse_of(context: Sequence[str], attachments: Sequence[Any], policy: Policy, *, whole: bool = False) -> str:
+    """A record is an example only beside its `whole` document, so more of that is kept."""
+    text = policy.excerpt("\n".join(context), DOCUMENT_CHARS if whole else GLIMPSE_CHARS)
     return f"{mark_of(attachments)} {text}".strip() if attachments else text
 
 
@@ -46,6 +47,11 @@ def mark_of(attachments: Sequence[Any]) -> str:
     """Stands in the ledger for the images and files of a task. A block's own id differs from call to call."""
     contents = [{name: value for name, value in block.items() if name != "id"} for block in attachments]
     return f"{ATTACHED}{fingerprint(contents)[:12]}]"
+
+
+@functools.lru_cache(maxsize=256)
+def _version(*parts: str) -> str:
+    return fingerprint(*parts)[:12]
 
 
 def role_of(phase: str) -> str:
@@ -129,7 +135,13 @@ class Run:
         """Enough of the context to tell this run's example from those of the same task on other data."""
         if not self.setup.learn:
             return ""
-        return glimpse_of(self.state.context, self.state.request.attachments, self.setup.policy)
+        state, setup = self.state, self.setup
+        return glimpse_of(state.context, state.request.attachments, setup.policy, whole=setup.reads_documents)
+
+    @property
+    def agent_version(self) -> str:
+        """A hash of the instructions, prompts, output type, checks and criteria."""
+        return _version(self.setup.version, *(check.version for check in self.checks), *self.criteria)
 
     @property
     def judged(self) -> bool:
@@ -243,7 +255,9 @@ class Run:
     def on_ledger(self, method: Callable[..., Any], *args: Any, seconds: float | None = None, **options: Any) -> Call:
         """A call of the ledger. One that does no I/O needs no thread."""
         ledger = self.setup.ledger
-        quick = ledger.in_memory and ledger.vectors is None and not (self.setup.max_error or self.setup.call_bounds)
+        quick = (
+            ledger.in_memory and ledger.vectors is None and not (self.setup.bounds_answers or self.setup.call_bounds)
+        )
         scope = () if quick else [waiting_for(self.seconds_left)]
         return Call(functools.partial(method, *args, **options), seconds=seconds, inline=quick, scope=scope)
 

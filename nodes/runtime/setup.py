@@ -53,6 +53,8 @@ class Setup:
     output: TypeAdapter[Any] | None = None
     output_schema: dict[str, Any] | None = None
     output_type: str = ""
+    reads_documents: bool = False
+    """Its output has fields and is no closed set, so that the values come from what it is given."""
     plan: Plan | bool = False
     plans_in_json: bool = True
     """The model writes its plan, though it may be able to call tools."""
@@ -65,6 +67,8 @@ class Setup:
     threshold: float = 0.8
     max_error: float | None = None
     """The bound on answers."""
+    field_bounds: Mapping[str, float] = field(default_factory=dict)
+    """The bounds on a record's fields, by pattern. "*" has that of the others. With these, `max_error` is None."""
     call_bounds: Mapping[str, float] = field(default_factory=dict)
     """The bounds on calls, by tool. "*" has that of the other tools that may act."""
     audit: float = 0.0
@@ -82,6 +86,11 @@ class Setup:
     seed: int | None = None
     observers: Sequence[Callable[[Any], None]] = ()
     clock: Callable[[], float] = time.monotonic
+
+    @property
+    def bounds_answers(self) -> bool:
+        """Whether its answers are under a bound, as a whole or field by field."""
+        return bool(self.max_error or self.field_bounds)
 
     @property
     def allowed_tools(self) -> dict[str, BaseTool]:

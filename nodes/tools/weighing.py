@@ -109,7 +109,7 @@ def _weighed(run: Run, asked: Asked, claim: CallClaim, must_wait: bool) -> CallC
         return claim
     with setup.ledger.store.transaction() as tx:
         require_unerased(tx, request.run_id, request.scope, request.began)
-        claim = bookkeeping.book(tx, terms, claim, run_id=request.run_id, token=call.id, seed=setup.seed)
+        [claim] = bookkeeping.book(tx, terms, {call.id: claim}, run_id=request.run_id, seed=setup.seed)
     return claim.but(doubt=explaining.AUDITED) if claim.ok and claim.needs_review else claim
 
 

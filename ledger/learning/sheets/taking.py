@@ -9,7 +9,7 @@ from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.learner import Learning
 from reflectory.ledger.learning.sheets.replies import is_reply, new_reply
-from reflectory.ledger.learning.sheets.verdicts import new_feedback
+from reflectory.ledger.learning.sheets.verdicts import new_feedback, new_fields, said_of_fields
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact
 from reflectory.ledger.transfer.sheet import FilledRow, naming, read_sheet
@@ -24,8 +24,8 @@ class SheetAgent(Protocol):
     @property
     def redact(self) -> Redact: ...
 
-    def vet(self, run: StoredRun, correct: bool | None, answer: Any) -> tuple[bool | None, Any]:
-        """The verdict and the answer to store. It raises `UsageError` for an answer that the agent could not give."""
+    def vet(self, run: StoredRun, correct: bool | None, answer: Any, fields: Doc | None) -> Doc:
+        """The arguments for `feedback`. It raises `UsageError` for an answer that the agent could not give."""
 
     def check_reply(self, run: StoredRun, reply: Doc) -> None:
         """Raise if `resume` would refuse the reply."""
@@ -40,12 +40,16 @@ def take_sheet(
     redact = agent.redact if agent else True
     verdicts: list[FilledRow] = []
     replies: list[tuple[FilledRow, StoredRun, Doc]] = []
+    of_fields: dict[str, list[FilledRow]] = {}
+    runs: dict[str, StoredRun] = {}
     for row in read_sheet(source, by):
         with naming(row.where):
-            run = StoredRun.of(ledger.require_run(row.id, scope=scope))
-            if not is_reply(run, row):
-                correct, answer = agent.vet(run, row.correct, row.answer) if agent else (row.correct, row.answer)
-                verdicts.append(dataclasses.replace(row, correct=correct, answer=answer))
+            run = runs[row.id] = runs.get(row.id) or StoredRun.of(ledger.require_run(row.id, scope=scope))
+            if row.field:
+                of_fields.setdefault(row.id, []).append(row)
+            elif not is_reply(run, row):
+                said = agent.vet(run, row.correct, row.answer, None) if agent else {}
+                verdicts.append(dataclasses.replace(row, **said))
             elif reply := new_reply(run, row, redact):
                 if agent is None:
                     raise UsageError(f"{run.id} is paused, and only its agent can go on. Add --agent FILE.py:NAME.")
@@ -54,6 +58,7 @@ def take_sheet(
 
     with ledger.store.transaction():
         new_verdicts = sum(_take_verdict(ledger, row, redact) for row in verdicts)
+        new_verdicts += sum(_take_fields(ledger, agent, rows, redact) for rows in of_fields.values())
         for row, run, reply in replies:
             if row.note and "hint" not in reply:  # Beside an answer, a note is a lesson, as on any other row.
                 with naming(row.where):
@@ -66,8 +71,22 @@ def _take_verdict(ledger: Learning, row: FilledRow, redact: Redact) -> bool:
     with naming(row.where):
         run = StoredRun.of(ledger.require_run(row.id))
         if said := new_feedback(run, row, redact):
-            ledger.feedback(run.id, **said, by=row.by, scope=run.scope, redact=redact)
+            ledger.feedback(run.id, **said, record=row.record, by=row.by, scope=run.scope, redact=redact)
     return bool(said)
+
+
+def _take_fields(ledger: Learning, agent: SheetAgent | None, rows: list[FilledRow], redact: Redact) -> int:
+    """The rows of one record. Those of one reviewer are one decision."""
+    taken = 0
+    for by in dict.fromkeys(row.by for row in rows):
+        run, own = StoredRun.of(ledger.require_run(rows[0].id)), [row for row in rows if row.by == by]
+        with naming(own[0].where if len(own) == 1 else f"{own[0].where} and the other rows of {run.id}"):
+            said = said_of_fields(run, own)
+            fields = agent.vet(run, None, None, said)["fields"] if agent and said else said
+            if new := new_fields(run, own, fields, redact):
+                ledger.feedback(run.id, **new, by=by, scope=run.scope, redact=redact)
+                taken += len(new["fields"] or ())
+    return taken
 
 
 def _take_reply(ledger: Learning, agent: SheetAgent, row: FilledRow, run: StoredRun, reply: Doc) -> bool:

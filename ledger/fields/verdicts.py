@@ -1,0 +1,247 @@
+"""From what a person says of a record's fields to a verdict on each, and from those to the right record.
+
+A key always counts the lines as the agent gave them, however many a person has added or taken out since.
+"""
+
+import difflib
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from reflectory.ledger.entry import Doc
+from reflectory.ledger.errors import UsageError
+from reflectory.ledger.fields.comparing import in_the_type_of, is_same, paired
+from reflectory.ledger.fields.keys import Field, Path, fields_in, is_empty, key_of, parts_in, pattern_of
+
+Verdicts = dict[str, Doc]
+"""By key. Each has `right`, and a wrong one has the right `value` if a person gave it.
+
+That of a list is how many lines it should have. A line that should not be there is `extra`. What the record lacks has
+the `path` where it belongs and, if it is a line, the line that it comes `before`.
+"""
+
+
+class Judging:
+    """The verdicts on one record. A later word on a field replaces an earlier one."""
+
+    def __init__(self, record: Any, earlier: Mapping[str, Doc] | None = None) -> None:
+        self.record, self.verdicts = record, dict(earlier or {})
+        self._parts = {
+            each.key: each for each in parts_in(record) if each.path or isinstance(record, list) or not record
+        }
+
+    def take(self, key: str, said: Any) -> None:
+        """True says that it is right, False that it is wrong, and anything else is the right value."""
+        if (part := self._parts.get(key)) is None:
+            if said is True:  # More likely a slip than a new switch.
+                raise self.unknown(key)
+            self._add(self.path_of(key), said)
+            return
+        path, own = part
+        if said is True and own is False:
+            raise UsageError(
+                f"{key} is False, so True could mean that it is right or that it should be True. Give its right "
+                'value as "yes" or "no".'
+            )
+        said = in_the_type_of(own, said)
+        if isinstance(own, list) and type(said) is int:
+            self.verdicts[key] = {"right": True} if said == len(own) else {"right": False, "value": said}
+        elif said is False and not isinstance(own, bool):
+            wrong = [part] if isinstance(own, list) else fields_in(own, path)
+            self.verdicts |= {each.key: {"right": False} for each in wrong}
+        elif said is None and path and isinstance(path[-1], int):
+            self._drop(part)
+        elif isinstance(own, dict | list) and own and not (said is True or isinstance(said, type(own) | None)):
+            kind = "list" if isinstance(own, list) else "record"
+            raise UsageError(
+                f"{key} is a {kind}, and {str(said)[:80]!r} is none. Give a {kind}, or name a field in it."
+            )
+        else:
+            self.hold_to(own if said is True else said, part)
+
+    def confirm(self, key: str) -> None:
+        """Find one claim right. That of a list says nothing of what its lines hold."""
+        self.verdicts[key] = {"right": True}
+
+    def hold_to(self, right: Any, part: Field | None = None) -> None:
+        """Judge the whole record, or a part of it, by its right value."""
+        path, own = part or Field((), self.record)
+        if isinstance(own, dict | list):
+            start = f"{key_of(path)}." if path else ""
+            self.verdicts = {key: each for key, each in self.verdicts.items() if not key.startswith(start)}
+            self.verdicts.pop(key_of(path), None)
+        self._compare(path, own, right)
+
+    def path_of(self, key: str) -> Path:
+        """That of a field that the record has, or that could be added to it."""
+        if part := self._parts.get(key):
+            return part.path
+        steps = key.split(".")
+        starts = (self._parts.get(".".join(steps[:length])) for length in range(len(steps) - 1, 0, -1))
+        path, own = next(filter(None, starts), Field((), self.record))
+        rest = [int(step) if re.fullmatch(r"\d{1,6}", step, re.ASCII) else step for step in steps[len(path) :]]
+        is_a_line = isinstance(rest[0], int) and rest[0] >= len(own) if isinstance(own, list) else own is None
+        if not (all(steps) and (is_a_line or isinstance(own, dict))):
+            raise self.unknown(key)
+        return (*path, str(rest[0]) if isinstance(own, dict) else rest[0], *rest[1:])
+
+    def places_of(self, keys: Iterable[str]) -> dict[str, Path]:
+        """The paths of fields in the corrected record, where lines may have moved. One in an extra line has none."""
+        added, places = self._added(), {}
+        lists = (each for each in self._parts.values() if isinstance(each.value, list))
+        moved = {(*each.path, was): now for each in lists for now, (was, _) in enumerate(self._lines(*each, added))}
+        for key in keys:
+            path = self.path_of(key)
+            starts = [path[: length + 1] for length in range(len(path))]
+            if not any("extra" in self._on(start) for start in starts):
+                places[key] = tuple(moved.get(start, start[-1]) for start in starts)
+        return places
+
+    def has(self, key: str) -> bool:
+        return key in self._parts
+
+    def unknown(self, key: str) -> UsageError:
+        known = difflib.get_close_matches(key, self._parts, cutoff=0.7) or list(itertools.islice(self._parts, 12))
+        return UsageError(f"The record has no field {key!r}. It has, for example: {', '.join(known)}.")
+
+    @property
+    def is_wrong(self) -> bool:
+        return not all(each.get("right") for each in self.verdicts.values())
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the verdicts tell the whole of the right record."""
+        return self._is_known((), self.record)
+
+    def corrected(self, part: Field | None = None) -> Any:
+        """The record with the right values that people gave. The other fields stay as they are."""
+        return self._corrected(*(part or Field((), self.record)), self._added())
+
+    def _compare(self, path: Path, own: Any, right: Any) -> None:
+        if isinstance(own, dict) and own and isinstance(right, dict | None):
+            right = right or {}
+            for name, item in own.items():
+                self._compare((*path, name), item, right.get(name))
+            for name in (name for name in right if name not in own and not is_empty(right[name])):
+                self._add((*path, name), right[name])
+        elif isinstance(own, list) and isinstance(right, list | None):
+            self._compare_lines(path, own, right or [])
+        elif isinstance(own, dict | list) and own:
+            self.verdicts |= {each.key: {"right": False} for each in fields_in(own, path)}
+        elif is_same(own, right):
+            self.verdicts[key_of(path)] = {"right": True}
+        else:
+            self.verdicts[key_of(path)] = {"right": False, "value": in_the_type_of(own, right)}
+
+    def _compare_lines(self, path: Path, own: list[Any], right: list[Any]) -> None:
+        pairs = paired(own, right)
+        for place, line in enumerate(own):
+            if place in pairs:
+                self._compare((*path, place), line, right[pairs[place]])
+            else:
+                self._strike((*path, place), line)
+        places, missing, before = {theirs: ours for ours, theirs in pairs.items()}, [], len(own)
+        for place in reversed(range(len(right))):
+            before = places.get(place, before)
+            missing += [] if place in places else [{"right": False, "value": right[place], "before": before}]
+        for place, verdict in enumerate(reversed(missing), len(own)):
+            self.verdicts[key_of((*path, place))] = verdict | {"path": [*path, place]}
+        self.verdicts[key_of(path)] = (
+            {"right": True} if len(own) == len(right) else {"right": False, "value": len(right)}
+        )
+
+    def _strike(self, path: Path, line: Any) -> None:
+        self.verdicts |= {each.key: {"right": False} for each in fields_in(line, path)}
+        self.verdicts[key_of(path)] = {"right": False, "extra": True}
+
+    def _drop(self, line: Field) -> None:
+        self._strike(*line)
+        self._recount(line.path[:-1])
+
+    def _add(self, path: Path, value: Any) -> None:
+        """Something that the record lacks: a line, a field of a dict, or a part of one of those."""
+        inside = next(length for length in reversed(range(len(path))) if not length or self.has(key_of(path[:length])))
+        holder = self._parts[key_of(path[:inside])] if inside else Field((), self.record)
+        top = path[: inside + (holder.value is not None)]
+        earlier = self.verdicts.pop(key_of(top), {})
+        if not is_empty(value := _with(earlier.get("value"), path[len(top) :], value)):
+            place = {} if holder.value is None else {"path": list(top)}
+            self.verdicts[key_of(top)] = earlier | {"right": False, "value": value} | place
+        if isinstance(holder.value, list):
+            self._recount(holder.path)
+        elif is_empty(holder.value) and top != holder.path:
+            self.verdicts[holder.key] = {"right": False}
+
+    def _recount(self, path: Path) -> None:
+        """A list is wrong once a line of it has been named as missing or extra."""
+        own = self._parts[key_of(path)].value
+        extra = sum("extra" in self._on((*path, place)) for place in range(len(own)))
+        if (missing := len(self._added().get(path, ()))) or extra:
+            self.verdicts[key_of(path)] = {"right": False, "value": len(own) - extra + missing}
+        else:
+            self.verdicts.pop(key_of(path), None)
+
+    def _on(self, path: Path) -> Doc:
+        return self.verdicts.get(key_of(path), {}) if path or isinstance(self.record, list) or not self.record else {}
+
+    def _added(self) -> dict[Path, list[Doc]]:
+        """By the list or the dict that lacks them."""
+        added: dict[Path, list[Doc]] = {}
+        for verdict in (each for each in self.verdicts.values() if each.get("path")):
+            added.setdefault(tuple(verdict["path"][:-1]), []).append(verdict)
+        return added
+
+    def _corrected(self, path: Path, own: Any, added: Mapping[Path, list[Doc]]) -> Any:
+        more = added.get(path, [])
+        if isinstance(own, dict) and (own or more):
+            kept = {name: self._corrected((*path, name), item, added) for name, item in own.items()}
+            return kept | {each["path"][-1]: each.get("value") for each in more}
+        if not isinstance(own, list):
+            return self._on(path).get("value", own)
+        return [
+            self._corrected((*path, place), line, added) if place < len(own) else line
+            for place, line in self._lines(path, own, added)
+        ]
+
+    def _lines(self, path: Path, own: list[Any], added: Mapping[Path, list[Doc]]) -> list[tuple[int, Any]]:
+        """The lines that a list should have, in order, each with the number in its key."""
+        kept = [(at, 1, at, line) for at, line in enumerate(own) if "extra" not in self._on((*path, at))]
+        more = [(each.get("before", len(own)), 0, each["path"][-1], each.get("value")) for each in added.get(path, ())]
+        return [(number, line) for *_, number, line in sorted(kept + more, key=lambda each: each[:3])]
+
+    def _is_known(self, path: Path, own: Any) -> bool:
+        verdict = self._on(path)
+        if "extra" in verdict:
+            return True
+        if isinstance(own, dict) and own:
+            return all(self._is_known((*path, name), item) for name, item in own.items())
+        if not isinstance(own, list):
+            return bool(verdict.get("right")) or "value" in verdict
+        has_all = verdict.get("right") or verdict.get("value") == len(self.corrected(Field(path, own)))
+        return bool(has_all) and all(self._is_known((*path, place), line) for place, line in enumerate(own))
+
+
+def tally_of(own: Any, right: Any) -> dict[str, tuple[int, int]]:
+    """By pattern: how many values are right, and how many there are. A missing line is its list's error."""
+    if not isinstance(own, type(right)):
+        return {pattern: (0, count) for pattern, count in Counter(each.pattern for each in fields_in(right)).items()}
+    judging = Judging(own)
+    judging.hold_to(right)
+    found = [(each.pattern, judging.verdicts.get(each.key, {}).get("right")) for each in fields_in(own)]
+    lacking = (tuple(each["path"]) for each in judging.verdicts.values() if "path" in each and "before" not in each)
+    found += [(pattern_of(path), False) for path in lacking]
+    good = Counter(pattern for pattern, is_right in found if is_right)
+    return {pattern: (good[pattern], count) for pattern, count in Counter(pattern for pattern, _ in found).items()}
+
+
+def _with(value: Any, path: Path, item: Any) -> Any:
+    """A copy of a value that has `item` at `path`."""
+    if not path:
+        return item
+    if isinstance(step := path[0], int):
+        lines = value if isinstance(value, list) else []
+        return [*lines[:step], _with(lines[step] if step < len(lines) else None, path[1:], item), *lines[step + 1 :]]
+    inner = value if isinstance(value, dict) else {}
+    return inner | {step: _with(inner.get(step), path[1:], item)}
