@@ -260,7 +260,7 @@ def _seen_fields(run: StoredRun) -> Doc | None:
         return None
     claims = [
         claim.doc
-        | {"wrong": None if (right := said.is_right(claim.field)) is None else not right}
+        | {"wrong": run.is_wrong_field(claim)}
         | ({"chance": None} if run.is_taught else {})  # A case of `calibrate` was sure to be judged.
         for claim in run.weighed_fields
         if claim.signals and not claim.is_replaced

@@ -19,7 +19,7 @@ def in_the_type_of(own: Any, given: Any) -> Any:
     if not isinstance(given, str):
         is_spelt = isinstance(own, str) and number_in(given) is not None
         return (own if number_in(own) == number_in(given) else str(given)) if is_spelt else given
-    if isinstance(own, bool):
+    if isinstance(own, bool) or (own is None and given in ("true", "false")):
         return _TRUTHS.get(given.strip().casefold(), given)
     if not isinstance(own, str) and (structure := structure_in(given)) is not None:
         return structure

@@ -41,25 +41,20 @@ class Judging:
             return
         path, own = part
         if said is True and own is False:
-            raise UsageError(
-                f"{key} is False, so True could mean that it is right or that it should be True. Give its right "
-                'value as "yes" or "no".'
-            )
-        said = in_the_type_of(own, said)
-        if isinstance(own, list) and type(said) is int:
-            self.verdicts[key] = {"right": True} if said == len(own) else {"right": False, "value": said}
+            raise ambiguous(key)
+        value = own if said is True else in_the_type_of(own, said)
+        if isinstance(own, list) and type(value) is int:
+            self.verdicts[key] = {"right": True} if value == len(own) else {"right": False, "value": value}
         elif said is False and not isinstance(own, bool):
             wrong = [part] if isinstance(own, list) else fields_in(own, path)
             self.verdicts |= {each.key: {"right": False} for each in wrong}
         elif said is None and path and isinstance(path[-1], int):
             self._drop(part)
-        elif isinstance(own, dict | list) and own and not (said is True or isinstance(said, type(own) | None)):
+        elif isinstance(own, dict | list) and own and not isinstance(value, type(own) | None):
             kind = "list" if isinstance(own, list) else "record"
-            raise UsageError(
-                f"{key} is a {kind}, and {str(said)[:80]!r} is none. Give a {kind}, or name a field in it."
-            )
+            raise UsageError(f"{key} is a {kind}, and {str(said)[:80]!r} is none. Give one, or name a field in it.")
         else:
-            self.hold_to(own if said is True else said, part)
+            self.hold_to(value, part)
 
     def confirm(self, key: str) -> None:
         """Find one claim right. That of a list says nothing of what its lines hold."""
@@ -221,6 +216,13 @@ class Judging:
             return bool(verdict.get("right")) or "value" in verdict
         has_all = verdict.get("right") or verdict.get("value") == len(self.corrected(Field(path, own)))
         return bool(has_all) and all(self._is_known((*path, place), line) for place, line in enumerate(own))
+
+
+def ambiguous(key: str) -> UsageError:
+    return UsageError(
+        f'True could mean that {key} is right as it is, or that it should be True. Give its value as "yes" or "no", '
+        "or as None if it is empty."
+    )
 
 
 def tally_of(own: Any, right: Any) -> dict[str, tuple[int, int]]:

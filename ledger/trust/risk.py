@@ -13,7 +13,10 @@ Array: TypeAlias = NDArray[Any]
 Signals: TypeAlias = Mapping[str, float]
 
 _MOST_SIGNALS = 24
-_SHRINKAGE, _SHRINKAGES = 0.3, (0.01, 0.03, 0.1, 0.3)
+_SHRINKAGE, _SHRINKAGES = 0.3, (0.02, 0.08, 0.3)
+_CLEARLY = 3.0
+"""The log-likelihood by which a bolder fit must lead."""
+
 _CHANGE = 7.0
 """A log-likelihood ratio that a steady source reaches about once in some thousands of verdicts."""
 
@@ -76,7 +79,8 @@ def tested_fit(signals: Sequence[Signals], wrong: Array) -> Fit:
         log_odds = Fit(signals[:cut], wrong[:cut], shrinkage).log_odds(signals[cut:])
         return float(np.logaddexp(0, np.where(wrong[cut:], -log_odds, log_odds)).sum())
 
-    return Fit(signals, wrong, min(_SHRINKAGES, key=loss))
+    losses = {shrinkage: loss(shrinkage) for shrinkage in _SHRINKAGES}
+    return Fit(signals, wrong, min(each for each in losses if losses[each] < min(losses.values()) + _CLEARLY))
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,10 @@ class Form:
 
     def has(self, key: str) -> bool:
         """Whether a record of this type can have a key or a pattern. A dict can have any."""
-        schemas: Sequence[Schema] = [self._schema]
-        for step in key.split("."):
-            schemas = [inner for each in schemas for inner in _below(each, step, self._schema)]
-        return bool(schemas) or key in self.names
+        return bool(self._schemas_of(key)) or key in self.names
+
+    def is_a_switch(self, key: str) -> bool:
+        return any(kind.get("type") == "boolean" for one in self._schemas_of(key) for kind in _kinds(one, self._schema))
 
     def record_of(self, output: Any, bounded: Iterable[str] = ()) -> Any:
         """None for an output that has no fields. A key that it left out is there, and empty, if the type declares it.
@@ -57,6 +57,12 @@ class Form:
             steps = [each for pair in schemas for each in self._steps(path[-1], *pair)]
             places[path] = (*written, steps[0][0] if steps else path[-1]), [pair for _, pair in steps]
         return {key_of(path): key_of(written) for path, (written, _) in places.items()}
+
+    def _schemas_of(self, key: str) -> Sequence[Schema]:
+        schemas: Sequence[Schema] = [self._schema]
+        for step in key.split("."):
+            schemas = [inner for each in schemas for inner in _below(each, step, self._schema)]
+        return schemas
 
     def _steps(self, step: str | int, own: Schema, asked: Schema) -> Iterator[tuple[str | int, tuple[Schema, Schema]]]:
         """The two schemas differ only in the names, so their properties are in the same order."""
