@@ -37,6 +37,7 @@ nav:
       - guide/tools.md
       - guide/measuring.md
       - guide/learning.md
+      - guide/documents.md
       - guide/apps.md
       - guide/schedule.md
       - guide/production.md
@@ -52,6 +53,7 @@ nav:
       - reference/runs.md
       - reference/queue.md
       - reference/error-bound.md
+      - reference/fields.md
       - reference/calls.md
       - reference/routines.md
       - reference/models.md

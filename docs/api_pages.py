@@ -25,7 +25,7 @@ PAGES = {
         "What a run gives back. `Result`, `outcome`, the three enums and the errors of a run are in `reflectory`. You "
         "get the other objects from a result, and need not import them. The enums are `StrEnum`s, and may gain "
         "members.",
-        """Result outcome Status StopReason Strategy ledger.trust.claims.Claim
+        """Result outcome Status StopReason Strategy ledger.trust.claims.Claim ledger.trust.claims.FieldClaim
         nodes.attempts.records.Attempt nodes.attempts.records.StepResult
         nodes.attempts.records.Usage nodes.attempts.records.Reflection nodes.attempts.records.Issue
         ledger.decisions.ToolCall result.Attempts result.Results running.goals.GoalResult ReflectoryError UsageError
@@ -45,7 +45,7 @@ PAGES = {
         "from `reflectory.ledger`. [Stores and formats](../reference/storage.md) describes what it writes.",
         """Ledger ledger.Entry ledger.decisions.Decision ledger.Lesson ledger.Memory ledger.Stats
         ledger.stats.StrategyStats ledger.bounds.BoundStats ledger.bounds.Period ledger.bounds.CurvePoint
-        ledger.bounds.AccountStats ledger.bounds.LabelStats ledger.bounds.CallStats
+        ledger.bounds.AccountStats ledger.bounds.LabelStats ledger.bounds.FieldStats ledger.bounds.CallStats
         ledger.Verification ledger.learning.erasure.Erased ledger.schedule.views.agenda.Agenda
         ledger.schedule.deadlines.Notice ledger.schedule.reflecting.Completion ledger.schedule.regoal.Regoal
         ledger.schedule.habits.evidence.Suggestion ledger.schedule.views.review.WeekReview ledger.LedgerError

@@ -48,9 +48,8 @@ def execute(notebook: nbformat.NotebookNode) -> None:
         # With no folder to look in, the only kernel is the one of the running Python.
         manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **sockets)
         client = NotebookClient(notebook, km=manager, timeout=CELL_SECONDS, record_timing=False, coalesce_streams=True)
-        for path in (FOLDER.parent / "examples").glob("*.csv"):
-            Path(folder, "examples").mkdir(exist_ok=True)
-            shutil.copy(path, Path(folder, "examples"))
+        if (examples := FOLDER.parent / "examples").exists():
+            shutil.copytree(examples, Path(folder, "examples"))
         Path(folder, "notebooks").mkdir()
         client.execute(cwd=f"{folder}/notebooks", cleanup_kc=True)
 
