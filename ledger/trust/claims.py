@@ -123,6 +123,8 @@ class FieldClaim(Claim):
         quote: The words of the source that it was taken from. None if it is empty, or if no source says it.
         pattern: Its key for any line, such as "lines.*.item".
         max_error: None if no key of a mapping covers it.
+        account: The key of its account, such as "field:total". It is the library's own, as are `traits`.
+        traits: What it is compared with earlier values by, until it is weighed.
     """
 
     quote: str | None = None
