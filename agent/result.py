@@ -15,6 +15,8 @@ from typing_extensions import TypeVar
 from reflectory.ledger import Entry
 from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.errors import ReflectoryError, UsageError
+from reflectory.ledger.queue.fields import claims_of
+from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.records.written import WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.text import clip
 from reflectory.ledger.trust.claims import CallClaim, Claim, FieldClaim, Source
@@ -165,6 +167,10 @@ class Result(Generic[T]):
     def fields(self) -> dict[str, FieldClaim]:
         """Under `max_error`, the claim of each field of a record that passed the checks, by its key."""
         claims = self.best.fields if self.best else []
+        if not self.attempts and self.entry and self.text is not None:  # A job gave it back from the ledger.
+            claims = claims_of(StoredRun.of(self.entry))
+            if any(claim.max_error for claim in claims):
+                return {claim.key: claim for claim in claims}
         if self.source != "person" and any(claim.max_error for claim in claims):
             return {claim.key: claim for claim in claims}
         whole = {"ok": self.ok, "needs_review": self.needs_review, "doubt": self.doubt}

@@ -7,6 +7,8 @@ from typing import Any
 
 from reflectory.ledger.digests import digest
 from reflectory.ledger.fields.keys import is_empty
+from reflectory.ledger.fields.quoting import Sources, words_in
+from reflectory.ledger.fields.teaching import Correction
 from reflectory.ledger.index import Tally
 from reflectory.ledger.learning.recall import Corrected, Memory
 from reflectory.ledger.text import estimate
@@ -19,6 +21,9 @@ from reflectory.nodes.values import as_text
 SHOWN, WITHHELD = "shown", "withheld"
 _SHARE, _LEAST_TOKENS = 0.35, 150
 """What is recalled may add this share to the prompt, or so many tokens if that is more."""
+
+_ALIKE = 0.45
+"""The similarity from which two documents are of one kind, as two invoices of one supplier are."""
 
 _ENOUGH, _TRY = 10, 0.1
 
@@ -70,14 +75,17 @@ def chance_of_showing(shown: Tally, withheld: Tally) -> float:
 
 
 def _corrections(run: Run, corrected: Sequence[Corrected], room: int) -> list[Recalled]:
-    """Of each field, that from the nearest document."""
+    """Of each field, that from the nearest document. A small model would copy the values of one of another kind."""
     chosen, told = [], set()
+    source = Sources([*run.state.context, run.state.task] if corrected else [])
     for record in corrected:
         lines = []
         for each in (each for each in record.corrections if each.pattern not in told):
-            right, was = (None if is_empty(v) else json.dumps(v, ensure_ascii=False) for v in (each.value, each.was))
-            passage = each.passage if each.passage != each.value else ""
-            line = run.setup.prompts.render("correction", field=each.pattern, right=right, was=was, passage=passage)
+            is_here = isinstance(each.value, str) and source.quote(each.value) is not None
+            if not (parts := _values(each) if is_here or record.similarity >= _ALIKE else _rule(each)):
+                continue
+            blanks = dict.fromkeys(("right", "was", "excess", "lack", "lead"))
+            line = run.setup.prompts.render("correction", field=each.pattern, **blanks | parts)
             if estimate(line) <= room:
                 room -= estimate(line)
                 told.add(each.pattern)
@@ -87,6 +95,26 @@ def _corrections(run: Run, corrected: Sequence[Corrected], room: int) -> list[Re
                 Recalled(id=record.id, kind="correction", task="", text=" ".join(lines), similarity=record.similarity)
             )
     return chosen
+
+
+def _values(correction: Correction) -> dict[str, str]:
+    values = {"right": correction.value, "was": correction.was}
+    return {name: _quoted(value) for name, value in values.items() if not is_empty(value)}
+
+
+def _rule(correction: Correction) -> dict[str, str]:
+    """What a correction says of any document: a part that was too much or too little, or where the value stands."""
+    right, was = (
+        " ".join(each.split()) if isinstance(each, str) else "" for each in (correction.value, correction.was)
+    )
+    for name, longer, shorter in (("excess", was, right), ("lack", right, was)):
+        if shorter and shorter in longer and words_in(rest := longer.replace(shorter, " ", 1).strip(" ,")):
+            return {name: _quoted(rest)}
+    return {"lead": _quoted(correction.lead)} if any(map(str.isalpha, correction.lead)) and not right else {}
+
+
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _as_a_reply(run: Run, answer: str) -> str | None:

@@ -3,6 +3,7 @@
 from reflectory.ledger.entry import Entry
 from reflectory.ledger.errors import again_if_cut
 from reflectory.ledger.records.written import AttemptFields, RunFields, UnknownCall
+from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.attempts.hindsight import all_steps, reported
 from reflectory.nodes.attempts.records import Attempt, Status, StopReason
 from reflectory.nodes.attempts.strategies import RETRIES
@@ -125,6 +126,7 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         answered_from=[memory.id for memory in state.recalled] if best.source == "ledger" else _of_routine(state),
         guesses=booking.for_the_entry(run, by_person=by_person),
         record=booking.weighed_attempt(run).record,
+        record_types=form.types if (form := form_of(run.setup.output)) else {},
         weighed_fields=booking.fields_for_the_entry(run),
         examples=state.examples,
         weighed_calls=weighed.for_the_entry(run),

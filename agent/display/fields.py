@@ -6,6 +6,7 @@ from reflectory.ledger.fields.keys import fields_in
 from reflectory.ledger.fields.quoting import Sources
 from reflectory.ledger.queue.fields import shown
 from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.redaction import scrub
 from reflectory.ledger.trust.claims import FieldClaim
 
 MOST_FIELDS, _SOURCE_CHARS, _AROUND = 40, 6_000, 120
@@ -21,7 +22,12 @@ class Piece(NamedTuple):
 def rows_of(result: Any) -> list[tuple[FieldClaim, str]]:
     """Those that wait come first, each with its value in words."""
     fields = sorted(result.fields.values(), key=lambda each: (each.ok, not each.needs_review))
-    return [(each, shown(each.value)) for each in fields[:MOST_FIELDS]]
+    return [(each, shown(_without_secrets(each))) for each in fields[:MOST_FIELDS]]
+
+
+def _without_secrets(claim: FieldClaim) -> Any:
+    """A secret may be known only by the name beside it."""
+    return next(iter(scrub({claim.key: claim.value}, ours="").values()))
 
 
 def marked_source(result: Any) -> list[Piece]:

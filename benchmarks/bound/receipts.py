@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,9 +67,12 @@ def read(cases: Sequence[tuple[str, Receipt]], new_line: Callable[[], Line], *, 
 
 
 def report(data: Path, new_line: Callable[[], Line], *, tuning: bool) -> Iterator[str]:
-    cases, arms = receipts(data, tuning=tuning), {}
-    for name, learn in {"without learning": False, "with learning": True}.items():
-        arms[name] = readings = read(cases, new_line, learn=learn)
+    cases, learning = receipts(data, tuning=tuning), {"without learning": False, "with learning": True}
+    with ThreadPoolExecutor() as pool:
+        arms = dict(
+            zip(learning, pool.map(lambda learn: read(cases, new_line, learn=learn), learning.values()), strict=True)
+        )
+    for name, readings in arms.items():
         by_field = ", ".join(f"{key} {np.mean([e.right[key] for e in readings]):.0%}" for key in Receipt.model_fields)
         yield f"{name}: right {share([mark for each in readings for mark in each.right.values()], 0)}; {by_field}"
         yield f"  tokens a receipt: {np.mean([each.tokens for each in readings]):.0f}"

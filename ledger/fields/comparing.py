@@ -4,35 +4,21 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
-from reflectory.ledger.answers import spelling, structure_in
+from reflectory.ledger.answers import spelling
 from reflectory.ledger.entry import read_time
 from reflectory.ledger.fields.keys import fields_in, is_empty
 from reflectory.ledger.numerals import number_in
 
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _TELLING = 20
 """A value that more lines than this have does not tell which of them is meant."""
 
 
-def in_the_type_of(own: Any, given: Any) -> Any:
-    """What a person typed, as a value like the record's own. It stays as it is where it cannot be read so."""
-    if not isinstance(given, str):
-        is_spelt = isinstance(own, str) and number_in(given) is not None
-        return (own if number_in(own) == number_in(given) else str(given)) if is_spelt else given
-    if isinstance(own, bool) or (own is None and given in ("true", "false")):
-        return _TRUTHS.get(given.strip().casefold(), given)
-    if not isinstance(own, str) and (structure := structure_in(given)) is not None:
-        return structure
-    if isinstance(own, int | float | list) and (number := number_in(given)) is not None:
-        return int(number) if number == int(number) else float(number)
-    return given
-
-
 def is_same(own: Any, given: Any) -> bool:
     """9.5 is "9.50", and one moment is the same in any zone. Two texts are held to their letters."""
-    given = in_the_type_of(own, given)
     if spelling(own) == spelling(given) or (is_empty(own) and is_empty(given)):
         return True
+    if isinstance(own, str) != isinstance(given, str):
+        return number_in(own) is not None and number_in(own) == number_in(given)
     are_moments = all(isinstance(each, str) and each[10:11] == "T" for each in (own, given))
     return are_moments and read_time(own) is not None and read_time(own) == read_time(given)
 

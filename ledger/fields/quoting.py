@@ -145,6 +145,11 @@ def _from(places: Sequence[Span], start: int) -> Iterator[Span]:
     return (places[(first + step) % len(places)] for step in range(len(places)))
 
 
+def days_in(text: str) -> list[date]:
+    """Each day that a text may mean, if all of it is a date."""
+    return _days_of(text) if _DATE.fullmatch(text) else []
+
+
 def _days_of(written: str) -> list[date]:
     """Each day that a date may mean. 3/4/2027 is in April or in March."""
     figures, name = re.findall(r"\d+", written), re.search(_MONTH, written, re.IGNORECASE)

@@ -17,12 +17,12 @@ _MOST_WORDS, _LONGEST = 12, 300
 
 
 class Correction(NamedTuple):
-    """A person put `value` where the agent had `was`. `passage` has the right value in its source, or is empty."""
+    """A person put `value` where the agent had `was`. `lead` has the words before it in its source."""
 
     pattern: str
     value: Any
     was: Any
-    passage: str
+    lead: str
 
 
 def traits_of(value: Any) -> list[str]:
@@ -54,8 +54,8 @@ def with_surroundings(judging: Judging, texts: Sequence[str]) -> Verdicts:
     for key, quote in own.items():
         verdicts[key] = verdicts[key] | {"around": traits_around(sources, quote)}
     for key, quote in right.items():
-        passage = sources.passage(quote)
-        verdicts[key] = verdicts[key] | {"around_value": traits_around(sources, quote), "passage": passage}
+        lead = " ".join(sources.lead_of(quote.places[0]).split())
+        verdicts[key] = verdicts[key] | {"around_value": traits_around(sources, quote), "lead": lead}
     return verdicts
 
 
@@ -72,7 +72,7 @@ def corrections_in(record: Any, verdicts: Verdicts) -> list[Correction]:
     found: dict[str, Correction] = {}
     for field, verdict in _judged(record, verdicts):
         if "value" in verdict:
-            correction = Correction(field.pattern, verdict["value"], field.value, str(verdict.get("passage", "")))
+            correction = Correction(field.pattern, verdict["value"], field.value, str(verdict.get("lead", "")))
             found.setdefault(field.pattern, correction)
     for verdict in verdicts.values():
         if isinstance(path := verdict.get("path"), list):

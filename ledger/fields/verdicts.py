@@ -7,54 +7,84 @@ import difflib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.fields.comparing import in_the_type_of, is_same, paired
+from reflectory.ledger.fields.comparing import is_same, paired
 from reflectory.ledger.fields.keys import Field, Path, fields_in, is_empty, key_of, parts_in, pattern_of
+from reflectory.ledger.fields.reading import Types
 
 Verdicts = dict[str, Doc]
 """By key. Each has `right`, and a wrong one has the right `value` if a person gave it.
 
-That of a list is how many lines it should have. A line that should not be there is `extra`. What the record lacks has
-the `path` where it belongs and, if it is a line, the line that it comes `before`.
+That of a list is how many lines it should have, and it is `named` if that follows from the lines that a person named.
+A line that should not be there is `extra`. What the record lacks has the `path` where it belongs and, if it is a line,
+the line that it comes `before`.
 """
 
 
 class Judging:
     """The verdicts on one record. A later word on a field replaces an earlier one."""
 
-    def __init__(self, record: Any, earlier: Mapping[str, Doc] | None = None) -> None:
-        self.record, self.verdicts = record, dict(earlier or {})
+    def __init__(self, record: Any, earlier: Mapping[str, Doc] | None = None, types: Types | None = None) -> None:
+        self.record, self.verdicts, self.types = record, dict(earlier or {}), types or Types({})
         self._parts = {
             each.key: each for each in parts_in(record) if each.path or isinstance(record, list) or not record
         }
 
     def take(self, key: str, said: Any) -> None:
         """True says that it is right, False that it is wrong, and anything else is the right value."""
+        path = self.path_of(key)
         if (part := self._parts.get(key)) is None:
-            if said is True:  # More likely a slip than a new switch.
-                raise self.unknown(key)
-            self._add(self.path_of(key), said)
+            if said is True and self.types.of(path) != "switch":
+                raise self._unknown(key)
+            self._add(path, None if said is None else self.types.read(path, said))
             return
-        path, own = part
-        if said is True and own is False:
-            raise ambiguous(key)
-        value = own if said is True else in_the_type_of(own, said)
-        if isinstance(own, list) and type(value) is int:
-            self.verdicts[key] = {"right": True} if value == len(own) else {"right": False, "value": value}
-        elif said is False and not isinstance(own, bool):
+        own, is_a_line = part.value, bool(path) and isinstance(path[-1], int)
+        is_a_switch = isinstance(own, bool) or self.types.of(path) == "switch"
+        if said is True and is_a_switch and own is not True:
+            raise UsageError(
+                f'True could mean that {key} is right as it is, or that it should be True. Give its value as "yes" or '
+                '"no", or as None if it is empty.'
+            )
+        if said is True:
+            self._confirm_all(part)
+        elif (said is False and not is_a_switch) or self.types.of(path) == "secret":  # The record has only its mask.
             wrong = [part] if isinstance(own, list) else fields_in(own, path)
             self.verdicts |= {each.key: {"right": False} for each in wrong}
-        elif said is None and path and isinstance(path[-1], int):
-            self._drop(part)
+        elif said is None and is_a_line and not (own is None and self.types.may_be_none(path)):
+            self._strike(*part)
+        else:
+            self._correct(part, self.types.read(path, said, own))
+        if is_a_line:
+            self._recount(path[:-1])
+
+    def _correct(self, part: Field, value: Any) -> None:
+        own = part.value
+        if type(value) is int and (isinstance(own, list) or self.types.of(part.path) == "list"):
+            is_right = value == len(own or ())
+            self.verdicts[part.key] = {"right": is_right} | (
+                {"value": value} if own is not None and not is_right else {}
+            )
         elif isinstance(own, dict | list) and own and not isinstance(value, type(own) | None):
-            kind = "list" if isinstance(own, list) else "record"
-            raise UsageError(f"{key} is a {kind}, and {str(said)[:80]!r} is none. Give one, or name a field in it.")
+            raise UsageError(f"{part.key} holds several values, and {str(value)[:80]!r} is one. Name a field in it.")
         else:
             self.hold_to(value, part)
+
+    def _confirm_all(self, part: Field) -> None:
+        """What a person has corrected inside a list or a record stays, unless they take back that it is extra."""
+        if "extra" in self._on(part.path) or not isinstance(part.value, dict | list):
+            self.hold_to(part.value, part)
+        else:
+            self.verdicts = {each.key: {"right": True} for each in fields_in(part.value, part.path)} | self.verdicts
+            if isinstance(part.value, list):
+                self.confirm(part.key)
+                self._recount(part.path)
+
+    def confirm_the_rest(self) -> None:
+        self.verdicts = {each.key: {"right": True} for each in fields_in(self.record)} | self.verdicts
 
     def confirm(self, key: str) -> None:
         """Find one claim right. That of a list says nothing of what its lines hold."""
@@ -78,26 +108,19 @@ class Judging:
         path, own = next(filter(None, starts), Field((), self.record))
         rest = [int(step) if re.fullmatch(r"\d{1,6}", step, re.ASCII) else step for step in steps[len(path) :]]
         is_a_line = isinstance(rest[0], int) and rest[0] >= len(own) if isinstance(own, list) else own is None
-        if not (all(steps) and (is_a_line or isinstance(own, dict))):
-            raise self.unknown(key)
-        return (*path, str(rest[0]) if isinstance(own, dict) else rest[0], *rest[1:])
+        path = (*path, str(rest[0]) if isinstance(own, dict) else rest[0], *rest[1:])
+        if not (all(steps) and (is_a_line or isinstance(own, dict)) and self.types.allows(path)):
+            raise self._unknown(key)
+        return path
 
-    def places_of(self, keys: Iterable[str]) -> dict[str, Path]:
-        """The paths of fields in the corrected record, where lines may have moved. One in an extra line has none."""
-        added, places = self._added(), {}
-        lists = (each for each in self._parts.values() if isinstance(each.value, list))
-        moved = {(*each.path, was): now for each in lists for now, (was, _) in enumerate(self._lines(*each, added))}
-        for key in keys:
-            path = self.path_of(key)
-            starts = [path[: length + 1] for length in range(len(path))]
-            if not any("extra" in self._on(start) for start in starts):
-                places[key] = tuple(moved.get(start, start[-1]) for start in starts)
-        return places
+    def value_of(self, key: str) -> Any:
+        """The agent's own, or None where it has none."""
+        return part.value if (part := self._parts.get(key)) else None
 
     def has(self, key: str) -> bool:
         return key in self._parts
 
-    def unknown(self, key: str) -> UsageError:
+    def _unknown(self, key: str) -> UsageError:
         known = difflib.get_close_matches(key, self._parts, cutoff=0.7) or list(itertools.islice(self._parts, 12))
         return UsageError(f"The record has no field {key!r}. It has, for example: {', '.join(known)}.")
 
@@ -116,6 +139,8 @@ class Judging:
 
     def _compare(self, path: Path, own: Any, right: Any) -> None:
         if isinstance(own, dict) and own and isinstance(right, dict | None):
+            if right is None:
+                self.verdicts[key_of(path)] = {"right": False, "value": None}
             right = right or {}
             for name, item in own.items():
                 self._compare((*path, name), item, right.get(name))
@@ -128,7 +153,7 @@ class Judging:
         elif is_same(own, right):
             self.verdicts[key_of(path)] = {"right": True}
         else:
-            self.verdicts[key_of(path)] = {"right": False, "value": in_the_type_of(own, right)}
+            self.verdicts[key_of(path)] = {"right": False, "value": right}
 
     def _compare_lines(self, path: Path, own: list[Any], right: list[Any]) -> None:
         pairs = paired(own, right)
@@ -151,10 +176,6 @@ class Judging:
         self.verdicts |= {each.key: {"right": False} for each in fields_in(line, path)}
         self.verdicts[key_of(path)] = {"right": False, "extra": True}
 
-    def _drop(self, line: Field) -> None:
-        self._strike(*line)
-        self._recount(line.path[:-1])
-
     def _add(self, path: Path, value: Any) -> None:
         """Something that the record lacks: a line, a field of a dict, or a part of one of those."""
         inside = next(length for length in reversed(range(len(path))) if not length or self.has(key_of(path[:length])))
@@ -174,9 +195,9 @@ class Judging:
         own = self._parts[key_of(path)].value
         extra = sum("extra" in self._on((*path, place)) for place in range(len(own)))
         if (missing := len(self._added().get(path, ()))) or extra:
-            self.verdicts[key_of(path)] = {"right": False, "value": len(own) - extra + missing}
-        else:
-            self.verdicts.pop(key_of(path), None)
+            self.verdicts[key_of(path)] = {"right": False, "value": len(own) - extra + missing, "named": True}
+        elif "named" in self._on(path):
+            del self.verdicts[key_of(path)]
 
     def _on(self, path: Path) -> Doc:
         return self.verdicts.get(key_of(path), {}) if path or isinstance(self.record, list) or not self.record else {}
@@ -184,13 +205,14 @@ class Judging:
     def _added(self) -> dict[Path, list[Doc]]:
         """By the list or the dict that lacks them."""
         added: dict[Path, list[Doc]] = {}
-        for verdict in (each for each in self.verdicts.values() if each.get("path")):
-            added.setdefault(tuple(verdict["path"][:-1]), []).append(verdict)
+        for verdict in (each for each in self.verdicts.values() if isinstance(each.get("path"), list)):
+            if verdict["path"] and all(isinstance(step, str | int) for step in verdict["path"]):
+                added.setdefault(tuple(verdict["path"][:-1]), []).append(verdict)
         return added
 
     def _corrected(self, path: Path, own: Any, added: Mapping[Path, list[Doc]]) -> Any:
         more = added.get(path, [])
-        if isinstance(own, dict) and (own or more):
+        if isinstance(own, dict) and (own or more) and "value" not in self._on(path):
             kept = {name: self._corrected((*path, name), item, added) for name, item in own.items()}
             return kept | {each["path"][-1]: each.get("value") for each in more}
         if not isinstance(own, list):
@@ -216,13 +238,6 @@ class Judging:
             return bool(verdict.get("right")) or "value" in verdict
         has_all = verdict.get("right") or verdict.get("value") == len(self.corrected(Field(path, own)))
         return bool(has_all) and all(self._is_known((*path, place), line) for place, line in enumerate(own))
-
-
-def ambiguous(key: str) -> UsageError:
-    return UsageError(
-        f'True could mean that {key} is right as it is, or that it should be True. Give its value as "yes" or "no", '
-        "or as None if it is empty."
-    )
 
 
 def tally_of(own: Any, right: Any) -> dict[str, tuple[int, int]]:

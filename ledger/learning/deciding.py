@@ -6,6 +6,7 @@ from reflectory.ledger.decisions import Decision, too_late
 from reflectory.ledger.entry import Doc, stamp
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.learning.feedback import moment_of, take_feedback
+from reflectory.ledger.learning.fields import require_unjudged, without_secrets
 from reflectory.ledger.queue.settling import decisions_of, for_the_entry, require_open, settle
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
@@ -18,7 +19,9 @@ def decide(
     """`said` is the feedback, redacted. `seen` is the stamp of what the person was shown, if that is known."""
     if run.is_forgotten:
         raise LedgerError(f"{run.id} was forgotten, so it has no task to learn from. Run the task again.")
-    if said.keys() - {"note"} or happened is not None or not run.is_paused:  # A note alone settles nothing.
+    if "fields" in said and "correct" not in said:
+        require_unjudged(run, said["fields"], seen)
+    elif said.keys() - {"note"} or happened is not None or not run.is_paused:  # A note alone settles nothing.
         require_open(run, seen)
     earlier = decisions_of(run)
     about = {"stamp": run.stamp, "kind": run.item_kind, "by": by, "at": moment_of(now)}
@@ -42,7 +45,7 @@ def _on_the_answer(run: StoredRun, said: Doc) -> Decision:
         judged, is_right = True, all(run.feedback.is_right(key) is not False for key in run.feedback.fields)
     return Decision(
         type=("right" if is_right else "wrong") if judged else "note",
-        fields=fields,
+        fields=fields and without_secrets(run, fields),
         asked=run.output,
         answer=said.get("answer"),
         message=said.get("note", ""),

@@ -9,7 +9,13 @@ from reflectory.ledger.answers import is_own_answer
 from reflectory.ledger.entry import IMPORTED, Doc, stamp
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.index import PARDONED, cards_of
-from reflectory.ledger.learning.fields import OF_FIELDS, on_some_fields, read_fields, spread_over_the_fields
+from reflectory.ledger.learning.fields import (
+    OF_FIELDS,
+    adds_to_the_fields,
+    on_some_fields,
+    read_fields,
+    spread_over_the_fields,
+)
 from reflectory.ledger.learning.lessons import track_record
 from reflectory.ledger.records.parts import StoredFeedback
 from reflectory.ledger.records.run import StoredRun
@@ -20,7 +26,7 @@ def take_feedback(tx: Transaction, run: StoredRun, said: Doc, now: datetime) -> 
     """Put feedback on a run, and suspend or release the runs that drew on it. The caller stores the entry."""
     doc, was_withdrawn = run.doc, run.is_withdrawn
     before = {card.kind: card.text for card in cards_of(doc)}
-    if "fields" in said:
+    if adds_to_the_fields(run, said):
         said = on_some_fields(run, said)
         note = {} if run.is_imported or not run.feedback.has_note else {"note": run.feedback.note}
         doc["feedback"] = note | said | {"at": moment_of(now)}

@@ -27,7 +27,7 @@ from reflectory.ledger.learning.teaching import Example, teach
 from reflectory.ledger.queue.paging import page
 from reflectory.ledger.queue.settling import for_the_entry
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.records.written import OF_ONE_STOP, RECORD, TAUGHT, WEIGHED_CALLS, WEIGHED_FIELDS
+from reflectory.ledger.records.written import OF_ONE_STOP, RECORD, TAUGHT, TYPES, WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.redaction import Redact, for_storing, is_mangled
 from reflectory.ledger.stores.base import Transaction, not_found
 from reflectory.ledger.switches import require_switches
@@ -73,7 +73,7 @@ class Learning(LedgerBase):
         told |= {RECORD: fields[RECORD]} if fields.get(RECORD) in ([], {}) else {}
         decided = [for_the_entry(each, redact) for each in decisions]
         # Claims hold no user's text, and are looked up by names that redaction must not change.
-        claims = {field: told.pop(field) for field in (GUESSES, WEIGHED_CALLS, WEIGHED_FIELDS) if field in told}
+        claims = {field: told.pop(field) for field in (GUESSES, WEIGHED_CALLS, WEIGHED_FIELDS, TYPES) if field in told}
         told = for_storing(told, redact) | claims
         now = self.clock()
         told.update(run_id=run_id, name=name, scope=scope, updated_at=stamp(now))

@@ -8,6 +8,7 @@ from reflectory.ledger.fields.quoting import Sources
 from reflectory.ledger.queue import wording
 from reflectory.ledger.records.parts import StoredField
 from reflectory.ledger.records.run import StoredRun
+from reflectory.ledger.trust.claims import FieldClaim
 
 EMPTY = "(empty)"
 """Stands for no value, where a blank would say nothing."""
@@ -34,6 +35,25 @@ def open_fields(run: StoredRun) -> list[OpenField]:
         for each in claims
         if (field := fields.get(each.field))
     ]
+
+
+def claims_of(run: StoredRun) -> list[FieldClaim]:
+    """The claims as they stand now: one that a person has confirmed or corrected is `ok`, and has their value."""
+    fields, said = {each.key: each for each in fields_in(run.record)}, run.feedback.fields
+    quotes, claims = Sources(run.texts).quotes(fields.values()), []
+    for each in (each for each in run.weighed_fields if each.field in fields and not each.is_replaced):
+        field, wrong, verdict = fields[each.field], run.is_wrong_field(each), said.get(each.field, {})
+        told: dict[str, Any] = {"key": field.key, "pattern": field.pattern, "max_error": each.max_error}
+        if wrong and "value" in verdict and field.filling != "list":
+            told |= {"value": verdict["value"], "source": "person", "ok": True}
+        else:
+            is_ok = (each.passed or each.max_error is None) if wrong is None else not wrong or "named" in verdict
+            told |= {"value": field.value, "confidence": each.confidence, "ok": is_ok}
+            told |= {"quote": quotes[field.key].text if field.key in quotes else None}
+            told |= {"needs_review": each.was_asked and wrong is None, "doubt": None if is_ok else each.doubt}
+        claims.append(FieldClaim(**told))
+    struck = tuple(f"{key}." for key, verdict in said.items() if "extra" in verdict)
+    return [each for each in claims if not f"{each.key}.".startswith(struck)]
 
 
 def shown(value: Any) -> str:

@@ -21,6 +21,9 @@ WEIGHED_CALLS = "weighed_calls"
 RECORD, WEIGHED_FIELDS = "record", "weighed_fields"
 """The field with an output that has fields, as JSON, and that with their claims. The latter is a space of notes too."""
 
+TYPES = "record_types"
+"""The field with the plain type of each of the record's fields, by which a ledger reads what a person types."""
+
 IGNORES_CASE, DIGESTS, SETS = "ignores_case", "digests", "sets"
 """Keys of a run's reported claim, by which a ledger without the agent knows that answer again."""
 
@@ -112,6 +115,7 @@ class RunFields(_Fields):
     """The same for its calls, each with its shape. A run that was doubted for making none has that here."""
     record: Any = None
     """The agent's output as JSON under its fields' own names, if it has fields. Their keys and verdicts go by it."""
+    record_types: dict[str, str] = {}
     weighed_fields: list[dict[str, Any]] = []
     """The claims of those fields."""
     examples: str | None = None
@@ -127,7 +131,7 @@ class RunFields(_Fields):
 
 
 OF_ONE_STOP = (
-    *("guesses", WEIGHED_CALLS, "corrected_at", RECORD, WEIGHED_FIELDS, "examples"),
+    *("guesses", WEIGHED_CALLS, "corrected_at", RECORD, TYPES, WEIGHED_FIELDS, "examples"),
     *("question", "waiting", "unknown_calls", "evidence", "abandoned"),
 )
 """The fields that an entry has only while they hold something. The run's next stop replaces them all."""

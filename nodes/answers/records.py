@@ -1,17 +1,23 @@
 """An agent's output as a record of fields: its JSON under the fields' own names, and which keys its type has."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from reflectory.ledger.fields.keys import ANY, Path, fields_in, key_of, parts_in
+from reflectory.ledger.fields.keys import ANY, Path, fields_in, key_of, parts_in, pattern_of
+from reflectory.ledger.fields.reading import OPTIONAL
 from reflectory.nodes.answers.parts import taken_apart
 from reflectory.nodes.values import as_json
 
 Schema = Mapping[str, Any]
+
+_TYPES = {"number": "number", "integer": "whole", "boolean": "switch", "string": "text", "array": "list"}
+_FORMATS = {"date": "day", "date-time": "moment", "password": "secret"}
+_DEEPEST, _MOST_TYPES = 6, 2_000
 
 
 class Form:
@@ -33,8 +39,11 @@ class Form:
         """Whether a record of this type can have a key or a pattern. A dict can have any."""
         return bool(self._schemas_of(key)) or key in self.names
 
-    def is_a_switch(self, key: str) -> bool:
-        return any(kind.get("type") == "boolean" for one in self._schemas_of(key) for kind in _kinds(one, self._schema))
+    @functools.cached_property
+    def types(self) -> dict[str, str]:
+        """The plain type of each pattern, as `fields.reading.Types` takes them."""
+        found = dict(itertools.islice(_types(self._schema, self._schema, ()), _MOST_TYPES + 1))
+        return found if len(found) <= _MOST_TYPES else {}
 
     def record_of(self, output: Any, bounded: Iterable[str] = ()) -> Any:
         """None for an output that has no fields. A key that it left out is there, and empty, if the type declares it.
@@ -106,6 +115,26 @@ def _below(schema: Schema, step: str, root: Schema) -> Iterator[Schema]:
             yield from [*kind.get("prefixItems", ()), kind.get("items", {})] if step == ANY or step.isdigit() else ()
         elif others or not kind.keys() & {"type", "enum", "const"}:
             yield others if isinstance(others, Mapping) else {}
+
+
+def _types(schema: Schema, root: Schema, path: Path) -> Iterator[tuple[str, str]]:
+    """A union is "any", and so is what lies too deep, as in a type that holds itself."""
+    kinds = list(_kinds(schema, root))
+    filled = [kind for kind in kinds if kind.get("type") != "null"]
+    names = sorted({_type_of(kind) for kind in filled})
+    is_a_decimal = names == ["number", "text"]
+    name = "number" if is_a_decimal else names[0] if len(filled) == 1 and len(path) < _DEEPEST else "any"
+    yield pattern_of(path) if path else "", name + OPTIONAL * (len(filled) < len(kinds))
+    if name == "list":
+        yield from _types(filled[0].get("items", {}), root, (*path, 0))
+    for step, inner in filled[0].get("properties", {}).items() if name in ("record", "dict") else ():
+        yield from _types(inner, root, (*path, step))
+
+
+def _type_of(kind: Schema) -> str:
+    if kind.get("type") == "object":
+        return "dict" if kind.get("additionalProperties") or "properties" not in kind else "record"
+    return _FORMATS.get(kind.get("format", "")) or _TYPES.get(str(kind.get("type")), "any")
 
 
 def _completed(value: Any, schema: Schema, root: Schema) -> Any:

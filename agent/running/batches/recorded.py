@@ -6,10 +6,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from reflectory.ledger import Entry
+from reflectory.ledger.entry import encode, part_of
+from reflectory.ledger.queue.fields import claims_of
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.redaction import is_mangled
+from reflectory.ledger.records.written import RECORD, TYPES
+from reflectory.ledger.redaction import MARK, is_mangled
+from reflectory.nodes.answers.kinds import Record
 from reflectory.nodes.attempts.records import Reflection, Status, StopReason
-from reflectory.nodes.reflection.checking import as_typed
 from reflectory.nodes.reflection.summarize import LABELS
 from reflectory.nodes.values import explain
 from reflectory.result import Result, failed, from_dict
@@ -30,6 +33,8 @@ def recorded(entry: Entry, task: Any, output: TypeAdapter[Any] | None) -> Result
     except ValidationError as error:
         return _withheld(entry, task, f"cannot be read ({explain(error)}). Mend it, or give the task a new run_id.")
     answer = _persons_answer(run)
+    if run.feedback.is_partial and (corrected := _partly_judged(run, result)) is not None:
+        return typed(corrected, output)
     if (result.ok or answer is not None or run.is_withdrawn) and (objection := _objection_to(run, answer)):
         return dataclasses.replace(_withheld(entry, task, objection), usage=result.usage)
     if answer is not None and not (result.ok and answer == run.output):
@@ -42,12 +47,25 @@ def typed(result: Result[Any], output: TypeAdapter[Any] | None) -> Result[Any]:
     if output is None or result.text is None:
         return result
     try:
-        return dataclasses.replace(result, output=as_typed(result.text, output))
+        return dataclasses.replace(result, output=Record(output).read(result.text))
     except ValueError as error:
         if not result.ok:
             return dataclasses.replace(result, output=None)
         cause = f"The recorded answer no longer fits the output type; a new name for the batch runs it again. {error}"
         return dataclasses.replace(failed(result.task, cause), entry=result.entry, run_id=result.run_id)
+
+
+def _partly_judged(run: StoredRun, result: Result[Any]) -> Result[Any] | None:
+    """The record with people's corrections. It is `ok` once none of its fields is in doubt, or wrong and unmended."""
+    claims, text = claims_of(run), encode(run.feedback.as_written(RECORD))
+    has_secrets = MARK in text or any(str(kind).startswith("secret") for kind in part_of(run.doc, TYPES).values())
+    if has_secrets or run.is_suspended or not any(claim.max_error for claim in claims):
+        return None
+    result = dataclasses.replace(result, output=text, text=text, needs_review=bool(run.open_fields))
+    if all(claim.ok for claim in claims):
+        return result if result.ok and not run.is_withdrawn else _answered_by_person(result, text)
+    unsure: dict[str, Any] = {"status": Status.PARTIAL_SUCCESS, "stop_reason": StopReason.UNSURE}
+    return dataclasses.replace(result, reflection=result.reflection.model_copy(update=unsure), verified=False, **unsure)
 
 
 def _persons_answer(run: StoredRun) -> str | None:

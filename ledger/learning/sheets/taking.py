@@ -9,7 +9,7 @@ from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.learner import Learning
 from reflectory.ledger.learning.sheets.replies import is_reply, new_reply
-from reflectory.ledger.learning.sheets.verdicts import new_feedback, new_fields, said_of_fields
+from reflectory.ledger.learning.sheets.verdicts import new_feedback, new_fields
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact
 from reflectory.ledger.transfer.sheet import FilledRow, naming, read_sheet
@@ -80,10 +80,10 @@ def _take_fields(ledger: Learning, agent: SheetAgent | None, rows: list[FilledRo
     taken = 0
     for by in dict.fromkeys(row.by for row in rows):
         run, own = StoredRun.of(ledger.require_run(rows[0].id)), [row for row in rows if row.by == by]
-        with naming(own[0].where if len(own) == 1 else f"{own[0].where} and the other rows of {run.id}"):
-            said = said_of_fields(run, own)
-            fields = agent.vet(run, None, None, said)["fields"] if agent and said else said
-            if new := new_fields(run, own, fields, redact):
+        if new := new_fields(run, own, redact):
+            with naming(own[0].where if len(own) == 1 else f"{own[0].where} or another row of {run.id}"):
+                if agent and new["fields"]:
+                    agent.vet(run, None, None, new["fields"])
                 ledger.feedback(run.id, **new, by=by, scope=run.scope, redact=redact)
                 taken += len(new["fields"] or ())
     return taken

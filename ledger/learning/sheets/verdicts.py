@@ -1,21 +1,20 @@
 """What a row of a sheet adds to the verdict and the note that its run has."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from reflectory.ledger.answers import digest_of, is_own_answer, spelling
 from reflectory.ledger.decisions import VERDICT_TYPES, too_late
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
-from reflectory.ledger.fields.comparing import is_same
-from reflectory.ledger.fields.keys import parts_in
 from reflectory.ledger.fields.verdicts import Judging
 from reflectory.ledger.learning.feedback import read_feedback
-from reflectory.ledger.learning.fields import read_fields, record_of
+from reflectory.ledger.learning.fields import judging_of, require_unjudged
 from reflectory.ledger.queue.fields import EMPTY
 from reflectory.ledger.queue.settling import decisions_of, require_open
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact, scrub
-from reflectory.ledger.transfer.sheet import FilledRow
+from reflectory.ledger.transfer.sheet import FilledRow, naming
 
 _GIVE_THE_ANSWER = (*VERDICT_TYPES, "answer", "accept")
 
@@ -35,43 +34,43 @@ def new_feedback(run: StoredRun, row: FilledRow, redact: Redact) -> Doc:
     return {"correct": row.correct, "answer": row.answer, "note": None if is_replaced else row.note, "stamp": row.stamp}
 
 
-def said_of_fields(run: StoredRun, rows: Sequence[FilledRow]) -> Doc:
-    """What the rows of one record say, as `fields=` takes it. Yes on a list's row confirms only its length."""
-    values = {each.key: each.value for each in parts_in(record_of(run))}
-    said: Doc = {}
-    for row in rows:
-        own = values.get(key := str(row.field))
-        if row.approve is not None:
-            raise UsageError(f"{key} is a field, and has no call to approve. Judge it under `correct`.")
-        if row.answer is not None:  # As text, since a spreadsheet's True is a value and no verdict.
-            said[key] = None if (text := str(row.answer).strip()).casefold() == EMPTY else text
-            if row.correct and not is_same(own, said[key]) and not isinstance(own, list):
-                raise UsageError(f"{key} is called correct, and is given another value. Empty one of the two cells.")
-        elif isinstance(own, bool) and row.correct is not None:
-            said[key] = "yes" if own == row.correct else "no"
-        elif row.correct is not None:
-            said[key] = len(own) if row.correct and isinstance(own, list) else row.correct
-    return said
-
-
-def new_fields(run: StoredRun, rows: Sequence[FilledRow], said: Doc, redact: Redact) -> Doc:
-    """The arguments for `feedback`, or none. A sheet may come again with more rows, but changes no verdict."""
-    standing, judging = run.feedback.fields, Judging(record_of(run), run.feedback.fields)
-    for key, value in scrub(read_fields(said) if said else {}, secrets=redact, ours="").items():
-        judging.take(key, value)
-    changed = [key for key, each in judging.verdicts.items() if _gist(each) != _gist(standing.get(key, {}))]
-    notes = [row.note for row in rows if row.note and not _is_on_record(run, scrub(row.note, secrets=redact))]
-    if not (changed or notes):
+def said_of_field(judging: Judging, row: FilledRow) -> Doc:
+    """What one row says, as `fields=` takes it. Yes on a list's row confirms only its length."""
+    key = str(row.field)
+    own = judging.value_of(key)
+    if row.approve is not None:
+        raise UsageError(f"{key} is a field, and has no call to approve. Judge it under `correct`.")
+    if row.answer is not None:  # As text, since a spreadsheet's True is a value and no verdict.
+        said: Any = None if (text := str(row.answer).strip()).casefold() == EMPTY else text
+    elif row.correct is None:
         return {}
-    earlier = [each for each in decisions_of(run) if each.type in VERDICT_TYPES]
-    for stamp in {row.stamp for row in rows} - {run.stamp}:
-        is_of_this_record = stamp is None or any(each.stamp == stamp and each.asked == run.output for each in earlier)
-        if earlier and (not run.feedback.is_partial or any(key in standing for key in changed)):
-            raise too_late(earlier[-1], f"Take the row out. To replace that decision, give feedback on {run.id}.")
-        require_open(run, None if is_of_this_record else stamp)
+    elif isinstance(own, bool):
+        said = "yes" if own == row.correct else "no"
+    elif row.correct and (own is None or isinstance(own, list)):
+        said = None if own is None else len(own)
+    else:
+        said = row.correct
+    judging.take(key, said)
+    if row.correct is not None and row.correct != judging.verdicts.get(key, {}).get("right", False):
+        raise UsageError(f"`correct` and `answer` disagree about {key}. Empty one of the two cells.")
+    return {key: said}
+
+
+def new_fields(run: StoredRun, rows: Sequence[FilledRow], redact: Redact) -> Doc:
+    """The arguments for `feedback`, or none if the rows of this record only repeat what stands."""
+    standing, judging, said = run.feedback.fields, judging_of(run), Doc()
+    for row in rows:
+        with naming(row.where):
+            said |= said_of_field(judging, row)
+    verdicts = scrub(judging.verdicts, secrets=redact, ours="")
+    changed = [key for key, each in verdicts.items() if _gist(each) != _gist(standing.get(key, {}))]
     touched = {key.rsplit(".", cut)[0] for key in changed for cut in range(key.count(".") + 1)}
-    fresh = {key: value for key, value in said.items() if key in touched or not judging.has(key)}
-    return {"fields": fresh or None, "note": " ".join(dict.fromkeys(notes)) or None}
+    fresh = {key: value for key, value in said.items() if key in touched or (changed and not judging.has(key))}
+    for row in (row for row in rows if row.field in fresh):
+        with naming(row.where):  # A row with no stamp counts as made before any verdict.
+            require_unjudged(run, [str(row.field)], row.stamp or next((e.stamp for e in decisions_of(run)), None))
+    notes = [row.note for row in rows if row.note and not _is_on_record(run, scrub(row.note, secrets=redact))]
+    return {"fields": fresh or None, "note": " ".join(dict.fromkeys(notes)) or None} if fresh or notes else {}
 
 
 def _gist(verdict: Doc) -> str:

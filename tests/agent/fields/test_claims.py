@@ -172,7 +172,7 @@ def test_no_secret_reaches_the_entry():
     agent = Agent(ScriptedModel([{"pin": "x", "password": "hunter2!x"}]), output=Login, max_error={"*": 0.1})
     result = agent.run("Read it.", context="password: hunter2!x")
     entry = agent.feedback(result.entry.id, fields={"password": "hunter3!x"})
-    assert "hunter" not in json.dumps(entry.to_dict()) and entry.feedback["correct"] is False
+    assert "hunter" not in json.dumps(entry.to_dict()) + result._repr_html_() and entry.feedback["correct"] is False
 
 
 def test_nothing_goes_out_if_the_entry_cannot_be_written(monkeypatch):

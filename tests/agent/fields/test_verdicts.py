@@ -4,6 +4,7 @@ import csv
 
 import pytest
 from invoices import TASK, Invoice, Office, invoice
+from pydantic import BaseModel, SecretStr, model_validator
 
 from reflectory import Agent, AlreadyDecidedError, Ledger, UsageError
 from reflectory.cli import main
@@ -44,10 +45,14 @@ def test_values_compare_by_their_type(by_the_agent, spelt):
         ({"totl": 1}, "no field 'totl'. It has, for example: total"),
         ({"lines.0.price": 1}, "no field 'lines.0.price'"),
         ({"lines.5.item": True}, "no field"),
-        ({"total": "a lot"}, "total does not fit"),
-        ({"day": None}, "day does not fit"),
-        ({"lines": "Tea"}, "is a list"),
-        ({"lines.2": {"item": "Ale"}}, "lines.2.count: Field required"),
+        ({"total": "a lot"}, "total does not take 'a lot'"),
+        ({"day": None}, "day does not take"),
+        ({"lines": "Tea"}, "Give a list"),
+        ({"lines.2": {"item": "Ale"}}, "count: Field required"),
+        ({"lines.2.item": "Ale"}, "count: Field required"),
+        ({"day": "03/04/2027"}, "such as 2027-02-14"),
+        ({"day": 46432}, "such as 2027-02-14"),
+        ({"lines": -1}, "Give a list"),
         ({"paid": True}, '"yes" or "no"'),
         ({}, "Give a mapping"),
     ],
@@ -103,6 +108,7 @@ def test_a_verdict_on_what_is_no_longer_shown_is_refused():
     office = Office()
     entry = office.read().entry
     office.agent.feedback(entry.id, fields={"shop": True}, stamp=entry.stamp, by="ann")
+    office.agent.feedback(entry.id, fields={"day": True}, stamp=entry.stamp, by="bob")
     with pytest.raises(AlreadyDecidedError, match="ann judged shop"):
         office.agent.feedback(entry.id, fields={"shop": "Other"}, stamp=entry.stamp)
 
@@ -194,3 +200,87 @@ def test_examples_are_shown_only_while_they_pay(helps):
         agent.feedback(agent.run(TASK, context=text).entry.id, answer=right)
     shown = sum("<examples>" in prompt for prompt in model.prompts[-50:])
     assert shown > 35 if helps else shown < 12
+
+
+def test_a_ledger_without_its_agent_reads_values_by_their_fields_types():
+    office = Office()
+    entry_id, ledger = office.read().entry.id, office.agent.ledger
+    for fields in ({"total": "abc"}, {"day": "31/02/2027"}, {"totl": "9.50"}, {"paid": "maybe"}):
+        with pytest.raises(UsageError):
+            ledger.feedback(entry_id, fields=fields)
+    entry = ledger.feedback(
+        entry_id, fields={"day": "14/02/2027", "note": "true", "lines.2": '{"item": "X", "count": "1"}'}
+    )
+    assert (rights(entry)["day"], entry.corrected["note"]) == (True, "true")
+    assert entry.corrected["lines"][2] == {"item": "X", "count": 1}
+
+
+@pytest.mark.parametrize("later", [{"correct": True}, {"correct": False}, {"fields": {"lines": True}}])
+def test_a_later_word_on_the_rest_keeps_a_correction(later):
+    office = Office()
+    entry_id = office.read().entry.id
+    office.agent.feedback(entry_id, fields={"lines.0.item": "Ale"})
+    entry = office.agent.feedback(entry_id, **later)
+    assert (entry.corrected["lines"][0]["item"], entry.feedback["correct"]) == ("Ale", False)
+    assert (entry.open_fields == []) == (later == {"correct": True})
+
+
+def test_taking_back_that_a_line_is_extra_mends_the_list():
+    office = Office()
+    entry_id = office.read().entry.id
+    office.agent.feedback(entry_id, fields={"lines.1": None})
+    assert office.agent.feedback(entry_id, fields={"lines.1": True}, correct=True).feedback["correct"] is True
+
+
+class Address(BaseModel):
+    city: str
+    zip: str
+
+
+class Customer(BaseModel):
+    tags: set[str]
+    address: Address | None
+    iban: SecretStr
+    net: float
+    total: float
+
+    @model_validator(mode="after")
+    def adds_up(self):
+        assert self.net <= self.total, "The net is over the total."
+        return self
+
+
+def test_a_persons_value_is_kept_as_they_gave_it_and_a_secret_is_never_taken_for_right():
+    reply = {"tags": ["b", "c"], "address": {"city": "B", "zip": "1"}, "iban": "DE1", "net": 5, "total": 6}
+    agent = Agent(ScriptedModel([reply]), output=Customer, max_error={"*": 0.1})
+    entry_id = agent.run("Read it.").entry.id
+    entry = agent.feedback(entry_id, fields={"tags.1": "a", "address": None, "iban": "DE99"})
+    assert (entry.corrected["tags"], entry.corrected["address"], rights(entry)["iban"]) == (["b", "a"], None, False)
+    assert "DE99" not in str(entry.to_dict())
+    with pytest.raises(UsageError, match="net is over the total"):
+        agent.feedback(entry_id, fields={"total": 1}, correct=True)
+
+
+def test_a_job_gives_a_record_back_with_its_fields_as_they_stand(tmp_path):
+    office = Office(ledger=tmp_path / "runs.db", max_error={"total": 0.05, "shop": 0.05})
+    text, right = invoice(1)
+    office.model.replies.append(right)
+
+    def again():
+        return office.agent.batch([{"task": TASK, "context": text}], job="j", progress=False)[0]
+
+    assert again().unsure == again().unsure == ["shop", "total"]
+    office.agent.feedback("R-001", fields={"total": 1})
+    assert (again().ok, again().unsure, again().output.total) == (False, ["shop"], 1)
+    office.agent.feedback("R-001", fields={"shop": True})
+    assert (again().ok, again().unsure, again().output.total) == (True, [], 1)
+
+
+@pytest.mark.parametrize("cells", [{"correct": "no", "answer": "Corner Café"}, {"correct": "yes", "answer": "Other"}])
+def test_a_row_that_contradicts_itself_is_refused(tmp_path, cells):
+    office = Office()
+    office.read()
+    office.agent.review().export(sheet := tmp_path / "review.csv")
+    filled(sheet, shop=cells)
+    with pytest.raises(UsageError, match="disagree about shop"):
+        office.agent.review(sheet=sheet)
