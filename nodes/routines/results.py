@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from reflectory.ledger.numerals import number_in
 from reflectory.ledger.terms import FILLERS, terms
 from reflectory.nodes.origins.finding import leaves
 from reflectory.nodes.origins.identifiers import words_of
 from reflectory.nodes.origins.records import Record
-from reflectory.nodes.origins.spelling import number_in
 from reflectory.nodes.plans.routine import Call
 
 _SETBACKS = terms(
