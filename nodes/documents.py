@@ -7,8 +7,8 @@ from typing import Any
 
 from reflectory.ledger.digests import digest
 from reflectory.ledger.fields.keys import is_empty
-from reflectory.ledger.fields.quoting import Sources, words_in
-from reflectory.ledger.fields.teaching import Correction
+from reflectory.ledger.fields.quoting import Sources
+from reflectory.ledger.fields.teaching import Correction, cut_between
 from reflectory.ledger.index import Tally
 from reflectory.ledger.learning.recall import Corrected, Memory
 from reflectory.ledger.text import estimate
@@ -82,10 +82,9 @@ def _corrections(run: Run, corrected: Sequence[Corrected], room: int) -> list[Re
         lines = []
         for each in (each for each in record.corrections if each.pattern not in told):
             is_here = isinstance(each.value, str) and source.quote(each.value) is not None
-            if not (parts := _values(each) if is_here or record.similarity >= _ALIKE else _rule(each)):
+            if not (is_here or record.similarity >= _ALIKE):
                 continue
-            blanks = dict.fromkeys(("right", "was", "excess", "lack", "lead"))
-            line = run.setup.prompts.render("correction", field=each.pattern, **blanks | parts)
+            line = run.setup.prompts.render("correction", field=each.pattern, **_parts(each, is_here=is_here))
             if estimate(line) <= room:
                 room -= estimate(line)
                 told.add(each.pattern)
@@ -97,20 +96,13 @@ def _corrections(run: Run, corrected: Sequence[Corrected], room: int) -> list[Re
     return chosen
 
 
-def _values(correction: Correction) -> dict[str, str]:
-    values = {"right": correction.value, "was": correction.was}
-    return {name: _quoted(value) for name, value in values.items() if not is_empty(value)}
-
-
-def _rule(correction: Correction) -> dict[str, str]:
-    """What a correction says of any document: a part that was too much or too little, or where the value stands."""
-    right, was = (
-        " ".join(each.split()) if isinstance(each, str) else "" for each in (correction.value, correction.was)
-    )
-    for name, longer, shorter in (("excess", was, right), ("lack", right, was)):
-        if shorter and shorter in longer and words_in(rest := longer.replace(shorter, " ", 1).strip(" ,")):
-            return {name: _quoted(rest)}
-    return {"lead": _quoted(correction.lead)} if any(map(str.isalpha, correction.lead)) and not right else {}
+def _parts(correction: Correction, *, is_here: bool) -> dict[str, str | None]:
+    """Of a value that only lost its ending and is not in this document, just that ending is told."""
+    right, was = correction.value, correction.was
+    values = {"right": right, "was": was, "excess": None}
+    if not is_here and cut_between(was, right) and was.startswith(right):
+        values = {"right": None, "was": None, "excess": was.removeprefix(right).strip(" ,")}
+    return {name: None if is_empty(value) else _quoted(value) for name, value in values.items()}
 
 
 def _quoted(value: Any) -> str:

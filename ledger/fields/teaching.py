@@ -13,16 +13,20 @@ from reflectory.ledger.redaction import MARK
 VALUE, WORD, FORM, BEFORE, AFTER = "value", "word", "form", "before", "after"
 """The kinds of trait. A trait is its kind, a space and a text, such as "before total"."""
 
+ENDING, CUT = "ending", "cut"
+"""Two more, for the form of an ending: one that a value has, and one that a person took off it."""
+
+_ENDING = re.compile(r"\s*[(\[]|\s+(?=[^\W_]*[^\w\s]\w)")
+
 _MOST_WORDS, _LONGEST = 12, 300
 
 
 class Correction(NamedTuple):
-    """A person put `value` where the agent had `was`. `lead` has the words before it in its source."""
+    """A person put `value` where the agent had `was`."""
 
     pattern: str
     value: Any
     was: Any
-    lead: str
 
 
 def traits_of(value: Any) -> list[str]:
@@ -30,8 +34,24 @@ def traits_of(value: Any) -> list[str]:
     if is_empty(value) or isinstance(value, dict | list):
         return []
     text = " ".join(str(value)[:_LONGEST].split())
-    form = re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))[:24]
-    return [f"{VALUE} {text}", f"{FORM} {form}", *(f"{WORD} {word}" for word in words_in(text)[:_MOST_WORDS])]
+    words = (f"{WORD} {word}" for word in words_in(text)[:_MOST_WORDS])
+    return [f"{VALUE} {text}", f"{FORM} {_form_of(text)[:24]}", *words]
+
+
+def endings_of(value: Any) -> dict[int, str]:
+    """The form of each ending of a text, by where it starts. A plain word or number is too common to begin one."""
+    found = _ENDING.finditer(value) if isinstance(value, str) and len(value) <= _LONGEST else ()
+    return {each.start(): _form_of(value[each.start() :].strip())[:3] for each in found if each.start()}
+
+
+def cut_between(was: Any, right: Any) -> str | None:
+    """The form of the ending that a correction took off, if it did nothing else."""
+    kept = words_in(right) if isinstance(right, str) else None
+    return next((form for at, form in endings_of(was).items() if kept and words_in(was[:at]) == kept), None)
+
+
+def _form_of(text: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
 
 
 def traits_around(sources: Sources, quote: Quote | None) -> list[str]:
@@ -54,17 +74,21 @@ def with_surroundings(judging: Judging, texts: Sequence[str]) -> Verdicts:
     for key, quote in own.items():
         verdicts[key] = verdicts[key] | {"around": traits_around(sources, quote)}
     for key, quote in right.items():
-        lead = " ".join(sources.lead_of(quote.places[0]).split())
-        verdicts[key] = verdicts[key] | {"around_value": traits_around(sources, quote), "lead": lead}
+        verdicts[key] = verdicts[key] | {"around_value": traits_around(sources, quote)}
     return verdicts
 
 
 def known_traits(record: Any, verdicts: Verdicts) -> Iterator[tuple[str, bool, list[str]]]:
     """A field's pattern, whether a value of it was right, and that value's traits."""
     for field, verdict in _judged(record, verdicts):
-        yield field.pattern, bool(verdict.get("right")), traits_of(field.value) + strings(verdict.get("around"))
+        cut = [f"{CUT} {form}"] if (form := cut_between(field.value, verdict.get("value"))) else []
+        yield field.pattern, bool(verdict.get("right")), _known(field.value, verdict.get("around")) + cut
         if "value" in verdict:
-            yield field.pattern, True, traits_of(verdict["value"]) + strings(verdict.get("around_value"))
+            yield field.pattern, True, _known(verdict["value"], verdict.get("around_value"))
+
+
+def _known(value: Any, around: object) -> list[str]:
+    return traits_of(value) + strings(around) + [f"{ENDING} {form}" for form in sorted({*endings_of(value).values()})]
 
 
 def corrections_in(record: Any, verdicts: Verdicts) -> list[Correction]:
@@ -72,14 +96,14 @@ def corrections_in(record: Any, verdicts: Verdicts) -> list[Correction]:
     found: dict[str, Correction] = {}
     for field, verdict in _judged(record, verdicts):
         if "value" in verdict:
-            correction = Correction(field.pattern, verdict["value"], field.value, str(verdict.get("lead", "")))
+            correction = Correction(field.pattern, verdict["value"], field.value)
             found.setdefault(field.pattern, correction)
     for verdict in verdicts.values():
         if isinstance(path := verdict.get("path"), list):
             pattern = Field(tuple(path), None).pattern
-            found.setdefault(pattern, Correction(pattern, verdict.get("value"), None, ""))
+            found.setdefault(pattern, Correction(pattern, verdict.get("value"), None))
     for line in (each for each in parts_in(record) if "extra" in verdicts.get(each.key, ())):
-        found.setdefault(line.pattern, Correction(line.pattern, None, line.value, ""))
+        found.setdefault(line.pattern, Correction(line.pattern, None, line.value))
     return [each for each in found.values() if MARK not in encode(each) and len(encode(each)) < 4 * _LONGEST]
 
 

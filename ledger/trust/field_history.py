@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reflectory.ledger.entry import Doc, number_of
-from reflectory.ledger.fields.teaching import AFTER, BEFORE, FORM, VALUE, WORD
+from reflectory.ledger.fields.teaching import AFTER, BEFORE, CUT, ENDING, FORM, VALUE, WORD, endings_of
 from reflectory.ledger.records.parts import StoredField
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.stores.following import Follower
@@ -18,7 +18,7 @@ from reflectory.ledger.trust.standing import Trial, Trials
 RUNS, FIELDS = 3_000, 30_000
 """Verdicts before the last so many runs that people saw, or so many fields, say nothing of a field's risk."""
 
-_MOST_SPARE_WORDS = 60
+_MOST_SPARE_WORDS, _FEWEST_CUTS = 60, 2
 _PRIOR_ERROR, _PRIOR_WEIGHT = 0.15, 3.0
 
 
@@ -62,6 +62,14 @@ class FieldHistory:
 
     def record_of(self, claim: FieldClaim) -> Record:
         return self._records.get((claim.pattern, claim.state), Record(0, 0, 0))
+
+    def trimmed(self, pattern: str, value: str) -> str:
+        """Without an ending of a form that people have cut off this field more than once, and have never let stand."""
+        for start, form in endings_of(value).items():
+            is_cut = self._seen[pattern, False, f"{CUT} {form}"] >= _FEWEST_CUTS
+            if is_cut and not self._seen[pattern, True, f"{ENDING} {form}"]:
+                return value[:start].rstrip(",;")
+        return value
 
     def signals(self, claims: Sequence[FieldClaim], spare: Sequence[str]) -> list[dict[str, float]]:
         """What the verdicts say of each claim. `spare` has the source's words that no field has taken."""

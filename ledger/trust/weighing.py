@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from reflectory.ledger.fields.keys import Field, Path
 from reflectory.ledger.index import GUESSES, VERDICTS, space_of
 from reflectory.ledger.records.written import WEIGHED_CALLS, WEIGHED_FIELDS
 from reflectory.ledger.stores.base import Store
@@ -118,12 +119,18 @@ class Trust:
         objection = explaining.without_precedent(claim.key, about(gaps)) if gaps else None
         return _under_the_bound(terms, claim, standing, risk, account, oldest, objection)
 
+    def trimmed(self, name: str | None, scope: str | None, fields: Sequence[Field]) -> dict[Path, str]:
+        """The new values of those fields that have an ending which people always cut off."""
+        with self._field_history(name, scope) as history:
+            values = {each: history.trimmed(each.pattern, each.value) for each in fields}
+        return {field.path: value for field, value in values.items() if value != field.value}
+
     def weigh_fields(self, terms: Terms, claims: Sequence[FieldClaim], spare: Sequence[str]) -> list[FieldClaim]:
         """`weigh`, for the fields of one record. Each names its own bound and account, and one without any is `ok`.
 
         `spare` has the source's words that no field has taken.
         """
-        with self._field_history(terms) as history:
+        with self._field_history(terms.name, terms.scope) as history:
             learned, records = history.signals(claims, spare), list(map(history.record_of, claims))
             standing = history.trials.standing((claims[0].origin, claims[0].served))
         signals = [_rounded(claim.signals | more) for claim, more in zip(claims, learned, strict=True)]
@@ -192,10 +199,10 @@ class Trust:
         space = space_of(terms.name, terms.scope, WEIGHED_CALLS)
         return self._current((space, ""), lambda: CallHistory(self._store, space))
 
-    def _field_history(self, terms: Terms) -> AbstractContextManager["FieldHistory"]:
+    def _field_history(self, name: str | None, scope: str | None) -> AbstractContextManager["FieldHistory"]:
         from reflectory.ledger.trust.field_history import FieldHistory
 
-        space = space_of(terms.name, terms.scope, WEIGHED_FIELDS)
+        space = space_of(name, scope, WEIGHED_FIELDS)
         return self._current((space, ""), lambda: FieldHistory(self._store, space))
 
     @contextmanager

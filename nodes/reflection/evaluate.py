@@ -18,6 +18,7 @@ from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
 from reflectory.nodes.reflection.checking import Checked, check_answer, done_by
+from reflectory.nodes.reflection.trimming import trimmed
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.events import Evaluated
 from reflectory.nodes.runtime.jobs import Job
@@ -60,6 +61,8 @@ def evaluate(run: Run) -> Job[Update]:
 def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attempt]:
     """Put work through the checks and the judge."""
     state = run.state
+    if strategy not in _NO_WORKER and state.request.draft is None:
+        execution = yield from trimmed(run, execution)
     checked = yield from check_answer(run, execution)
     verdicts, broken, judgement = list(checked.verdicts), list(checked.broken), None
     short = None if strategy in _NO_WORKER else _stopped_short(run, execution, checked)

@@ -284,3 +284,27 @@ def test_a_row_that_contradicts_itself_is_refused(tmp_path, cells):
     filled(sheet, shop=cells)
     with pytest.raises(UsageError, match="disagree about shop"):
         office.agent.review(sheet=sheet)
+
+
+class Stamped(BaseModel):
+    shop: str
+    day: str
+
+
+def test_an_ending_that_people_keep_cutting_off_is_cut_until_somebody_keeps_one():
+    agent = Agent(model := ScriptedModel([]), output=Stamped, max_error={"*": 0.1})
+
+    def read(day, **options):
+        model.replies.append({"shop": "Mill (North) 12:30", "day": f"{day}/03/2027 1{day}:45"})
+        return agent.run(TASK, context=f"Mill (North) 12:30\n{day}/03/2027 1{day}:45", **options)
+
+    for day in (1, 2):
+        result = read(day)
+        assert result.output.day == f"{day}/03/2027 1{day}:45"
+        agent.feedback(result.entry.id, fields={"day": f"{day}/03/2027"})
+    result = read(3)
+    assert result.output == Stamped(shop="Mill (North) 12:30", day="3/03/2027")
+    assert (result.fields["day"].quote, result.entry.corrected["day"]) == ("3/03/2027", "3/03/2027")
+    assert read(4, scope="other").output.day == "4/03/2027 14:45"
+    agent.feedback(result.entry.id, fields={"day": "3/03/2027 13:45"})
+    assert read(5).output.day == "5/03/2027 15:45"
