@@ -27,7 +27,7 @@ def fence(text: str, tag: str) -> str:
 
 
 _EDITION = "ea307bb088897b8c42392bb25d71f02c8f817084142da029e33755c4da806c93"
-"""Change it when a built-in template changes what a worker answers. That raises every agent's audits for a while."""
+"""Change it when a built-in template changes what most workers answer. It raises every agent's audits for a while."""
 
 _ENVIRONMENT = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _ENVIRONMENT.filters["fence"] = fence
