@@ -1,7 +1,6 @@
 """Where the sources say a value, in its own spelling or in another."""
 
 import bisect
-import calendar
 import contextlib
 import functools
 import itertools
@@ -21,7 +20,8 @@ Span = tuple[int, int]
 _WORD = re.compile(rf"[{UNSPACED}]|\d+|(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])+")
 _BEFORE_A_SUM = re.compile(r"\b[A-Za-z]{1,3}\.?(?=\d[\d,]{0,20}[.,]\d\d\b)|\.{2,}")
 """A currency or a row of dots, as in "RM9.00" or "Total....9.00"."""
-_MONTHS = {name[:3].casefold(): number for number, name in enumerate(calendar.month_name) if name}
+_MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
+_MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
 _MONTH, _DAY = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}", r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"(?<![\d.])(?:\d{{1,4}}[-/.年]\d\d?[-/.月]\d{{1,4}}日?|{_DAY}(?: of |\.? ?|[-/]){_MONTH}[.,]? ?[-/]?\d{{2,4}}"
@@ -62,7 +62,7 @@ class Sources:
             is_in_a_line = any(isinstance(step, int) for step in field.path)
             name = [step for step in field.path if isinstance(step, str)][-1:]
             cues = () if is_in_a_line or not name else words_in(name_in_words(name[0]))
-            if quote := self.quote(field.value, cues=cues, start=reached * is_in_a_line):
+            if quote := self.quote(field.value, cues=cues, start=reached if is_in_a_line else 0):
                 quotes[field.key] = quote
                 reached = quote.places[0][0] + 1 if is_in_a_line else reached
         return quotes
@@ -121,7 +121,8 @@ class Sources:
         """With the signs at its ends that the value has too, as in "(M)" or "Ltd."."""
         found = list(_WORD.finditer(value))
         head, tail = value[: found[0].start()], value[found[-1].end() :]
-        return start - len(head) * self.text.endswith(head, 0, start), end + len(tail) * self.text.startswith(tail, end)
+        has_head, has_tail = self.text.endswith(head, 0, start), self.text.startswith(tail, end)
+        return start - len(head) if has_head else start, end + len(tail) if has_tail else end
 
     @functools.cached_property
     def _numbers(self) -> dict[Decimal, list[Span]]:
@@ -161,7 +162,7 @@ def _days_of(written: str) -> list[date]:
     days = []
     for year, month, day in readings:
         with contextlib.suppress(ValueError):
-            days.append(date(int(year) + 2000 * (len(year) <= 2), int(month), int(day)))
+            days.append(date(int(year) + 2000 if len(year) <= 2 else int(year), int(month), int(day)))
     return list(dict.fromkeys(days))
 
 

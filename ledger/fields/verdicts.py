@@ -180,7 +180,7 @@ class Judging:
         """Something that the record lacks: a line, a field of a dict, or a part of one of those."""
         inside = next(length for length in reversed(range(len(path))) if not length or self.has(key_of(path[:length])))
         holder = self._parts[key_of(path[:inside])] if inside else Field((), self.record)
-        top = path[: inside + (holder.value is not None)]
+        top = path[:inside] if holder.value is None else path[: inside + 1]
         earlier = self.verdicts.pop(key_of(top), {})
         if not is_empty(value := _with(earlier.get("value"), path[len(top) :], value)):
             place = {} if holder.value is None else {"path": list(top)}

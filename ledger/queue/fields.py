@@ -61,11 +61,11 @@ def shown(value: Any) -> str:
     if is_empty(value):
         return EMPTY
     if isinstance(value, list):
-        return f"{len(value):,} line{'s' * (len(value) != 1)}"
+        return "1 line" if len(value) == 1 else f"{len(value):,} lines"
     return value if isinstance(value, str) else encode(value)
 
 
 def _why(claim: StoredField) -> str:
     standing = wording.AUDIT if claim.passed else wording.ON_TRIAL if claim.number else wording.IN_DOUBT
-    asked = "Is a line missing, or one too many? " * (claim.state == "list")
+    asked = "Is a line missing, or one too many? " if claim.state == "list" else ""
     return asked + wording.explained(standing, claim.doubt)

@@ -128,7 +128,7 @@ def new_field(claim: FieldClaim, confirmed: int) -> str:
 def of_a_record(doubtful: Sequence[FieldClaim], count: int) -> str:
     keys = ", ".join(each.key for each in doubtful[:_MOST_KEYS]) + ", …" * (len(doubtful) > _MOST_KEYS)
     wait = "waits" if len(doubtful) == 1 else "wait"
-    first = f"{doubtful[0].key}: " * (len({each.doubt for each in doubtful}) > 1)
+    first = f"{doubtful[0].key}: " if len({each.doubt for each in doubtful}) > 1 else ""
     return f"{len(doubtful):,} of {count:,} fields {wait} for a person: {keys}. {first}{doubtful[0].doubt}"
 
 
