@@ -69,8 +69,14 @@ class Entry(BaseModel):
 
     @property
     def corrected(self) -> Any:
-        """A record as JSON, with the right values that people gave. A field that nobody judged is the agent's."""
-        return part_of(self.model_extra or {}, "feedback").get("record", self.get("record"))
+        """A record as JSON, with the right values that people gave. A field that nobody judged is the agent's.
+
+        What they called wrong without giving its right value is None: a field, a list, or the whole record.
+        """
+        said = part_of(self.model_extra or {}, "feedback")
+        if said.get("correct") is False and not said.get("partial"):
+            return said.get("record") if "answer" in said else None
+        return said.get("record", self.get("record"))
 
     @property
     def open_fields(self) -> list[str]:

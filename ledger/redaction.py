@@ -148,16 +148,21 @@ def scrub(value: Any, *, secrets: Redact = True, ours: str = _OURS) -> Any:
             raise UsageError(f"Policy(redact=...) must return text, and ended in {type(error).__name__}.") from error
     if isinstance(value, list | tuple):
         return [scrub(item, secrets=secrets, ours=ours) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if callable(secrets) and not ours and type(value) in (int, float):  # A user's own number, such as that of a card.
+        return value if (told := scrub(str(value), secrets=secrets)) == str(value) else told
     if not isinstance(value, dict):
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+        return value
     copy = {}
     for key, item in value.items():
         how, inner = (
             bool(secrets) if key in ours.split() else secrets,
             "" if key in ("args", "result", "record", "fields") else ours,
         )
-        is_named = secrets and isinstance(item, str) and re.search(f"(?ix){_NAME}$", str(key)[-30:])
-        told = MARK if is_named and MARK in redact(f'{key}="{item[:99]}"') else scrub(item, secrets=how, ours=inner)
+        may_be_one = isinstance(item, str) or (type(item) is int and 1000 <= item < 10**99)
+        is_named = secrets and may_be_one and re.search(f"(?ix){_NAME}$", str(key)[-30:])
+        told = MARK if is_named and MARK in redact(f'{key}="{item!s:.99}"') else scrub(item, secrets=how, ours=inner)
         copy[scrub(key, secrets=bool(secrets) if ours else secrets)] = told
     return copy
 

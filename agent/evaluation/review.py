@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 from reflectory.evaluation.answers import possible
-from reflectory.evaluation.fields import require_fitting
+from reflectory.evaluation.fields import fitting
 from reflectory.ledger import Entry
 from reflectory.ledger.answers import is_typed_output
 from reflectory.ledger.entry import Doc
@@ -33,7 +33,7 @@ def feedback(
 def vetted(setup: Setup, run: StoredRun, correct: bool | None, answer: Any, fields: Any) -> Doc:
     """The arguments for the ledger's `feedback`."""
     if fields is not None:
-        require_fitting(setup, run, fields, confirms_the_rest=correct is True)
+        fields = fitting(setup, run, fields, confirms_the_rest=correct is True)
         return {"correct": correct, "answer": answer, "fields": fields}
     correct, answer = _judged(setup, run, correct, answer)
     form = form_of(setup.output) if answer is not None and run.record is not None and run.name == setup.name else None

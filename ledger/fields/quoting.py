@@ -82,8 +82,10 @@ class Sources:
         return "\n".join(lines[-1:] if any(map(str.isalpha, lines[-1])) else lines[-2:])
 
     def passage(self, quote: Quote) -> str:
-        """A quote after the words that lead to it, on one line."""
-        return " ".join((self.lead_of(quote.places[0]) + quote.text).split())
+        """A quote between the words that lead to it and those that follow on its line."""
+        place = quote.places[0]
+        rest = self.text[place[1] : place[1] + _LEAD_CHARS].partition("\n")[0]
+        return " ".join((self.lead_of(place) + quote.text + rest).split())
 
     def covered(self, place: Span) -> range:
         """The places in `words` of those that a span holds."""

@@ -41,7 +41,7 @@ def traits_of(value: Any) -> list[str]:
 def endings_of(value: Any) -> dict[int, str]:
     """The form of each ending of a text, by where it starts. A plain word or number is too common to begin one."""
     found = _ENDING.finditer(value) if isinstance(value, str) and len(value) <= _LONGEST else ()
-    return {each.start(): _form_of(value[each.start() :].strip())[:3] for each in found if each.start()}
+    return {each.start(): _form_of(value[each.start() :].strip()) for each in found if each.start()}
 
 
 def cut_between(was: Any, right: Any) -> str | None:
@@ -79,9 +79,12 @@ def with_surroundings(judging: Judging, texts: Sequence[str]) -> Verdicts:
 
 
 def known_traits(record: Any, verdicts: Verdicts) -> Iterator[tuple[str, bool, list[str]]]:
-    """A field's pattern, whether a value of it was right, and that value's traits."""
+    """A field's pattern, whether a value of it was right, and that value's traits. A cut counts once in a record."""
+    cuts = set()
     for field, verdict in _judged(record, verdicts):
-        cut = [f"{CUT} {form}"] if (form := cut_between(field.value, verdict.get("value"))) else []
+        form = cut_between(field.value, verdict.get("value"))
+        cut = [f"{CUT} {form}"] if form and (field.pattern, form) not in cuts else []
+        cuts.add((field.pattern, form))
         yield field.pattern, bool(verdict.get("right")), _known(field.value, verdict.get("around")) + cut
         if "value" in verdict:
             yield field.pattern, True, _known(verdict["value"], verdict.get("around_value"))

@@ -3,6 +3,7 @@
 A key always counts the lines as the agent gave them, however many a person has added or taken out since.
 """
 
+import copy
 import difflib
 import itertools
 import re
@@ -15,6 +16,7 @@ from reflectory.ledger.errors import UsageError
 from reflectory.ledger.fields.comparing import is_same, paired
 from reflectory.ledger.fields.keys import Field, Path, fields_in, is_empty, key_of, parts_in, pattern_of
 from reflectory.ledger.fields.reading import Types
+from reflectory.ledger.redaction import MARK
 
 Verdicts = dict[str, Doc]
 """By key. Each has `right`, and a wrong one has the right `value` if a person gave it.
@@ -35,47 +37,72 @@ class Judging:
         }
 
     def take(self, key: str, said: Any) -> None:
-        """True says that it is right, False that it is wrong, and anything else is the right value."""
+        """True says that it is right, False that it is wrong, and anything else is the right value.
+
+        `MARK` stands for a value that may not be kept. Two secrets look the same here, so it counts as another.
+        """
         path = self.path_of(key)
         if (part := self._parts.get(key)) is None:
-            if said is True and self.types.of(path) != "switch":
+            if isinstance(said, bool) and self.types.of(path) != "switch":
                 raise self._unknown(key)
-            self._add(path, None if said is None else self.types.read(path, said))
+            self._add(path, said if said in (None, MARK) else self.types.read_typed(path, said))
             return
-        own, is_a_line = part.value, bool(path) and isinstance(path[-1], int)
+        own, is_an_item = part.value, self.types.is_an_item(path)
         is_a_switch = isinstance(own, bool) or self.types.of(path) == "switch"
         if said is True and is_a_switch and own is not True:
             raise UsageError(
                 f'True could mean that {key} is right as it is, or that it should be True. Give its value as "yes" or '
                 '"no", or as None if it is empty.'
             )
-        if said is True:
+        is_rejected = (said is False and not is_a_switch) or said == MARK
+        if gone := next((path[:end] for end in range(1, len(path)) if self._is_taken_out(path[:end])), None):
+            if not is_rejected:
+                raise UsageError(f"{key_of(gone)} was taken out. Give its whole value, or say that it is right first.")
+        elif said is True:
             self._confirm_all(part)
-        elif (said is False and not is_a_switch) or self.types.of(path) == "secret":  # The record has only its mask.
+        elif is_rejected or self.types.of(path) == "secret":  # The record has only its mask.
             wrong = [part] if isinstance(own, list) else fields_in(own, path)
             self.verdicts |= {each.key: {"right": False} for each in wrong}
-        elif said is None and is_a_line and not (own is None and self.types.may_be_none(path)):
+        elif said is None and is_an_item and not self._takes_none(part):
             self._strike(*part)
         else:
-            self._correct(part, self.types.read(path, said, own))
-        if is_a_line:
+            self._correct(part, self.types.read_typed(path, said, own))
+        if is_an_item and isinstance(path[-1], int):
             self._recount(path[:-1])
+
+    def reach_of(self, key: str, said: Any) -> Verdicts:
+        """The verdicts that this word alone would give."""
+        alone = copy.copy(self)
+        alone.verdicts = {}
+        alone.take(key, said)
+        return {key: {"right": False}} | alone.verdicts
+
+    def _takes_none(self, item: Field) -> bool:
+        return self.types.may_be_none(item.path) and (item.value is None or isinstance(item.path[-1], str))
+
+    def _is_taken_out(self, path: Path) -> bool:
+        return "extra" in (verdict := self._on(path)) or verdict.get("value", True) is None
 
     def _correct(self, part: Field, value: Any) -> None:
         own = part.value
         if type(value) is int and (isinstance(own, list) or self.types.of(part.path) == "list"):
-            is_right = value == len(own or ())
-            self.verdicts[part.key] = {"right": is_right} | (
-                {"value": value} if own is not None and not is_right else {}
-            )
+            self._count(part, value)
         elif isinstance(own, dict | list) and own and not isinstance(value, type(own) | None):
             raise UsageError(f"{part.key} holds several values, and {str(value)[:80]!r} is one. Name a field in it.")
         else:
             self.hold_to(value, part)
 
+    def _count(self, part: Field, lines: int) -> None:
+        if lines != len(part.value or ()):
+            self.verdicts[part.key] = {"right": False} | ({} if part.value is None else {"value": lines})
+        elif part.value is None or (named := self._named_length(part.path)) is None:
+            self.confirm(part.key)
+        elif named != lines:
+            raise UsageError(f"A line of {part.key} was named as missing or extra. Take that back, or give the list.")
+
     def _confirm_all(self, part: Field) -> None:
         """What a person has corrected inside a list or a record stays, unless they take back that it is extra."""
-        if "extra" in self._on(part.path) or not isinstance(part.value, dict | list):
+        if self._is_taken_out(part.path) or not isinstance(part.value, dict | list):
             self.hold_to(part.value, part)
         else:
             self.verdicts = {each.key: {"right": True} for each in fields_in(part.value, part.path)} | self.verdicts
@@ -133,9 +160,13 @@ class Judging:
         """Whether the verdicts tell the whole of the right record."""
         return self._is_known((), self.record)
 
-    def corrected(self, part: Field | None = None) -> Any:
+    def corrected(self) -> Any:
         """The record with the right values that people gave. The other fields stay as they are."""
-        return self._corrected(*(part or Field((), self.record)), self._added())
+        return self._corrected((), self.record, self._added())
+
+    def as_known(self) -> Any:
+        """`corrected`, with None for what is wrong and has no right value yet."""
+        return self._corrected((), self.record, self._added(), blanks=True)
 
     def _compare(self, path: Path, own: Any, right: Any) -> None:
         if isinstance(own, dict) and own and isinstance(right, dict | None):
@@ -143,7 +174,10 @@ class Judging:
                 self.verdicts[key_of(path)] = {"right": False, "value": None}
             right = right or {}
             for name, item in own.items():
-                self._compare((*path, name), item, right.get(name))
+                if name not in right and self.types.is_an_item((*path, name)):
+                    self._strike((*path, name), item)
+                else:
+                    self._compare((*path, name), item, right.get(name))
             for name in (name for name in right if name not in own and not is_empty(right[name])):
                 self._add((*path, name), right[name])
         elif isinstance(own, list) and isinstance(right, list | None):
@@ -192,12 +226,17 @@ class Judging:
 
     def _recount(self, path: Path) -> None:
         """A list is wrong once a line of it has been named as missing or extra."""
-        own = self._parts[key_of(path)].value
-        extra = sum("extra" in self._on((*path, place)) for place in range(len(own)))
-        if (missing := len(self._added().get(path, ()))) or extra:
-            self.verdicts[key_of(path)] = {"right": False, "value": len(own) - extra + missing, "named": True}
+        if (length := self._named_length(path)) is not None:
+            self.verdicts[key_of(path)] = {"right": False, "value": length, "named": True}
         elif "named" in self._on(path):
             del self.verdicts[key_of(path)]
+
+    def _named_length(self, path: Path) -> int | None:
+        """That of a list after the lines that were named as missing or extra. None if there are none."""
+        own = self._parts[key_of(path)].value
+        extra = sum("extra" in self._on((*path, place)) for place in range(len(own)))
+        missing = len(self._added().get(path, ()))
+        return len(own) - extra + missing if missing or extra else None
 
     def _on(self, path: Path) -> Doc:
         return self.verdicts.get(key_of(path), {}) if path or isinstance(self.record, list) or not self.record else {}
@@ -210,17 +249,20 @@ class Judging:
                 added.setdefault(tuple(verdict["path"][:-1]), []).append(verdict)
         return added
 
-    def _corrected(self, path: Path, own: Any, added: Mapping[Path, list[Doc]]) -> Any:
-        more = added.get(path, [])
-        if isinstance(own, dict) and (own or more) and "value" not in self._on(path):
-            kept = {name: self._corrected((*path, name), item, added) for name, item in own.items()}
+    def _corrected(self, path: Path, own: Any, added: Mapping[Path, list[Doc]], *, blanks: bool = False) -> Any:
+        more, verdict = added.get(path, []), self._on(path)
+        is_blank = blanks and verdict.get("right") is False
+        if isinstance(own, dict) and (own or more) and "value" not in verdict:
+            kept = {name: item for name, item in own.items() if "extra" not in self._on((*path, name))}
+            kept = {name: self._corrected((*path, name), item, added, blanks=blanks) for name, item in kept.items()}
             return kept | {each["path"][-1]: each.get("value") for each in more}
         if not isinstance(own, list):
-            return self._on(path).get("value", own)
-        return [
-            self._corrected((*path, place), line, added) if place < len(own) else line
+            return verdict.get("value", None if is_blank else own)
+        lines = [
+            self._corrected((*path, place), line, added, blanks=blanks) if place < len(own) else line
             for place, line in self._lines(path, own, added)
         ]
+        return None if is_blank and verdict.get("value") != len(lines) else lines
 
     def _lines(self, path: Path, own: list[Any], added: Mapping[Path, list[Doc]]) -> list[tuple[int, Any]]:
         """The lines that a list should have, in order, each with the number in its key."""
@@ -236,7 +278,7 @@ class Judging:
             return all(self._is_known((*path, name), item) for name, item in own.items())
         if not isinstance(own, list):
             return bool(verdict.get("right")) or "value" in verdict
-        has_all = verdict.get("right") or verdict.get("value") == len(self.corrected(Field(path, own)))
+        has_all = verdict.get("right") or verdict.get("value") == len(self._lines(path, own, self._added()))
         return bool(has_all) and all(self._is_known((*path, place), line) for place, line in enumerate(own))
 
 

@@ -6,7 +6,7 @@ from reflectory.ledger.decisions import Decision, too_late
 from reflectory.ledger.entry import Doc, stamp
 from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.ledger.learning.feedback import moment_of, take_feedback
-from reflectory.ledger.learning.fields import require_unjudged, without_secrets
+from reflectory.ledger.learning.fields import Lateness, without_secrets
 from reflectory.ledger.queue.settling import decisions_of, for_the_entry, require_open, settle
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.stores.base import Transaction
@@ -20,7 +20,7 @@ def decide(
     if run.is_forgotten:
         raise LedgerError(f"{run.id} was forgotten, so it has no task to learn from. Run the task again.")
     if "fields" in said and "correct" not in said:
-        require_unjudged(run, said["fields"], seen)
+        Lateness(run, seen).require_unjudged(said["fields"])
     elif said.keys() - {"note"} or happened is not None or not run.is_paused:  # A note alone settles nothing.
         require_open(run, seen)
     earlier = decisions_of(run)

@@ -2,22 +2,25 @@
 
 import contextlib
 import itertools
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from reflectory.ledger.answers import structure_in
-from reflectory.ledger.decisions import VERDICT_TYPES, too_late
+from reflectory.ledger.decisions import VERDICT_TYPES, Decision, too_late
 from reflectory.ledger.entry import Doc, encode, part_of
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.fields.reading import Types
 from reflectory.ledger.fields.teaching import with_surroundings
-from reflectory.ledger.fields.verdicts import Judging
+from reflectory.ledger.fields.verdicts import Judging, Verdicts
+from reflectory.ledger.numerals import in_json
 from reflectory.ledger.queue.settling import decisions_of, require_open
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.records.written import RECORD, TYPES
-from reflectory.ledger.redaction import MARK
+from reflectory.ledger.redaction import MARK, Redact, scrub
 
 _BY_FIELD = "by_field"
 OF_FIELDS = ("fields", "partial", RECORD, _BY_FIELD)
@@ -31,9 +34,16 @@ def read_fields(fields: object) -> Doc | None:
     if not (isinstance(fields, Mapping) and fields and all(isinstance(key, str) for key in fields)):
         raise UsageError(f'fields is {repr(fields)[:80]}. Give a mapping such as {{"total": 9.5, "date": True}}.')
     try:
-        return {key: to_jsonable_python(value, by_alias=False) for key, value in fields.items()}
+        said = {key: in_json(value) if isinstance(value, Decimal) else value for key, value in fields.items()}
+        return dict(json.loads(json.dumps(to_jsonable_python(said, by_alias=False), allow_nan=False)))
     except ValueError as error:
         raise UsageError(f"fields holds a value that is not JSON ({error}).") from None
+
+
+def as_kept(fields: Doc, redact: Redact) -> Doc:
+    """Without secrets. A single value that had one is all `MARK`, since what is left may look like the agent's."""
+    kept = zip(scrub(fields, secrets=redact, ours="").items(), fields.values(), strict=False)
+    return {key: MARK if isinstance(new, str) and (new != old or MARK in new) else new for (key, new), old in kept}
 
 
 def judging_of(run: StoredRun) -> Judging:
@@ -48,16 +58,34 @@ def adds_to_the_fields(run: StoredRun, said: Doc) -> bool:
     return "fields" in said or ("correct" in said and "answer" not in said and run.feedback.doc.get(_BY_FIELD) is True)
 
 
-def require_unjudged(run: StoredRun, keys: Collection[str], stamp: object) -> None:
-    """As `require_open`, but a reviewer is not late for a field that nobody has judged since they looked."""
-    decisions = [each for each in decisions_of(run) if each.type in VERDICT_TYPES and each.asked == run.output]
-    since = list(itertools.dropwhile(lambda each: each.stamp != str(stamp).strip().lower(), decisions))
-    starts = {key.rsplit(".", cut)[0] for key in keys for cut in range(key.count(".") + 1)}
-    for decision in reversed(since):
-        theirs = (key.rsplit(".", cut)[0] for key in decision.fields for cut in range(key.count(".") + 1))
-        if not decision.fields or not starts.isdisjoint(decision.fields) or any(key in keys for key in theirs):
-            raise too_late(decision, f"To replace that verdict, look at {run.id} again.")
-    require_open(run, None if since else stamp)
+class Lateness:
+    """What people have said of a record since a reviewer looked at it. `stamp` is what the reviewer saw."""
+
+    def __init__(self, run: StoredRun, stamp: object) -> None:
+        self._run, self._stamp, self._judging = run, stamp, judging_of(run)
+        decisions = [each for each in decisions_of(run) if each.type in VERDICT_TYPES and each.asked == run.output]
+        self._since = list(itertools.dropwhile(lambda each: each.stamp != str(stamp).strip().lower(), decisions))
+        self._by_key: dict[str, Decision] = {
+            key: decision
+            for decision in self._since
+            for word in decision.fields.items()
+            for key in self._judging.reach_of(*word)
+        }
+        self._on_the_whole = next((each for each in reversed(self._since) if not each.fields), None)
+
+    def require_unjudged(self, fields: Doc) -> None:
+        """As `require_open`, but nobody is late for a field that has had no verdict since, or still lacks its value."""
+        reach: Verdicts = {key: each for word in fields.items() for key, each in self._judging.reach_of(*word).items()}
+        taken = (self._by_key[key] for key, each in reach.items() if key in self._by_key and not self._mends(key, each))
+        if decision := self._on_the_whole or next(taken, None):
+            raise too_late(decision, f"To replace that verdict, look at {self._run.id} again.")
+        require_open(self._run, None if self._since else self._stamp)
+
+    def _mends(self, key: str, verdict: Doc) -> bool:
+        """Whether it only adds what a verdict of wrong left open: the value, or which lines."""
+        standing = self._judging.verdicts.get(key, {})
+        is_open = "named" in verdict or not standing.keys() & {"value", "extra"}
+        return standing.get("right") is False and not verdict["right"] and is_open
 
 
 def without_secrets(run: StoredRun, fields: Doc) -> Doc:
@@ -72,8 +100,7 @@ def on_some_fields(run: StoredRun, said: Doc) -> Doc:
     judging = judging_of(run)
     run.doc[RECORD] = judging.record
     for key, value in said.get("fields", {}).items():
-        is_hidden = isinstance(value, str) and MARK in value  # Two secrets look the same here, so it may be another.
-        judging.take(key, False if is_hidden else value)
+        judging.take(key, value)
     if said.get("correct") or (run.verdict and not run.feedback.fields):
         judging.confirm_the_rest()
     is_complete, is_wrong = judging.is_complete, judging.is_wrong
@@ -105,18 +132,18 @@ def spread_over_the_fields(run: StoredRun) -> None:
 def of_a_reply(run: StoredRun, reply: Doc) -> Doc:
     """The verdicts that follow from the right `record`, or from a word on some `fields`."""
     if RECORD in reply:
-        return _kept(run, _whole(run.record, reply[RECORD])) | {RECORD: reply[RECORD]}
+        return _kept(run, _whole(run, reply[RECORD])) | {RECORD: reply[RECORD]}
     judging = Judging(run.record)
     for key in reply["fields"]:
         judging.confirm(key)
     return _kept(run, judging) | {"partial": True}
 
 
-def _whole(record: Any, right: Any) -> Judging:
-    judging = Judging(record)
+def _whole(run: StoredRun, right: Any) -> Judging:
+    judging = Judging(run.record, types=Types(part_of(run.doc, TYPES)))
     judging.hold_to(right)
     return judging
 
 
 def _kept(run: StoredRun, judging: Judging) -> Doc:
-    return {"fields": with_surroundings(judging, run.texts), RECORD: judging.corrected()}
+    return {"fields": with_surroundings(judging, run.texts), RECORD: judging.as_known()}

@@ -18,6 +18,7 @@ from reflectory.ledger.index import GUESSES, VERDICTS, Tally, cards_of, examples
 from reflectory.ledger.learning.deciding import decide
 from reflectory.ledger.learning.erasure import Erased, erase_aged, erase_scope
 from reflectory.ledger.learning.feedback import read_feedback, spread
+from reflectory.ledger.learning.fields import as_kept
 from reflectory.ledger.learning.lessons import Lesson, collect
 from reflectory.ledger.learning.recall import Corrected, Memory, Procedure, corrections, procedures, recall
 from reflectory.ledger.learning.recording import record
@@ -235,7 +236,8 @@ class Learning(LedgerBase):
         """
         is_alone = happened is not None and (correct, answer, note, fields) == (None, None, None, None)
         said = {} if is_alone else read_feedback(correct, answer, note, fields)
-        said = for_storing(said | ({} if record is None else {RECORD: record}), redact, "answer")
+        words = {"fields": as_kept(said.pop("fields"), redact)} if "fields" in said else {}
+        said = for_storing(said | ({} if record is None else {RECORD: record}), redact, "answer") | words
         with self.store.transaction() as tx:
             run = _own_run(tx, entry_id, scope)
             decide(tx, run, said, happened=happened, by=as_name(by), seen=stamp, now=self.clock())

@@ -8,14 +8,16 @@ from reflectory.ledger.fields.quoting import Sources
 from reflectory.ledger.queue import wording
 from reflectory.ledger.records.parts import StoredField
 from reflectory.ledger.records.run import StoredRun
-from reflectory.ledger.trust.claims import FieldClaim
+from reflectory.ledger.trust.claims import SHORTENED, FieldClaim
 
 EMPTY = "(empty)"
 """Stands for no value, where a blank would say nothing."""
 
+_ASKED = {"list": "Is a line missing, or one too many? ", SHORTENED: "Its ending was cut off, as people did before. "}
+
 
 class OpenField(NamedTuple):
-    """`passage` is the value in its source, after the words that lead to it."""
+    """`passage` is the value in its source, with the words around it."""
 
     key: str
     value: str
@@ -67,5 +69,4 @@ def shown(value: Any) -> str:
 
 def _why(claim: StoredField) -> str:
     standing = wording.AUDIT if claim.passed else wording.ON_TRIAL if claim.number else wording.IN_DOUBT
-    asked = "Is a line missing, or one too many? " if claim.state == "list" else ""
-    return asked + wording.explained(standing, claim.doubt)
+    return _ASKED.get(claim.state, "") + wording.explained(standing, claim.doubt)

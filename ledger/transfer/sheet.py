@@ -45,6 +45,7 @@ class FilledRow:
     by: str | None = dataclasses.field(compare=False)
     waiting: str | None = dataclasses.field(compare=False)
     """The calls, as the row shows them."""
+    output: str | None = dataclasses.field(compare=False)
     where: str = dataclasses.field(compare=False)
     record: Any = None
     """The answer as the agent's output type reads it."""
@@ -102,7 +103,7 @@ def write_sheet(entries: Iterable[Entry], path: Path, *, overwrite: bool) -> int
 
 def read_sheet(source: Source, by: str | None) -> list[FilledRow]:
     """The rows that say something, one for each run or field. `by` stands for the rows that name nobody."""
-    by, table = as_name(by), read_table(source, ("id", "field", *_SAID, "by", "stamp", "waiting"))
+    by, table = as_name(by), read_table(source, ("id", "field", *_SAID, "by", "stamp", "waiting", "output"))
     if table.columns or table.name != GIVEN:
         given = next((column for column in _SAID for row in table.rows if column in row.cells), "correct")
         for column in ("id", given):
@@ -145,6 +146,7 @@ def _filled(row: Row, by: str | None) -> FilledRow:
         note=texts.get("note"),
         by=as_name(texts.get("by", by)),
         waiting=texts.get("waiting"),
+        output=texts.get("output"),
         where=row.where,
     )
 

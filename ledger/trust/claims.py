@@ -116,6 +116,10 @@ class CallClaim(Claim):
     shape: Shape = Field(default=Shape(), repr=False)
 
 
+SHORTENED = "shortened"
+"""The state of a value that code has cut an ending off."""
+
+
 class FieldClaim(Claim):
     """One field of a record, with its `value` as JSON. That of a list says that no line is missing or extra.
 
@@ -132,7 +136,7 @@ class FieldClaim(Claim):
     max_error: float | None = Field(default=None, repr=False)
     account: str | None = Field(default=None, repr=False)
     state: str = Field(default="", repr=False)
-    """It is "quoted", "unquoted", "empty" or a "list". A field has a record for each."""
+    """It is "quoted", "unquoted", "shortened", "empty" or a "list". A field has a record for each."""
     traits: list[str] = Field(default_factory=list, repr=False, exclude=True)
 
 

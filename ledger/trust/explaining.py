@@ -122,11 +122,12 @@ def too_risky(noun: str, account: Account, risk: float, sign: str | None, foreca
 def new_field(claim: FieldClaim, confirmed: int) -> str:
     """Of a field that has too few right values like this one, whatever its other signals say."""
     how = {"unquoted": "No source says this value. ", "empty": "It is empty. "}.get(claim.state, "")
-    return f"{how}People have confirmed {confirmed} such values of this field, and {FEW} make a precedent."
+    values = "value" if confirmed == 1 else "values"
+    return f"{how}People have confirmed {confirmed} such {values} of this field, and {FEW} make a precedent."
 
 
 def of_a_record(doubtful: Sequence[FieldClaim], count: int) -> str:
-    keys = ", ".join(each.key for each in doubtful[:_MOST_KEYS]) + ", …" * (len(doubtful) > _MOST_KEYS)
+    keys = ", ".join(each.key for each in doubtful[:_MOST_KEYS]) + (", …" if len(doubtful) > _MOST_KEYS else "")
     wait = "waits" if len(doubtful) == 1 else "wait"
     first = f"{doubtful[0].key}: " if len({each.doubt for each in doubtful}) > 1 else ""
     return f"{len(doubtful):,} of {count:,} fields {wait} for a person: {keys}. {first}{doubtful[0].doubt}"

@@ -11,7 +11,7 @@ from reflectory.ledger.fields.teaching import AFTER, BEFORE, CUT, ENDING, FORM, 
 from reflectory.ledger.records.parts import StoredField
 from reflectory.ledger.stores.base import Store
 from reflectory.ledger.stores.following import Follower
-from reflectory.ledger.trust.claims import FieldClaim
+from reflectory.ledger.trust.claims import SHORTENED, FieldClaim
 from reflectory.ledger.trust.risk import tested_fit
 from reflectory.ledger.trust.standing import Trial, Trials
 
@@ -64,9 +64,14 @@ class FieldHistory:
         return self._records.get((claim.pattern, claim.state), Record(0, 0, 0))
 
     def trimmed(self, pattern: str, value: str) -> str:
-        """Without an ending of a form that people have cut off this field more than once, and have never let stand."""
+        """Without an ending of a form that people have cut off this field more than once, and have never let stand.
+
+        Each shortened value that they called wrong, beyond those that they confirmed, takes one of their cuts back.
+        """
+        shortened = self._records.get((pattern, SHORTENED), Record(0, 0, 0))
+        against = max(shortened.wrong - shortened.confirmed, 0)
         for start, form in endings_of(value).items():
-            is_cut = self._seen[pattern, False, f"{CUT} {form}"] >= _FEWEST_CUTS
+            is_cut = self._seen[pattern, False, f"{CUT} {form}"] - against >= _FEWEST_CUTS
             if is_cut and not self._seen[pattern, True, f"{ENDING} {form}"]:
                 return value[:start].rstrip(",;")
         return value

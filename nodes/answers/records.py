@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from reflectory.ledger.fields.keys import ANY, Path, fields_in, key_of, parts_in, pattern_of
 from reflectory.ledger.fields.reading import OPTIONAL
+from reflectory.ledger.numerals import in_json
 from reflectory.nodes.answers.parts import taken_apart
 from reflectory.nodes.values import as_json
 
@@ -88,10 +89,7 @@ def form_of(output: TypeAdapter[Any] | None) -> Form | None:
 
 
 def _as_stored(value: Any) -> Any:
-    """A decimal is a number, so that 9.5 is 9.50, unless JSON would round it."""
-    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
-        return float(value)
-    return as_json(value)
+    return in_json(value) if isinstance(value, Decimal) else as_json(value)
 
 
 def _kinds(schema: Schema, root: Schema, depth: int = 8) -> Iterator[Schema]:
@@ -129,6 +127,8 @@ def _types(schema: Schema, root: Schema, path: Path) -> Iterator[tuple[str, str]
         yield from _types(filled[0].get("items", {}), root, (*path, 0))
     for step, inner in filled[0].get("properties", {}).items() if name in ("record", "dict") else ():
         yield from _types(inner, root, (*path, step))
+    if name == "dict" and isinstance(others := filled[0].get("additionalProperties"), Mapping) and others:
+        yield from _types(others, root, (*path, ANY))
 
 
 def _type_of(kind: Schema) -> str:

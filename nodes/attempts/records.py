@@ -329,8 +329,10 @@ class Attempt(Frozen):
     """Its answer as it was weighed, if that passed the checks. With a second sample there are two; the last counts."""
     record: Value = Field(default=None, repr=False)
     """An output that has fields, as JSON under their own names."""
+    shortened: list[str] = Field(default_factory=list, repr=False)
+    """The keys of the values that code has cut an ending off, as people did before."""
     fields: list[FieldClaim] = Field(default_factory=list, repr=False)
-    """Those fields as they were weighed, under `max_error`."""
+    """The record's fields as they were weighed, under `max_error`."""
     prompts: list[Exchange] = Field(default_factory=list, exclude=True, repr=False)
 
     @model_validator(mode="before")

@@ -60,9 +60,9 @@ def evaluate(run: Run) -> Job[Update]:
 
 def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attempt]:
     """Put work through the checks and the judge."""
-    state = run.state
+    state, shortened = run.state, list[str]()
     if strategy not in _NO_WORKER and state.request.draft is None:
-        execution = yield from trimmed(run, execution)
+        execution, shortened = yield from trimmed(run, execution)
     checked = yield from check_answer(run, execution)
     verdicts, broken, judgement = list(checked.verdicts), list(checked.broken), None
     short = None if strategy in _NO_WORKER else _stopped_short(run, execution, checked)
@@ -93,6 +93,7 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
         output=checked.output,
         text=checked.text,
         record=form.record_of(checked.output, run.setup.field_bounds) if (form := form_of(run.setup.output)) else None,
+        shortened=shortened,
         status=status,
         score=score if score is not None or checked.output is not None else 0.0,
         success_rate=rate,

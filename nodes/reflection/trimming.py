@@ -3,7 +3,7 @@
 from typing import Any
 
 from reflectory.ledger.answers import structure_in
-from reflectory.ledger.fields.keys import Path, fields_in
+from reflectory.ledger.fields.keys import Path, cover_of, fields_in, key_of
 from reflectory.ledger.fields.teaching import endings_of
 from reflectory.nodes.attempts.records import Execution
 from reflectory.nodes.llm.failures import describe
@@ -12,23 +12,28 @@ from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.values import as_text
 
 
-def trimmed(run: Run, execution: Execution) -> Job[Execution]:
-    """A model's record without the endings that people have cut off its fields, such as the time after a date."""
+def trimmed(run: Run, execution: Execution) -> Job[tuple[Execution, list[str]]]:
+    """A model's record without the endings that people have cut off, such as the time after a date, and those keys.
+
+    A cut may be wrong, so it is made only where the field has a bound.
+    """
     setup, request = run.setup, run.state.request
-    if not (setup.reads_documents and setup.learn and request.recall and isinstance(execution.output, str)):
-        return execution
+    if not (setup.field_bounds and setup.learn and request.recall and isinstance(execution.output, str)):
+        return execution, []
     record = structure_in(execution.output)
-    if not (fields := [each for each in fields_in(record) if endings_of(each.value)]):
-        return execution
+    fields = [each for each in fields_in(record) if endings_of(each.value) and cover_of(each, setup.field_bounds)]
+    if not fields:
+        return execution, []
     try:
         asked = (setup.ledger.trust.trimmed, setup.name, request.scope, fields)
         shorter = yield run.on_ledger(*asked, seconds=run.time_for("recall"))
     except Exception as error:
         run.error(f"People's corrections could not be read, so the run went on without them: {describe(error)}")
-        return execution
+        return execution, []
     for path, value in shorter.items():
         _put(record, path, value)
-    return execution.model_copy(update={"output": as_text(record)}) if shorter else execution
+    made = execution.model_copy(update={"output": as_text(record)}) if shorter else execution
+    return made, list(map(key_of, shorter))
 
 
 def _put(record: Any, path: Path, value: str) -> None:

@@ -9,7 +9,7 @@ from reflectory.ledger.fields.quoting import Quote, Sources, words_in
 from reflectory.ledger.fields.teaching import traits_around, traits_of
 from reflectory.ledger.stores.base import Transaction
 from reflectory.ledger.trust import bookkeeping, explaining
-from reflectory.ledger.trust.claims import Claim, FieldClaim, Terms, account_for_field
+from reflectory.ledger.trust.claims import SHORTENED, Claim, FieldClaim, Terms, account_for_field
 from reflectory.nodes.answers.records import form_of
 from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import Attempt
@@ -105,6 +105,7 @@ def _claims(run: Run, attempt: Attempt, whole: Claim) -> tuple[list[FieldClaim],
         signals |= {name: value for name, value in measured.items() if value is not None}
         signals |= {"changed": 1.0} if field.key in changed else {}
         found = {"state": "quoted", "quote": quote.text} if quote else {}
+        found |= {"state": SHORTENED} if field.key in attempt.shortened else {}
         traits = traits_of(field.value) + traits_around(source, quote)
         claims.append(_claim(run.setup, field, whole, signals=signals, traits=traits, **found))
     return claims, spare

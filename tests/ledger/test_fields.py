@@ -39,7 +39,7 @@ def test_a_value_that_stands_twice_is_taken_after_its_name_or_in_its_own_line():
     source = Sources(["Tea 2 5.00\nPie 2 0.00\nCash 5.00\nTotal 5.00"])
     record = {"lines": [{"item": "Tea", "count": 2}, {"item": "Pie", "count": 2}], "total": 5}
     passages = {key: source.passage(quote) for key, quote in source.quotes(fields_in(record)).items()}
-    assert (passages["total"], passages["lines.1.count"]) == ("Total 5.00", "Pie 2")
+    assert (passages["total"], passages["lines.1.count"]) == ("Total 5.00", "Pie 2 0.00")
 
 
 SINGLE = st.sampled_from([None, "a", "b", True, False])

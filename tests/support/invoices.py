@@ -51,6 +51,10 @@ def with_odds(record, unsure=()):
     return AIMessage(text, response_metadata={"logprobs": {"content": tokens}})
 
 
+def rights(entry):
+    return {key: each["right"] for key, each in entry.feedback["fields"].items()}
+
+
 class Office:
     def __init__(self, **options):
         self.model, self.count = ScriptedModel(), 0

@@ -1,6 +1,7 @@
 """Taking a sheet: every row is checked, then the verdicts are stored together, and then the paused runs go on."""
 
 import dataclasses
+import functools
 from types import EllipsisType
 from typing import Any, Protocol
 
@@ -8,8 +9,9 @@ from reflectory.ledger.decisions import AlreadyDecidedError
 from reflectory.ledger.entry import Doc
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.learning.learner import Learning
+from reflectory.ledger.learning.sheets.fields import new_fields
 from reflectory.ledger.learning.sheets.replies import is_reply, new_reply
-from reflectory.ledger.learning.sheets.verdicts import new_feedback, new_fields
+from reflectory.ledger.learning.sheets.verdicts import new_feedback
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.redaction import Redact
 from reflectory.ledger.transfer.sheet import FilledRow, naming, read_sheet
@@ -80,13 +82,15 @@ def _take_fields(ledger: Learning, agent: SheetAgent | None, rows: list[FilledRo
     taken = 0
     for by in dict.fromkeys(row.by for row in rows):
         run, own = StoredRun.of(ledger.require_run(rows[0].id)), [row for row in rows if row.by == by]
-        if new := new_fields(run, own, redact):
-            with naming(own[0].where if len(own) == 1 else f"{own[0].where} or another row of {run.id}"):
-                if agent and new["fields"]:
-                    agent.vet(run, None, None, new["fields"])
+        if new := new_fields(run, own, functools.partial(_vetted, agent, run), redact):
+            with naming(own[0].where):
                 ledger.feedback(run.id, **new, by=by, scope=run.scope, redact=redact)
                 taken += len(new["fields"] or ())
     return taken
+
+
+def _vetted(agent: SheetAgent | None, run: StoredRun, fields: Doc) -> Doc:
+    return dict(agent.vet(run, None, None, fields)["fields"]) if agent else fields
 
 
 def _take_reply(ledger: Learning, agent: SheetAgent, row: FilledRow, run: StoredRun, reply: Doc) -> bool:

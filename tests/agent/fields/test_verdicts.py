@@ -1,18 +1,17 @@
-"""Verdicts on single fields: from Python, the command line and a sheet, and what they teach."""
+"""Verdicts on single fields: from Python and the command line, and what they teach."""
 
-import csv
+import re
+from datetime import time
+from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from invoices import TASK, Invoice, Office, invoice
-from pydantic import BaseModel, SecretStr, model_validator
+from invoices import TASK, Invoice, Office, invoice, rights
+from pydantic import AfterValidator, BaseModel, SecretStr, model_validator
 
-from reflectory import Agent, AlreadyDecidedError, Ledger, UsageError
+from reflectory import Agent, AlreadyDecidedError, Ledger, Policy, UsageError
 from reflectory.cli import main
 from reflectory.testing import ScriptedModel
-
-
-def rights(entry):
-    return {key: each["right"] for key, each in entry.feedback["fields"].items()}
 
 
 def test_what_nobody_looked_at_is_not_confirmed_and_stays_in_the_queue():
@@ -46,7 +45,14 @@ def test_values_compare_by_their_type(by_the_agent, spelt):
         ({"lines.0.price": 1}, "no field 'lines.0.price'"),
         ({"lines.5.item": True}, "no field"),
         ({"total": "a lot"}, "total does not take 'a lot'"),
-        ({"day": None}, "day does not take"),
+        ({"day": None}, "day cannot be empty"),
+        ({"lines.1.item": None}, "give no value for lines.1"),
+        ({"total": "1.250"}, "Write 1.2500 or 1250"),
+        ({"total": "1,250"}, "could be two numbers"),
+        ({"lines.0.count": "1.000"}, "Write 1 or 1000"),
+        ({"total": float("nan")}, "not JSON"),
+        ({"lines.1": None, "lines.1.count": 5}, "lines.1 was taken out"),
+        ({"lines.1": None, "lines": 2}, "named as missing or extra"),
         ({"lines": "Tea"}, "Give a list"),
         ({"lines.2": {"item": "Ale"}}, "count: Field required"),
         ({"lines.2.item": "Ale"}, "count: Field required"),
@@ -135,33 +141,6 @@ def test_the_command_line_lists_the_fields_and_takes_verdicts(tmp_path, capsys, 
     command("feedback", "R-001", "--field", "note=")
     assert office.agent.review() == [] and "total" in command("stats")
     assert [office.agent.ledger.get("R-001").corrected[key] for key in ("total", "note")] == [9.5, None]
-
-
-def filled(path, **cells):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(row | cells.get(row["field"].replace(".", "_"), {}) for row in rows)
-    return rows
-
-
-def test_a_sheet_has_a_row_for_each_field_and_may_be_filled_in_bit_by_bit(tmp_path):
-    office, sheet = Office(), tmp_path / "review.csv"
-    result = office.read(total="100.00", note="x")
-    assert office.agent.review().export(sheet) == 10
-    rows = filled(sheet, total={"answer": "9,50"}, lines={"correct": "yes"}, paid={"correct": "no"})
-    assert (rows[0]["context"], rows[1]["context"], rows[2]["passage"]) == (office.text, "", "Cash: 100.00")
-    [entry] = office.agent.review(sheet=sheet)
-    assert rights(entry) == {"total": False, "paid": False, "lines": True} and entry.corrected["paid"] is True
-    assert office.agent.review(sheet=sheet) == [entry]
-    filled(sheet, note={"answer": "(empty)"}, shop={"correct": "yes"})
-    [entry] = office.agent.review(sheet=sheet)
-    assert entry.corrected["note"] is None and entry.open_fields == ["day", *result.unsure[6:]]
-    filled(sheet, total={"answer": "8"})
-    with pytest.raises(AlreadyDecidedError):
-        office.agent.review(sheet=sheet)
 
 
 def test_a_correction_reaches_the_next_document_of_its_kind_and_scope_until_it_is_forgotten():
@@ -276,35 +255,67 @@ def test_a_job_gives_a_record_back_with_its_fields_as_they_stand(tmp_path):
     assert (again().ok, again().unsure, again().output.total) == (True, [], 1)
 
 
-@pytest.mark.parametrize("cells", [{"correct": "no", "answer": "Corner Café"}, {"correct": "yes", "answer": "Other"}])
-def test_a_row_that_contradicts_itself_is_refused(tmp_path, cells):
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        *[("0,125", 0.125), ("9,5", 9.5), ("1 234,50", 1234.5), ("1.234.567", 1234567), ("€1,234.5", 1234.5)],
+        *[(Decimal("1.250"), 1.25), (Decimal("1234567890.123456789"), "1234567890.123456789")],
+    ],
+)
+def test_a_number_is_kept_as_the_person_meant_it(typed, kept):
     office = Office()
-    office.read()
-    office.agent.review().export(sheet := tmp_path / "review.csv")
-    filled(sheet, shop=cells)
-    with pytest.raises(UsageError, match="disagree about shop"):
-        office.agent.review(sheet=sheet)
+    assert office.agent.feedback(office.read().entry.id, fields={"total": typed}).corrected["total"] == kept
 
 
-class Stamped(BaseModel):
-    shop: str
-    day: str
+def test_what_is_known_to_be_wrong_is_never_in_the_corrected_record():
+    office = Office()
+    entry_id = office.read().entry.id
+    record = office.agent.feedback(entry_id, fields={"total": False, "lines": 1}, correct=True).corrected
+    assert (record["shop"], record["total"], record["lines"]) == ("Corner Café", None, None)
+    record = office.agent.feedback(entry_id, fields={"total": 7, "lines.1": None}).corrected
+    assert (record["total"], record["lines"]) == (7, office.right["lines"][:1])
+    assert office.agent.feedback(office.read().entry.id, correct=False).corrected is None
 
 
-def test_an_ending_that_people_keep_cutting_off_is_cut_until_somebody_keeps_one():
-    agent = Agent(model := ScriptedModel([]), output=Stamped, max_error={"*": 0.1})
+class Transfer(BaseModel):
+    at: time
+    iban: Annotated[str, AfterValidator(lambda text: text.replace(" ", "").upper())]
+    card: int
+    vat: dict[str, Decimal]
+    options: dict[str, str]
+    address: Address | None
 
-    def read(day, **options):
-        model.replies.append({"shop": "Mill (North) 12:30", "day": f"{day}/03/2027 1{day}:45"})
-        return agent.run(TASK, context=f"Mill (North) 12:30\n{day}/03/2027 1{day}:45", **options)
 
-    for day in (1, 2):
-        result = read(day)
-        assert result.output.day == f"{day}/03/2027 1{day}:45"
-        agent.feedback(result.entry.id, fields={"day": f"{day}/03/2027"})
-    result = read(3)
-    assert result.output == Stamped(shop="Mill (North) 12:30", day="3/03/2027")
-    assert (result.fields["day"].quote, result.entry.corrected["day"]) == ("3/03/2027", "3/03/2027")
-    assert read(4, scope="other").output.day == "4/03/2027 14:45"
-    agent.feedback(result.entry.id, fields={"day": "3/03/2027 13:45"})
-    assert read(5).output.day == "5/03/2027 15:45"
+TRANSFER = {"at": "09:30", "iban": "DE893704", "card": 4111111111111111, "vat": {"7": 1, "19": 2}, "options": {}}
+
+
+def transfer(**options):
+    reply = TRANSFER | {"address": {"city": "B", "zip": "1"}}
+    agent = Agent(ScriptedModel([reply]), output=Transfer, max_error={"*": 0.1}, **options)
+    return agent, agent.run("Read it.").entry.id
+
+
+def test_a_value_is_compared_and_kept_as_its_type_spells_it():
+    agent, entry_id = transfer()
+    entry = agent.feedback(entry_id, fields={"at": "09:30", "iban": "de89 3705"})
+    assert rights(entry) == {"at": True, "iban": False} and entry.corrected["iban"] == "DE893705"
+
+
+@pytest.mark.parametrize("fields", [{"vat.7": None, "vat.19": "2,00"}, {"vat": {"19": "2.00"}}])
+def test_an_invented_item_of_a_dict_can_be_taken_out(fields):
+    agent, entry_id = transfer()
+    entry = agent.feedback(entry_id, fields=fields)
+    assert entry.corrected["vat"] == {"19": 2} and rights(entry) == {"vat.7": False, "vat.19": True}
+
+
+def test_an_inner_record_that_was_emptied_can_be_taken_back():
+    agent, entry_id = transfer()
+    agent.feedback(entry_id, fields={"address": None})
+    assert agent.feedback(entry_id, fields={"address": True}).corrected["address"] == {"city": "B", "zip": "1"}
+
+
+def test_a_number_is_redacted_like_a_text_and_another_one_is_not_taken_for_the_same():
+    agent, entry_id = transfer(policy=Policy(redact=lambda text: re.sub(r"\b\d{16}\b", "[CARD]", text)))
+    entry = agent.feedback(entry_id, fields={"card": 5500000000000004, "options.password": "Ww1ocelotq"})
+    assert not re.search("41111111|55000000|ocelot", str(entry.to_dict()))
+    assert rights(entry)["card"] is False and entry.corrected["options"] == {"password": "[REDACTED]"}
