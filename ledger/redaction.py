@@ -173,11 +173,16 @@ def for_storing(fields: dict[str, Any], secrets: Redact, answer: str = "output")
     if callable(secrets) or (secrets and may_hold_secrets(text)) or "NaN" in text or "Infinity" in text:
         fields = scrub(fields, secrets=secrets, ours=_OURS_IN_AN_ENTRY)
     if isinstance(given, str) and (given != fields[answer] or MARK in given):
-        return fields | {"redacted": given != fields[answer] and zlib.crc32(ascii(fields[answer]).encode())}
+        return fields | {"redacted": given != fields[answer] and note_on(fields[answer])}
     return fields
+
+
+def note_on(answer: str) -> int:
+    """What an entry or its feedback keeps under `redacted`, of an answer that has lost something."""
+    return zlib.crc32(ascii(answer).encode())
 
 
 def is_mangled(answer: str, *holders: Mapping[str, Any]) -> bool:
     """Whether redaction changed this answer. Version 0.1.0 left no note, so there the mark tells."""
     notes = [holder["redacted"] for holder in holders if "redacted" in holder]
-    return zlib.crc32(ascii(answer).encode()) in notes if notes else MARK in answer
+    return note_on(answer) in notes if notes else MARK in answer

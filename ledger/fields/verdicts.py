@@ -60,9 +60,11 @@ class Judging:
                 raise UsageError(f"{key_of(gone)} was taken out. Give its whole value, or say that it is right first.")
         elif said is True:
             self._confirm_all(part)
+        elif is_rejected and isinstance(own, list):
+            self.verdicts[key] = {"right": False}
+            self._recount(path)
         elif is_rejected or self.types.of(path) == "secret":  # The record has only its mask.
-            wrong = [part] if isinstance(own, list) else fields_in(own, path)
-            self.verdicts |= {each.key: {"right": False} for each in wrong}
+            self.verdicts |= {each.key: {"right": False} for each in fields_in(own, path)}
         elif said is None and is_an_item and not self._takes_none(part):
             self._strike(*part)
         else:

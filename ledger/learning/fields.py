@@ -20,7 +20,7 @@ from reflectory.ledger.numerals import in_json
 from reflectory.ledger.queue.settling import decisions_of, require_open
 from reflectory.ledger.records.run import StoredRun
 from reflectory.ledger.records.written import RECORD, TYPES
-from reflectory.ledger.redaction import MARK, Redact, scrub
+from reflectory.ledger.redaction import MARK, Redact, is_mangled, note_on, scrub
 
 _BY_FIELD = "by_field"
 OF_FIELDS = ("fields", "partial", RECORD, _BY_FIELD)
@@ -109,7 +109,11 @@ def on_some_fields(run: StoredRun, said: Doc) -> Doc:
         return told | {"correct": False}
     if not is_complete:
         return told | {"partial": True} | ({"correct": False} if is_wrong else {})
-    return told | {"correct": not is_wrong} | ({"answer": encode(told[RECORD])} if is_wrong else {})
+    if not is_wrong:
+        return told | {"correct": True}
+    answer = encode(told[RECORD])
+    lacks_a_secret = MARK in answer or is_mangled(run.output or "", run.doc)
+    return told | {"correct": False, "answer": answer} | ({"redacted": note_on(answer)} if lacks_a_secret else {})
 
 
 def spread_over_the_fields(run: StoredRun) -> None:

@@ -319,3 +319,19 @@ def test_a_number_is_redacted_like_a_text_and_another_one_is_not_taken_for_the_s
     entry = agent.feedback(entry_id, fields={"card": 5500000000000004, "options.password": "Ww1ocelotq"})
     assert not re.search("41111111|55000000|ocelot", str(entry.to_dict()))
     assert rights(entry)["card"] is False and entry.corrected["options"] == {"password": "[REDACTED]"}
+
+
+@pytest.mark.filterwarnings("ignore:Redaction changed")
+@pytest.mark.parametrize("password", ["Ww1ocelotq", ""])
+def test_a_record_that_lost_a_secret_is_no_example(password):
+    model = ScriptedModel([{"user": "bo", "password": password}] * 2)
+    agent = Agent(model, output=dict, max_error={"*": 0.1})
+    agent.feedback(agent.run(TASK, context="Account of Bob").entry.id, fields={"user": "bob"}, correct=True)
+    agent.run(TASK, context="Account of Bob, again")
+    assert ("<examples>" in model.prompts[-1]) == (not password)
+
+
+def test_a_no_for_a_list_keeps_the_lines_that_were_named():
+    office = Office()
+    entry = office.agent.feedback(office.read().entry.id, fields={"lines.1": None, "lines": False})
+    assert entry.corrected["lines"] == office.right["lines"][:1]
