@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from reflectory.ledger.answers import visible
 from reflectory.ledger.errors import UsageError
 from reflectory.ledger.fields.quoting import days_in
 from reflectory.ledger.numerals import readings_of
@@ -44,4 +45,5 @@ def _differs(shown: str, cell: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]|_?x000D_?|x00", "", text)
+    """Its plain letters and digits, without the escapes that a file has for a line's end or a null."""
+    return re.sub(r"[^A-Za-z0-9]|_?x000D_?|x00", "", visible(text))

@@ -98,8 +98,9 @@ def test_a_slip_that_would_teach_a_wrong_value_is_refused(office, cells, said):
     assert len(office.agent.review()[0].open_fields) == 10
 
 
-def test_what_a_spreadsheet_does_to_a_cell_is_no_slip(office):
-    saved = {"total": "100,50", "day": "14.02.2027", "shop": "Corner Caf?", "paid": "FALSCH"}
+@pytest.mark.parametrize("shop", ["Corner Caf?", "Corner Cafe\u0301"])
+def test_what_a_spreadsheet_does_to_a_cell_is_no_slip(office, shop):
+    saved = {"total": "100,50", "day": "14.02.2027", "shop": shop, "paid": "FALSCH"}
     entry = taken(office, **{key: YES | {"output": cell} for key, cell in saved.items()})
     assert rights(entry) == dict.fromkeys(saved, True)
 
