@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
+from reflectory.adapters.as_node import Keys, StateNode
 from reflectory.adapters.as_tool import as_tool
 from reflectory.adapters.chat import chat_graph
 from reflectory.checkpoints.savers import open_saver
@@ -454,6 +455,28 @@ class Agent(Reflecting[T], Generic[T]):
         Taught examples, runs with a person's feedback and paused runs stay.
         """
         return erasing.prune(self.ledger, self._launcher.saver, older_than)
+
+    def as_node(
+        self,
+        *,
+        task: str = "task",
+        context: str | None = None,
+        history: str | None = None,
+        output: str | None = None,
+        result: str | None = None,
+    ) -> Runnable[Any, Any]:
+        """A node for a graph with a state of its own: a `TypedDict`, a dataclass or a pydantic model.
+
+        Each argument names a key of that state. Checks and guards that take `state` get it, and so do tools that ask
+        for it. A tool's `Command(update=...)` reaches it when the node ends, whether or not the run is `ok`.
+
+        Args:
+            task: It has the task as text, or a list of messages whose last from the user is the task.
+            context, history: They have the sources, and the turns before the task.
+            output: It gets the answer, but only from a run that is `ok`. "messages" gets it as a message.
+            result: It gets the `Result` of every run.
+        """
+        return StateNode(self._setup, self.graph, Keys(task, context, history, output, result))
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> BaseTool:
         """This agent as a LangChain tool. A run that is not `ok` reaches the caller as a tool error."""

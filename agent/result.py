@@ -22,6 +22,7 @@ from reflectory.ledger.text import clip
 from reflectory.ledger.trust.claims import CallClaim, Claim, FieldClaim, Source
 from reflectory.nodes.attempts.hindsight import all_steps, reported
 from reflectory.nodes.attempts.records import Attempt, IssueKind, Reflection, Status, StepResult, StopReason, Usage
+from reflectory.nodes.citations import Citation, Statement
 from reflectory.nodes.llm.messages import as_messages, carrying, content_of, restored, stored
 from reflectory.nodes.plans.plan import Plan
 from reflectory.nodes.reflection.checking import as_typed
@@ -182,6 +183,27 @@ class Result(Generic[T]):
         return [claim.key for claim in self.claims if not claim.ok]
 
     @property
+    def abstained(self) -> bool:
+        """Whether the answer is that the sources do not tell. `checks.grounded` and `checks.citations` allow that."""
+        if self.best is None:
+            return bool(self.entry and self.entry.get("abstained") and self.source != "person")
+        return bool(self.best.grounding and self.best.grounding.abstained)
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Under `checks.grounded`, each supported statement with its passages, in the answer's order."""
+        return [citation for statement in self._statements for citation in statement.citations]
+
+    @property
+    def unsupported(self) -> list[str]:
+        """The statements that `checks.grounded` found no support for."""
+        return [statement.text for statement in self._statements if statement.fault]
+
+    @property
+    def _statements(self) -> list[Statement]:
+        return self.best.grounding.statements if self.best and self.best.grounding else []
+
+    @property
     def steps(self) -> list[StepResult]:
         """The tool calls of all its attempts, without the failed ones that a later call made good."""
         return [
@@ -224,6 +246,7 @@ class Result(Generic[T]):
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON values. Its "messages" can be given as `history=`."""
         more = {"claims": _claims_as_json(self.claims), "unsure": self.unsure}
+        more |= {"abstained": self.abstained, "citations": as_json(self.citations)}
         more["messages"] = list(map(stored, self.messages))
         return self._as_json() | more
 

@@ -19,7 +19,9 @@ class Period(Figures):
     end: datetime | None
     runs: int
     alone_rate: float
-    """The share that was `ok`, needed no review and was not answered by a person. An audit is a person's work."""
+    """The share that was `ok`, gave an answer, and needed no person. An audit is a person's work."""
+    abstained_rate: float = 0.0
+    """The share that said that the sources do not tell. The bound holds for those too."""
     ledger_rate: float
     """The share that was `ok` with the ledger's answer, audited or not."""
     unsure_rate: float

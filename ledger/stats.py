@@ -52,7 +52,7 @@ class Stats(Figures):
     Attributes:
         tasks: The runs that were not withdrawn.
         retried: Those with more than one attempt.
-        success_rate: The run was `ok`.
+        success_rate: The run was `ok`, and gave an answer.
         first_try_rate: It was `ok` without a retry.
         mean_tokens: Of a run.
         mean_attempts: Of a run.
@@ -80,6 +80,8 @@ class Stats(Figures):
     first_try_rate: float | None
     rescued_rate: float | None
     """The first attempt failed and the run succeeded."""
+    abstained_rate: float | None = None
+    """It said that the sources do not tell, and was `ok`. That counts in none of the three rates above."""
     unsure_rate: float | None = None
     """Handed to a person because no answer met `max_error`. That is neither a success nor a failure."""
     paused_rate: float | None = None
@@ -127,6 +129,8 @@ class _Sums(defaultdict[str, float]):
 def ending_of(run: StoredRun) -> str:
     """`StoredRun.ending`, where a pause is no failure, and the ledger's answer neither rescues nor is rescued."""
     ending = run.ending
+    if ending in ("first", "rescued") and run.abstained:
+        return "abstained"
     if ending == "unsuccessful" and run.is_paused:
         return "paused"
     if ending == "rescued" and (run.source == "ledger" or all(first.succeeded for first in run.tries[:1])):
@@ -178,6 +182,7 @@ def summarize(docs: Iterable[Doc], store: Store) -> Stats:
         success_rate=runs.ratio("succeeded", "tasks"),
         first_try_rate=runs.ratio("first", "tasks"),
         rescued_rate=runs.ratio("rescued", "tasks"),
+        abstained_rate=runs.ratio("abstained", "tasks"),
         unsure_rate=runs.ratio("unsure", "tasks"),
         paused_rate=runs.ratio("paused", "tasks"),
         worsened_rate=runs.ratio("worsened", "tasks"),
@@ -219,7 +224,7 @@ def _add_run(runs: _Sums, run: StoredRun, attempts: list[StoredAttempt]) -> None
     runs["attempts"] += run.attempt_count
     runs["tokens"] += run.usage.total_tokens
     runs["seconds"] += run.seconds
-    runs["succeeded"] += run.succeeded
+    runs["succeeded"] += run.succeeded and not run.abstained
     runs[ending_of(run)] += 1
     if len(attempts) > 1:
         first, last = attempts[0].score, attempts[-1].as_written("score")

@@ -43,10 +43,15 @@ def terms(text: str, *, whole: bool = False) -> frozenset[str]:
     """The distinct terms of a text. Of a long one, those of its start and its end, unless the `whole` is asked for."""
     text = plain(text)
     if whole:
-        return frozenset(map(_stem, _words(text)))
+        return frozenset(stems(text))
     if len(text) > 2 * _HEAD_AND_TAIL:
         text = f"{text[:_HEAD_AND_TAIL]} {text[-_HEAD_AND_TAIL:]}"
     return _terms(text)
+
+
+def stems(text: str) -> list[str]:
+    """All the terms of a text, in order."""
+    return list(map(_stem, _words(text.casefold())))
 
 
 def _words(text: str) -> list[str]:

@@ -7,8 +7,10 @@ from reflectory.ledger.learning.recall import Memory
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.text import clip
 from reflectory.nodes import documents
+from reflectory.nodes.grounding.staleness import is_stale
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
+from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.queue.abandoned import drop_abandoned
 from reflectory.nodes.routines import offering
 from reflectory.nodes.runtime.jobs import Job
@@ -84,4 +86,5 @@ def _may_be_shown(run: Run, example: Memory, acted: Collection[str]) -> bool:
     """The words of a task about an image say nothing about its answer."""
     attachments = run.state.request.attachments
     is_of_the_same = mark_of(attachments) in example.task if attachments else ATTACHED not in example.task
-    return is_of_the_same and example.id not in acted
+    is_from_sources = run.state.context and not run.setup.output and not label_checks(run.checks)
+    return is_of_the_same and example.id not in acted and not (is_from_sources and is_stale(run, example))

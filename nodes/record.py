@@ -107,6 +107,7 @@ def _fields(run: Run, pause: Pause | None) -> RunFields:
         agent_version=run.agent_version,
         context_excerpt=run.glimpse or None,
         output=best.text,
+        abstained=bool(best.grounding and best.grounding.abstained),
         calls=calls if calls or (run.setup.tools and calls is not None) else None,
         issues=[issue.model_dump(mode="json", include={"kind", "message", "evidence"}) for issue in reflection.issues],
         improvements=reflection.improvements,

@@ -1,6 +1,7 @@
 """`agent.graph`: the graph with `messages` in and one message out."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Annotated, Any
@@ -39,6 +40,9 @@ from reflectory.running.launcher import LIVE
 from reflectory.running.pauses import pausing_stage
 from reflectory.running.threads import running_now
 
+HOST = "reflectory_host"
+"""The key in a config of an agent's setup, with the `Host` that `as_node` runs it for."""
+
 _NO_CHECKPOINTER = (
     "{} needs a checkpointer to keep the paused run, and the graph around it has none. "
     "Give that graph one, and call it with a thread_id."
@@ -53,7 +57,9 @@ class ChatState(WorkflowState):
     messages: Annotated[list[Any], add_messages] = Field(default_factory=list)
 
 
-def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableConfig, *, nested: bool) -> WorkflowState:
+def state_from(
+    setup: Setup, messages: Sequence[BaseMessage], config: RunnableConfig, *, nested: bool, context: Sequence[Any] = ()
+) -> WorkflowState:
     """The last user message is the task. What came before is the conversation, and what came after is context."""
     last = max((index for index, message in enumerate(messages) if message.type == "human"), default=None)
     if last is None:
@@ -69,10 +75,10 @@ def state_from(setup: Setup, messages: Sequence[BaseMessage], config: RunnableCo
     state, _ = intake.first_state(
         setup,
         str(asked.text) if asked.text.strip() or not attachments else f"[{attachments[0].get('type')}]",
-        {"scope": scope, "context": [message for message in later if message.type != "system"]},
+        {"scope": scope, "context": [*context, *(message for message in later if message.type != "system")]},
         history=list(map(stored, earlier)),
         after_task=[stored(message) for message in _with_calls(messages[last + 1 :]) if message.type != "system"],
-        attachments=attachments,
+        attachments=attachments + intake.attachments_of(context),
         recall=scope is not None or not nested,
         thread_id=None if thread is None else str(thread),
     )
@@ -139,8 +145,12 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
     nested, (owner, live) = bool(parent_of(config)), values_in(config).get(LIVE, (None, None))
     if nested or owner is not setup:  # Only `resume` brings one. A run also sees the config of the runs around it.
         live = Live(show_drafts=shows_drafts(config))
+    if (host := values_in(config).get(HOST)) and host[0] is setup:
+        live = dataclasses.replace(live, host_state=host[1])
     if name == "recall":  # A thread's earlier run leaves nothing behind but its messages.
-        fresh = state_from(setup, state.messages, config, nested=nested)
+        fresh = state_from(
+            setup, state.messages, config, nested=nested, context=live.host_state.context if live.host_state else ()
+        )
         if nested and _may_act(setup):
             fresh.request = yield from dropped.begin(Run(setup, fresh, config, live).named_request, config)
         elif fresh.request.thread_id is not None and _may_act(setup):

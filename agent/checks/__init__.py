@@ -22,8 +22,9 @@ from reflectory.checks.extraction import extract_code, extract_sql
 from reflectory.checks.known import known_values
 from reflectory.checks.programs import python_tests
 from reflectory.checks.queries import sql
-from reflectory.checks.reports import citations, sections
+from reflectory.checks.reports import sections
 from reflectory.checks.schemas import is_json, json_schema
+from reflectory.checks.sources import citations, grounded
 from reflectory.checks.wording import contains, ends_with, excludes, lowercase, matches, one_of, starts_with, uppercase
 from reflectory.nodes.checks.protocol import Check, check
 
@@ -40,6 +41,7 @@ __all__ = [
     "excludes",
     "extract_code",
     "extract_sql",
+    "grounded",
     "is_json",
     "json_schema",
     "known_values",

@@ -27,6 +27,7 @@ _BOLD_LINE = re.compile(r"(?m)^[ \t]*+\*\*([^*\n]{0,99}[^*.!。！\n])\*\*[:：]
 # The splitter never divides a quotation or an aside, and takes every lone letter for an initial.
 _ASIDES = re.compile(r"""[.!?…]["”'](?= [a-z])|。(?=」と)|\[[\d?, -]{1,40}+\]|【\d++】|[]["'“”‘«»()（）「」『』*]""")
 _PIECE = re.compile(r".{999}.*?(?:[。！？।؟]|[a-z]{7}[.!?] |$)|.+")  # It slows down on a long paragraph.
+_LEADING_MARKS = re.compile(r"^(?:[\[【［][\d?, –-]{1,40}+[\]】］][. ]*+)++")
 _NO_INITIAL = re.compile(
     r"\b((?:(?!(?:by|with|to|from|of|for|and|met|ask|asked|said|told|see|author) )[a-z]++"
     r"|Vitamin|Plan|Option|Type|Grade|Appendix) [A-Za-z]|(?i:etc|inc|ltd|[ap]\.m))\.(?= [A-Z][^.])"
@@ -163,6 +164,26 @@ def count_sentences(text: str) -> int:
     pieces = (piece for line in lines for piece in _PIECE.findall(well_formed(_NO_INITIAL.sub(r"\1!", line))))
     found = (sentence for piece in pieces for sentence in segment("en", piece))
     return sum(1 for sentence in found if _ALPHANUMERIC.search(sentence))
+
+
+def statements(text: str) -> list[str]:
+    """Its headings, items and sentences as they are written, and its lines of code. A citation stays with its claim."""
+    from sentencex import segment
+
+    lines = [line for part in parts(text) for line in part.text.split("\n")]
+    lines += [
+        line
+        for block in blocks(text)
+        if block.language and block.text not in prose(text)
+        for line in block.text.split("\n")
+    ]
+    found: list[str] = []
+    for piece in (piece for line in lines for piece in _PIECE.findall(well_formed(" ".join(line.split())))):
+        for sentence in filter(None, map(str.strip, segment("en", piece))):
+            if found and (marks := _LEADING_MARKS.match(sentence)):
+                found[-1] += f" {marks[0].strip()}"
+            found.append(_LEADING_MARKS.sub("", sentence) if found else sentence)
+    return [each for each in found if _ALPHANUMERIC.search(each)]
 
 
 def excerpt(text: str, limit: int = 60) -> str:

@@ -1,61 +1,15 @@
-"""Checks on a report: its sections, and citations of the sources it was written from."""
+"""The check that a report has its sections."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from reflectory.checks.making import PASS, fail, plural, preset, quoted, texts, whole_number
-from reflectory.checks.reading import UNSPACED, as_wording, blocks, excerpt, prose
+from reflectory.checks.making import PASS, fail, quoted, texts
+from reflectory.checks.reading import as_wording, blocks
 from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Check, Verdict
 
-_CITATION = re.compile(r"[\[【［]\^?(?i:source ?)?(\d[\d,;，、 –-]{0,80}+)[\]】］]")
-_NUMBERS = re.compile(r"(\d++)(?: ?[–-] ?(\d++))?")
-_INLINE_CODE = re.compile(r"`[^`\n]*+`")
-_LINK = re.compile(f"https?://[^\\s<>\"'()\\[\\]，。、；：！？（）【】「」{UNSPACED}]++")
 _NUMBERING = re.compile(r"^\W*+(?:(?:\d{1,2}(?:\.\d{1,2})*+[.)、）]|[一二三四五六七八九十]++、)\s*+(?=\D))?")
-_LONGEST_RANGE = 100
-
-
-def cited(text: str) -> set[int]:
-    """The numbers in citations such as [1], [2, 3], [4-6] and 【7】, outside code."""
-    numbers: set[int] = set()
-    for citation in set(_CITATION.findall(_INLINE_CODE.sub("", prose(text)))):
-        for first, last in _NUMBERS.findall(citation):
-            low, high = int(first), int(last or first)
-            numbers.update((low, high), range(low, high) if high - low <= _LONGEST_RANGE else ())
-    return numbers
-
-
-def _links(text: str) -> list[str]:
-    return [link.rstrip(".,;:!?*_`/\\") for link in _LINK.findall(text)]
-
-
-@preset
-def citations(*, at_least: int = 1) -> Check:
-    """Every [n] is the number of a supplied source or tool result, and every link comes from one or from the task.
-
-    The answer cites `at_least` different sources, or all there are. Whether a source supports a claim is not checked.
-    """
-    wanted = whole_number(at_least, "citations(at_least=...)")
-
-    def cites_sources(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
-        answer, count = as_wording(output), len(context)
-        numbers = cited(answer)
-        available = "[1]" if count == 1 else f"[1] to [{count}]"
-        if invented := sorted(number for number in numbers if not 1 <= number <= count):
-            remedy = f"Cite only {available}, or drop the claim." if count else "There are none: remove all citations."
-            return fail(f"There is no source {', '.join(f'[{number}]' for number in invented[:5])}. {remedy}")
-        known = {link for source in (task, *context) for link in _links(str(source))}
-        if unknown := [link for link in _links(prose(answer)) if link not in known]:
-            return fail(f"The link {excerpt(unknown[0], 200)} is in none of the sources. Remove it.")
-        if len(numbers) < (needed := min(wanted, count)):
-            fact = f"The answer cites {plural(len(numbers), 'source')} but must cite at least {needed} of {available}."
-            return fail(f"{fact} After each claim put the number of its source, like [1].", len(numbers) / needed)
-        return PASS
-
-    how_many = f"at least {wanted} of " if wanted > 1 else "only "
-    return Check(cites_sources, "citations", f"Cite {how_many}the given sources, by number, like [1].")
 
 
 def _title(text: str) -> str:

@@ -3,6 +3,7 @@
 The checks read Markdown structure and the marks [n] and [?], never particular words, so they work in any language.
 """
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from reflectory.checks.making import PASS, fail, plural
 from reflectory.checks.reading import UNSPACED, Part, as_wording, count_sentences, count_words, excerpt, parts, prose
-from reflectory.checks.reports import citations, cited
+from reflectory.checks.sources import cited, cites
 from reflectory.nodes.checks.protocol import Check, Verdict
 from reflectory.nodes.options import validation
 
@@ -36,7 +37,7 @@ class Style(NamedTuple):
 def style(name: validation.Style) -> Style:
     """The style "concise" or "comprehensive". No check states a requirement: the template says it all, once."""
     structure, covered = (_concise, 1) if name == "concise" else (_comprehensive, _SOURCES_COVERED)
-    made = {name: structure, "citations": citations(at_least=covered).fn, "language": _language}
+    made = {name: structure, "citations": functools.partial(cites, covered), "language": _language}
     return Style(f"style_{name}", tuple(map(Check, made.values(), made)))
 
 

@@ -130,6 +130,7 @@ def _print_report(report: "Report", change: "Comparison | None") -> None:
         ),
         [
             ("False successes", report.false_successes, "ok, and wrong"),
+            *([("Abstentions", report.abstentions, "the sources do not tell")] if report.abstentions else []),
             *([("Not judged", report.errors, "counted as wrong")] if report.errors else []),
             ("Tokens", f"{usage.total_tokens:,}", f"{usage.total_tokens / count:,.0f} a case"),
             (

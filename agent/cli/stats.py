@@ -194,6 +194,7 @@ def _print_runs(figures: "Stats") -> None:
         [
             ("Done at the first try", _shown(figures.first_try_rate, ".0%")),
             ("Rescued by a retry", _shown(figures.rescued_rate, ".0%")),
+            *([("The sources did not tell", f"{figures.abstained_rate:.0%}")] if figures.abstained_rate else []),
             *([("Handed over as unsure", f"{figures.unsure_rate:.0%}")] if figures.unsure_rate else []),
             *([("Paused", f"{figures.paused_rate:.0%}")] if figures.paused_rate else []),
             ("Last try worse than first", _shown(figures.worsened_rate, ".0%")),

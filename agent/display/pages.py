@@ -38,6 +38,7 @@ def result_html(result: Any) -> str:
         title=f"❔ {(standing_of(result) or 'unsure').capitalize()}" if unsure else None,
         stopped=stopped or "Stopped",
         unsure=unsure,
+        statements=best.grounding.statements if best and best.grounding else [],
         fields=fields.rows_of(result),
         source=fields.marked_source(result),
         origin=origin_of(result),

@@ -71,7 +71,12 @@ class Report:
     @property
     def false_successes(self) -> int:
         """How many runs were `ok`, and wrong: the errors that nothing would have told you about."""
-        return sum(row.ok for row in self.wrong)
+        return sum(row.ok and not row.abstained for row in self.wrong)
+
+    @property
+    def abstentions(self) -> int:
+        """How many runs said that the sources do not tell. Where they do tell, that is wrong, but no false success."""
+        return sum(row.abstained for row in self.rows)
 
     @property
     def errors(self) -> int:
@@ -136,7 +141,10 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The figures and the rows as JSON values."""
-        figures = {name: getattr(self, name) for name in ("accuracy", "interval", "false_successes", "errors", "usage")}
+        figures = {
+            name: getattr(self, name)
+            for name in ("accuracy", "interval", "false_successes", "abstentions", "errors", "usage")
+        }
         stored = {name: getattr(self, name) for name in ("tools", "labelled", "rows")}
         return dict(as_json({"format": FORMAT, "version": VERSION, "name": self.name, **figures, **stored}))
 
@@ -190,9 +198,10 @@ class Report:
 
     def __repr__(self) -> str:
         (low, high), count = self.interval, len(self.rows)
+        abstained = f"{self.abstentions:,} abstentions, " if self.abstentions else ""
         return (
             f"Report({self.name!r}: {self.accuracy:.1%} right of {count:,} (95% interval {low:.1%} to {high:.1%}), "
-            f"{self.false_successes:,} false successes, {self.usage.total_tokens:,} tokens)"
+            f"{self.false_successes:,} false successes, {abstained}{self.usage.total_tokens:,} tokens)"
         )
 
 

@@ -91,7 +91,9 @@ def _warn_of_failed_checks(setup: Setup, run: StoredRun, value: Any) -> None:
 
 
 def _verdict(setup: Setup, check: Check, value: Any, task: str) -> Verdict:
-    if accepted_names(check.fn, ("context", "steps", "runtime_context")):  # The ledger has at most a glimpse of those.
+    if accepted_names(
+        check.fn, ("context", "steps", "runtime_context", "state")
+    ):  # The ledger has at most a glimpse of those.
         return Verdict(True)
 
     def job() -> Any:

@@ -23,6 +23,7 @@ class Row(Frozen):
             even if the run was not `ok`.
         score: The same as a number from 0 to 1.
         ok: What the run said of itself.
+        abstained: It said that the sources do not tell. That is right only where the expected answer says so too.
         why: What kept the run from success, or else why it is wrong. `stop_reason`, `attempts`, `usage` and `seconds`
             are the run's.
         error: Why there was nothing to judge: no answer came, or `score=` broke.
@@ -38,6 +39,7 @@ class Row(Frozen):
     right: bool
     score: float | None = None
     ok: bool = False
+    abstained: bool = False
     stop_reason: str = ""
     why: str = ""
     error: str = ""

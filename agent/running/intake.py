@@ -112,6 +112,8 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
     context = listed(options.get("context"))
     if context or options.get("history") is not None:
         fields |= {"attachments": attachments_of(context), "history": as_history(options.get("history"))}
+    if any(isinstance(item, Document) and item.metadata for item in context):
+        fields["metadata"] = [as_json(item.metadata) if isinstance(item, Document) else {} for item in _texts(context)]
     fields |= request
     if (outer := _run_around()) and outer.state.request.scope == fields.get("scope"):
         fields["began"] = outer.state.request.began  # An erasure of the scope since then holds for this run too.
@@ -196,14 +198,12 @@ def as_task(task: Any) -> str:
 
 def as_context(given: Any) -> list[str]:
     parts, size = [], 0
-    for item in listed(given):
+    for item in _texts(listed(given)):
         if isinstance(item, bytes | os.PathLike):
             raise UsageError(
                 f"context= takes texts, Documents or content blocks, not a {type(item).__name__}. Read it as text "
                 'first, or give an image as {"type": "image", "base64": ..., "mime_type": "image/png"}.'
             )
-        if _attached(item) and not (isinstance(item, BaseMessage) and item.text):
-            continue
         plain = (
             item.page_content if isinstance(item, Document) else item.text if isinstance(item, BaseMessage) else item
         )
@@ -216,6 +216,11 @@ def as_context(given: Any) -> list[str]:
         if (size := size + len(parts[-1])) > MAX_CONTEXT_CHARS:
             raise UsageError(f"The context is over the limit of {MAX_CONTEXT_CHARS:,} characters. Pass less of it.")
     return parts
+
+
+def _texts(context: Iterable[Any]) -> list[Any]:
+    """The items that are sources, which an image or a file alone is not."""
+    return [item for item in context if not _attached(item) or (isinstance(item, BaseMessage) and item.text)]
 
 
 def attachments_of(context: Iterable[Any]) -> list[Any]:
@@ -299,6 +304,8 @@ def _require_a_reviewer(setup: Setup, checks: Sequence[Check], criteria: Sequenc
     """Checking is turned off only by saying so."""
     if setup.judge is not None or setup.judging == "never":
         return
+    if any(check._needs_a_judge for check in (*setup.checks, *checks)):
+        raise UsageError("grounded() asks a judge, and this agent has no model. Give it one, or grounded(judge=False).")
     if criteria:
         raise UsageError("criteria= are graded by a judge, and this agent has no model. Give it one, or judge=model.")
     if setup.reflection and not (setup.checks or checks or setup.output):

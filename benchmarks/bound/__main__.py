@@ -17,12 +17,14 @@ from benchmarks.bound import (
     choices,
     documents,
     products,
+    questions,
     receipts,
     refunds,
     situations,
     sources,
     speed,
     stream,
+    support,
 )
 from benchmarks.bound.messages import halves
 from benchmarks.quality import serving
@@ -43,13 +45,16 @@ PARTS = (
     "receipts",
     "documents",
     "fields",
+    "ragtruth",
+    "long-sources",
+    "hotpotqa",
 )
 _REPLY_CAP = 384
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.bound", description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=PARTS, help="only gsm8k and receipts call a model")
+    parser.add_argument("parts", nargs="+", choices=PARTS, help="only gsm8k, receipts and hotpotqa call a model")
     parser.add_argument("--data", type=Path, default=Path(), help="the folder with the data sets")
     parser.add_argument("--tuning", action="store_true", help="use only the data that was tuned on")
     parser.add_argument("--seeds", type=int, default=3, help="how many shuffles")
@@ -97,6 +102,13 @@ def _lines(part: str, options: argparse.Namespace) -> Iterator[str]:
     elif part == "receipts":
         with serving.relay_for(options) as relay:
             yield from receipts.report(options.data, partial(relay.line, _REPLY_CAP), tuning=options.tuning)
+    elif part == "ragtruth":
+        yield from support.report(options.data, seeds, tuning=options.tuning)
+    elif part == "long-sources":
+        yield from support.report_of_speed(options.data)
+    elif part == "hotpotqa":
+        with serving.relay_for(options) as relay:
+            yield from questions.report(options.data, partial(relay.line, _REPLY_CAP), tuning=options.tuning)
     elif part == "gsm8k":
         with serving.relay_for(options) as relay:
             yield from arithmetic.report(options.data, partial(relay.line, _REPLY_CAP))

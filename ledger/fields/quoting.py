@@ -23,7 +23,7 @@ _BEFORE_A_SUM = re.compile(r"\b[A-Za-z]{1,3}\.?(?=\d[\d,]{0,20}[.,]\d\d\b)|\.{2,
 _MONTH_NAMES = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTHS = {name: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
 _MONTH, _DAY = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}", r"\d\d?(?:st|nd|rd|th)?"
-_DATE = re.compile(
+DATE = re.compile(
     rf"(?<![\d.])(?:\d{{1,4}}[-/.年]\d\d?[-/.月]\d{{1,4}}日?|{_DAY}(?: of |\.? ?|[-/]){_MONTH}[.,]? ?[-/]?\d{{2,4}}"
     rf"|\b{_MONTH}\.? {_DAY},? \d{{4}})(?!\d)",
     re.IGNORECASE,
@@ -102,7 +102,7 @@ class Sources:
         text = str(value).strip()
         if (first := next(spelt := self._spelt(text, start), None)) is not None:
             return itertools.chain([first], spelt)
-        days = _days_of(written[0]) if (written := _DATE.match(text)) else []
+        days = _days_of(written[0]) if (written := DATE.match(text)) else []
         return _from(self._days.get(days[0], []), start) if days else iter(())
 
     def _spelt(self, text: str, start: int) -> Iterator[Span]:
@@ -137,7 +137,7 @@ class Sources:
     @functools.cached_property
     def _days(self) -> dict[date, list[Span]]:
         places: defaultdict[date, list[Span]] = defaultdict(list)
-        for found in _DATE.finditer(self.text):
+        for found in DATE.finditer(self.text):
             for day in _days_of(found[0]):
                 places[day].append(found.span())
         return places
@@ -150,7 +150,7 @@ def _from(places: Sequence[Span], start: int) -> Iterator[Span]:
 
 def days_in(text: str) -> list[date]:
     """Each day that a text may mean, if all of it is a date."""
-    return _days_of(text) if _DATE.fullmatch(text) else []
+    return _days_of(text) if DATE.fullmatch(text) else []
 
 
 def _days_of(written: str) -> list[date]:

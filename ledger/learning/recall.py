@@ -1,7 +1,7 @@
 """Choose what a run is reminded of, under a cap of tokens."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ _CORRECTED = 8
 class Memory:
     """What the entry `id` taught. Its `kind` is an example (`text` is the answer to `task`) or a lesson.
 
-    `similarity` runs from 0 to 1. `is_taught` is told only of a whole example.
+    `similarity` runs from 0 to 1. `is_taught` and `context`, a glimpse of its sources, are told where a run needs them.
     """
 
     id: str
@@ -35,6 +35,7 @@ class Memory:
     text: str
     similarity: float
     is_taught: bool = False
+    context: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,12 +98,17 @@ def recall(
     chosen, spent = _fit_lessons(advice, max_tokens // 2 if answers else max_tokens)
     if whole:
         uncut = [(similarity, card) for similarity, card in answers if not is_clipped(card.task)][:examples]
-        with store.read() as tx:
-            for similarity, card in uncut:
-                is_taught = StoredRun(tx.get(card.id) or {}).is_taught
-                chosen.append(Memory(card.id, "example", card.task, card.text, round(similarity, 4), is_taught))
+        shown = [Memory(card.id, "example", card.task, card.text, round(similarity, 4)) for similarity, card in uncut]
     else:
-        chosen += _fit_examples(answers, query.asked("example"), examples, max_tokens - spent)
+        shown = _fit_examples(answers, query.asked("example"), examples, max_tokens - spent)
+    if shown and (whole or query.context):
+        with store.read() as tx:
+            runs = [StoredRun(tx.get(each.id) or {}) for each in shown]
+        shown = [
+            replace(each, is_taught=run.is_taught, context=run.context or "")
+            for each, run in zip(shown, runs, strict=True)
+        ]
+    chosen += shown
     return sorted(chosen, key=lambda memory: -memory.similarity)
 
 

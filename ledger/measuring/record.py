@@ -72,6 +72,7 @@ class _Slice:
             alone_rate=counts["alone"] / runs,
             ledger_rate=counts["ledger"] / runs,
             unsure_rate=counts["unsure"] / runs,
+            abstained_rate=counts["abstained"] / runs,
             trial_rate=counts["trial"] / runs,
             lowest_balance=self.lowest_balance,
             audits=audits.verdicts,
@@ -93,8 +94,13 @@ class _Record:
         group, is_asked = group_of(run), run.review_reason is not None
         verdict = run.verdict if is_asked else None  # What people volunteer is no sample.
         is_unsure, ok = group == "unsure", group not in (None, "unsure")
-        facts = {"runs": True, "alone": ok and not is_asked, "ledger": ok and run.source == "ledger"}
+        facts = {
+            "runs": True,
+            "alone": ok and not is_asked and not run.abstained,
+            "ledger": ok and run.source == "ledger",
+        }
         facts |= {"unsure": is_unsure, "trial": is_unsure and run.is_on_trial, "drawn": ok and is_asked}
+        facts["abstained"] = run.abstained
         created = run.as_written("created_at")  # It is read as a time only if a period starts or ends with it.
         last = self._open_slice(created)
         last.counts.update(name for name, holds in facts.items() if holds)

@@ -188,6 +188,11 @@ class StoredRun(Stored):
         return self.doc.get("outcome") == "success"
 
     @property
+    def abstained(self) -> bool:
+        """Whether its answer is that the sources do not tell."""
+        return self.doc.get("abstained") is True
+
+    @property
     def stop_reason(self) -> str | None:
         return text(self.doc.get("stop_reason"))
 

@@ -94,6 +94,8 @@ class RunFields(_Fields):
     recalled_lessons: list[str]
     lesson: str | None
     thread_id: str | None
+    abstained: bool = False
+    """Its answer is that the sources do not tell."""
     calls: list[dict[str, Any]] | None = None
     """Its tool calls, each with `tool`, `args` and perhaps `result`. None for an agent without tools."""
     answered_by_person: bool = False
@@ -131,7 +133,7 @@ class RunFields(_Fields):
 
 
 OF_ONE_STOP = (
-    *("guesses", WEIGHED_CALLS, "corrected_at", RECORD, TYPES, WEIGHED_FIELDS, "examples"),
+    *("guesses", WEIGHED_CALLS, "corrected_at", RECORD, TYPES, WEIGHED_FIELDS, "examples", "abstained"),
     *("question", "waiting", "unknown_calls", "evidence", "abandoned"),
 )
 """The fields that an entry has only while they hold something. The run's next stop replaces them all."""

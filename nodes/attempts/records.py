@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from reflectory.ledger.trust.claims import Claim, FieldClaim, Source
 from reflectory.nodes.checks.protocol import Verdict
+from reflectory.nodes.citations import Grounding
 from reflectory.nodes.values import Frozen, Value
 
 
@@ -220,6 +221,8 @@ class StepResult(Frozen):
     """What a person decided about the call, or that a model gets its result only in part."""
     replayed: bool = False
     """An earlier attempt made this call, and this is its result."""
+    update: str = Field(default="", repr=False)
+    """What its tool's `Command` writes to the state of the graph around `as_node`, packed as in a checkpoint."""
     call_id: str = ""
     turn: int = 0
 
@@ -327,6 +330,8 @@ class Attempt(Frozen):
     models: dict[str, str] = Field(default_factory=dict)
     claims: list[Claim] = Field(default_factory=list)
     """Its answer as it was weighed, if that passed the checks. With a second sample there are two; the last counts."""
+    grounding: Grounding | None = Field(default=None, repr=False)
+    """What `checks.grounded` found of its statements."""
     record: Value = Field(default=None, repr=False)
     """An output that has fields, as JSON under their own names."""
     shortened: list[str] = Field(default_factory=list, repr=False)

@@ -103,14 +103,26 @@ class Check:
     _tools: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # Those that a guard names.
     _reads_origins: bool = field(default=False, kw_only=True, repr=False)  # A guard whose `context` holds `Origin`s.
     _reads_defaults: bool = field(default=False, kw_only=True, repr=False)  # Its `steps` have every argument.
+    _reads_sources: bool = field(
+        default=False, kw_only=True, repr=False
+    )  # Its `context` has nothing that a model said.
+    _needs_a_judge: bool = field(default=False, kw_only=True, repr=False)
     _veto: Callable[..., str | None] | None = field(default=None, kw_only=True, repr=False)
     """Given a run's steps and people's decisions, it says how a person kept this check from passing, if one did."""
 
     def __call__(
-        self, output: Any, *, task: str = "", context: Any = (), steps: Any = (), runtime_context: Any = None
+        self,
+        output: Any,
+        *,
+        task: str = "",
+        context: Any = (),
+        steps: Any = (),
+        runtime_context: Any = None,
+        state: Any = None,
     ) -> Any:
-        """Call the function, with `task`, `context`, `steps` and `runtime_context` if it takes them."""
-        offered = {"task": task, "context": list(context), "steps": list(steps), "runtime_context": runtime_context}
+        """Call the function, with those of these that it takes."""
+        offered = {"task": task, "context": list(context), "steps": list(steps)}
+        offered |= {"runtime_context": runtime_context, "state": state}
         return self.fn(output, **{name: offered[name] for name in self._wants})
 
     @functools.cached_property
@@ -190,8 +202,8 @@ def check(
     """Describe a check function. A plain function is a check too, so you need this only for the options.
 
     A check is a sync or async function of the output, and may run on any thread. It may also take these by name:
-    `task`; `context`, a list of the sources and then the tools' results; `runtime_context`; and `steps`, if it gives
-    that no default.
+    `task`; `context`, a list of the sources and then the tools' results; `runtime_context`; and `steps` and
+    `state`, if it gives those no default. `state` is that of the graph around [`as_node`](../guide/apps.md).
 
     - It passes by returning `True`, a regular expression's match or a passing `Verdict`.
     - It fails by returning `False` or a failing `Verdict`, or by raising `AssertionError` or `ValueError`, whose
@@ -234,9 +246,11 @@ def accepted_names(fn: Callable[..., Any], names: tuple[str, ...]) -> tuple[str,
 
 
 def _wanted(fn: Callable[..., Any]) -> tuple[str, ...]:
-    """A `steps` parameter with a default is the function's own option, and is left alone."""
-    names = accepted_names(fn, ("task", "context", "steps", "runtime_context"))
-    return tuple(n for n in names if n != "steps" or parameters_of(fn)[n].default is inspect.Parameter.empty)
+    """A `steps` or `state` parameter with a default is the function's own option, and is left alone."""
+    names = accepted_names(fn, ("task", "context", "steps", "runtime_context", "state"))
+    return tuple(
+        n for n in names if n not in ("steps", "state") or parameters_of(fn)[n].default is inspect.Parameter.empty
+    )
 
 
 def _validated_name(fn: Any) -> str:
@@ -253,7 +267,7 @@ def _validated_name(fn: Any) -> str:
     except TypeError as error:
         raise UsageError(
             f"Check {name} cannot be called with an output ({error}). "
-            "A check takes the output, and `task`, `context`, `steps` and `runtime_context` by name if it wants them."
+            "A check takes the output, and by name any of `task`, `context`, `steps`, `state` and `runtime_context`."
         ) from None
     return name
 

@@ -1,5 +1,6 @@
 """The evidence of a run: the context, then step results, numbered from [1], and the conversation."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,21 @@ def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
     """What a check gets as `context`. A tool's error may only repeat what a model made up, so it is no source."""
     said = [str(each.text) for each in _history(run) if getattr(each, "status", "") != "error" and each.text]
     return [*run.state.context, *(messages.split_output(step.output)[0] for step in _results(steps)), *said]
+
+
+def to_rest_on(run: Run, steps: Sequence[StepResult]) -> list[tuple[str, dict[str, Any]]]:
+    """What an answer may rest on, each with its metadata. A model's own step keeps its number, and is empty."""
+    given = itertools.zip_longest(run.state.context, run.state.request.metadata, fillvalue={})
+    results = [
+        (messages.split_output(step.output)[0], {"tool": step.tool}) if step.tool else ("", {})
+        for step in _results(steps)
+    ]
+    earlier = [each for each in _history(run) if isinstance(each, ToolMessage) and each.status != "error"]
+    return [
+        *((str(text), dict(about)) for text, about in given),
+        *results,
+        *((each.text, {"tool": each.name}) for each in earlier),
+    ]
 
 
 def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) -> list[Origin]:

@@ -1,5 +1,6 @@
 """Holding an answer to the output type and the checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +9,15 @@ from pydantic import TypeAdapter, ValidationError
 from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import Execution, Issue, IssueKind, StepResult
 from reflectory.nodes.checks.protocol import CheckError, OwnName, Verdict
+from reflectory.nodes.citations import Grounding
+from reflectory.nodes.grounding.holding import Grounded, verdict_on
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.replies import EMPTY
 from reflectory.nodes.options.limits import MAX_OUTPUT_CHARS
 from reflectory.nodes.plans.arguments import as_read
 from reflectory.nodes.plans.plan import ANSWER
+from reflectory.nodes.reflection import support
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run
@@ -33,6 +37,7 @@ class Checked:
     text: str | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     broken: list[Issue] = field(default_factory=list)
+    grounding: Grounding | None = None
 
     @property
     def passed(self) -> bool:
@@ -63,7 +68,8 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
     for check in run.checks:
         shown = [_with_defaults(run, step) for step in steps] if check._reads_defaults else steps
         try:
-            verdict = yield from verdict_of(run, check, output, context, shown)
+            own = [text for text, _ in sources.to_rest_on(run, execution.steps)] if check._reads_sources else context
+            verdict = yield from verdict_of(run, check, output, own, shown)
         except CheckError as error:
             checked.broken.append(Issue(kind=IssueKind.REFLECTION_ERROR, message=as_text(str(error)[:2000])))
         except BudgetError as error:
@@ -72,7 +78,32 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
             checked.verdicts.append(
                 verdict.model_copy(update={"feedback": as_text(verdict.feedback[:_FEEDBACK_CHARS])})
             )
+    yield from _finish_grounding(run, checked, execution.steps)
     return checked
+
+
+def _finish_grounding(run: Run, checked: Checked, steps: Sequence[StepResult]) -> Job[None]:
+    """The judge is paid only for an answer that every check has passed. Citations get their sources' metadata."""
+    for place, verdict in enumerate(checked.verdicts):
+        if not isinstance(verdict, Grounded):
+            continue
+        grounding, known, final = verdict.grounding, sources.to_rest_on(run, steps), verdict
+        if verdict.wants_a_judge and checked.passed and run.setup.judge and run.setup.judging != "never":
+            try:
+                final = verdict_on(
+                    grounding := (yield from support.judged(run, grounding, [text for text, _ in known]))
+                )
+            except Exception as error:
+                checked.broken.append(no_verdict(run, error))
+        checked.verdicts[place] = Verdict(final.passed, final.score, final.feedback, verdict.name)
+        if grounding.statements or checked.grounding is None:
+            checked.grounding = grounding.with_metadata([about for _, about in known])
+
+
+def no_verdict(run: Run, error: Exception) -> Issue:
+    """Of a judge that failed."""
+    kind = IssueKind.BUDGET if isinstance(error, BudgetError) or run.seconds_left <= 0 else IssueKind.REFLECTION_ERROR
+    return Issue(kind=kind, message=f"The judge gave no verdict: {describe(error)}")
 
 
 def done_by(run: Run, execution: Execution) -> list[StepResult]:

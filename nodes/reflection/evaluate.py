@@ -15,11 +15,9 @@ from reflectory.nodes.attempts.records import (
     Strategy,
 )
 from reflectory.nodes.llm import procedures
-from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.reflection import reviewers
-from reflectory.nodes.reflection.checking import Checked, check_answer, done_by
+from reflectory.nodes.reflection.checking import Checked, check_answer, done_by, no_verdict
 from reflectory.nodes.reflection.trimming import trimmed
-from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.events import Evaluated
 from reflectory.nodes.runtime.jobs import Job
 from reflectory.nodes.runtime.run import Run, Update
@@ -72,9 +70,7 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
             judgement = yield from reviewers.judge(run, checked.text, execution.steps, verdicts)
             verdicts.append(reviewers.judge_verdict(judgement, run.threshold))
         except Exception as error:
-            spent = isinstance(error, BudgetError) or run.seconds_left <= 0
-            kind = IssueKind.BUDGET if spent else IssueKind.REFLECTION_ERROR
-            broken.append(Issue(kind=kind, message=f"The judge gave no verdict: {describe(error)}"))
+            broken.append(no_verdict(run, error))
     score = round(sum(verdict.score for verdict in verdicts) / len(verdicts), 9) if verdicts else None
     unfaulted = (checked.output is not None or checked.passed) and all(verdicts)
     rate = success_rate(execution)
@@ -92,6 +88,7 @@ def attempt_of(run: Run, execution: Execution, strategy: Strategy) -> Job[Attemp
         strategy=strategy,
         output=checked.output,
         text=checked.text,
+        grounding=checked.grounding,
         record=form.record_of(checked.output, run.setup.field_bounds) if (form := form_of(run.setup.output)) else None,
         shortened=shortened,
         status=status,

@@ -1,7 +1,7 @@
 """Where in a graph a run stands.
 
-LangGraph has no public way to ask for a node's checkpointer, or whether a graph runs inside another. Both are in the
-config, and this is the one place that knows how they are written there.
+LangGraph has no public way to ask for a node's checkpointer or channels, or whether a graph runs inside another. All
+are in the config, and this is the one place that knows how they are written there.
 """
 
 import uuid
@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 _SEPARATOR = "|"  # Between the levels of a checkpoint namespace.
@@ -26,6 +27,13 @@ def saver_in(config: RunnableConfig) -> "BaseCheckpointSaver[Any] | None":
     if values.get("thread_id") is None:
         return None
     return next((value for value in values.values() if isinstance(value, BaseCheckpointSaver)), None)
+
+
+def channels_in(config: RunnableConfig) -> dict[str, BaseChannel[Any, Any, Any]]:
+    """The keys of the running graph's state, with their reducers. Empty outside a graph."""
+    held = (each for each in getattr(values_in(config).get("__pregel_read"), "args", ()) if isinstance(each, Mapping))
+    channels = next((each for each in held if any(isinstance(value, BaseChannel) for value in each.values())), {})
+    return {key: each for key, each in channels.items() if not key.startswith(("__", "branch:", "join:"))}
 
 
 def node_of(config: RunnableConfig) -> str:

@@ -20,6 +20,7 @@ from reflectory.nodes.options.limits import allowance
 from reflectory.nodes.options.policy import Policy
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.events import Event
+from reflectory.nodes.runtime.host import Host
 from reflectory.nodes.runtime.jobs import Call
 from reflectory.nodes.runtime.model import Model
 from reflectory.nodes.runtime.place import parent_of, run_id_at
@@ -73,6 +74,8 @@ class Live:
     """The host has tools, or a form of answer, that the setup does not know of. So the ledger cannot answer."""
     host: Sequence[str] = ()
     """The host's system prompt and tools, on which a verdict on its model depends."""
+    host_state: Host | None = None
+    """That of the graph which the run is a node of, through `as_node`."""
     in_one_node: bool = False
     """The nodes are walked within one node of another graph, so no checkpoint lies between them."""
 

@@ -15,6 +15,7 @@ from reflectory.nodes.runtime import tracing
 from reflectory.nodes.runtime.errors import BudgetError
 from reflectory.nodes.runtime.jobs import Call, Job, TimeLimitError, calling, is_async
 from reflectory.nodes.runtime.run import Run
+from reflectory.nodes.tools.invocation import state_for
 
 
 @tracing.check
@@ -28,6 +29,8 @@ def verdict_of(
     fn = functools.partial(check, value, task=run.state.task, context=context, steps=steps)
     if "runtime_context" in check._wants:
         fn = functools.partial(fn, runtime_context=_runtime_context(run))
+    if "state" in check._wants:
+        fn = functools.partial(fn, state=state_for(run, steps))
     seconds, scope = run.time_for("check"), [(WATCHER, Watcher(run, "check")), unheard(run.config)]
     try:
         try:

@@ -75,6 +75,7 @@ def _signals(run: Run, attempt: Attempt, label: str | None, *, is_retry: bool) -
     examples = [memory for memory in state.recalled if memory.kind == "example"]
     signals = {
         "retried": float(is_retry),
+        "abstained": float(bool(attempt.grounding and attempt.grounding.abstained)),
         "score": attempt.score or 0.0,
         "length": math.log1p(len(attempt.text or "")),
         "nearness": max((each.similarity for each in examples), default=0.0),

@@ -15,7 +15,7 @@ from reflectory.ledger.decisions import ToolCall
 from reflectory.ledger.trust.claims import CallClaim
 from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import StepResult, StepStatus
-from reflectory.nodes.llm import messages, sources
+from reflectory.nodes.llm import sources
 from reflectory.nodes.llm.call import call_model
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.llm.meter import size_of
@@ -30,7 +30,7 @@ from reflectory.nodes.runtime.run import Run
 from reflectory.nodes.state import Effect
 from reflectory.nodes.tools import approval, gate, weighing
 from reflectory.nodes.tools.call import admit, call_tool
-from reflectory.nodes.tools.invocation import applied, invocation
+from reflectory.nodes.tools.invocation import applied, invocation, state_for
 from reflectory.nodes.tools.journal import STEP, Journal
 from reflectory.nodes.tools.once import made_before
 from reflectory.nodes.tools.results import Begun, call_of, not_run, read_result
@@ -234,8 +234,10 @@ def _calls_before(work: _Work, step: Step, tool: BaseTool, call: ToolCall) -> li
 
 
 def _made(work: _Work, step: Step, tool: BaseTool, args: Mapping[str, Any]) -> Job[Any]:
-    call = invocation(tool, args, step.call_id or step.id, functools.partial(_state, work.run, list(work.done)))
-    return applied((yield from call_tool(Watcher(work.run, "tool"), tool.name, call, work.journal)))
+    run = work.run
+    call = invocation(tool, args, step.call_id or step.id, functools.partial(state_for, run, list(work.done)))
+    output, update = applied((yield from call_tool(Watcher(run, "tool"), tool.name, call, work.journal)), run)
+    return read_result(step, output).model_copy(update={"update": update}) if update else output
 
 
 def _replayed(work: _Work, step: Step) -> StepResult | None:
@@ -250,13 +252,6 @@ def _replayed(work: _Work, step: Step) -> StepResult | None:
 def _repeating(step: Step, earlier: StepResult) -> StepResult:
     same = {"output": earlier.output, "artifact": earlier.artifact, "replayed": True}
     return read_result(step, None).model_copy(update=same)
-
-
-def _state(run: Run, done: Sequence[StepResult]) -> dict[str, Any]:
-    state = run.state
-    asked = HumanMessage(messages.content_of(state.task, state.request.attachments))
-    said = [*map(messages.restored, state.request.history), asked, *messages.as_messages(done)]
-    return {"messages": said, "task": state.task, "context": list(state.context)}
 
 
 def _reason(run: Run, step: Step, inputs: Sequence[StepResult], share: float) -> Job[str]:

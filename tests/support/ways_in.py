@@ -1,6 +1,7 @@
 """Every way into a run, each as a function of a model, a mode and the agent's options that gives the `Result`."""
 
 import asyncio
+from typing import TypedDict
 
 from embedding_samples import collected, parent_of, said
 from langchain.agents import create_agent
@@ -52,6 +53,14 @@ def graph_in_a_parent(model, mode, **options):
     return chat(parent_of(Agent(model, **options).graph), mode)
 
 
+def as_node(model, mode, **options):
+    node = Agent(model, **options).as_node(task="question", output="answer", result="outcome")
+    builder = StateGraph(TypedDict("State", {"question": str, "answer": object, "outcome": object}))
+    state = invoke(builder.add_node("answer_it", node).add_edge(START, "answer_it").compile(), {"question": TASK}, mode)
+    assert ("answer" in state) == state["outcome"].ok
+    return state["outcome"]
+
+
 def executor_graph(model, mode, *, tools=(), response_format=None, **options):
     return run(Agent(executor=create_agent(model, list(tools), response_format=response_format), **options), mode)
 
@@ -95,4 +104,15 @@ def as_tool(model, mode, **options):
     return result
 
 
-WAYS = (agent, graph, graph_in_a_parent, executor_graph, executor_chain, executor_function, middleware, parts, as_tool)
+WAYS = (
+    agent,
+    graph,
+    graph_in_a_parent,
+    as_node,
+    executor_graph,
+    executor_chain,
+    executor_function,
+    middleware,
+    parts,
+    as_tool,
+)

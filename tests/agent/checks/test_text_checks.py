@@ -186,8 +186,8 @@ def test_citations_point_only_at_supplied_sources(answer, advice):
 
 
 def test_without_sources_any_citation_is_invented():
-    assert checks.citations("Paris.").passed
-    assert "remove all citations" in checks.citations("Paris [1].").feedback
+    assert checks.citations("I don't know.").passed and checks.citations(at_least=0)("Paris.").passed
+    assert all("There are no sources" in checks.citations(each).feedback for each in ("Paris.", "Paris [1]."))
 
 
 def test_a_remote_schema_reference_is_an_error_and_is_not_fetched(tmp_path):

@@ -14,7 +14,10 @@ from reflectory.nodes.attempts.records import StepResult
 from reflectory.testing import ScriptedModel
 
 ONE = Limits(attempts=1)
-WAYS = [getattr(ways_in, name) for name in ("agent", "graph", "graph_in_a_parent", "parts", "as_tool", "middleware")]
+WAYS = [
+    getattr(ways_in, name)
+    for name in ("agent", "graph", "graph_in_a_parent", "as_node", "parts", "as_tool", "middleware")
+]
 every_way = pytest.mark.parametrize("way", WAYS, ids=lambda way: way.__name__)
 
 

@@ -1,0 +1,75 @@
+"""`agent.as_node`: a node that reads and writes the keys of a host graph's own state."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+
+from reflectory.adapters.chat import HOST
+from reflectory.ledger.errors import UsageError
+from reflectory.nodes.options.validation import as_label, listed
+from reflectory.nodes.runtime.host import Host
+from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.node import JobNode
+from reflectory.nodes.runtime.place import channels_in, values_in
+from reflectory.nodes.runtime.setup import Setup
+from reflectory.result import outcome
+from reflectory.running.graph import Graph
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`Agent.as_node` describes them."""
+
+    task: str
+    context: str | None
+    history: str | None
+    output: str | None
+    result: str | None
+
+    def __post_init__(self) -> None:
+        for option, key in vars(self).items():
+            as_label(f"{option}=", key)
+        if self.task is None or (self.output or self.result) is None:
+            raise UsageError("as_node needs task=, and output= or result=: the keys of the state to read and to write.")
+        if self.output == self.result:
+            raise UsageError(f"output= and result= are both {self.output!r}. Give each a key of its own.")
+
+
+class StateNode(JobNode):
+    """It runs the agent's own graph inside the host's node, so pauses and crashes are as they are for that."""
+
+    def __init__(self, setup: Setup, graph: Graph, keys: Keys) -> None:
+        self.name, self._setup, self._graph, self._keys = setup.name, setup, graph, keys
+
+    def job(self, state: Any, config: RunnableConfig) -> Job[Any]:
+        keys, channels = self._keys, channels_in(config)
+        for key in filter(None, vars(keys).values() if channels else ()):
+            if key not in channels:  # LangGraph would drop a write to it without a word.
+                raise UsageError(f"as_node names {key!r}, which the graph's state lacks. It has {', '.join(channels)}.")
+        host = Host(state, channels, context=listed(_read(state, keys.context)))
+        given = {"messages": self._messages(state)}
+        own: RunnableConfig = {**config, "configurable": values_in(config) | {HOST: (self._setup, host)}}
+        ended = yield Call(*(functools.partial(call, given, own) for call in (self._graph.invoke, self._graph.ainvoke)))
+        result = outcome(message := ended["messages"][-1])
+        writes = host.writes(result.steps, config)
+        if keys.output and result.ok:
+            writes.append((keys.output, [message] if keys.output == "messages" else result.output))
+        writes += [(keys.result, result)] if keys.result else []
+        return dict(writes) if len(dict(writes)) == len(writes) else Command(update=host.standing(writes))
+
+    def _messages(self, state: Any) -> list[Any]:
+        task, history = _read(state, self._keys.task), listed(_read(state, self._keys.history))
+        if not (task and isinstance(task, str | list)):
+            raise UsageError(f"The state's {self._keys.task!r} is {task!r:.80}. A task is text, or a list of messages.")
+        return convert_to_messages([*history, *([HumanMessage(task)] if isinstance(task, str) else task)])
+
+
+def _read(state: Any, key: str | None) -> Any:
+    if key is None:
+        return None
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)

@@ -1,0 +1,74 @@
+"""From an answer's statements and its sources to what is found of each, and to the check's verdict."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from reflectory.ledger.text import clip
+from reflectory.nodes.checks.protocol import Verdict
+from reflectory.nodes.citations import Citation, Grounding, Statement
+from reflectory.nodes.grounding.declining import DECLINED, is_courtesy, is_declining
+from reflectory.nodes.grounding.passages import Source, content_of, nearest
+from reflectory.nodes.grounding.words import PLAIN, lack_of
+
+A_FAULT = 2.1
+"""The novelty of one made-up fact. It takes the score below a half."""
+
+_MOST_NAMED = 5
+
+
+class Grounded(Verdict):
+    """A verdict that knows what it rests on. With `wants_a_judge`, a run has the judge read the statements too."""
+
+    grounding: Grounding = Field(default_factory=Grounding, exclude=True, repr=False)
+    wants_a_judge: bool = Field(default=False, exclude=True, repr=False)
+
+
+def abstains(statements: Sequence[str], task: str) -> bool:
+    declining = [is_declining(each, task) for each in statements]
+    return any(declining) and all(one or is_courtesy(each) for one, each in zip(declining, statements, strict=True))
+
+
+def by_words(statements: Sequence[tuple[str, str, Sequence[int]]], texts: Sequence[str], task: str) -> Grounding:
+    """Each statement comes as it is written, without its marks, and with the places of the sources that it cites."""
+    if abstains([bare for _, bare, _ in statements], task):
+        return Grounding(abstained=True)
+    sources = list(map(Source, texts))
+    claiming = [each for each in statements if not is_declining(each[1], task)]
+    return Grounding(statements=[_held(*each, sources, task) for each in claiming])
+
+
+def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded:
+    faults = [f'"{clip(each.text, 200)}" {each.fault}.' for each in grounding.statements if each.fault]
+    remedy = f'Drop or mend that, and keep the rest. If the sources do not tell, reply only "{DECLINED}"'
+    more = [f"So do {len(faults) - _MOST_NAMED} more."] * (len(faults) > _MOST_NAMED)
+    feedback = "\n".join([*faults[:_MOST_NAMED], *more, remedy]) if faults else ""
+    score = 2 / (2 + sum(each.novelty for each in grounding.statements))
+    known: dict[str, Any] = {"grounding": grounding, "wants_a_judge": wants_a_judge}
+    return Grounded(not faults, round(score, 4), feedback).model_copy(update=known)
+
+
+def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str) -> Statement:
+    if unknown := [place + 1 for place in cites if not 0 <= place < len(sources)]:
+        return Statement(text=text, fault=f"cites [{unknown[0]}], and there is no such source", novelty=A_FAULT)
+    places = list(cites) or range(len(sources))
+    lack = lack_of(bare, [sources[place] for place in places], task)
+    where = " or ".join(f"[{place + 1}]" for place in cites[:5]) or "the sources"
+    novelty = len(lack.words) ** 2 / (lack.size + 1) + A_FAULT * min(len(lack.facts), 2)
+    is_a_heading = bare.rstrip("* ").endswith(":")
+    fault = None
+    if not any(each.passages for each in sources):
+        fault = "has no source, since none was given"
+    elif lack.facts:
+        fault = f"has {', '.join(repr(clip(each, 60)) for each in lack.facts[:4])}, which is not in {where}"
+    elif lack.words and 2 * len(lack.words) >= lack.size and not is_a_heading:
+        fault = f"says what is not in {where}"
+    if fault:
+        return Statement(text=text, cites=tuple(cites), fault=fault, novelty=max(novelty, A_FAULT))
+    said = {stem for stem in content_of(bare) if stem not in PLAIN}
+    passages = [] if is_a_heading else nearest(sources, places, said, 2)
+    if passages[1:] and len(said.intersection(content_of(passages[1].text)) - set(content_of(passages[0].text))) < 2:
+        del passages[1]
+    citations = [Citation(claim=text, quote=each.text, source=each.source) for each in passages]
+    return Statement(text=text, cites=tuple(cites), novelty=novelty, citations=citations)

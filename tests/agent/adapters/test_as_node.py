@@ -1,0 +1,145 @@
+"""The agent as a node over a host's own state."""
+
+import asyncio
+import dataclasses
+import operator
+from typing import Annotated, Any
+
+import pytest
+from langchain_core.documents import Document
+from langchain_core.messages import ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState, ToolRuntime
+from langgraph.types import Command
+from pydantic import BaseModel
+from shop import anything, asks
+from typing_extensions import TypedDict
+
+from reflectory import Agent, Limits, UsageError, checks
+from reflectory.testing import ScriptedModel
+
+DOCUMENTS = [Document("Goods may be returned within 14 days.", metadata={"source": "returns.md"})]
+KEYS = {"task": "question", "context": "documents", "output": "answer", "result": "outcome"}
+GIVEN = {"question": "How long may goods be returned?", "documents": DOCUMENTS, "user": "ann"}
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class AsDict(TypedDict, total=False):
+    question: str
+    documents: list
+    user: str
+    seen: Annotated[list, operator.add]
+    answer: str
+    outcome: Any
+
+
+@dataclasses.dataclass
+class AsDataclass:
+    question: str
+    documents: list
+    user: str
+    seen: Annotated[list, operator.add] = dataclasses.field(default_factory=list)
+    answer: str | None = None
+    outcome: Any = None
+
+
+class AsModel(BaseModel):
+    question: str
+    documents: list
+    user: str
+    seen: Annotated[list, operator.add] = []
+    answer: str | None = None
+    outcome: Any = None
+
+
+every_state = pytest.mark.parametrize("kind", [AsDict, AsDataclass, AsModel])
+
+
+def graph_of(kind, replies, *, keys=KEYS, saver=None, **options):
+    agent = Agent(ScriptedModel(replies), **{"checks": [anything]} | options)
+    builder = StateGraph(kind).add_node("reply", agent.as_node(**keys)).add_edge(START, "reply")
+    return builder.compile(checkpointer=saver), agent
+
+
+def read(state, key):
+    return state[key] if isinstance(state, dict) else getattr(state, key)
+
+
+@every_state
+@pytest.mark.parametrize("mode", ["sync", "async", "streamed"])
+def test_it_sees_the_hosts_documents_and_writes_its_keys(kind, mode):
+    graph, _ = graph_of(kind, ["Within 30 days [1].", "Within 14 days [1]."], checks=[checks.grounded(judge=False)])
+    state = {
+        "sync": lambda: graph.invoke(GIVEN),
+        "async": lambda: asyncio.run(graph.ainvoke(GIVEN)),
+        "streamed": lambda: list(graph.stream(GIVEN))[-1]["reply"],
+    }[mode]()
+    assert state["answer"] == "Within 14 days [1]." and state["outcome"].citations[0].metadata == DOCUMENTS[0].metadata
+
+
+@every_state
+def test_a_run_that_is_not_ok_writes_no_output(kind):
+    graph, _ = graph_of(kind, ["A year."], checks=[checks.grounded(judge=False)], limits=Limits(attempts=1))
+    state = graph.invoke(GIVEN)
+    assert (state.get("answer"), state["outcome"].ok, state["outcome"].text) == (None, False, "A year.")
+
+
+@every_state
+def test_checks_guards_and_tools_read_the_state_and_updates_outlast_a_pause(kind):
+    met = []
+
+    def look(word: str, runtime: ToolRuntime) -> Command:
+        """Look something up."""
+        met.append((isinstance(runtime.state, dict if kind is AsDict else kind), list(read(runtime.state, "seen"))))
+        said = ToolMessage("Found.", tool_call_id=runtime.tool_call_id)
+        return Command(update={"seen": [Document(word)], "user": word, "messages": [said]})
+
+    def send(user: Annotated[str, InjectedState("user")]) -> str:
+        """Send it."""
+        return f"Sent to {user}."
+
+    def known_user(call, state):
+        assert call.tool == "look" or read(state, "user") == "two"
+
+    def greets(answer, state):
+        return read(state, "user") in answer
+
+    replies = [asks("look", word="one"), asks("look", word="two"), asks("send"), "Done.", "Done, two."]
+    options = {"tools": [look, send], "guards": [known_user], "checks": [greets], "approve": ["send"]}
+    graph, agent = graph_of(kind, replies, saver=InMemorySaver(), **options)
+    paused = graph.invoke(GIVEN | {"seen": ["start"]}, THREAD)
+    assert paused["__interrupt__"][0].value["action_requests"][0]["name"] == "send" and len(agent.review()) == 1
+    state = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert met == [(True, ["start"]), (True, ["start", Document("one")])]
+    assert (state["seen"], state["user"]) == (["start", Document("one"), Document("two")], "two")
+    assert (state["answer"], state["outcome"].steps[-1].output) == ("Done, two.", "Sent to two.")
+    assert graph.get_state(THREAD).values["outcome"].ok
+
+
+def test_an_update_of_a_key_that_the_state_lacks_fails_its_step():
+    def note() -> Command:
+        """Note it."""
+        return Command(update={"notes": ["x"]})
+
+    graph, agent = graph_of(AsDict, [asks("note"), "Done."], tools=[note], limits=Limits(attempts=1))
+    assert "updates 'notes', which the graph's state lacks" in graph.invoke(GIVEN)["outcome"].why
+    assert agent.ledger.stats().success_rate == 0
+
+
+def test_the_task_may_be_the_conversation_and_the_answer_a_message():
+    class Chat(MessagesState):
+        documents: list
+
+    keys = {"task": "messages", "context": "documents", "output": "messages"}
+    graph, agent = graph_of(Chat, [lambda said: said[0].text + " " + str("14 days" in said[-1].text)], keys=keys)
+    state = graph.invoke(
+        {"messages": [("user", "Hi"), ("assistant", "Hello"), ("user", "How long?")], "documents": DOCUMENTS}
+    )
+    assert [each.text for each in state["messages"]][2:] == ["How long?", "Hi True"] and agent.review() == []
+
+
+@pytest.mark.parametrize("wrong", [{"output": "anwser"}, {"context": "docs"}, {"task": "user_question"}])
+def test_a_key_that_the_state_lacks_is_refused_before_the_model_is_called(wrong):
+    with pytest.raises(UsageError, match="which the graph's state lacks"):
+        graph_of(AsDict, [], keys=KEYS | wrong)[0].invoke(GIVEN)

@@ -1,0 +1,166 @@
+"""Answers held to their sources, declining to answer, and citations."""
+
+import pytest
+from langchain_core.documents import Document
+from shop import asks
+
+from reflectory import Agent, Limits, UsageError, checks
+from reflectory.testing import ScriptedModel
+
+RETURNS = (
+    "Goods may be returned within fourteen days of delivery. A refund of up to $1,200.50 is paid on 4 March 2027, by "
+    'the United Nations Office. Our motto is "no questions are ever asked". Calls are taken from 9am.'
+)
+SHIPPING = "Parcels go to Mexico by air. Shipping costs 30 euros, and 2.5 million parcels were sent."
+DOCUMENTS = [Document(RETURNS, metadata={"source": "returns.md"}), Document(SHIPPING, metadata={"page": 2})]
+QUESTION = "How long do I have to return goods?"
+WORDS = checks.grounded(judge=False)
+
+
+def verdict_on(answer, task=QUESTION):
+    return WORDS(answer, task=task, context=[RETURNS, SHIPPING])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "You have 14 days to return goods [1].",
+        "A refund of up to 1200.5 dollars is paid on 2027-03-04.",
+        "The refund is paid on March 4th by the UN.",
+        "Calls are taken from 09:00.",
+        "Shipping costs thirty euros [2]. 2,500,000 parcels were sent. [2]",
+        'The motto is "No questions are ever asked."',
+        "Mexican parcels go by air. The sources do not say how long.",
+        "Here is what applies:\n1. Goods may be returned within 14 days.\n2. Shipping costs 30 euros.",
+    ],
+)
+def test_a_statement_may_spell_its_facts_in_another_way(answer):
+    assert verdict_on(answer).passed, verdict_on(answer).feedback
+
+
+@pytest.mark.parametrize(
+    ("answer", "named"),
+    [
+        ("Goods may be returned within 30 days [1].", "'30'"),
+        ("Goods may be returned within 30 days.", "'30'"),
+        ("A refund is paid on 14 March 2027.", "14 March 2027"),
+        ("Calls are taken from 9pm.", "9pm"),
+        ("Parcels go to Brazil by air.", "Brazil"),
+        ('Our motto is "all questions are ever asked".', "all questions"),
+        ("Shipping costs 30 euros [1].", r"not in [1]"),
+        ("Shipping costs 30 euros [3].", "no such source"),
+        ("Every buyer receives a complimentary umbrella [1].", "umbrella"),
+        ("I don't know, but it is probably a month.", "probably"),
+        ("The sources do not say. It is 60 days.", "'60'"),
+    ],
+)
+def test_what_the_sources_lack_is_named_and_the_rest_is_not(answer, named):
+    verdict = verdict_on(f"Parcels go by air. {answer}")
+    assert not verdict.passed and named in verdict.feedback and '"Parcels go by air."' not in verdict.feedback
+    assert verdict.score < 0.5
+
+
+def test_a_question_lends_no_fact_to_an_answer_that_only_repeats_it():
+    assert not verdict_on("Yes, goods may be returned within 60 days.", "May goods be returned within 60 days?")
+
+
+@pytest.mark.parametrize("check", [WORDS, checks.grounded(), checks.citations()], ids=["words", "judge", "citations"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The sources do not say.",
+        "I don't know.",
+        "I’m sorry, but the provided documents don't mention how long you have to return goods.",
+        "Unable to answer based on the given passages.",
+    ],
+)
+def test_declining_is_an_answer_and_costs_no_judge(check, answer):
+    model = ScriptedModel([answer])
+    result = Agent(model, checks=[check]).run(QUESTION, context=DOCUMENTS)
+    assert (result.ok, result.abstained, result.citations, result.entry["abstained"]) == (True, True, [], True)
+    assert 'reply only "The sources do not say."' in model.prompts[0]
+
+
+@pytest.mark.parametrize(
+    "answer", ["I don't know, maybe a week.", "I don't know. Goods may be returned within 14 days."]
+)
+def test_a_hedge_with_a_claim_is_no_abstention(answer):
+    agent = Agent(ScriptedModel([answer]), checks=[WORDS], limits=Limits(attempts=1))
+    assert not agent.run(QUESTION, context=DOCUMENTS).abstained
+
+
+@pytest.mark.parametrize("check", [WORDS, checks.citations()], ids=["grounded", "citations"])
+def test_without_sources_only_declining_passes(check):
+    agent = Agent(ScriptedModel(["Goods may be returned.", "I don't know."]), checks=[check])
+    result = agent.run(QUESTION, context=[], history=[("user", "Hi"), ("assistant", "Goods may be returned.")])
+    assert [attempt.ok for attempt in result.attempts] == [False, True] and result.abstained
+
+
+def test_a_repair_hears_the_statement_and_citations_have_their_documents_metadata():
+    good = "Goods may be returned within 14 days [1]. Shipping costs 30 euros [2]."
+    model = ScriptedModel([f"{good} Every buyer receives an umbrella [1].", good])
+    result = Agent(model, checks=[WORDS]).run(QUESTION, context=DOCUMENTS)
+    assert '"Every buyer receives an umbrella [1]." says what is not in [1]' in model.prompts[1]
+    assert [(each.claim[:8], each.quote[:8], each.source, each.metadata) for each in result.citations] == [
+        ("Goods ma", "Goods ma", 0, {"source": "returns.md"}),
+        ("Shipping", "Shipping", 1, {"page": 2}),
+    ]
+    assert "returns.md" in result._repr_html_() and "returns.md" not in model.prompts[0]
+
+
+@pytest.mark.parametrize(
+    ("quote", "supported", "passes"),
+    [
+        ("goods may be returned within fourteen days", True, True),
+        ("goods may be returned within fourteen days", False, False),
+        ("Goods may be returned at any time", True, False),
+        ("Shipping costs 30 euros", True, False),
+        ("", True, False),
+    ],
+)
+def test_the_judge_must_quote_a_passage_that_is_in_the_cited_source(quote, supported, passes):
+    answer = "Goods may be returned within 14 days [1]."
+    model = ScriptedModel([answer, {"s1": {"quote": quote, "supported": supported}}])
+    result = Agent(model, checks=[checks.grounded()], limits=Limits(attempts=1)).run(QUESTION, context=DOCUMENTS)
+    assert (result.verified, result.unsupported) == (passes, [] if passes else [answer])
+    assert [each.quote for each in result.citations] == ["Goods may be returned within fourteen days"] * passes
+    assert ("unsupported" in result._repr_html_()) != passes
+
+
+def test_a_judge_that_gives_no_verdict_passes_nothing():
+    agent = Agent(ScriptedModel(["Goods may be returned.", "Fine.", "Fine."]), checks=[checks.grounded()])
+    assert agent.run(QUESTION, context=DOCUMENTS).stop_reason == "reflection_error"
+    with pytest.raises(UsageError, match=r"grounded\(judge=False\)"):
+        Agent(executor=lambda task: "Yes.", checks=[checks.grounded()]).run(QUESTION)
+
+
+def test_a_tools_result_is_a_source():
+    def stock(item: str) -> str:
+        """The stock of an item."""
+        return "There are 12 kettles in stock."
+
+    model = ScriptedModel([asks("stock", item="kettle"), "There are 20 kettles.", "There are twelve kettles."])
+    result = Agent(model, tools=[stock], checks=[WORDS]).run("How many kettles are there?")
+    assert (result.text, result.citations[0].metadata) == ("There are twelve kettles.", {"tool": "stock"})
+
+
+def test_an_agent_cannot_look_good_by_never_answering():
+    agent = Agent(ScriptedModel(["I don't know."] * 3), checks=[WORDS])
+    cases = [
+        {"task": QUESTION, "context": RETURNS, "expected": each} for each in ("14 days", "The sources do not say.")
+    ]
+    report = agent.evaluate(cases)
+    assert (report.accuracy, report.abstentions, report.false_successes) == (0.5, 2, 0)
+    agent.run(QUESTION, context=DOCUMENTS)
+    stats = agent.ledger.stats()
+    assert (stats.success_rate, stats.first_try_rate, stats.abstained_rate) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("check", [WORDS, checks.max_words(20)], ids=["grounded", "other"])
+@pytest.mark.parametrize("days", [30, 14])
+def test_a_confirmed_answer_is_not_shown_once_its_source_says_otherwise(check, days):
+    model = ScriptedModel(["You have 30 days.", f"You have {days} days."])
+    agent = Agent(model, checks=[check])
+    agent.feedback(agent.run(QUESTION, context="Goods may be returned within 30 days.").entry.id, correct=True)
+    agent.run(QUESTION, context=f"Goods may be returned within {days} days.")
+    assert ("You have 30 days" in model.prompts[1]) == (days == 30)
