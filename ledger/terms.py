@@ -75,7 +75,7 @@ def _category(character: str) -> str:
     return {"L": "letter", "M": "letter", "N": "number"}.get(unicodedata.category(character)[0], "")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def _stem(word: str) -> str:
     """Cutting a word short joins most of its forms, in any language that inflects at the end."""
     if word in FILLERS or word.isdigit():

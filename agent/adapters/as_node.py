@@ -1,6 +1,5 @@
 """`agent.as_node`: a node that reads and writes the keys of a host graph's own state."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +53,7 @@ class StateNode(JobNode):
         host = Host(state, channels, context=listed(_read(state, keys.context)))
         given = {"messages": self._messages(state)}
         own: RunnableConfig = {**config, "configurable": values_in(config) | {HOST: (self._setup, host)}}
-        ended = yield Call(*(functools.partial(call, given, own) for call in (self._graph.invoke, self._graph.ainvoke)))
+        ended = yield Call(lambda: self._graph.invoke(given, own), lambda: self._graph.ainvoke(given, own))
         result = outcome(message := ended["messages"][-1])
         writes = host.writes(result.steps, config)
         if keys.output and result.ok:

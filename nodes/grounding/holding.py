@@ -9,13 +9,18 @@ from reflectory.ledger.text import clip
 from reflectory.nodes.checks.protocol import Verdict
 from reflectory.nodes.citations import Citation, Grounding, Statement
 from reflectory.nodes.grounding.declining import DECLINED, is_courtesy, is_declining
-from reflectory.nodes.grounding.passages import Source, content_of, nearest
+from reflectory.nodes.grounding.passages import Source, around, content_of, nearest
 from reflectory.nodes.grounding.words import PLAIN, lack_of
 
 A_FAULT = 2.1
 """The novelty of one made-up fact. It takes the score below a half."""
 
 _MOST_NAMED = 5
+_FEWEST_NEW = 3
+"""In an answer of this many statements, one with fewer new words is mostly a link between the others."""
+
+_LONG, _NEAR, _REACH = 20_000, 12, 4
+"""Sources of more characters have most figures and names somewhere, so only the passages near a statement count."""
 
 
 class Grounded(Verdict):
@@ -36,7 +41,8 @@ def by_words(statements: Sequence[tuple[str, str, Sequence[int]]], texts: Sequen
         return Grounding(abstained=True)
     sources = list(map(Source, texts))
     claiming = [each for each in statements if not is_declining(each[1], task)]
-    return Grounding(statements=[_held(*each, sources, task) for each in claiming])
+    fewest = 1 if len(claiming) < _FEWEST_NEW else _FEWEST_NEW
+    return Grounding(statements=[_held(*each, sources, task, fewest) for each in claiming])
 
 
 def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded:
@@ -46,14 +52,19 @@ def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded
     feedback = "\n".join([*faults[:_MOST_NAMED], *more, remedy]) if faults else ""
     score = 2 / (2 + sum(each.novelty for each in grounding.statements))
     known: dict[str, Any] = {"grounding": grounding, "wants_a_judge": wants_a_judge}
-    return Grounded(not faults, round(score, 4), feedback).model_copy(update=known)
+    return Grounded(passed=not faults, score=round(score, 4), feedback=feedback).model_copy(update=known)
 
 
-def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str) -> Statement:
+def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str, fewest: int) -> Statement:
+    """Other words than facts are a fault if they are half of the statement's, and `fewest` or more."""
     if unknown := [place + 1 for place in cites if not 0 <= place < len(sources)]:
         return Statement(text=text, fault=f"cites [{unknown[0]}], and there is no such source", novelty=A_FAULT)
     places = list(cites) or range(len(sources))
-    lack = lack_of(bare, [sources[place] for place in places], task)
+    said, held_to = {stem for stem in content_of(bare) if stem not in PLAIN}, [sources[place] for place in places]
+    if sum(len(each.text) for each in held_to) > _LONG:
+        near = nearest(sources, places, said, _NEAR) + nearest(sources, places, {*said, *content_of(task)}, _NEAR // 2)
+        held_to = list(map(Source, around(sources, near, _REACH).values()))
+    lack = lack_of(bare, held_to, task)
     where = " or ".join(f"[{place + 1}]" for place in cites[:5]) or "the sources"
     novelty = len(lack.words) ** 2 / (lack.size + 1) + A_FAULT * min(len(lack.facts), 2)
     is_a_heading = bare.rstrip("* ").endswith(":")
@@ -62,11 +73,10 @@ def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source],
         fault = "has no source, since none was given"
     elif lack.facts:
         fault = f"has {', '.join(repr(clip(each, 60)) for each in lack.facts[:4])}, which is not in {where}"
-    elif lack.words and 2 * len(lack.words) >= lack.size and not is_a_heading:
+    elif len(lack.words) >= max(fewest, lack.size / 2) and not is_a_heading:
         fault = f"says what is not in {where}"
     if fault:
         return Statement(text=text, cites=tuple(cites), fault=fault, novelty=max(novelty, A_FAULT))
-    said = {stem for stem in content_of(bare) if stem not in PLAIN}
     passages = [] if is_a_heading else nearest(sources, places, said, 2)
     if passages[1:] and len(said.intersection(content_of(passages[1].text)) - set(content_of(passages[0].text))) < 2:
         del passages[1]

@@ -83,6 +83,15 @@ def content_of(text: str) -> list[str]:
     return [stem for stem in stems(text) if stem not in FILLERS]
 
 
+def around(sources: Sequence[Source], passages: Iterable[Passage], reach: int) -> dict[int, str]:
+    """For each source, those of the passages that are its own, with the `reach` before them and the one after."""
+    kept: defaultdict[int, set[int]] = defaultdict(set)
+    for each in passages:
+        kept[each.source].update(range(max(each.place - reach, 0), each.place + 2))
+    texts = {at: [text for place in sorted(kept[at]) for text in sources[at].passages[place : place + 1]] for at in kept}
+    return {at: "\n".join(texts[at]) for at in sorted(texts)}
+
+
 def nearest(sources: Sequence[Source], among: Iterable[int], said: Iterable[str], count: int) -> list[Passage]:
     """The passages that have most of some stems, the rarest counting most. Each adds what those before it lack."""
     places = list(among)

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from reflectory.ledger.fields.quoting import Sources
 from reflectory.nodes.citations import Citation, Grounding, Statement
 from reflectory.nodes.grounding.holding import A_FAULT
-from reflectory.nodes.grounding.passages import Source, content_of, nearest
+from reflectory.nodes.grounding.passages import Source, around, content_of, nearest
 from reflectory.nodes.llm.call import call_for_json
 from reflectory.nodes.reflection.reviewers import TEXT, object_of
 from reflectory.nodes.runtime.jobs import Job
@@ -58,16 +58,14 @@ def _read(run: Run, statements: Sequence[Statement], sources: Sequence[Source]) 
 
 
 def _shown(task: str, statements: Sequence[Statement], sources: Sequence[Source]) -> dict[int, str]:
-    """Of long sources, the passages nearest to each statement and to the task, each with the one before it."""
+    """Of long sources, the passages nearest to each statement and to the task, with those beside them."""
     if sum(len(each.text) for each in sources) <= _SHORT:
         return {place: each.text for place, each in enumerate(sources) if each.text}
-    kept: dict[int, set[int]] = {}
+    near = []
     for statement in statements:
         among, own = statement.cites or range(len(sources)), content_of(statement.text)
-        near = nearest(sources, among, {*own, *content_of(task)}, _PASSAGES_EACH - 2) + nearest(sources, among, own, 2)
-        for passage in near:
-            kept.setdefault(passage.source, set()).update({max(passage.place - 1, 0), passage.place})
-    return {at: " ".join(sources[at].passages[place] for place in sorted(kept[at])) for at in sorted(kept)}
+        near += nearest(sources, among, {*own, *content_of(task)}, _PASSAGES_EACH - 2) + nearest(sources, among, own, 2)
+    return around(sources, near, 1)
 
 
 def _confirmed(statement: Statement, said: dict[str, Any], sources: Sequence[Source]) -> Statement:
