@@ -37,8 +37,8 @@ class Style(NamedTuple):
 def style(name: validation.Style) -> Style:
     """The style "concise" or "comprehensive". No check states a requirement: the template says it all, once."""
     structure, covered = (_concise, 1) if name == "concise" else (_comprehensive, _SOURCES_COVERED)
-    made = {name: structure, "citations": functools.partial(cites, covered), "language": _language}
-    return Style(f"style_{name}", tuple(map(Check, made.values(), made)))
+    citing = Check(functools.partial(cites, covered), "citations")
+    return Style(f"style_{name}", (Check(structure, name), citing, Check(_language, "language")))
 
 
 def _length(text: str) -> int:

@@ -34,7 +34,7 @@ def report(data: Path, seeds: Sequence[int], *, tuning: bool) -> Iterator[str]:
         yield f"{kind}: AUROC {ranks:.3f} on {len(own)} answers; {_rates(own)}"
     for model in sorted({row["model"] for row in rows}):
         yield f"{model}: {_rates([row for row in rows if row['model'] == model])}"
-    questions = [row for row in rows if row["kind"] == "qa"]
+    questions = [row for row in rows + ([] if tuning else rows_of(data, tuning=True)) if row["kind"] == "qa"]
     runs = [_replayed(questions, seed) for seed in seeds]
     late = [run[2 * len(run) // 3 :] for run in runs]
     yield f"questions, unsupported with no check: {share([bool(row['unsupported']) for row in questions])}"

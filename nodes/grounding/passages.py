@@ -27,11 +27,15 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = text
         self.passages = _PASSAGE.findall(text)
-        self.having: defaultdict[str, list[int]] = defaultdict(list)
-        """The places of the passages that have each stem."""
-        for place, passage in enumerate(self.passages):
-            for stem in set(content_of(passage)):
-                self.having[stem].append(place)
+        self._stems_of_each = [set(content_of(passage)) for passage in self.passages]
+        self.stems: set[str] = set().union(*self._stems_of_each)
+        self._having: dict[str, list[int]] = {}
+
+    def having(self, stem: str) -> Sequence[int]:
+        """The places of the passages that have a stem."""
+        if stem in self.stems and stem not in self._having:
+            self._having[stem] = [place for place, own in enumerate(self._stems_of_each) if stem in own]
+        return self._having.get(stem, ())
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
@@ -59,13 +63,11 @@ class Source:
         """Also as initials, or in another form, as "Mexican" is of "Mexico"."""
         if name.removesuffix("s").isupper() and name.removesuffix("s") in self._initials:
             return True
-        return all(
-            stem in self.having or (len(stem) > 4 and stem[:-1] in self._starts) for stem in content_of(name)[:1]
-        )
+        return all(stem in self.stems or (len(stem) > 4 and stem[:-1] in self._starts) for stem in content_of(name)[:1])
 
     @functools.cached_property
     def _starts(self) -> set[str]:
-        return {stem[:cut] for stem in self.having for cut in (4, 5)}
+        return {stem[:cut] for stem in self.stems for cut in (4, 5)}
 
     @functools.cached_property
     def _initials(self) -> str:
@@ -88,16 +90,16 @@ def around(sources: Sequence[Source], passages: Iterable[Passage], reach: int) -
     kept: defaultdict[int, set[int]] = defaultdict(set)
     for each in passages:
         kept[each.source].update(range(max(each.place - reach, 0), each.place + 2))
-    texts = {at: [text for place in sorted(kept[at]) for text in sources[at].passages[place : place + 1]] for at in kept}
+    texts = {
+        at: [text for place in sorted(kept[at]) for text in sources[at].passages[place : place + 1]] for at in kept
+    }
     return {at: "\n".join(texts[at]) for at in sorted(texts)}
 
 
 def nearest(sources: Sequence[Source], among: Iterable[int], said: Iterable[str], count: int) -> list[Passage]:
     """The passages that have most of some stems, the rarest counting most. Each adds what those before it lack."""
     places = list(among)
-    holders = {
-        stem: [(at, place) for at in places for place in sources[at].having.get(stem, ())[:_COMMON]] for stem in said
-    }
+    holders = {stem: [(at, place) for at in places for place in sources[at].having(stem)[:_COMMON]] for stem in said}
     found: list[Passage] = []
     weights = {stem: 1 / math.sqrt(len(having)) for stem, having in holders.items() if having}
     while len(found) < count:

@@ -18,7 +18,7 @@ def is_stale(run: Run, example: Memory) -> bool:
     task, sources = run.state.task, list(map(Source, run.state.context))
     is_held = any(check._reads_sources for check in run.checks)
     rest = terms(example.context)
-    is_on_these = sum(any(stem in each.having for each in sources) for stem in rest) >= _MOSTLY * len(rest)
+    is_on_these = sum(any(stem in each.stems for each in sources) for stem in rest) >= _MOSTLY * len(rest)
     if example.context and example.context != run.glimpse and is_on_these and (is_held or "?" in task):
         return True
     return (is_held or is_on_these or not example.context) and bool(lack_of(example.text, sources, task).facts)

@@ -46,7 +46,7 @@ def lack_of(statement: str, sources: Sequence[Source], task: str) -> Lack:
     said = [stem for stem in content_of(facts.without_figures(text)) if stem not in PLAIN]
     asked = terms(task)
     new = [
-        stem for stem in dict.fromkeys(said) if stem not in asked and not any(stem in each.having for each in sources)
+        stem for stem in dict.fromkeys(said) if stem not in asked and not any(stem in each.stems for each in sources)
     ]
     missing = list(dict.fromkeys(_missing_facts(text, sources, task)))
     if missing and len(set(said) - asked - set(new)) > 1:

@@ -27,7 +27,8 @@ def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
 
 def to_rest_on(run: Run, steps: Sequence[StepResult]) -> list[tuple[str, dict[str, Any]]]:
     """What an answer may rest on, each with its metadata. A model's own step keeps its number, and is empty."""
-    given = itertools.zip_longest(run.state.context, run.state.request.metadata, fillvalue={})
+    about = itertools.chain(run.state.request.metadata, itertools.repeat(dict[str, Any]()))
+    given = zip(run.state.context, about, strict=False)
     results = [
         (messages.split_output(step.output)[0], {"tool": step.tool}) if step.tool else ("", {})
         for step in _results(steps)

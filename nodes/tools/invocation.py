@@ -64,7 +64,8 @@ def applied(output: Any, run: Run) -> tuple[Any, str]:
     parts = output if isinstance(output, list) and any(isinstance(each, Command) for each in output) else [output]
     if not any(isinstance(each, Command) for each in parts):
         return output, ""
-    host, updates = run.live.host_state, {}
+    host = run.live.host_state
+    updates: dict[str, Any] = {}
     messages, refused = [each for each in parts if not isinstance(each, Command)], []
     for command in (each for each in parts if isinstance(each, Command)):
         update = dict(command.update) if isinstance(command.update, Mapping) else {"messages": command.update}
