@@ -38,6 +38,7 @@ nav:
       - guide/measuring.md
       - guide/learning.md
       - guide/documents.md
+      - guide/sources.md
       - guide/apps.md
       - guide/schedule.md
       - guide/production.md
@@ -54,6 +55,7 @@ nav:
       - reference/queue.md
       - reference/error-bound.md
       - reference/fields.md
+      - reference/sources.md
       - reference/calls.md
       - reference/routines.md
       - reference/models.md

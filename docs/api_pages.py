@@ -26,6 +26,7 @@ PAGES = {
         "get the other objects from a result, and need not import them. The enums are `StrEnum`s, and may gain "
         "members.",
         """Result outcome Status StopReason Strategy ledger.trust.claims.Claim ledger.trust.claims.FieldClaim
+        nodes.citations.Citation nodes.citations.Grounding nodes.citations.Statement
         nodes.attempts.records.Attempt nodes.attempts.records.StepResult
         nodes.attempts.records.Usage nodes.attempts.records.Reflection nodes.attempts.records.Issue
         ledger.decisions.ToolCall result.Attempts result.Results running.goals.GoalResult ReflectoryError UsageError
@@ -41,9 +42,10 @@ PAGES = {
     ),
     "ledger": (
         "Ledger",
-        "Import `Ledger` from `reflectory`, and `Entry`, `Lesson`, `Memory`, `Stats`, `Verification` and the errors "
+        "Import `Ledger` from `reflectory`, and `Entry`, `Lesson`, `Memory`, `Stats`, `Verification`, "
+        "`LocalEmbeddings` and the errors "
         "from `reflectory.ledger`. [Stores and formats](../reference/storage.md) describes what it writes.",
-        """Ledger ledger.Entry ledger.decisions.Decision ledger.Lesson ledger.Memory ledger.Stats
+        """Ledger ledger.Entry ledger.decisions.Decision ledger.Lesson ledger.Memory ledger.Stats ledger.LocalEmbeddings
         ledger.stats.StrategyStats ledger.bounds.BoundStats ledger.bounds.Period ledger.bounds.CurvePoint
         ledger.bounds.AccountStats ledger.bounds.LabelStats ledger.bounds.FieldStats ledger.bounds.CallStats
         ledger.Verification ledger.learning.erasure.Erased ledger.schedule.views.agenda.Agenda
@@ -70,7 +72,7 @@ PLUMBING = re.compile(
     r".*\.(_\w*|model_config|state_schema|bind_tools|job|a?invoke|a?(before|after|wrap)_\w+)"
     r"|Ledger\.(add_examples|prune_cutoff|record_run|require_run|scheduler|strategy_record|verdict_record)"
     r"|Ledger\.(classifier|trust|vectors)|Claim\.(but|in_doubt|origin|served|label|booking)"
-    r"|Policy\.(allows|cleaned|excerpt|screen)|Limits\.overridden_by|Step\.needs|Row\.scrubbed"
+    r"|Policy\.(allows|cleaned|excerpt|screen)|Limits\.overridden_by|Step\.needs|Row\.scrubbed|Grounding\.with_metadata"
 )
 SECTION = re.compile(r"^(Args|Attributes):\n((?: +.*\n?)+)", re.MULTILINE)
 

@@ -8,6 +8,7 @@ from reflectory.ledger.errors import LedgerError, NotFoundError, ReflectoryError
 if TYPE_CHECKING:
     from reflectory.ledger.entry import Entry
     from reflectory.ledger.learning.lessons import Lesson
+    from reflectory.ledger.learning.local_embeddings import LocalEmbeddings
     from reflectory.ledger.learning.recall import Memory
     from reflectory.ledger.ledger import Ledger
     from reflectory.ledger.stats import Stats
@@ -18,6 +19,7 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "Lesson",
+    "LocalEmbeddings",
     "Memory",
     "NotFoundError",
     "ReflectoryError",
@@ -31,6 +33,7 @@ _MODULES = {
     "Entry": "entry",
     "Ledger": "ledger",
     "Lesson": "learning.lessons",
+    "LocalEmbeddings": "learning.local_embeddings",
     "Memory": "learning.recall",
     "Stats": "stats",
     "Verification": "verification",

@@ -28,6 +28,7 @@ def text_of(page):
 def by_team(_, text):
     """Stands in for the embedding model, which would be a download. It knows which team each example is for."""
     teams = TEAMS | {"Why was my card charged twice?": "billing"}
+    teams |= {text: "returns"} if "return an item" in text and text not in teams else {}
     return [float(teams.get(text) == team) for team in ("billing", "delivery", "returns", "account", None)]
 
 
@@ -103,3 +104,14 @@ def test_the_architecture_names_files_that_exist():
     paths = re.findall(r"`((?:agent|nodes|ledger|prompts|tests|docs)/[\w/.]*)`", text_of("docs/architecture.md"))
     assert paths
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_one_question_is_cited_and_the_other_declined(examples):
+    replies = (
+        "You have 14 days to return an item. [1]",
+        {"s1": {"quote": "You can return an item within 14 days of delivery.", "supported": True}},
+        "The sources do not say.",
+    )
+    names = examples("docs/guide/sources.md", *replies)
+    assert [each.metadata for each in names["cited"]["outcome"].citations] == [{"page": "returns"}]
+    assert (names["refused"]["outcome"].abstained, names["verdict"].passed) == (True, False)

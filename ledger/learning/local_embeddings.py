@@ -27,6 +27,7 @@ class LocalEmbeddings:
     """
 
     model = f"{REPOSITORY}@{REVISION}"
+    """The name under which a ledger keeps its vectors."""
 
     def __init__(self) -> None:
         if not all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
