@@ -473,7 +473,7 @@ class Agent(Reflecting[T], Generic[T]):
         Args:
             task: It has the task as text, or a list of messages whose last from the user is the task.
             context, history: They have the sources, and the turns before the task.
-            output: It gets the answer, but only from a run that is `ok`. "messages" gets it as a message.
+            output: It gets the answer, but only from a run that is `ok`. A list of messages gets it as one.
             result: It gets the `Result` of every run.
         """
         return StateNode(self._setup, self.graph, Keys(task, context, history, output, result))

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast, get_type_hints
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import GetCoreSchemaHandler, TypeAdapter
@@ -138,6 +138,10 @@ class Result(Generic[T]):
     """The claims of the calls that were made or that wait, if `max_error` covers them. `claims` has these too."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.reflection, dict):  # A strict checkpointer gives back the parts as plain data.
+            hints = get_type_hints(Result)
+            for name in (each.name for each in dataclasses.fields(self) if each.name not in ("output", "interrupt")):
+                object.__setattr__(self, name, TypeAdapter(hints[name]).validate_python(getattr(self, name)))
         object.__setattr__(self, "attempts", Attempts(self.attempts))
 
     @property

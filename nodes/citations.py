@@ -35,6 +35,7 @@ class Statement(Frozen):
     Attributes:
         text: As it is written.
         cites: The places of the sources that it cites.
+        is_framing: It only leads in to the others, as a heading or a greeting does, and needs no passage.
         fault: Why the sources do not support it, or None.
         novelty: How much it says that they lack, where 2 is about one made-up fact.
         citations: Its passages, the best first.
@@ -42,6 +43,7 @@ class Statement(Frozen):
 
     text: str
     cites: tuple[int, ...] = ()
+    is_framing: bool = False
     fault: str | None = None
     novelty: float = 0.0
     citations: list[Citation] = Field(default_factory=list)

@@ -1,11 +1,14 @@
 """`agent.as_node`: a node that reads and writes the keys of a host graph's own state."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BinaryOperatorAggregate
+from langgraph.graph import add_messages
 from langgraph.types import Command
 
 from reflectory.adapters.chat import HOST
@@ -47,8 +50,9 @@ class StateNode(JobNode):
 
     def job(self, state: Any, config: RunnableConfig) -> Job[Any]:
         keys, channels = self._keys, channels_in(config)
+        sent = [key for key in (keys.task, keys.context, keys.history) if _read(state, key) is not None]  # By `Send`.
         for key in filter(None, vars(keys).values() if channels else ()):
-            if key not in channels:  # LangGraph would drop a write to it without a word.
+            if key not in channels and (key not in sent or key in (keys.output, keys.result)):  # It would be lost.
                 raise UsageError(f"as_node names {key!r}, which the graph's state lacks. It has {', '.join(channels)}.")
         host = Host(state, channels, context=listed(_read(state, keys.context)))
         given = {"messages": self._messages(state)}
@@ -57,8 +61,8 @@ class StateNode(JobNode):
         result = outcome(message := ended["messages"][-1])
         writes = host.writes(result.steps, config)
         if keys.output and result.ok:
-            writes.append((keys.output, [message] if keys.output == "messages" else result.output))
-        writes += [(keys.result, result)] if keys.result else []
+            writes.append((keys.output, _fitted(result.output, message, channels.get(keys.output))))
+        writes += [(keys.result, _fitted(result, result, channels.get(keys.result)))] if keys.result else []
         return dict(writes) if len(dict(writes)) == len(writes) else Command(update=host.standing(writes))
 
     def _messages(self, state: Any) -> list[Any]:
@@ -66,6 +70,16 @@ class StateNode(JobNode):
         if not (task and isinstance(task, str | list)):
             raise UsageError(f"The state's {self._keys.task!r} is {task!r:.80}. A task is text, or a list of messages.")
         return convert_to_messages([*history, *([HumanMessage(task)] if isinstance(task, str) else task)])
+
+
+def _fitted(value: Any, message: Any, channel: object) -> Any:
+    """A key whose reducer gathers messages gets the message, and one that gathers a list gets one more item."""
+    if not isinstance(channel, BinaryOperatorAggregate):
+        return value
+    if channel.operator is add_messages or "Message" in repr(channel.ValueType):
+        return [message]
+    gathers = channel.operator is operator.add and channel.is_available() and isinstance(channel.get(), list)
+    return [value] if gathers and not isinstance(value, list) else value
 
 
 def _read(state: Any, key: str | None) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflectory.checks.making import PASS, fail, plural, preset, whole_number
-from reflectory.checks.reading import UNSPACED, as_wording, excerpt, prose, statements
+from reflectory.checks.reading import UNSPACED, as_wording, excerpt, parts, prose, statements
 from reflectory.ledger.switches import require_switches
 from reflectory.nodes.checks.protocol import Check, Verdict
 from reflectory.nodes.citations import Grounding
@@ -16,6 +16,8 @@ _CITATION = re.compile(r"[\[【［]\^?(?i:source ?)?(\d[\d,;，、 –-]{0,80}+)
 _NUMBERS = re.compile(r"(\d++)(?: ?[–-] ?(\d++))?")
 _INLINE_CODE = re.compile(r"`[^`\n]*+`")
 _LINK = re.compile(f"https?://[^\\s<>\"'()\\[\\]，。、；：！？（）【】「」{UNSPACED}]++")
+_TABLE_HEAD = re.compile(r"(?m)^(\|.*\|) *\n\| *:?-")
+_SWITCHES = {"True": "Yes.", "False": "No."}
 _LONGEST_RANGE = 100
 _MAY_DECLINE = f'If they do not tell the answer, reply only "{DECLINED}"'
 
@@ -46,19 +48,14 @@ def grounded(*, judge: bool = True) -> Check:
     require_switches(judge=judge)
 
     def is_grounded(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
-        texts = list(map(as_wording, context))
-        said = [
-            (each, _bare(each), [number - 1 for number in sorted(cited(each))])
-            for each in statements(as_wording(output))
-        ]
+        texts, said = list(map(as_wording, context)), _statements_of(output)
         if not said:
             return fail(f"The answer says nothing. {_MAY_DECLINE}")
         grounding = holding.by_words(said, texts, task)
         return holding.verdict_on(grounding, wants_a_judge=judge and not grounding.abstained)
 
-    requirement = (
-        f"Say only what the sources say, and put the source's number after each claim, like [1]. {_MAY_DECLINE}"
-    )
+    # It asks for no numbers: a small model gets those wrong, and code finds the passages.
+    requirement = f"Say only what the sources say. {_MAY_DECLINE}"
     return Check(is_grounded, "grounded", requirement, _reads_sources=True, _needs_a_judge=judge)
 
 
@@ -72,7 +69,7 @@ def citations(*, at_least: int = 1) -> Check:
     wanted = whole_number(at_least, "citations(at_least=...)")
 
     def cites_or_declines(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
-        if holding.abstains(list(map(_bare, statements(as_wording(output)))), task):
+        if holding.abstains([bare for _, bare, _ in _statements_of(output)], task):
             return holding.verdict_on(Grounding(abstained=True))
         if wanted and not context:
             return fail(f'There are no sources, so reply only "{DECLINED}"')
@@ -99,5 +96,14 @@ def cites(wanted: int, output: Any, task: str = "", context: Sequence[str] = ())
     return PASS
 
 
-def _bare(statement: str) -> str:
-    return " ".join(_CITATION.sub(" ", statement).split())
+def _statements_of(output: Any) -> list[tuple[str, str, list[int]]]:
+    """As `holding.by_words` takes them. A heading gets a colon there, and a switch becomes yes or no."""
+    text = as_wording(output)
+    titles = {part.text for part in parts(text) if part.kind == "heading"} | set(_TABLE_HEAD.findall(text))
+    found = []
+    for each in statements(text):
+        bare = _SWITCHES.get(each) or " ".join(_CITATION.sub(" ", each).split())
+        found.append((each, bare + ":" * (each in titles), [number - 1 for number in sorted(cited(each))]))
+    if not isinstance(output, str) and any(bare == DECLINED for _, bare, _ in found):  # Its type needs the numbers.
+        return [each for each in found if each[0] not in _SWITCHES and any(map(str.isalpha, each[1]))]
+    return found

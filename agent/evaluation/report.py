@@ -31,7 +31,7 @@ NO_ANSWER = "(no answer)"
 _LABEL_CHARS = 60
 _COLUMNS = {
     **dict.fromkeys(("task", "expected", "output"), "object"),
-    **dict.fromkeys(("right", "ok"), "bool"),
+    **dict.fromkeys(("right", "ok", "abstained"), "bool"),
     **dict.fromkeys(("stop_reason", "why", "error"), "object"),
     **dict.fromkeys(("attempts", "tokens"), "int64"),
     **dict.fromkeys(("score", "dollars", "seconds"), "float64"),

@@ -3,43 +3,52 @@
 import re
 
 from reflectory.ledger.terms import terms
+from reflectory.nodes.grounding.facts import names_in
 from reflectory.nodes.grounding.passages import content_of
 
 DECLINED = "The sources do not say."
 """What a model is told to reply."""
 
-_SOURCES = r"(?:sources?|passages?|documents?|context|texts?|information|articles?|materials?|results?|they|it|this)"
+_SOURCES = r"(?:sources?|passages?|documents?|context|texts?|information|articles?|materials?|results?)"
 _NOT = r"(?:(?:do|does|did|can|could|am|is|are|was) ?(?:not|n't)|can't|cannot|unable to)"
-_TELL = (
-    "say|tell|state|mention|specify|provide|contain|include|give|cover|answer|address|indicate|explain|offer|have|list"
-)
+_SAY = "say|tell|state|mention|specify"
+_TELL = f"{_SAY}|provide|contain|include|give|cover|answer|address|indicate|explain|offer|have|list"
 _DECLINES = re.compile(
     rf"\bi(?:'m)?(?: \w+)? {_NOT} (?:\w+ )?(?:know|tell|say|answer|find|determine|have|sure|see)\b"
     rf"|\b{_SOURCES}(?: (?:provided|given|above))? {_NOT} (?:\w+ly )?(?:{_TELL})\b"
+    rf"|\b(?:they|it|this) {_NOT} (?:\w+ly )?(?:{_SAY})\b"
     rf"|\bnone of the (?:\w+ )?{_SOURCES} (?:{_TELL})"
     rf"|\b(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention)\b"
     rf"|\b{_NOT} (?:be )?(?:answer|determine|possible to (?:answer|determine|say|tell))(?:d|ed)?\b"
-    rf"|\bnot (?:\w+ly )?(?:stated|mentioned|specified|provided|given|covered|found|in the {_SOURCES})\b|^unknown\W*$"
+    rf"|\bnot (?:\w+ly )?(?:stated|mentioned|specified|(?:\w+ )?(?:in|by) the (?:\w+ )?{_SOURCES})\b|^unknown\W*$"
 )
+_TOPIC = re.compile(r"[\w ]{0,40}? (?:whether|if|about|regarding|on|how|what|when|where|which|who|why) [^,;:(–—]*")
+_YES_OR_NO = re.compile(r"\W*(?:yes|no)\s*(?:[^\w\s]|$)", re.IGNORECASE)
 _HEDGES = re.compile(
     r"\b(?:but|however|though|although|yet|probably|likely|perhaps|maybe|guess|think|believe|assume|presumably|usually"
     r"|typically|generally|except|yes|seems?|suggests?|might|should|would|so)\b"
 )
 _OF_DECLINING = terms(
     f"{_TELL.replace('|', ' ')} source passage document context text information article material result above given "
-    "based sorry afraid unfortunately apologize apologies not no none don doesn didn isn aren cannot unable able "
+    "based sorry afraid unfortunately apologize apologies not no none don doesn didn isn aren couldn anything "
+    "cannot unable able "
     "possible enough insufficient sufficient find found determine sure see question specific specifically explicitly "
     "directly exact exactly detail details whether unknown relevant available regarding about"
 )
 
 
 def is_declining(statement: str, task: str) -> bool:
-    """A hedge is not, nor is a sentence that brings a word of its own, which may be a guess."""
+    """A hedge is not, nor is a sentence that brings a word of its own, unless it only says what is not known."""
     said = " ".join(statement.casefold().replace("’", "'").split())
     said = re.sub(r"^(?:however|(?:i'm |i am )?sorry,? but|i apologi[sz]e,? but|so|therefore)\b,? ", "", said)
-    return bool(_DECLINES.search(said)) and not _HEDGES.search(said) and is_courtesy(said, task)
+    if not (declines := _DECLINES.search(said)) or _HEDGES.search(said):
+        return False
+    facts = " ".join([*names_in(statement), *re.findall(r"\d+", said)])
+    names_a_topic = _TOPIC.fullmatch(said, declines.end()) is not None
+    return is_courtesy(f"{said[: declines.end()]} {facts}" if names_a_topic else said, task)
 
 
 def is_courtesy(statement: str, task: str = "") -> bool:
     """Whether it has no word but the task's and those of an apology."""
-    return (_OF_DECLINING | terms(task, whole=True)).issuperset(content_of(statement))
+    known = _OF_DECLINING | terms(task, whole=True)
+    return known.issuperset(content_of(statement)) and not _YES_OR_NO.match(statement)

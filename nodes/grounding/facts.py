@@ -20,12 +20,16 @@ _OTHERS |= dict.fromkeys(("both", "couple", "pair", "twice", "double"), 2) | {"h
 _SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "m": 6, "mn": 6, "billion": 9, "bn": 9, "trillion": 12}
 _IN_WORDS = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)}"
 _FIGURE = re.compile(
-    r"(?:(?P<digits>\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d{1,2})?(?!\d)|\d{1,30}(?:[.,]\d{1,30}){0,6})"
+    r"(?:(?P<minus>(?<![^\s(:=])[-−]|\bminus )?(?P<money>[$€£]|\b(?:USD|EUR|GBP) ?)?"
+    r"(?P<digits>(?<![\w.])\.\d{1,30}|\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d{1,2})?(?!\d)"
+    r"|\d{1,30}(?:[.,]\d{1,30}){0,6})"
     rf"|\b(?P<words>{_IN_WORDS}|a(?= (?:hundred|thousand|million|billion)))\b)"
-    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?(?:[ -]?(?P<unit>%|[^\W\d]+))?",
+    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?(?:[ -]?(?P<unit>[%$€£]|[^\W\d]+))?",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(r"\b(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\b|\b(\d\d?):(\d\d)\b", re.IGNORECASE)
+_UNIT_OF = {"percent": "%", "$": "dollar", "usd": "dollar", "€": "euro", "eur": "euro", "£": "pound", "gbp": "pound"}
+_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}")
+_CLOCK = re.compile(r"\b(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\b|(?:\b|(?<=T))(\d\d?):(\d\d)(?!\d)", re.IGNORECASE)
 _MONTHS = {name[:3]: number for number, name in enumerate(calendar.month_name) if name}
 _MONTH = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in calendar.month_name if name)}|Sept)\b\.?"
 _DAY_OF_A_MONTH = re.compile(rf"\b({_MONTH}) (\d\d?)(?:st|nd|rd|th)?\b|\b(\d\d?)(?:st|nd|rd|th)?(?: of)? ({_MONTH})")
@@ -76,7 +80,8 @@ def figures_in(text: str) -> Iterator[Figure]:
         numbers = _read(match["digits"]) if match["digits"] else {Decimal(_counted(match["words"].lower()))}
         if scale := _SCALES.get((match["scale"] or "").lower()):  # "5 m" may be metres.
             numbers = {each.scaleb(scale) for each in numbers} | (numbers if len(match["scale"]) < 3 else set())
-        unit = (match["unit"] or "").lower().removesuffix("s").replace("percent", "%")
+        unit = (match["money"] or match["unit"] or "").strip().lower().removesuffix("s")
+        numbers, unit = {-each for each in numbers} if match["minus"] else numbers, _UNIT_OF.get(unit, unit)
         written = match[0].removesuffix(match["unit"] or "").rstrip(" -")
         yield Figure(written, frozenset(numbers), unit, not match["digits"])
 
@@ -87,19 +92,27 @@ def without_figures(text: str) -> str:
 
 
 def implied_in(text: str) -> set[Decimal]:
-    """The numbers that a source gives in a word such as "dozen", or as a part of a date or of another figure."""
+    """The numbers that a source gives in a word such as "dozen", or as a part of a date or a row of CSV."""
     words = re.findall(rf"\b(?:{'|'.join(_OTHERS)})\b", text.lower())
     parts = re.findall(r"(?<![\d.,])\d{1,9}(?![.,]?\d)", text)
+    rows = re.findall(r"(?m)^(?:[^,\n]*,(?! )){2}.*", text)
+    parts += re.findall(r"\b\d{1,9}\b", "\n".join(rows))
     return {Decimal(_OTHERS[word]) for word in words} | set(map(Decimal, parts))
 
 
 def names_in(statement: str) -> list[str]:
     """Its capitalised words, but for those that begin a sentence or a title."""
+    statement = re.sub(r"[*_`]", "", statement)
     found = [each for each in _WORD.finditer(statement) if each[0][0].isupper() and len(each[0]) > 1]
     starts = [
         each for each in found if not re.search(r"[\w,;(] ?\Z", statement[max(each.start() - 2, 0) : each.start()])
     ]
     return [re.sub(r"['’]s?$", "", each[0]) for each in found if each not in starts]
+
+
+def addresses_in(text: str) -> list[str]:
+    """Those for e-mail."""
+    return _ADDRESS.findall(text) if "@" in text else []
 
 
 def quotations_in(statement: str) -> list[str]:
@@ -113,7 +126,7 @@ def _read(digits: str) -> set[Decimal]:
     digits = re.sub(r"[^\d.,]", "", digits)
     readings = set()
     for point, group in (".,", ",."):
-        if re.fullmatch(rf"(?:\d+|\d{{1,3}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})(?:\{point}\d+)?", digits):
+        if re.fullmatch(rf"(?:\d*|[1-9]\d{{0,2}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})(?:\{point}\d+)?", digits):
             readings.add(Decimal(digits.replace(group, "").replace(point, ".")))
     return readings or set(map(Decimal, re.findall(r"\d+", digits)))
 

@@ -1,5 +1,6 @@
 """From an answer's statements and its sources to what is found of each, and to the check's verdict."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from reflectory.nodes.grounding.words import PLAIN, lack_of
 A_FAULT = 2.1
 """The novelty of one made-up fact. It takes the score below a half."""
 
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_IN_A_HEADING = 5, 3
+_GREETING = re.compile(r"(?:sure|certainly|of course|hello|hi|thanks|thank you|good question|great question)\W*", re.I)
 _FEWEST_NEW = 3
 """In an answer of this many statements, one with fewer new words is mostly a link between the others."""
 
@@ -42,7 +44,10 @@ def by_words(statements: Sequence[tuple[str, str, Sequence[int]]], texts: Sequen
     sources = list(map(Source, texts))
     claiming = [each for each in statements if not is_declining(each[1], task)]
     fewest = 1 if len(claiming) < _FEWEST_NEW else _FEWEST_NEW
-    return Grounding(statements=[_held(*each, sources, task, fewest) for each in claiming])
+    held = [_held(*each, sources, task, fewest, may_frame=True) for each in claiming]
+    if all(each.is_framing for each in held):
+        held = [_held(*each, sources, task, fewest, may_frame=False) for each in claiming]
+    return Grounding(statements=held)
 
 
 def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded:
@@ -55,7 +60,9 @@ def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded
     return Grounded(passed=not faults, score=round(score, 4), feedback=feedback).model_copy(update=known)
 
 
-def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str, fewest: int) -> Statement:
+def _held(
+    text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str, fewest: int, *, may_frame: bool
+) -> Statement:
     """Other words than facts are a fault if they are half of the statement's, and `fewest` or more."""
     if unknown := [place + 1 for place in cites if not 0 <= place < len(sources)]:
         return Statement(text=text, fault=f"cites [{unknown[0]}], and there is no such source", novelty=A_FAULT)
@@ -67,17 +74,21 @@ def _held(text: str, bare: str, cites: Sequence[int], sources: Sequence[Source],
     lack = lack_of(bare, held_to, task)
     where = " or ".join(f"[{place + 1}]" for place in cites[:5]) or "the sources"
     novelty = len(lack.words) ** 2 / (lack.size + 1) + A_FAULT * min(len(lack.facts), 2)
-    is_a_heading = bare.rstrip("* ").endswith(":")
+    is_a_heading = bare.rstrip("* ").endswith(":") and lack.own <= _MOST_IN_A_HEADING
+    if may_frame and (_GREETING.fullmatch(bare) or (is_a_heading and not any(map(str.isdigit, "".join(lack.facts))))):
+        return Statement(text=text, cites=tuple(cites), is_framing=True, novelty=min(novelty, A_FAULT / 2))
     fault = None
     if not any(each.passages for each in sources):
         fault = "has no source, since none was given"
     elif lack.facts:
         fault = f"has {', '.join(repr(clip(each, 60)) for each in lack.facts[:4])}, which is not in {where}"
-    elif len(lack.words) >= max(fewest, lack.size / 2) and not is_a_heading:
+    elif len(lack.words) >= max(fewest, lack.size / 2):
         fault = f"says what is not in {where}"
+    if fault and cites and not _held(text, bare, (), sources, task, fewest, may_frame=False).fault:
+        fault += ". Another source has it, so only the number is wrong"
     if fault:
         return Statement(text=text, cites=tuple(cites), fault=fault, novelty=max(novelty, A_FAULT))
-    passages = [] if is_a_heading else nearest(sources, places, said, 2)
+    passages = nearest(sources, places, said, 2)
     if passages[1:] and len(said.intersection(content_of(passages[1].text)) - set(content_of(passages[0].text))) < 2:
         del passages[1]
     citations = [Citation(claim=text, quote=each.text, source=each.source) for each in passages]

@@ -1,5 +1,6 @@
 """One source, ready to be asked about many statements. Making it takes time in proportion to its length."""
 
+import calendar
 import functools
 import math
 import re
@@ -8,13 +9,18 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from reflectory.ledger.answers import structure_in
+from reflectory.ledger.fields.keys import Path, fields_in, name_in_words
 from reflectory.ledger.fields.quoting import words_in
 from reflectory.ledger.terms import FILLERS, stems
 from reflectory.nodes.grounding import facts
 
 _PASSAGE = re.compile(r"\S.{0,600}?(?:(?<![A-Z.])[.!?][\"'”)]*(?=\s|[A-Z]|$)|[。！？]|$)|\S.{0,600}", re.MULTILINE)
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T")
 _COMMON = 200
 """A word in more passages than this does not help to find one."""
+
+_WEEKDAYS, _ENDINGS = set(calendar.day_name), ("", "en", "er")
 
 
 class Passage(NamedTuple):
@@ -25,7 +31,7 @@ class Passage(NamedTuple):
 
 class Source:
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = text = _in_words(text)
         self.passages = _PASSAGE.findall(text)
         self._stems_of_each = [set(content_of(passage)) for passage in self.passages]
         self.stems: set[str] = set().union(*self._stems_of_each)
@@ -39,7 +45,9 @@ class Source:
 
     @functools.cached_property
     def numbers(self) -> set[Decimal]:
-        return facts.implied_in(self.text).union(*self.units.values())
+        """A negative one is there without its sign too, as in "owes 50"."""
+        written = {each for numbers in self.units.values() for number in numbers for each in (number, abs(number))}
+        return facts.implied_in(self.text) | written
 
     @functools.cached_property
     def units(self) -> dict[str, set[Decimal]]:
@@ -63,7 +71,12 @@ class Source:
         """Also as initials, or in another form, as "Mexican" is of "Mexico"."""
         if name.removesuffix("s").isupper() and name.removesuffix("s") in self._initials:
             return True
-        return all(stem in self.stems or (len(stem) > 4 and stem[:-1] in self._starts) for stem in content_of(name)[:1])
+        if name in _WEEKDAYS and name[:3].lower() in self.stems:
+            return True
+        return all(
+            any(stem + ending in self.stems for ending in _ENDINGS) or (len(stem) > 4 and stem[:-1] in self._starts)
+            for stem in content_of(name)[:1]
+        )
 
     @functools.cached_property
     def _starts(self) -> set[str]:
@@ -78,6 +91,18 @@ class Source:
     def says(self, quotation: str) -> bool:
         """Whether it has these very words, whatever their case and punctuation."""
         return bool(words := words_in(quotation)) and f" {' '.join(words)} " in self._letters
+
+
+def _in_words(text: str) -> str:
+    """JSON, as a tool gives it, becomes a line for each record, with its names in words and no escapes."""
+    if not text.startswith(("{", "[")) or (value := structure_in(text)) is None:
+        return text
+    lines: defaultdict[Path, list[str]] = defaultdict(list)
+    for field in (each for each in fields_in(value) if each.filling == "filled"):
+        name = [name_in_words(step).replace("_", " ") for step in field.path if isinstance(step, str)]
+        said = _MOMENT.sub(r"\1 ", str(field.value))
+        lines[field.path[:-1]].append(f"{' '.join(name)}: {said}" if name else said)
+    return "\n".join("; ".join(each) for each in lines.values()) or text
 
 
 def content_of(text: str) -> list[str]:

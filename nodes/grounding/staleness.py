@@ -1,8 +1,8 @@
 """Whether an example's answer rests on what the sources no longer say."""
 
 from reflectory.ledger.learning.recall import Memory
-from reflectory.ledger.terms import terms
-from reflectory.nodes.grounding.passages import Source
+from reflectory.nodes.grounding.declining import is_declining
+from reflectory.nodes.grounding.passages import Source, content_of
 from reflectory.nodes.grounding.words import lack_of
 from reflectory.nodes.runtime.run import Run
 
@@ -17,8 +17,12 @@ def is_stale(run: Run, example: Memory) -> bool:
     """
     task, sources = run.state.task, list(map(Source, run.state.context))
     is_held = any(check._reads_sources for check in run.checks)
-    rest = terms(example.context)
+    if is_declining(example.text, example.task):  # It tells only what its own sources lacked.
+        return example.context != run.glimpse
+    rest = set(content_of(example.context))
     is_on_these = sum(any(stem in each.stems for each in sources) for stem in rest) >= _MOSTLY * len(rest)
     if example.context and example.context != run.glimpse and is_on_these and (is_held or "?" in task):
         return True
-    return (is_held or is_on_these or not example.context) and bool(lack_of(example.text, sources, task).facts)
+    is_the_same_question = "?" in task and example.task.startswith(task)
+    is_on_this = is_held or is_on_these or is_the_same_question or not example.context
+    return is_on_this and bool(lack_of(example.text, sources, task).facts)

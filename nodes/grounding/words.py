@@ -21,14 +21,18 @@ generally often suggest highlight emphasize argue express claim report describe 
 believe consider expect remain continue become involve lead cause ensure allow attempt aim seek focus appear refer
 called known take taking taken come get go see seen find found set put important significant potential possible
 necessary individual person people thing issue situation incident event effort factor detail type process author
+ja nein oui non sí
 """
 PLAIN = terms(_PLAIN_WORDS, whole=True)
 """Words with which an answer speaks of itself, reports or joins its facts. They claim next to nothing."""
 
 _POINTER = re.compile(
-    r"\b(?:passage|source|document|step|option|method)s? \d\d?(?:(?:,| and|, and| &) \d\d?)*|\b\d+ words\b", re.I
+    r"\b(?:passage|source|document|step|option|method)s? \d\d?(?:(?:,| and|, and| &) \d\d?)*"
+    r"|(?:\b(?:in|within|under) |\()\d+ words\b",
+    re.I,
 )
-_MEASURES = {"%", "day", "week", "month", "year", "hour", "minute", "euro", "dollar", "cent", "kg", "km", "mile"}
+_MEASURE_WORDS = "% day week month year hour minute euro dollar pound cent mg g kg ml mm cm km mile"
+_MEASURES = set(_MEASURE_WORDS.split())
 
 
 class Lack(NamedTuple):
@@ -38,6 +42,8 @@ class Lack(NamedTuple):
     words: list[str]
     size: int
     """How many stems the statement has that claim anything."""
+    own: int
+    """How many of those the task lacks."""
 
 
 def lack_of(statement: str, sources: Sequence[Source], task: str) -> Lack:
@@ -49,7 +55,10 @@ def lack_of(statement: str, sources: Sequence[Source], task: str) -> Lack:
         stem for stem in dict.fromkeys(said) if stem not in asked and not any(stem in each.stems for each in sources)
     ]
     missing = list(dict.fromkeys(_missing_facts(text, sources, task)))
-    if missing and len(set(said) - asked - set(new)) > 1:
+    own = set(said) - asked
+    if len(own) == 1 and new:  # It is all that the statement tells, so it is a name wherever it stands.
+        missing += [word for word in re.findall(r"\w+", text) if word[0].isupper() and content_of(word) == new]
+    if missing and own - set(new):
         rivals = [
             each.text
             for each in facts.figures_in(text)
@@ -57,7 +66,7 @@ def lack_of(statement: str, sources: Sequence[Source], task: str) -> Lack:
         ]
         beyond = {*_missing_facts(text, [*sources, Source(task)], task), *rivals}
         missing = [each for each in missing if each in beyond]
-    return Lack(missing, new, len(set(said)))
+    return Lack(list(dict.fromkeys(missing)), new, len(set(said)), len(own))
 
 
 def _missing_facts(text: str, sources: Sequence[Source], task: str) -> Iterator[str]:
@@ -65,10 +74,14 @@ def _missing_facts(text: str, sources: Sequence[Source], task: str) -> Iterator[
         pieces = re.split(r"[.!?…]+(?:\s|$)|…", quotation)
         if not all(any(each.says(piece) for each in (*sources, Source(task))) for piece in pieces if piece.strip()):
             yield quotation
+    for address in facts.addresses_in(text):
+        if not any(each.says(address) for each in sources):
+            yield address
     moments, rest = facts.moments_in(text)
     yield from (moment.text for moment in moments if not any(_has_moment(each, moment) for each in sources))
     for figure in facts.figures_in(rest):
-        if not (figure.is_in_words and max(figure.readings) < 3) and not any(_has(each, figure) for each in sources):
+        is_a_pronoun = figure.is_in_words and max(figure.readings) < 3 and figure.unit not in _MEASURES
+        if not is_a_pronoun and not any(_has(each, figure) for each in sources):
             yield figure.text
     for name in facts.names_in(rest):
         if not any(each.has_name(name) for each in sources) and not PLAIN.issuperset(content_of(name)):
@@ -89,4 +102,6 @@ def _has(source: Source, figure: facts.Figure) -> bool:
     if figure.readings.isdisjoint(source.numbers):
         return False
     units = {unit for unit, numbers in source.units.items() if not figure.readings.isdisjoint(numbers)}
+    if figure.unit == "%" and not units:  # It is only a part of another figure, or a word such as "half".
+        return 50 in figure.readings
     return not (figure.unit in _MEASURES and units and units <= _MEASURES - {figure.unit})

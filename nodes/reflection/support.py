@@ -24,7 +24,7 @@ _FEWEST_WORDS = 2
 
 def judged(run: Run, grounding: Grounding, texts: Sequence[str]) -> Job[Grounding]:
     sources, statements = list(map(Source, texts)), list(grounding.statements)
-    claiming = [place for place, each in enumerate(statements) if not each.text.rstrip("* ").endswith(":")]
+    claiming = [place for place, each in enumerate(statements) if not each.is_framing]
     for start in range(0, len(claiming), _AT_ONCE):
         places = claiming[start : start + _AT_ONCE]
         read = yield from _read(run, [statements[place] for place in places], sources)

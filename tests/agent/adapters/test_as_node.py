@@ -9,14 +9,15 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import InjectedState, ToolRuntime
-from langgraph.types import Command
+from langgraph.types import Command, Send
 from pydantic import BaseModel
 from shop import anything, asks
 from typing_extensions import TypedDict
 
-from reflectory import Agent, Limits, UsageError, checks
+from reflectory import Agent, Limits, Result, UsageError, checks
 from reflectory.testing import ScriptedModel
 
 DOCUMENTS = [Document("Goods may be returned within 14 days.", metadata={"source": "returns.md"})]
@@ -143,3 +144,21 @@ def test_the_task_may_be_the_conversation_and_the_answer_a_message():
 def test_a_key_that_the_state_lacks_is_refused_before_the_model_is_called(wrong):
     with pytest.raises(UsageError, match="which the graph's state lacks"):
         graph_of(AsDict, [], keys=KEYS | wrong)[0].invoke(GIVEN)
+
+
+def test_it_takes_what_is_sent_adds_to_lists_and_is_read_back_from_a_strict_checkpointer():
+    class Gathered(TypedDict, total=False):
+        chat: Annotated[list, add_messages]
+        answers: Annotated[list, operator.add]
+        outcome: Result
+
+    agent, graph = Agent(ScriptedModel(["Fine."] * 3), checks=[checks.max_words(3)]), StateGraph(Gathered)
+    graph.add_node("each", agent.as_node(task="question", output="answers"))
+    graph.add_node("last", agent.as_node(task="chat", output="chat", result="outcome"))
+    graph.add_conditional_edges(START, lambda _: [Send("each", {"question": each}) for each in "AB"])
+    saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=[Result]))
+    app, config = graph.add_edge("each", "last").compile(saver), {"configurable": {"thread_id": "1"}}
+    app.invoke({"chat": ["Hello?"]}, config)
+    state = app.get_state(config).values
+    assert (state["answers"], [each.type for each in state["chat"]]) == (["Fine."] * 2, ["human", "ai"])
+    assert state["outcome"].ok and state["outcome"].best.verdicts[0].passed

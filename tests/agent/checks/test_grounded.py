@@ -164,3 +164,86 @@ def test_a_confirmed_answer_is_not_shown_once_its_source_says_otherwise(check, d
     agent.feedback(agent.run(QUESTION, context="Goods may be returned within 30 days.").entry.id, correct=True)
     agent.run(QUESTION, context=f"Goods may be returned within {days} days.")
     assert ("You have 30 days" in model.prompts[1]) == (days == 30)
+
+
+TERMS = "You can return an item within 14 days of delivery. Delivery costs 4.90 euros."
+
+
+@pytest.mark.parametrize(
+    ("source", "task", "answer"),
+    [
+        ("Paris is the capital of France.", "", "The capital of France is **Berlin**."),
+        ("Paris is the capital of France.", "What is the capital of France?", "Berlin is the capital of France."),
+        (TERMS, "", "You can return an item within two days."),
+        (TERMS, "", "Delivery costs $4.90."),
+        (TERMS, "", "Delivery costs €14."),
+        (TERMS, "", "Gift vouchers expire and refunds need a receipt:\n- within 14 days"),
+        ("It is 5 degrees.", "", "It is -5 degrees."),
+        ("Take 0.125 mg.", "", "Take 125 mg."),
+        ("The daily dose is 5 mg.", "", "The daily dose is 5 g."),
+        ("The limit is 300 words.", "", "The limit is 5000 words."),
+        ("Sales rose 12 million.", "", "Sales rose 12%."),
+        ("For help, write to support@shop.com.", "", "Write to help@shop.com."),
+    ],
+)
+def test_an_invention_that_words_can_tell_is_rejected(source, task, answer):
+    assert not checks.grounded(judge=False)(answer, task=task, context=[source])
+
+
+@pytest.mark.parametrize(
+    ("source", "task", "answer"),
+    [
+        ('{"eta": "2027-05-05T14:30:00Z"}', "", "5 May 2027 at 14:30"),
+        ('{"orderTotal": 59.9, "inStock": true}', "", "The order total is 59.90, and it is in stock."),
+        ('{"customer": "M\\u00fcller", "scores": [100,200,300]}', "", "The customer Müller scored 100, 200 and 300."),
+        ("name,id,age\nAlice,7,34", "", "Alice is 34."),
+        ('{"status": "shipped"}', "Where is order 1042?", "Order 1042 has shipped."),
+        (TERMS, "", "Sure!\n## Return Policy\n| Topic | Details |\n|---|---|\n| Delivery | EUR 4.9 |"),
+        ("Die Frist endet nach 14 Tagen.", "", "Ja. Die Frist endet: 14 Tage."),
+        ("The shop is open Mon-Fri, at a fee of .5%.", "", "The shop is open Monday to Friday, at a fee of 0.5%."),
+        (TERMS, "", True),
+    ],
+)
+def test_a_sound_answer_in_another_form_passes(source, task, answer):
+    verdict = checks.grounded(judge=False)(answer, task=task, context=[source])
+    assert verdict, verdict.feedback
+
+
+@pytest.mark.parametrize(
+    ("answer", "abstains"),
+    [
+        ("No, they do not sell gift cards.", False),
+        ("They do not offer gift cards.", False),
+        ("Gift cards are not covered.", False),
+        ("No. The sources do not say.", False),
+        ("The sources do not say whether Amazon sells them.", False),
+        ("I couldn't find that in the documents.", True),
+        ("The sources do not say whether gift cards are sold.", True),
+        ("The sources do not say anything about gift cards.", True),
+        ({"days": 0, "answer": "The sources do not say."}, True),
+    ],
+)
+def test_a_denial_is_a_claim_and_no_abstention(answer, abstains):
+    verdict = checks.grounded(judge=False)(answer, task="Do you sell gift cards?", context=[TERMS])
+    assert verdict.grounding.abstained == abstains
+
+
+def test_a_wrong_number_is_told_from_a_wrong_fact():
+    verdict = checks.grounded(judge=False)("Delivery costs 4.90 euros [2].", context=[TERMS, "We accept Visa."])
+    assert "only the number is wrong" in verdict.feedback
+
+
+@pytest.mark.parametrize(
+    ("earlier", "answer"),
+    [
+        ("You can return an item within 30 days of delivery.", "You have 30 days."),
+        ("Our generous policy lets shoppers send goods back for 30 days.", "You have 30 days."),
+        ("We accept Visa.", "The sources do not say."),
+    ],
+)
+def test_without_a_check_of_sources_an_outdated_answer_is_not_recalled_either(earlier, answer):
+    agent = Agent(model := ScriptedModel([answer] * 3), judge=False)
+    agent.feedback(agent.run(QUESTION, context=earlier).entry.id, correct=True)
+    assert agent.run(QUESTION, context=earlier).recalled
+    agent.run(QUESTION, context=TERMS)
+    assert answer not in model.prompts[-1]
