@@ -109,7 +109,7 @@ def test_the_architecture_names_files_that_exist():
 def test_one_question_is_cited_and_the_other_declined(examples):
     replies = (
         "You have 14 days to return an item. [1]",
-        {"s1": {"quote": "You can return an item within 14 days of delivery.", "supported": True}},
+        {"s1": {"sentence_in_that_source": "You can return an item within 14 days of delivery.", "supported": True}},
         "The sources do not say.",
     )
     names = examples("docs/guide/sources.md", *replies)

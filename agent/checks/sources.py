@@ -103,7 +103,7 @@ def _statements_of(output: Any) -> list[tuple[str, str, list[int]]]:
     found = []
     for each in statements(text):
         bare = _SWITCHES.get(each) or " ".join(_CITATION.sub(" ", each).split())
-        found.append((each, bare + ":" * (each in titles), [number - 1 for number in sorted(cited(each))]))
+        found.append((each, f"{bare}:" if each in titles else bare, [number - 1 for number in sorted(cited(each))]))
     if not isinstance(output, str) and any(bare == DECLINED for _, bare, _ in found):  # Its type needs the numbers.
         return [each for each in found if each[0] not in _SWITCHES and any(map(str.isalpha, each[1]))]
     return found

@@ -1,5 +1,6 @@
 """Declining on a real model: HotpotQA's questions, of which half have lost the paragraphs that they need."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,10 +19,14 @@ ARMS = {"plain": [], "words": [checks.grounded(judge=False)], "judge": [checks.g
 
 
 def cases(data: Path, *, tuning: bool) -> list[dict[str, Any]]:
-    """Each has four paragraphs: the two that it needs and two others, or else four others."""
+    """Each has four paragraphs: the two that it needs and two others, or else four others.
+
+    The few questions for tuning come in both forms.
+    """
     rows, found = shuffled_rows(data / "hotpotqa.jsonl"), []
-    for number, row in enumerate(rows[:TUNING] if tuning else rows[TUNING:]):
-        needed, has_answer = {title for title, _ in row["supporting_facts"]}, number % 2 == 0
+    forms = itertools.product(rows[:TUNING], (True, False))
+    for row, has_answer in forms if tuning else zip(rows[TUNING:], itertools.cycle((True, False))):
+        needed = {title for title, _ in row["supporting_facts"]}
         others = [title for title, _ in row["context"] if title not in needed]
         kept = {*needed, *others[: PARAGRAPHS - len(needed)]} if has_answer else set(others[:PARAGRAPHS])
         context = [f"{title}: {''.join(sentences)}" for title, sentences in row["context"] if title in kept]

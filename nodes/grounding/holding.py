@@ -53,7 +53,7 @@ def by_words(statements: Sequence[tuple[str, str, Sequence[int]]], texts: Sequen
 def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded:
     faults = [f'"{clip(each.text, 200)}" {each.fault}.' for each in grounding.statements if each.fault]
     remedy = f'Drop or mend that, and keep the rest. If the sources do not tell, reply only "{DECLINED}"'
-    more = [f"So do {len(faults) - _MOST_NAMED} more."] * (len(faults) > _MOST_NAMED)
+    more = [f"So do {len(faults) - _MOST_NAMED} more."] if len(faults) > _MOST_NAMED else []
     feedback = "\n".join([*faults[:_MOST_NAMED], *more, remedy]) if faults else ""
     score = 2 / (2 + sum(each.novelty for each in grounding.statements))
     known: dict[str, Any] = {"grounding": grounding, "wants_a_judge": wants_a_judge}

@@ -21,6 +21,9 @@ _AT_ONCE, _PASSAGES_EACH, _SHORT = 12, 6, 2_500
 
 _FEWEST_WORDS = 2
 
+_QUOTE = "sentence_in_that_source"
+"""Asked for a mere "quote", with no source's number before it, a small judge copies the statement itself."""
+
 
 def judged(run: Run, grounding: Grounding, texts: Sequence[str]) -> Job[Grounding]:
     sources, statements = list(map(Source, texts)), list(grounding.statements)
@@ -43,7 +46,8 @@ def _read(run: Run, statements: Sequence[Statement], sources: Sequence[Source]) 
         sources="\n\n".join(f"[{place + 1}] {text}" for place, text in shown.items()),
         statements={key: each.text for key, each in named.items()},
     )
-    schema = object_of(dict.fromkeys(named, object_of({"quote": TEXT, "supported": {"type": "boolean"}})))
+    finding = object_of({"source": {"type": "integer"}, _QUOTE: TEXT, "supported": {"type": "boolean"}})
+    schema = object_of(dict.fromkeys(named, finding))
 
     def prompt(room: int) -> list[BaseMessage]:
         return [HumanMessage(question)]
@@ -51,7 +55,7 @@ def _read(run: Run, statements: Sequence[Statement], sources: Sequence[Source]) 
     def read(reply: dict[str, Any]) -> list[Statement]:
         for key in named:
             if not (isinstance(said := reply.get(key), dict) and isinstance(said.get("supported"), bool)):
-                raise ValueError(f'The JSON needs "{key}", with a "quote" and "supported" as true or false.')
+                raise ValueError(f'The JSON needs "{key}", with "{_QUOTE}" and "supported" as true or false.')
         return [_confirmed(each, reply[key], sources) for key, each in named.items()]
 
     return (yield from call_for_json(run, run.setup.judge, prompt, read, phase="judge", schema=schema))
@@ -72,7 +76,7 @@ def _confirmed(statement: Statement, said: dict[str, Any], sources: Sequence[Sou
     unsupported = functools.partial(Statement, text=statement.text, cites=statement.cites, novelty=A_FAULT)
     if not said["supported"]:
         return unsupported(fault="does not follow from the sources")
-    quoted = re.sub(r"^\s*\[\d+\]", "", str(said.get("quote") or ""))
+    quoted = re.sub(r"^\s*\[\d+\]", "", str(said.get(_QUOTE) or ""))
     pieces = [each for each in re.split(r"\.\.\.|…|\[\d+\]|\n|(?<=[a-z)]{2}[.!?]) ", quoted) if content_of(each)]
     citations = []
     for piece in pieces:

@@ -120,7 +120,7 @@ def test_a_repair_hears_the_statement_and_citations_have_their_documents_metadat
 )
 def test_the_judge_must_quote_a_passage_that_is_in_the_cited_source(quote, supported, passes):
     answer = "Goods may be returned within 14 days [1]."
-    model = ScriptedModel([answer, {"s1": {"quote": quote, "supported": supported}}])
+    model = ScriptedModel([answer, {"s1": {"sentence_in_that_source": quote, "supported": supported}}])
     result = Agent(model, checks=[checks.grounded()], limits=Limits(attempts=1)).run(QUESTION, context=DOCUMENTS)
     assert (result.verified, result.unsupported) == (passes, [] if passes else [answer])
     assert [each.quote for each in result.citations] == ["Goods may be returned within fourteen days"] * passes
