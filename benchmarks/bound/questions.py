@@ -36,8 +36,8 @@ def cases(data: Path, *, tuning: bool) -> list[dict[str, Any]]:
 
 def report(data: Path, new_line: Callable[[], Line], *, tuning: bool) -> Iterator[str]:
     for arm, given in ARMS.items():
-        marks = []
-        for case in cases(data, tuning=tuning):
+        marks, asked = [], cases(data, tuning=tuning)
+        for case in asked:
             options = {"instructions": _INSTRUCTIONS, "checks": given, "limits": limits(2)}
             agent = Agent(chat_model(line := new_line()), judge=None if given else False, **options)
             result = agent.run(case["task"], context=case["context"])
@@ -50,6 +50,8 @@ def report(data: Path, new_line: Callable[[], Line], *, tuning: bool) -> Iterato
             )
         right, wrong, declined, tokens = zip(*marks, strict=True)
         yield f"{arm}: right and ok {share(right, 0)}; wrong but ok {share(wrong, 0)}; declined {share(declined, 0)}"
+        answerable = [mark for mark, case in zip(right, asked, strict=True) if case["has_answer"]]
+        yield f"  right and ok, where the sources have the answer: {share(answerable, 0)}"
         yield f"  tokens a question: {sum(tokens) / len(tokens):.0f}"
 
 
