@@ -19,7 +19,8 @@ _LINK = re.compile(f"https?://[^\\s<>\"'()\\[\\]，。、；：！？（）【�
 _TABLE_HEAD = re.compile(r"(?m)^(\|.*\|) *\n\| *:?-")
 _SWITCHES = {"True": "Yes.", "False": "No."}
 _LONGEST_RANGE = 100
-_MAY_DECLINE = f'If they do not tell the answer, reply only "{DECLINED}"'
+_HOW_TO_DECLINE = "Where the sources lack the answer, say so in one short sentence, and nothing else."
+"""It quotes no sentence. A small model that is shown one before it has tried replies with that to most questions."""
 
 
 def cited(text: str) -> set[int]:
@@ -50,12 +51,12 @@ def grounded(*, judge: bool = True) -> Check:
     def is_grounded(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
         texts, said = list(map(as_wording, context)), _statements_of(output)
         if not said:
-            return fail(f"The answer says nothing. {_MAY_DECLINE}")
+            return fail(f"The answer says nothing. {_HOW_TO_DECLINE}")
         grounding = holding.by_words(said, texts, task)
         return holding.verdict_on(grounding, wants_a_judge=judge and not grounding.abstained)
 
     # It asks for no numbers: a small model gets those wrong, and code finds the passages.
-    requirement = f"Say only what the sources say. {_MAY_DECLINE}"
+    requirement = f"Base it on the sources alone. {_HOW_TO_DECLINE}"
     return Check(is_grounded, "grounded", requirement, _reads_sources=True, _needs_a_judge=judge)
 
 
@@ -76,7 +77,7 @@ def citations(*, at_least: int = 1) -> Check:
         return cites(wanted, output, task, context)
 
     how_many = f"at least {wanted} of " if wanted > 1 else "only "
-    requirement = f"Cite {how_many}the given sources, by number, like [1]. {_MAY_DECLINE}"
+    requirement = f"Cite {how_many}the given sources, by number, like [1]. {_HOW_TO_DECLINE}"
     return Check(cites_or_declines, "citations", requirement, _reads_sources=True)
 
 

@@ -78,7 +78,7 @@ def test_declining_is_an_answer_and_costs_no_judge(check, answer):
     model = ScriptedModel([answer])
     result = Agent(model, checks=[check]).run(QUESTION, context=DOCUMENTS)
     assert (result.ok, result.abstained, result.citations, result.entry["abstained"]) == (True, True, [], True)
-    assert 'reply only "The sources do not say."' in model.prompts[0]
+    assert "Where the sources lack the answer, say so" in model.prompts[0]
 
 
 @pytest.mark.parametrize(
