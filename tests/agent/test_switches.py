@@ -6,7 +6,7 @@ import pytest
 
 from reflectory import Agent, Ledger, Policy, UsageError, checks
 
-ARGUMENTS = {"check": [bool], "json_schema": [{}], "is_json": [], "python_tests": ["assert True"]}
+ARGUMENTS = {"check": [bool], "json_schema": [{}], "is_json": [], "grounded": [], "python_tests": ["assert True"]}
 
 
 def switches_of(fn):
