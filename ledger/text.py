@@ -53,4 +53,9 @@ def clip(text: str, chars: int) -> str:
 
 def is_clipped(text: str) -> bool:
     """Whether it has the mark that `clip` leaves."""
-    return bool(re.search(r" \[… \d+ characters cut …\] ", text))
+    return len(pieces_of(text)) > 1
+
+
+def pieces_of(text: str) -> list[str]:
+    """What `clip` has left of a text, without its mark."""
+    return re.split(r" \[… \d+ characters cut …\] ", text)

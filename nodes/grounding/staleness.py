@@ -1,6 +1,7 @@
 """Whether an example's answer rests on what the sources no longer say."""
 
 from reflectory.ledger.learning.recall import Memory
+from reflectory.ledger.text import is_clipped, pieces_of
 from reflectory.nodes.grounding.declining import is_declining
 from reflectory.nodes.grounding.passages import Source, content_of
 from reflectory.nodes.grounding.words import lack_of
@@ -19,10 +20,12 @@ def is_stale(run: Run, example: Memory) -> bool:
     is_held = any(check._reads_sources for check in run.checks)
     if is_declining(example.text, example.task):  # It tells only what its own sources lacked.
         return example.context != run.glimpse
-    rest = set(content_of(example.context))
+    rest = set(content_of(" ".join(pieces_of(example.context))))
     is_on_these = sum(any(stem in each.stems for each in sources) for stem in rest) >= _MOSTLY * len(rest)
     if example.context and example.context != run.glimpse and is_on_these and (is_held or "?" in task):
         return True
     is_the_same_question = "?" in task and example.task.startswith(task)
-    is_on_this = is_held or is_on_these or is_the_same_question or not example.context
+    # Two invoices of one firm are much alike. Shown whole, the other one explains its own figures.
+    may_mislead = is_on_these and is_clipped(example.context)
+    is_on_this = is_held or may_mislead or is_the_same_question or not example.context
     return is_on_this and bool(lack_of(example.text, sources, task).facts)

@@ -247,3 +247,12 @@ def test_without_a_check_of_sources_an_outdated_answer_is_not_recalled_either(ea
     assert agent.run(QUESTION, context=earlier).recalled
     agent.run(QUESTION, context=TERMS)
     assert answer not in model.prompts[-1]
+
+
+@pytest.mark.parametrize(("filler", "is_shown"), [("", True), ("Our terms apply to every order. " * 20, False)])
+def test_an_example_on_a_like_document_is_shown_only_beside_the_whole_of_it(filler, is_shown):
+    agent = Agent(model := ScriptedModel(["It is 22 euros.", "It is 11 euros."]), judge=False)
+    earlier, later = (f"{filler}The invoice total is {total} euros. {filler}" for total in (22, 11))
+    agent.feedback(agent.run("State the total.", context=earlier).entry.id, correct=True)
+    agent.run("State the total.", context=later)
+    assert ("It is 22 euros." in model.prompts[-1]) == is_shown
