@@ -21,6 +21,10 @@ _GREETING = re.compile(r"(?:sure|certainly|of course|hello|hi|thanks|thank you|g
 _FEWEST_NEW = 3
 """In an answer of this many statements, one with fewer new words is mostly a link between the others."""
 
+_MEND = "Write the whole answer again, and change only that: make it say what the sources say, or leave it out."
+_MEND_OR_DECLINE = f'Drop or mend that, and keep the rest. If the sources do not tell, reply only "{DECLINED}"'
+"""Only where no statement is sound. A small model that is offered this gives up the sound ones too."""
+
 _LONG, _NEAR, _REACH = 20_000, 12, 4
 """Sources of more characters have most figures and names somewhere, so only the passages near a statement count."""
 
@@ -52,7 +56,7 @@ def by_words(statements: Sequence[tuple[str, str, Sequence[int]]], texts: Sequen
 
 def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded:
     faults = [f'"{clip(each.text, 200)}" {each.fault}.' for each in grounding.statements if each.fault]
-    remedy = f'Drop or mend that, and keep the rest. If the sources do not tell, reply only "{DECLINED}"'
+    remedy = _MEND if any(not (each.fault or each.is_framing) for each in grounding.statements) else _MEND_OR_DECLINE
     more = [f"So do {len(faults) - _MOST_NAMED} more."] if len(faults) > _MOST_NAMED else []
     feedback = "\n".join([*faults[:_MOST_NAMED], *more, remedy]) if faults else ""
     score = 2 / (2 + sum(each.novelty for each in grounding.statements))

@@ -60,6 +60,12 @@ def test_what_the_sources_lack_is_named_and_the_rest_is_not(answer, named):
     assert verdict.score < 0.5
 
 
+def test_a_repair_is_offered_to_decline_only_if_nothing_was_sound():
+    wrong = "Goods may be returned within 30 days."
+    assert "do not say" in verdict_on(wrong).feedback
+    assert "do not say" not in verdict_on(f"Parcels go by air. {wrong}").feedback
+
+
 def test_a_question_lends_no_fact_to_an_answer_that_only_repeats_it():
     assert not verdict_on("Yes, goods may be returned within 60 days.", "May goods be returned within 60 days?")
 
