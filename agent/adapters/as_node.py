@@ -1,13 +1,13 @@
 """`agent.as_node`: a node that reads and writes the keys of a host graph's own state."""
 
-import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 from langgraph.graph import add_messages
 from langgraph.types import Command
 
@@ -59,7 +59,7 @@ class StateNode(JobNode):
         own: RunnableConfig = {**config, "configurable": values_in(config) | {HOST: (self._setup, host)}}
         ended = yield Call(lambda: self._graph.invoke(given, own), lambda: self._graph.ainvoke(given, own))
         result = outcome(message := ended["messages"][-1])
-        writes = host.writes(result.steps, config)
+        writes = [each for each in host.writes(result.steps, config) if result.ok or each[0] != keys.output]
         if keys.output and result.ok:
             writes.append((keys.output, _fitted(result.output, message, channels.get(keys.output))))
         writes += [(keys.result, _fitted(result, result, channels.get(keys.result)))] if keys.result else []
@@ -72,14 +72,30 @@ class StateNode(JobNode):
         return convert_to_messages([*history, *([HumanMessage(task)] if isinstance(task, str) else task)])
 
 
-def _fitted(value: Any, message: Any, channel: object) -> Any:
-    """A key whose reducer gathers messages gets the message, and one that gathers a list gets one more item."""
-    if not isinstance(channel, BinaryOperatorAggregate):
+def _fitted(value: Any, message: Any, channel: BaseChannel[Any, Any, Any] | None) -> Any:
+    """A list of messages gets the message at its end, and any other list that a reducer gathers gets one more item."""
+    if channel is None:
         return value
-    if channel.operator is add_messages or "Message" in repr(channel.ValueType):
-        return [message]
-    gathers = channel.operator is operator.add and channel.is_available() and isinstance(channel.get(), list)
-    return [value] if gathers and not isinstance(value, list) else value
+    gathers, kinds = isinstance(channel, BinaryOperatorAggregate), list(_kinds(channel.ValueType))
+    lists = [kind for kind in kinds if _is_a(get_origin(kind) or kind, Sequence) and not _is_a(kind, str)]
+    items = [item for kind in lists for inner in get_args(kind) for item in _kinds(inner)]
+    if getattr(channel, "operator", None) is add_messages or any(_is_a(item, BaseMessage) for item in items):
+        return [message] if gathers or not channel.is_available() else [*(channel.get() or ()), message]
+    return [value] if gathers and lists and not isinstance(value, list) else value
+
+
+def _kinds(hint: Any) -> Iterator[Any]:
+    """What a value of this type may be, with unions taken apart."""
+    if get_origin(hint) in (Annotated, Required, NotRequired):
+        yield from _kinds(get_args(hint)[0])
+    elif get_origin(hint) in (Union, UnionType):
+        yield from (kind for each in get_args(hint) for kind in _kinds(each))
+    else:
+        yield hint
+
+
+def _is_a(kind: Any, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
 
 
 def _read(state: Any, key: str | None) -> Any:

@@ -54,7 +54,7 @@ def needs_approval(run: Run, call: ToolCall, steps: Sequence[StepResult]) -> Job
 def looks_at_steps(run: Run) -> bool:
     """Such a guard may count calls, so calls that were asked for together must pass it one by one."""
     rules = [*run.setup.guards, *run.setup.approve.values()]
-    return any(not isinstance(rule, bool) and "steps" in rule._wants for rule in rules)
+    return any(not isinstance(rule, bool) and not {"steps", "state"}.isdisjoint(rule._wants) for rule in rules)
 
 
 def proposed(id: str, name: str, tool: BaseTool | None, args: Mapping[str, Any]) -> ToolCall:

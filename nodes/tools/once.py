@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
 
 from langchain_core.callbacks import BaseCallbackManager, BaseRunManager
+from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
 
 from reflectory.ledger.digests import mark_key
 from reflectory.ledger.errors import UsageError
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.llm.messages import calls_in, has_unknown_outcome
+from reflectory.nodes.options.validation import listed
 from reflectory.nodes.parameters import signature_of
 from reflectory.nodes.plans import arguments
 from reflectory.nodes.runtime.errors import RefusedCallError
@@ -140,15 +143,23 @@ def _guard(
                 'Give each a key of its own, as in once(tool, key="mail").'
             )
         intent = Effect(tool=name, args=as_json(named), state="begun")
+        made: list[bool] = []
+
+        def act() -> Any:
+            made.append(True)
+            return fn(*args, **kwargs)
+
         call = at_most_once(
             keeper,
             slot,
             intent,
-            calling(functools.partial(fn, *args, **kwargs), awaited=is_async(fn)),
+            calling(act, awaited=is_async(fn)),
             earlier=None if slot in keeper.effects else in_earlier_turns(journal.runs, slots, intent, named),
             lasting=_lasting(journal.runs, slots[0], per, by_argument=keys.is_of_arguments(key, named)),
         )
         result = yield from (call if keeper is journal.outermost else shared(keeper, slot, call))
+        if isinstance(result, Command) and not made:  # Its update has reached the state already.
+            return _told_by(result)
         if not is_pair:
             return result
         return tuple(result) if isinstance(result, list | tuple) else (result, None)  # A stored pair is a list.
@@ -166,6 +177,11 @@ def _guard(
     marked = aguarded if is_async(fn) else guarded
     setattr(marked, _MARK, True)
     return marked
+
+
+def _told_by(command: Command[Any]) -> Any:
+    said = command.update.get("messages") if isinstance(command.update, Mapping) else command.update
+    return convert_to_messages(listed(said))[-1].content if said else "This call has been made already."
 
 
 def made_before(tool: BaseTool | None, args: Mapping[str, Any], steps: Sequence[StepResult]) -> StepResult | None:

@@ -106,7 +106,9 @@ def _in_a_row(run: Run, todo: Sequence[Step], ids: Sequence[str]) -> list[str]:
         left = {step.id for step in todo} - set(ordered)
         ordered += [step.id for step in todo if step.id in left and not left.intersection(step.needs(ids))]
     calls = [call_of(step) for step in todo if step.call_id]
-    everyone = gate.looks_at_steps(run) or len(set(calls)) < len(calls)
+    tools = filter(None, (run.setup.tools.get(step.tool or "") for step in todo))
+    share_a_state = run.live.host_state is not None and any(map(arguments.injected, tools))
+    everyone = share_a_state or gate.looks_at_steps(run) or len(set(calls)) < len(calls)
     return [name for name in ordered if everyone or name in run.state.pending.in_a_row]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import pytest
 from langchain_core.documents import Document
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from shop import anything, asks
 from typing_extensions import TypedDict
 
-from reflectory import Agent, Limits, Result, UsageError, checks
+from reflectory import Agent, Limits, Result, UsageError, checks, once
 from reflectory.testing import ScriptedModel
 
 DOCUMENTS = [Document("Goods may be returned within 14 days.", metadata={"source": "returns.md"})]
@@ -162,3 +162,57 @@ def test_it_takes_what_is_sent_adds_to_lists_and_is_read_back_from_a_strict_chec
     state = app.get_state(config).values
     assert (state["answers"], [each.type for each in state["chat"]]) == (["Fine."] * 2, ["human", "ai"])
     assert state["outcome"].ok and state["outcome"].best.verdicts[0].passed
+
+
+def ran(agent, given, output="answer", **hints):
+    state = TypedDict("State", {"question": str, "answer": str} | hints, total=False)
+    graph = StateGraph(state).add_node("reply", agent.as_node(task="question", output=output)).add_edge(START, "reply")
+    return graph.compile().invoke({"question": "Do it."} | given)
+
+
+def test_a_once_call_that_is_asked_for_again_updates_the_state_once():
+    def order(item: str):
+        """Order."""
+        return Command(update={"orders": [item]})
+
+    model = ScriptedModel([asks("order", item="a"), asks("order", item="a"), asks("order", item="b"), "Done."])
+    agent = Agent(model, tools=[once(order, key="item")], checks=[anything])
+    assert ran(agent, {}, orders=Annotated[list, operator.add])["orders"] == ["a", "b"]
+
+
+def test_calls_that_share_the_state_take_turns():
+    def spend(amount: int, credit: Annotated[int, InjectedState("credit")]):
+        """Spend."""
+        return Command(update={"credit": credit - amount})
+
+    calls = [{"name": "spend", "args": {"amount": amount}, "id": str(amount)} for amount in (10, 20)]
+    agent = Agent(ScriptedModel([AIMessage("", tool_calls=calls), "Done."]), tools=[spend], checks=[anything])
+    assert ran(agent, {"credit": 100}, credit=int)["credit"] == 70
+
+
+def test_not_even_a_tool_writes_the_output_of_a_run_that_is_not_ok():
+    def draft():
+        """Draft."""
+        return Command(update={"answer": "90 days"})
+
+    model = ScriptedModel([asks("draft"), "Ninety days."])
+    assert "answer" not in ran(Agent(model, tools=[draft], checks=[checks.max_words(1)], limits=Limits(attempts=1)), {})
+
+
+class MessageDraft(BaseModel):
+    subject: str
+
+
+@pytest.mark.parametrize(
+    ("hint", "kind"),
+    [
+        (Annotated[list[str], lambda old, new: [*old, *new]], str),
+        (Annotated[list[str] | None, operator.add], str),
+        (Annotated[list[MessageDraft], operator.add], str),
+        (Annotated[list[AnyMessage], operator.add], AIMessage),
+        (list[AnyMessage], AIMessage),
+    ],
+)
+def test_a_list_gets_the_answer_as_one_item_of_its_own_kind(hint, kind):
+    [said] = ran(Agent(ScriptedModel(["Hello."]), checks=[anything]), {}, "said", said=hint)["said"]
+    assert isinstance(said, kind)
