@@ -1,6 +1,6 @@
 """What was found of an answer's statements. Paused runs store these, so fields may be added but never renamed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 from pydantic import Field
@@ -15,7 +15,7 @@ class Citation(Frozen):
         claim: The answer's words.
         quote: The source's words.
         source: The source's place in `context`, from 0. The results of tools follow.
-        metadata: That of the source's `Document`. A tool's result has the `tool`.
+        metadata: That of the source's `Document`. A tool's result has the `tool` too.
     """
 
     claim: str
@@ -55,12 +55,9 @@ class Grounding(Frozen):
     statements: list[Statement] = Field(default_factory=list)
     abstained: bool = False
 
-    def with_metadata(self, metadata: Sequence[dict[str, Any]]) -> Self:
-        """`metadata` has that of each source."""
-        known = dict(enumerate(metadata))
-
+    def with_metadata(self, metadata_of: Callable[[Citation], dict[str, Any]]) -> Self:
         def cited(statement: Statement) -> Statement:
-            own = [each.model_copy(update={"metadata": known.get(each.source, {})}) for each in statement.citations]
+            own = [each.model_copy(update={"metadata": metadata_of(each)}) for each in statement.citations]
             return statement.model_copy(update={"citations": own})
 
         return self.model_copy(update={"statements": list(map(cited, self.statements))})

@@ -7,10 +7,9 @@ from reflectory.ledger.learning.recall import Memory
 from reflectory.ledger.learning.search import Query
 from reflectory.ledger.text import clip
 from reflectory.nodes import documents
-from reflectory.nodes.grounding.staleness import is_stale
+from reflectory.nodes.grounding.staleness import is_held_to_sources, is_stale
 from reflectory.nodes.llm import procedures
 from reflectory.nodes.llm.failures import describe
-from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.queue.abandoned import drop_abandoned
 from reflectory.nodes.routines import offering
 from reflectory.nodes.runtime.jobs import Job
@@ -69,6 +68,8 @@ def recall(run: Run) -> Job[Update]:
             "text": clip(example.answer, 2000),
             "calls": example.calls,
         }
+        if is_held_to_sources(run):  # What its tools gave then may be outdated, and its answer with that.
+            told |= {"text": "…", "calls": [{**call, "result": "…"} for call in example.calls]}
         memories.append(Recalled(id=example.id, kind="example", similarity=example.similarity, **told))
     others = [Recalled(id=e.id, kind=e.kind, task=e.task, text=e.text, similarity=e.similarity) for e in found]
     memories += [
@@ -86,5 +87,4 @@ def _may_be_shown(run: Run, example: Memory, acted: Collection[str]) -> bool:
     """The words of a task about an image say nothing about its answer."""
     attachments = run.state.request.attachments
     is_of_the_same = mark_of(attachments) in example.task if attachments else ATTACHED not in example.task
-    is_from_sources = run.state.context and not run.setup.output and not label_checks(run.checks)
-    return is_of_the_same and example.id not in acted and not (is_from_sources and is_stale(run, example))
+    return is_of_the_same and example.id not in acted and not is_stale(run, example)

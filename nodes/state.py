@@ -60,8 +60,8 @@ class Request(Frozen):
     dropped_calls: list[dict[str, Any]] = Field(default_factory=list)
     """As messages, the `once` calls of the conversation's runs that never ended, or were forgotten."""
     attachments: list[dict[str, Any]] = Field(default_factory=list)
-    metadata: list[dict[str, Any]] = Field(default_factory=list)
-    """That of each source which came as a `Document`. No model sees it."""
+    metadata: list[dict[str, Any] | None] = Field(default_factory=list)
+    """That of each source which came as a `Document`, and None for one that a model wrote. No model sees it."""
     recall: bool = True
     draft: Value = None
     draft_flaw: str = ""

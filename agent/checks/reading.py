@@ -174,7 +174,7 @@ def statements(text: str) -> list[str]:
     lines += [
         line
         for block in blocks(text)
-        if block.language and block.text not in prose(text)
+        if block.language is not None and block.text not in prose(text)
         for line in block.text.split("\n")
     ]
     found: list[str] = []

@@ -105,6 +105,6 @@ def _statements_of(output: Any) -> list[tuple[str, str, list[int]]]:
     for each in statements(text):
         bare = _SWITCHES.get(each) or " ".join(_CITATION.sub(" ", each).split())
         found.append((each, f"{bare}:" if each in titles else bare, [number - 1 for number in sorted(cited(each))]))
-    if not isinstance(output, str) and any(bare == DECLINED for _, bare, _ in found):  # Its type needs the numbers.
-        return [each for each in found if each[0] not in _SWITCHES and any(map(str.isalpha, each[1]))]
-    return found
+    worded = [each for each in found if each[0] not in _SWITCHES and any(map(str.isalpha, each[1]))]
+    only_declines = not isinstance(output, str) and {bare for _, bare, _ in worded} == {DECLINED}
+    return worded if only_declines else found  # Such a record has numbers only because its type needs them.

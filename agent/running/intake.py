@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.documents import Document
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -112,8 +112,9 @@ def first_state(setup: Setup, task: Any, options: Mapping[str, Any], **request: 
     context = listed(options.get("context"))
     if context or options.get("history") is not None:
         fields |= {"attachments": attachments_of(context), "history": as_history(options.get("history"))}
-    if any(isinstance(item, Document) and item.metadata for item in context):
-        fields["metadata"] = [as_json(item.metadata) if isinstance(item, Document) else {} for item in _texts(context)]
+    metadata = list(map(_metadata_of, _texts(context)))
+    if any(about != {} for about in metadata):
+        fields["metadata"] = metadata
     fields |= request
     if (outer := _run_around()) and outer.state.request.scope == fields.get("scope"):
         fields["began"] = outer.state.request.began  # An erasure of the scope since then holds for this run too.
@@ -219,8 +220,15 @@ def as_context(given: Any) -> list[str]:
 
 
 def _texts(context: Iterable[Any]) -> list[Any]:
-    """The items that are sources, which an image or a file alone is not."""
-    return [item for item in context if not _attached(item) or (isinstance(item, BaseMessage) and item.text)]
+    """The items that are sources, which an image or a file alone is not. A search's `Document` may have its score."""
+    items = (
+        item[0] if isinstance(item, tuple) and item and isinstance(item[0], Document) else item for item in context
+    )
+    return [item for item in items if not _attached(item) or (isinstance(item, BaseMessage) and item.text)]
+
+
+def _metadata_of(item: Any) -> dict[str, Any] | None:
+    return None if isinstance(item, AIMessage) else as_json(item.metadata) if isinstance(item, Document) else {}
 
 
 def attachments_of(context: Iterable[Any]) -> list[Any]:

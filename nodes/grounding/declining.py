@@ -15,14 +15,16 @@ _SAY = "say|tell|state|mention|specify"
 _TELL = f"{_SAY}|provide|contain|include|give|cover|answer|address|indicate|explain|offer|have|list"
 _DECLINES = re.compile(
     rf"\bi(?:'m)?(?: \w+)? {_NOT} (?:\w+ )?(?:know|tell|say|answer|find|determine|have|sure|see)\b"
-    rf"|\b{_SOURCES}(?: (?:provided|given|above))? {_NOT} (?:\w+ly )?(?:{_TELL})\b"
+    rf"|\b(?P<subject>{_SOURCES})(?: (?:provided|given|above))? {_NOT} (?:\w+ly )?(?P<verb>{_TELL})\b"
     rf"|\b(?:they|it|this) {_NOT} (?:\w+ly )?(?:{_SAY})\b"
     rf"|\bnone of the (?:\w+ )?{_SOURCES} (?:{_TELL})"
     rf"|\b(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention)\b"
-    rf"|\b{_NOT} (?:be )?(?:answer|determine|possible to (?:answer|determine|say|tell))(?:d|ed)?\b"
+    rf"|\b(?!do){_NOT} (?:be )?(?:answer|determine|possible to (?:answer|determine|say|tell))(?:d|ed)?\b"
     rf"|\bnot (?:\w+ly )?(?:stated|mentioned|specified|(?:\w+ )?(?:in|by) the (?:\w+ )?{_SOURCES})\b|^unknown\W*$"
 )
-_TOPIC = re.compile(r"[\w ]{0,40}? (?:whether|if|about|regarding|on|how|what|when|where|which|who|why) [^,;:(–—]*")
+_ASKING = "whether|if|about|regarding|on|how|what|when|where|which|who|why"
+_TOPIC = re.compile(rf"[\w ]{{0,40}}? (?:{_ASKING}) (?:(?! (?:and|because|since) (?!{_ASKING}))[^,;:(–—])*")
+_AFTERTHOUGHT = re.compile(r"[,;:(–—](.*)")
 _YES_OR_NO = re.compile(r"\W*(?:yes|no)\s*(?:[^\w\s]|$)", re.IGNORECASE)
 _HEDGES = re.compile(
     r"\b(?:but|however|though|although|yet|probably|likely|perhaps|maybe|guess|think|believe|assume|presumably|usually"
@@ -43,9 +45,20 @@ def is_declining(statement: str, task: str) -> bool:
     said = re.sub(r"^(?:however|(?:i'm |i am )?sorry,? but|i apologi[sz]e,? but|so|therefore)\b,? ", "", said)
     if not (declines := _DECLINES.search(said)) or _HEDGES.search(said):
         return False
+    if _is_a_denial(declines, said, task):
+        return False
+    if (more := _AFTERTHOUGHT.match(said, declines.end())) and not is_courtesy(more[1]):  # "Not sure, 30 days."
+        return False
     facts = " ".join([*names_in(statement), *re.findall(r"\d+", said)])
     names_a_topic = _TOPIC.fullmatch(said, declines.end()) is not None
     return is_courtesy(f"{said[: declines.end()]} {facts}" if names_a_topic else said, task)
+
+
+def _is_a_denial(declines: re.Match[str], said: str, task: str) -> bool:
+    """Asked whether the material has latex, "The material does not contain latex" is an answer."""
+    is_asked_about = bool(declines["subject"]) and terms(declines["subject"], whole=True) <= terms(task, whole=True)
+    speaks_of_telling = re.search(rf"\b(?:{_SAY}|information|details?|answer)\b", said[declines.start("verb") :])
+    return is_asked_about and not speaks_of_telling
 
 
 def is_courtesy(statement: str, task: str = "") -> bool:

@@ -18,7 +18,9 @@ _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth el
 _OTHERS = {word: n for n, word in enumerate(_ORDINALS.split(), 1)} | {"dozen": 12, "fortnight": 14, "decade": 10}
 _OTHERS |= dict.fromkeys(("both", "couple", "pair", "twice", "double"), 2) | {"half": 50, "century": 100}
 _SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "m": 6, "mn": 6, "billion": 9, "bn": 9, "trillion": 12}
-_IN_WORDS = rf"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)}"
+_TO_99 = rf"(?:(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(list(_UNITS)[1:10])}))?|{'|'.join(_UNITS)})\b"
+_TO_999 = rf"(?:(?:{_TO_99}|a) hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
+_IN_WORDS = rf"(?:{_TO_999}|a) thousand(?: and)? {_TO_999}|{_TO_999}"
 _FIGURE = re.compile(
     r"(?:(?P<minus>(?<![^\s(:=])[-−]|\bminus )?(?P<money>[$€£]|\b(?:USD|EUR|GBP) ?)?"
     r"(?P<digits>(?<![\w.])\.\d{1,30}|\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d{1,2})?(?!\d)"
@@ -30,6 +32,7 @@ _FIGURE = re.compile(
 _UNIT_OF = {"percent": "%", "$": "dollar", "usd": "dollar", "€": "euro", "eur": "euro", "£": "pound", "gbp": "pound"}
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}")
 _CLOCK = re.compile(r"\b(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\b|(?:\b|(?<=T))(\d\d?):(\d\d)(?!\d)", re.IGNORECASE)
+_VERSION = re.compile(r"(?<![\d.])\d\d?\.\d\d?\.\d(?!\.?\d)")
 _MONTHS = {name[:3]: number for number, name in enumerate(calendar.month_name) if name}
 _MONTH = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in calendar.month_name if name)}|Sept)\b\.?"
 _DAY_OF_A_MONTH = re.compile(rf"\b({_MONTH}) (\d\d?)(?:st|nd|rd|th)?\b|\b(\d\d?)(?:st|nd|rd|th)?(?: of)? ({_MONTH})")
@@ -47,7 +50,7 @@ class Figure(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """A day or a time of day. Each of its `readings` is a tuple that a source may have too."""
+    """A day, a time of day or a version. Each of its `readings` is a tuple that a source may have too."""
 
     text: str
     readings: frozenset[tuple[object, ...]]
@@ -68,11 +71,17 @@ def moments_in(text: str) -> tuple[list[Moment], str]:
 
     def clock(match: re.Match[str]) -> str:
         hour, minute = int(match[1] or match[4]), int(match[2] or match[5] or 0)
-        hours = {hour % 12 + 12 * (match[3].lower() == "p")} if match[3] else {hour, hour % 12 + 12}
+        hours = {hour % 12 + 12 * (match[3].lower() == "p")} if match[3] else {hour}
+        if not (match[3] or match[4].startswith("0")):  # "9:00" may be in the evening, but "09:00" is not.
+            hours.add(hour % 12 + 12)
         found.append(Moment(match[0], frozenset(("at", each, minute) for each in hours)))
         return " "
 
-    return found, _CLOCK.sub(clock, _DAY_OF_A_MONTH.sub(day, DATE.sub(date, text)))
+    def version(match: re.Match[str]) -> str:
+        found.append(Moment(match[0], frozenset({(match[0],)})))
+        return " "
+
+    return found, _CLOCK.sub(clock, _DAY_OF_A_MONTH.sub(day, DATE.sub(date, _VERSION.sub(version, text))))
 
 
 def figures_in(text: str) -> Iterator[Figure]:
@@ -101,13 +110,13 @@ def implied_in(text: str) -> set[Decimal]:
 
 
 def names_in(statement: str) -> list[str]:
-    """Its capitalised words, but for those that begin a sentence or a title."""
+    """Its capitalised words, but for those that begin a sentence or a title and have no capital inside."""
     statement = re.sub(r"[*_`]", "", statement)
     found = [each for each in _WORD.finditer(statement) if each[0][0].isupper() and len(each[0]) > 1]
     starts = [
         each for each in found if not re.search(r"[\w,;(] ?\Z", statement[max(each.start() - 2, 0) : each.start()])
     ]
-    return [re.sub(r"['’]s?$", "", each[0]) for each in found if each not in starts]
+    return [re.sub(r"['’]s?$", "", each[0]) for each in found if each not in starts or re.search("[a-z][A-Z]", each[0])]
 
 
 def addresses_in(text: str) -> list[str]:
@@ -128,8 +137,16 @@ def _read(digits: str) -> set[Decimal]:
     for point, group in (".,", ",."):
         if re.fullmatch(rf"(?:\d*|[1-9]\d{{0,2}}(?:\{group}\d{{2,3}})*\{group}\d{{3}})(?:\{point}\d+)?", digits):
             readings.add(Decimal(digits.replace(group, "").replace(point, ".")))
+    if re.fullmatch(r"[1-9]\d{0,2},\d\d0", digits):  # Nobody writes one and a half as 1,500.
+        return {max(readings)}
     return readings or set(map(Decimal, re.findall(r"\d+", digits)))
 
 
 def _counted(words: str) -> int:
-    return sum(_UNITS.get(word) or _TENS.get(word, 0) for word in re.split("[ -]", words)) if words != "a" else 1
+    number = 0
+    for word in re.split("[ -]", words):
+        if word in _SCALES:
+            number += number % 1000 * (10 ** _SCALES[word] - 1)
+        else:
+            number += (_UNITS | _TENS | {"a": 1}).get(word, 0)
+    return number

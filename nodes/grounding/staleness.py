@@ -5,24 +5,34 @@ from reflectory.ledger.text import is_clipped, pieces_of
 from reflectory.nodes.grounding.declining import is_declining
 from reflectory.nodes.grounding.passages import Source, content_of
 from reflectory.nodes.grounding.words import lack_of
+from reflectory.nodes.llm.labels import label_checks
 from reflectory.nodes.runtime.run import Run
 
 _MOSTLY = 0.6
 
 
-def is_stale(run: Run, example: Memory) -> bool:
-    """For a run that answers in its own words from sources. An example on another document is only one of form.
+def is_held_to_sources(run: Run) -> bool:
+    return any(check._reads_sources for check in run.checks)
 
-    It is stale if it was a question's answer from an earlier wording of these sources. It is also if it has a figure or
-    a name that they lack, and is about the same thing or is held to them.
+
+def is_stale(run: Run, example: Memory) -> bool:
+    """Under a check of sources, an example is stale unless it came from these very ones and they still have its facts.
+
+    Any other run that answers in its own words may be shown one on another document, which is only one of form. There
+    it is stale if it answered a question from an earlier wording of these sources, or is about the same thing and has
+    a figure or a name that they lack.
     """
+    is_held = is_held_to_sources(run)
+    if not (is_held or (run.state.context and not run.setup.output and not label_checks(run.checks))):
+        return False
     task, sources = run.state.task, list(map(Source, run.state.context))
-    is_held = any(check._reads_sources for check in run.checks)
+    if is_held and not sources:  # A search found nothing, or the tools have yet to look.
+        return True
     if is_declining(example.text, example.task):  # It tells only what its own sources lacked.
         return example.context != run.glimpse
     rest = set(content_of(" ".join(pieces_of(example.context))))
     is_on_these = sum(any(stem in each.stems for each in sources) for stem in rest) >= _MOSTLY * len(rest)
-    if example.context and example.context != run.glimpse and is_on_these and (is_held or "?" in task):
+    if example.context and example.context != run.glimpse and (is_held or (is_on_these and "?" in task)):
         return True
     is_the_same_question = "?" in task and example.task.startswith(task)
     # Two invoices of one firm are much alike. Shown whole, the other one explains its own figures.

@@ -1,6 +1,5 @@
 """The evidence of a run: the context, then step results, numbered from [1], and the conversation."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,24 +20,8 @@ _FENCE_TOKENS = 40
 
 def for_checks(run: Run, steps: Sequence[StepResult]) -> list[str]:
     """What a check gets as `context`. A tool's error may only repeat what a model made up, so it is no source."""
-    said = [str(each.text) for each in _history(run) if getattr(each, "status", "") != "error" and each.text]
-    return [*run.state.context, *(messages.split_output(step.output)[0] for step in _results(steps)), *said]
-
-
-def to_rest_on(run: Run, steps: Sequence[StepResult]) -> list[tuple[str, dict[str, Any]]]:
-    """What an answer may rest on, each with its metadata. A model's own step keeps its number, and is empty."""
-    about = itertools.chain(run.state.request.metadata, itertools.repeat(dict[str, Any]()))
-    given = zip(run.state.context, about, strict=False)
-    results = [
-        (messages.split_output(step.output)[0], {"tool": step.tool}) if step.tool else ("", {})
-        for step in _results(steps)
-    ]
-    earlier = [each for each in _history(run) if isinstance(each, ToolMessage) and each.status != "error"]
-    return [
-        *((str(text), dict(about)) for text, about in given),
-        *results,
-        *((each.text, {"tool": each.name}) for each in earlier),
-    ]
+    said = [str(each.text) for each in history_of(run) if getattr(each, "status", "") != "error" and each.text]
+    return [*run.state.context, *(messages.split_output(step.output)[0] for step in results_in(steps)), *said]
 
 
 def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) -> list[Origin]:
@@ -51,7 +34,7 @@ def origins(run: Run, steps: Sequence[StepResult], instructions: Sequence[str]) 
     results = [_result(messages.split_output(step.output)[0], str(step.tool), step.args) for step in done]
     later = list(map(messages.restored, state.request.after_task))
     given = _origins_in(run, later) if later else [Origin(text, "source") for text in state.context]
-    return [*told, *_origins_in(run, _history(run)), *given, *results]
+    return [*told, *_origins_in(run, history_of(run)), *given, *results]
 
 
 def _origins_in(run: Run, chat: Sequence[BaseMessage]) -> Iterator[Origin]:
@@ -85,7 +68,7 @@ def fitted(
     """
     said, listed, whole = _fitted(run, steps, tokens, reviewing=False)
     if with_calls and whole:
-        return _history(run), listed
+        return history_of(run), listed
     return [each if each.type == "human" else AIMessage(each.text) for each in said], listed
 
 
@@ -98,23 +81,23 @@ def as_one_text(run: Run, steps: Sequence[StepResult], tokens: int, *, reviewing
 
 def showing(run: Run, text: str, steps: Sequence[StepResult]) -> HumanMessage:
     """That prompt, with every image and file of the run."""
-    earlier = [block for message in _history(run) for block in messages.attachments_in(message.content)]
+    earlier = [block for message in history_of(run) for block in messages.attachments_in(message.content)]
     return HumanMessage(messages.content_of(text, [*earlier, *attachments(run, steps)]))
 
 
 def attachments(run: Run, steps: Sequence[StepResult]) -> list[messages.Block]:
-    returned = [block for step in _results(steps) for block in messages.split_output(step.output)[1]]
+    returned = [block for step in results_in(steps) for block in messages.split_output(step.output)[1]]
     return [*run.state.request.attachments, *returned]
 
 
-def _history(run: Run) -> list[BaseMessage]:
+def history_of(run: Run) -> list[BaseMessage]:
     return [messages.restored(each) for each in run.state.request.history if each["type"] != "system"]
 
 
 def _fitted(
     run: Run, steps: Sequence[StepResult], tokens: int, *, reviewing: bool
 ) -> tuple[list[BaseMessage], str, bool]:
-    said, results = [each for each in _history(run) if each.content or written(each)], _results(steps)
+    said, results = [each for each in history_of(run) if each.content or written(each)], results_in(steps)
     listed = [*run.state.context, *(f"{label(step)} returned: {_shown(run, step, reviewing)}" for step in results)]
     parts = [*(_returned(run, each.text) if each.type == "tool" else written(each) for each in said), *listed]
     if not parts:
@@ -158,7 +141,7 @@ def label(step: StepResult) -> str:
     return f"{step.tool}({clip(', '.join(f'{name}={as_text(value)}' for name, value in args), 200)})"
 
 
-def _results(steps: Sequence[StepResult]) -> list[StepResult]:
+def results_in(steps: Sequence[StepResult]) -> list[StepResult]:
     return [step for step in steps if step.ok and (step.id != ANSWER or step.output is not None)]
 
 

@@ -10,6 +10,7 @@ from reflectory.nodes.attempts.hindsight import all_steps
 from reflectory.nodes.attempts.records import Execution, Issue, IssueKind, StepResult
 from reflectory.nodes.checks.protocol import CheckError, OwnName, Verdict
 from reflectory.nodes.citations import Grounding
+from reflectory.nodes.grounding.evidence import to_rest_on
 from reflectory.nodes.grounding.holding import Grounded, verdict_on
 from reflectory.nodes.llm import parsing, sources
 from reflectory.nodes.llm.failures import describe
@@ -68,7 +69,7 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
     for check in run.checks:
         shown = [_with_defaults(run, step) for step in steps] if check._reads_defaults else steps
         try:
-            own = [text for text, _ in sources.to_rest_on(run, execution.steps)] if check._reads_sources else context
+            own = [each.text for each in to_rest_on(run, execution.steps)] if check._reads_sources else context
             verdict = yield from verdict_of(run, check, output, own, shown)
         except CheckError as error:
             checked.broken.append(Issue(kind=IssueKind.REFLECTION_ERROR, message=as_text(str(error)[:2000])))
@@ -84,20 +85,20 @@ def check_answer(run: Run, execution: Execution) -> Job[Checked]:
 
 def _finish_grounding(run: Run, checked: Checked, steps: Sequence[StepResult]) -> Job[None]:
     """The judge is paid only for an answer that every check has passed. Citations get their sources' metadata."""
-    for place, verdict in enumerate(checked.verdicts):
-        if not isinstance(verdict, Grounded):
-            continue
-        grounding, known, final = verdict.grounding, sources.to_rest_on(run, steps), verdict
+    held = [(place, each) for place, each in enumerate(checked.verdicts) if isinstance(each, Grounded)]
+    known = to_rest_on(run, steps) if held else []
+    for place, verdict in held:
+        grounding, final = verdict.grounding, verdict
         if verdict.wants_a_judge and checked.passed and run.setup.judge and run.setup.judging != "never":
             try:
                 final = verdict_on(
-                    grounding := (yield from support.judged(run, grounding, [text for text, _ in known]))
+                    grounding := (yield from support.judged(run, grounding, [each.text for each in known]))
                 )
             except Exception as error:
                 checked.broken.append(no_verdict(run, error))
         checked.verdicts[place] = Verdict(final.passed, final.score, final.feedback, verdict.name)
         if grounding.statements or checked.grounding is None:
-            checked.grounding = grounding.with_metadata([about for _, about in known])
+            checked.grounding = grounding.with_metadata(lambda each: known[each.source].metadata_of(each.quote))
 
 
 def no_verdict(run: Run, error: Exception) -> Issue:

@@ -2,6 +2,8 @@
 
 import pytest
 from langchain_core.documents import Document
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from shop import asks
 
 from reflectory import Agent, Limits, UsageError, checks
@@ -262,3 +264,93 @@ def test_an_example_on_a_like_document_is_shown_only_beside_the_whole_of_it(fill
     agent.feedback(agent.run("State the total.", context=earlier).entry.id, correct=True)
     agent.run("State the total.", context=later)
     assert ("It is 22 euros." in model.prompts[-1]) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [
+        (QUESTION, "I am not sure about that and you have a full year to return it."),
+        (QUESTION, "The sources do not say what the limit is and it is ninety days."),
+        ("Do I have 30 days?", "I am not sure, 30 days."),
+        ("Does the material contain latex?", "The material does not contain latex."),
+        ("Do you answer calls on Sunday?", "We do not answer calls on Sunday."),
+    ],
+)
+def test_a_claim_in_the_words_of_declining_is_no_abstention(task, answer):
+    assert not WORDS(answer, task=task, context=[TERMS]).grounding.abstained
+
+
+def test_a_question_about_a_document_can_be_declined():
+    task = "What does the document say of gift cards?"
+    assert WORDS(
+        "The document does not contain information on gift cards.", task=task, context=[TERMS]
+    ).grounding.abstained
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "passes"),
+    [
+        ("It costs two hundred and fifty euros.", "It costs 250 euros.", True),
+        ("It costs 12,450 euros.", "It costs twelve thousand four hundred and fifty euros.", True),
+        ("It costs two hundred and fifty euros.", "It costs 200 euros.", False),
+        ("We open at 09:00.", "We open at 9 pm.", False),
+        ("Take 1.5 mg.", "Take 1,500 mg.", False),
+        ("Use version 3.2.1.", "Use version 3.2.1.", True),
+        ("Use version 3.2.1.", "Use version 2.1.3.", False),
+        ("Visa and Mastercard are accepted.", "PayPal, Visa and Mastercard are accepted.", False),
+        (TERMS, "Delivery costs 4.90 euros.\n```\nRefund fee: 50 euros\n```", False),
+        (TERMS, {"cost": "Delivery costs 4.90 euros.", "warranty": "The sources do not say.", "days": 365}, False),
+    ],
+)
+def test_a_fact_is_read_whole_wherever_it_stands(source, answer, passes):
+    assert WORDS(answer, context=[source]).passed == passes
+
+
+def test_a_models_message_among_the_context_is_no_source():
+    draft = "You can return an item within 90 days."
+    agent = Agent(ScriptedModel([draft]), checks=[WORDS], limits=Limits(attempts=1))
+    assert agent.run(QUESTION, context=[TERMS, AIMessage(draft)]).unsupported == [draft]
+
+
+PAGES = [Document("We accept Visa.", metadata={"page": 1}), Document(TERMS, metadata={"page": 2})]
+
+
+@pytest.mark.parametrize("way", ["list", "scored", "artifact", "context"])
+def test_a_citation_has_its_documents_metadata_however_that_came(way):
+    found = {"list": PAGES, "scored": [(each, 0.5) for each in PAGES], "artifact": (f"Visa. {TERMS}", PAGES)}
+
+    @tool(response_format="content_and_artifact" if way == "artifact" else "content")
+    def search():
+        """Search the terms."""
+        return found[way]
+
+    model = ScriptedModel([*([] if way == "context" else [asks("search")]), "Delivery costs 4.90 euros."])
+    context = found["scored"] if way == "context" else None
+    [citation] = Agent(model, tools=[search], checks=[WORDS]).run(QUESTION, context=context).citations
+    assert (citation.quote, citation.metadata["page"]) == ("Delivery costs 4.90 euros.", 2)
+
+
+def test_a_secret_in_the_metadata_is_not_shown():
+    document = Document(TERMS, metadata={"api_key": "Zx81kQp0aa77LmN3"})
+    result = Agent(ScriptedModel(["Delivery costs 4.90 euros."]), checks=[WORDS]).run(QUESTION, context=[document])
+    assert result.citations and "Zx81kQp0" not in result._repr_html_()
+
+
+@pytest.mark.parametrize("way", ["tool", "record", "nothing found"])
+def test_an_outdated_answer_is_not_recalled_whatever_the_run_works_from(way):
+    page = ["You can return an item within 30 days."]
+
+    def search():
+        """Search the terms."""
+        return page[0]
+
+    def replies(days):
+        return {"tool": [asks("search"), f"You have {days} days."], "record": [{"days": days}]}.get(way, page[:1])
+
+    model = ScriptedModel([*replies(30), *replies(14)])
+    options = {"tool": {"tools": [search]}, "record": {"output": dict}}.get(way, {})
+    agent = Agent(model, checks=[WORDS], limits=Limits(attempts=1), **options)
+    agent.feedback(agent.run(QUESTION, context=None if way == "tool" else page).entry.id, correct=True)
+    page[0] = TERMS
+    agent.run(QUESTION, context=page if way == "record" else [])
+    assert "30" not in model.prompts[-1]
