@@ -23,7 +23,8 @@ _DECLINES = re.compile(
     rf"|\bnot (?:\w+ly )?(?:stated|mentioned|specified|(?:\w+ )?(?:in|by) the (?:\w+ )?{_SOURCES})\b|^unknown\W*$"
 )
 _ASKING = "whether|if|about|regarding|on|how|what|when|where|which|who|why"
-_TOPIC = re.compile(rf"[\w ]{{0,40}}? (?:{_ASKING}) (?:(?! (?:and|because|since) (?!{_ASKING}))[^,;:(–—])*")
+_A_NEW_CLAUSE = rf" (?:and|because|since) (?!{_ASKING}).{{0,200}}?\b(?:it|you|we|they|is|are|was|has|have|can)\b"
+_TOPIC = re.compile(rf"[\w ]{{0,40}}? (?:{_ASKING}) (?:(?!{_A_NEW_CLAUSE})[^,;:(–—])*")
 _AFTERTHOUGHT = re.compile(r"[,;:(–—](.*)")
 _YES_OR_NO = re.compile(r"\W*(?:yes|no)\s*(?:[^\w\s]|$)", re.IGNORECASE)
 _HEDGES = re.compile(

@@ -228,6 +228,7 @@ def test_a_sound_answer_in_another_form_passes(source, task, answer):
         ("I couldn't find that in the documents.", True),
         ("The sources do not say whether gift cards are sold.", True),
         ("The sources do not say anything about gift cards.", True),
+        ("The sources do not say anything about gift cards and their validity.", True),
         ({"days": 0, "answer": "The sources do not say."}, True),
     ],
 )
