@@ -18,6 +18,7 @@ _INLINE_CODE = re.compile(r"`[^`\n]*+`")
 _LINK = re.compile(f"https?://[^\\s<>\"'()\\[\\]，。、；：！？（）【】「」{UNSPACED}]++")
 _TABLE_HEAD = re.compile(r"(?m)^(\|.*\|) *\n\| *:?-")
 _SWITCHES = {"True": "Yes.", "False": "No."}
+_A_PLACEHOLDER = re.compile(r"[\W0]*|-1(?:\.0)?")
 _LONGEST_RANGE = 100
 _HOW_TO_DECLINE = "Where the sources lack the answer, say so in one short sentence, and nothing else."
 """It quotes no sentence. A small model that is shown one before it has tried replies with that to most questions."""
@@ -70,7 +71,7 @@ def citations(*, at_least: int = 1) -> Check:
     wanted = whole_number(at_least, "citations(at_least=...)")
 
     def cites_or_declines(output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
-        if holding.abstains([bare for _, bare, _ in _statements_of(output)], task):
+        if declines(output, task):
             return holding.verdict_on(Grounding(abstained=True))
         if wanted and not context:
             return fail(f'There are no sources, so reply only "{DECLINED}"')
@@ -79,6 +80,11 @@ def citations(*, at_least: int = 1) -> Check:
     how_many = f"at least {wanted} of " if wanted > 1 else "only "
     requirement = f"Cite {how_many}the given sources, by number, like [1]. {_HOW_TO_DECLINE}"
     return Check(cites_or_declines, "citations", requirement, _reads_sources=True)
+
+
+def declines(output: Any, task: str) -> bool:
+    """Whether an answer says only that the sources do not tell."""
+    return holding.abstains([bare for _, bare, _ in _statements_of(output)], task)
 
 
 def cites(wanted: int, output: Any, task: str = "", context: Sequence[str] = ()) -> Verdict:
@@ -105,6 +111,6 @@ def _statements_of(output: Any) -> list[tuple[str, str, list[int]]]:
     for each in statements(text):
         bare = _SWITCHES.get(each) or " ".join(_CITATION.sub(" ", each).split())
         found.append((each, f"{bare}:" if each in titles else bare, [number - 1 for number in sorted(cited(each))]))
-    worded = [each for each in found if each[0] not in _SWITCHES and any(map(str.isalpha, each[1]))]
+    worded = [each for each in found if each[0] not in _SWITCHES and not _A_PLACEHOLDER.fullmatch(each[1])]
     only_declines = not isinstance(output, str) and {bare for _, bare, _ in worded} == {DECLINED}
-    return worded if only_declines else found  # Such a record has numbers only because its type needs them.
+    return worded if only_declines else found  # Such a record has zeros only because its type needs numbers.

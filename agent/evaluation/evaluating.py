@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from reflectory.checkpoints.savers import open_saver
-from reflectory.checks.reading import as_wording, statements
+from reflectory.checks.sources import declines
 from reflectory.evaluation import calls
 from reflectory.evaluation.answers import is_labelled, possible
 from reflectory.evaluation.cases import Case, read_cases
@@ -20,7 +20,6 @@ from reflectory.ledger.fields.verdicts import tally_of
 from reflectory.ledger.transfer.tables import Source
 from reflectory.nodes.answers.kinds import kind_of
 from reflectory.nodes.checks.protocol import Check, CheckError, Verdict, accepted_names
-from reflectory.nodes.grounding.holding import abstains
 from reflectory.nodes.llm.failures import describe
 from reflectory.nodes.options.validation import as_label
 from reflectory.nodes.parameters import signature_of
@@ -123,8 +122,8 @@ def row_of(setup: Setup, case: Case, expected: Any, result: Result[Any], score: 
         error = "" if result.text is not None else result.why or "The run gave no answer."
     elif not (by_calls or on_calls):
         verdict = on_calls
-    elif result.abstained and not by_calls and not score:
-        verdict = Verdict(abstains(statements(as_wording(expected)), case.task))
+    elif result.abstained and not by_calls and ((is_expected := declines(expected, case.task)) or not score):
+        verdict = Verdict(is_expected)
     elif score:
         try:
             verdict = yield from _scored(setup, score, output, expected, result)

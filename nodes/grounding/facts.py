@@ -26,10 +26,13 @@ _FIGURE = re.compile(
     r"(?P<digits>(?<![\w.])\.\d{1,30}|\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d{1,2})?(?!\d)"
     r"|\d{1,30}(?:[.,]\d{1,30}){0,6})"
     rf"|\b(?P<words>{_IN_WORDS}|a(?= (?:hundred|thousand|million|billion)))\b)"
-    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?(?:[ -]?(?P<unit>[%$€£]|[^\W\d]+))?",
+    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?(?:[ -]?(?P<unit>[%$€£]|per cent\b|[^\W\d]+))?",
     re.IGNORECASE,
 )
 _UNIT_OF = {"percent": "%", "$": "dollar", "usd": "dollar", "€": "euro", "eur": "euro", "£": "pound", "gbp": "pound"}
+_UNIT_OF |= {"per cent": "%", "min": "minute", "hr": "hour", "h": "hour", "wk": "week", "yr": "year"}
+_MEASURE_WORDS = "% day week month year hour minute euro dollar pound cent mg g kg ml mm cm km mile"
+MEASURES = set(_MEASURE_WORDS.split())
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,4}")
 _CLOCK = re.compile(r"\b(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\b|(?:\b|(?<=T))(\d\d?):(\d\d)(?!\d)", re.IGNORECASE)
 _VERSION = re.compile(r"(?<![\d.])\d\d?\.\d\d?\.\d(?!\.?\d)")
@@ -37,6 +40,7 @@ _MONTHS = {name[:3]: number for number, name in enumerate(calendar.month_name) i
 _MONTH = rf"(?:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in calendar.month_name if name)}|Sept)\b\.?"
 _DAY_OF_A_MONTH = re.compile(rf"\b({_MONTH}) (\d\d?)(?:st|nd|rd|th)?\b|\b(\d\d?)(?:st|nd|rd|th)?(?: of)? ({_MONTH})")
 _QUOTATION = re.compile(r'"([^"\n]{1,400})"|“([^”\n]{1,400})”|«([^»\n]{1,400})»')
+_IN_A_SENTENCE = re.compile(r"""(?:[\w,;(] ?|\w ["“])\Z""")
 _WORD = re.compile(r"[^\W\d_][\w'’&-]*")
 
 
@@ -89,15 +93,15 @@ def figures_in(text: str) -> Iterator[Figure]:
         numbers = _read(match["digits"]) if match["digits"] else {Decimal(_counted(match["words"].lower()))}
         if scale := _SCALES.get((match["scale"] or "").lower()):  # "5 m" may be metres.
             numbers = {each.scaleb(scale) for each in numbers} | (numbers if len(match["scale"]) < 3 else set())
-        unit = (match["money"] or match["unit"] or "").strip().lower().removesuffix("s")
-        numbers, unit = {-each for each in numbers} if match["minus"] else numbers, _UNIT_OF.get(unit, unit)
+        numbers = {-each for each in numbers} if match["minus"] else numbers
+        unit = _unit_of(match["money"] or match["unit"] or "")
         written = match[0].removesuffix(match["unit"] or "").rstrip(" -")
         yield Figure(written, frozenset(numbers), unit, not match["digits"])
 
 
 def without_figures(text: str) -> str:
     """Its days, times and numbers have other spellings, so they are no words to look for."""
-    return _FIGURE.sub(r" \g<unit>", moments_in(text)[1])
+    return _FIGURE.sub(lambda each: f" {_UNIT_OF.get(unit := each['unit'] or '', unit)}", moments_in(text)[1])
 
 
 def implied_in(text: str) -> set[Decimal]:
@@ -113,9 +117,7 @@ def names_in(statement: str) -> list[str]:
     """Its capitalised words, but for those that begin a sentence or a title and have no capital inside."""
     statement = re.sub(r"[*_`]", "", statement)
     found = [each for each in _WORD.finditer(statement) if each[0][0].isupper() and len(each[0]) > 1]
-    starts = [
-        each for each in found if not re.search(r"[\w,;(] ?\Z", statement[max(each.start() - 2, 0) : each.start()])
-    ]
+    starts = [each for each in found if not _IN_A_SENTENCE.search(statement[max(each.start() - 3, 0) : each.start()])]
     return [re.sub(r"['’]s?$", "", each[0]) for each in found if each not in starts or re.search("[a-z][A-Z]", each[0])]
 
 
@@ -129,6 +131,11 @@ def quotations_in(statement: str) -> list[str]:
     return [
         quoted for match in _QUOTATION.finditer(statement) if len((quoted := match[match.lastindex or 0]).split()) > 2
     ]
+
+
+def _unit_of(word: str) -> str:
+    unit = word.strip().lower().removesuffix("s")
+    return _UNIT_OF.get(unit, unit)
 
 
 def _read(digits: str) -> set[Decimal]:

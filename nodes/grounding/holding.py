@@ -11,13 +11,19 @@ from reflectory.nodes.checks.protocol import Verdict
 from reflectory.nodes.citations import Citation, Grounding, Statement
 from reflectory.nodes.grounding.declining import DECLINED, is_courtesy, is_declining
 from reflectory.nodes.grounding.passages import Source, around, content_of, nearest
-from reflectory.nodes.grounding.words import PLAIN, lack_of
+from reflectory.nodes.grounding.words import PLAIN, Lack, lack_of
 
 A_FAULT = 2.1
 """The novelty of one made-up fact. It takes the score below a half."""
 
 _MOST_NAMED, _MOST_IN_A_HEADING = 5, 3
-_GREETING = re.compile(r"(?:sure|certainly|of course|hello|hi|thanks|thank you|good question|great question)\W*", re.I)
+_GREETING = re.compile(
+    r"(?i:sure|certainly|of course|thanks|thank you|thanks? (?:you )?for (?:asking|your \w+)|(?:good|great) question"
+    r"|(?:(?:i'm|i am) )?(?:happy|glad) to help|(?:i )?hope (?:this|that) helps)\W*"
+    r"|(?i:hello|hi|hey|dear)(?: there|(?P<name>(?: [A-Z]\w+){1,2}))?\W*"
+)
+_ASSERTS = re.compile(r"^\W*(?:yes|no)\W\s|\b(?:is|are|can|cannot|will|must|has|have) \w", re.IGNORECASE)
+_POINTS_AHEAD = re.compile(r"\b(?:here|there|these|some|follow\w*|below|by|steps?|how|what|why|when)\b", re.IGNORECASE)
 _FEWEST_NEW = 3
 """In an answer of this many statements, one with fewer new words is mostly a link between the others."""
 
@@ -64,6 +70,17 @@ def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded
     return Grounded(passed=not faults, score=round(score, 4), feedback=feedback).model_copy(update=known)
 
 
+def _is_a_greeting(said: str, task: str) -> bool:
+    return bool(greeting := _GREETING.fullmatch(said)) and (greeting["name"] or "").strip().lower() in task.lower()
+
+
+def _is_a_lead_in(said: str, lack: Lack) -> bool:
+    """One such as "Returns are free:" is a claim."""
+    is_short = lack.own <= _MOST_IN_A_HEADING and not any(map(str.isdigit, "".join(lack.facts)))
+    asserts = _ASSERTS.search(said) and not _POINTS_AHEAD.search(said)
+    return said.rstrip("* ").endswith(":") and is_short and not asserts
+
+
 def _held(
     text: str, bare: str, cites: Sequence[int], sources: Sequence[Source], task: str, fewest: int, *, may_frame: bool
 ) -> Statement:
@@ -78,8 +95,7 @@ def _held(
     lack = lack_of(bare, held_to, task)
     where = " or ".join(f"[{place + 1}]" for place in cites[:5]) or "the sources"
     novelty = len(lack.words) ** 2 / (lack.size + 1) + A_FAULT * min(len(lack.facts), 2)
-    is_a_heading = bare.rstrip("* ").endswith(":") and lack.own <= _MOST_IN_A_HEADING
-    if may_frame and (_GREETING.fullmatch(bare) or (is_a_heading and not any(map(str.isdigit, "".join(lack.facts))))):
+    if may_frame and (_is_a_greeting(bare, task) or _is_a_lead_in(bare, lack)):
         return Statement(text=text, cites=tuple(cites), is_framing=True, novelty=min(novelty, A_FAULT / 2))
     fault = None
     if not any(each.passages for each in sources):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reflectory.ledger.terms import terms
 from reflectory.nodes.grounding import facts
-from reflectory.nodes.grounding.passages import Source, content_of
+from reflectory.nodes.grounding.passages import Source, content_of, nearest
 
 _PLAIN_WORDS = """
 according additionally also article based brief context document following given here however information mention note
@@ -31,8 +31,11 @@ _POINTER = re.compile(
     r"|(?:\b(?:in|within|under) |\()\d+ words\b",
     re.I,
 )
-_MEASURE_WORDS = "% day week month year hour minute euro dollar pound cent mg g kg ml mm cm km mile"
-_MEASURES = set(_MEASURE_WORDS.split())
+
+_COUNT_OF_A_LIST = re.compile(
+    r"(?<=\bare )(?:three|four|five|six|seven|eight|nine|ten) "
+    r"(?=(?:\w+ )?(?:ways|steps|options|methods|kinds|types|reasons)\b)"
+)
 
 
 class Lack(NamedTuple):
@@ -48,25 +51,44 @@ class Lack(NamedTuple):
 
 def lack_of(statement: str, sources: Sequence[Source], task: str) -> Lack:
     """The task lends an answer its words. It lends a fact only to one that adds to it, since it may presume wrongly."""
-    text = _POINTER.sub(" ", html.unescape(statement))
+    text = _COUNT_OF_A_LIST.sub("", _POINTER.sub(" ", html.unescape(statement)))
     said = [stem for stem in content_of(facts.without_figures(text)) if stem not in PLAIN]
-    asked = terms(task)
+    asked, figures = terms(task), list(facts.figures_in(text))
+    found = [figure for figure in figures if any(_has(each, figure) for each in sources)]
+    units = {figure.unit for figure in found if any(figure.unit in each.units for each in sources)}
+    known = asked | terms(" ".join(units))  # A source may have "min" for "minutes".
     new = [
-        stem for stem in dict.fromkeys(said) if stem not in asked and not any(stem in each.stems for each in sources)
+        stem for stem in dict.fromkeys(said) if stem not in known and not any(stem in each.stems for each in sources)
     ]
     missing = list(dict.fromkeys(_missing_facts(text, sources, task)))
     own = set(said) - asked
     if len(own) == 1 and new:  # It is all that the statement tells, so it is a name wherever it stands.
         missing += [word for word in re.findall(r"\w+", text) if word[0].isupper() and content_of(word) == new]
-    if missing and own - set(new):
-        rivals = [
-            each.text
-            for each in facts.figures_in(text)
-            if any(each.unit in one.units for one in sources if each.unit in _MEASURES)
-        ]
-        beyond = {*_missing_facts(text, [*sources, Source(task)], task), *rivals}
+    if missing and (own - set(new) or _has_another(found, Source(task))):
+        rivalled = [*_rivalled_figures(figures, sources, units), *_rivalled_names(text, sources, task)]
+        beyond = {*_missing_facts(text, [*sources, Source(task)], task), *rivalled}
         missing = [each for each in missing if each in beyond]
     return Lack(list(dict.fromkeys(missing)), new, len(set(said)), len(own))
+
+
+def _has_another(figures: Sequence[facts.Figure], task: Source) -> bool:
+    return not all(_has(task, figure) for figure in figures)
+
+
+def _rivalled_figures(figures: Sequence[facts.Figure], sources: Sequence[Source], said_too: set[str]) -> list[str]:
+    """Those in a measure for which the sources have a figure of their own, unless the statement gives that too."""
+    contested = (facts.MEASURES - said_too) & {unit for each in sources for unit in each.units}
+    return [figure.text for figure in figures if figure.unit in contested]
+
+
+def _rivalled_names(text: str, sources: Sequence[Source], task: str) -> list[str]:
+    """Those that a question asks about, if the statement's passage names another: it tells of France, not of Spain."""
+    passages = nearest(sources, range(len(sources)), content_of(text), 1)
+    own = Source(f"{task}\n{text}")
+    if all(own.has_name(name) for each in passages for name in facts.names_in(each.text)):
+        return []
+    questions = [each for each in re.split(r"(?<=[.!?])\s|\n", task) if each.rstrip().endswith("?")]
+    return [name for each in questions for name in facts.names_in(each)]
 
 
 def _missing_facts(text: str, sources: Sequence[Source], task: str) -> Iterator[str]:
@@ -80,7 +102,7 @@ def _missing_facts(text: str, sources: Sequence[Source], task: str) -> Iterator[
     moments, rest = facts.moments_in(text)
     yield from (moment.text for moment in moments if not any(_has_moment(each, moment) for each in sources))
     for figure in facts.figures_in(rest):
-        is_a_pronoun = figure.is_in_words and max(figure.readings) < 3 and figure.unit not in _MEASURES
+        is_a_pronoun = figure.is_in_words and max(figure.readings) < 3 and figure.unit not in facts.MEASURES
         if not is_a_pronoun and not any(_has(each, figure) for each in sources):
             yield figure.text
     for name in facts.names_in(rest):
@@ -104,4 +126,4 @@ def _has(source: Source, figure: facts.Figure) -> bool:
     units = {unit for unit, numbers in source.units.items() if not figure.readings.isdisjoint(numbers)}
     if figure.unit == "%" and not units:  # It is only a part of another figure, or a word such as "half".
         return 50 in figure.readings
-    return not (figure.unit in _MEASURES and units and units <= _MEASURES - {figure.unit})
+    return not (figure.unit in facts.MEASURES and units and units <= facts.MEASURES - {figure.unit})

@@ -16,7 +16,7 @@ _OF_FORM = tuple(f"reflectory.checks.{name}" for name in ("counts", "reports", "
 
 def lesson_of(run: Run, best: Attempt) -> str | None:
     """What a check said before it passed. A judge's opinion is no lesson, nor a bare "wrong", nor the prompt again."""
-    passed = {v.name for v in best.verdicts if v.passed and not is_own(v, "judge")} - set(_of_form(run.checks))
+    passed = {v.name for v in best.verdicts if v.passed and not is_own(v, "judge")} - set(_teaching_nothing(run.checks))
     for attempt in reversed(run.state.attempts[: best.number - 1]):
         stated = [run.setup.instructions, run.state.task, *(check.requirement for check in run.checks)]
         known = "\n".join([*stated, as_text(run.setup.output_schema or ""), attempt.text or ""])
@@ -27,5 +27,6 @@ def lesson_of(run: Run, best: Attempt) -> str | None:
     return None
 
 
-def _of_form(checks: Sequence[Check]) -> list[str]:
-    return [check.name for check in checks if getattr(check.fn, "__module__", "") in _OF_FORM]
+def _teaching_nothing(checks: Sequence[Check]) -> list[str]:
+    """What one run's sources lack, the next one's may have. And the message quotes an answer from those sources."""
+    return [each.name for each in checks if each._reads_sources or getattr(each.fn, "__module__", "") in _OF_FORM]

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from reflectory.ledger.fields.quoting import Sources
+from reflectory.ledger.fields.quoting import Sources, words_in
 from reflectory.nodes.citations import Citation, Grounding, Statement
 from reflectory.nodes.grounding.holding import A_FAULT
 from reflectory.nodes.grounding.passages import Source, around, content_of, nearest
@@ -78,6 +78,9 @@ def _confirmed(statement: Statement, said: dict[str, Any], sources: Sequence[Sou
         return unsupported(fault="does not follow from the sources")
     quoted = re.sub(r"^\s*\[\d+\]", "", str(said.get(_QUOTE) or ""))
     pieces = [each for each in re.split(r"\.\.\.|…|\[\d+\]|\n|(?<=[a-z)]{2}[.!?]) ", quoted) if content_of(each)]
+    if whole := [at for at in statement.cites or range(len(sources)) if _is_all_of(quoted, sources[at])]:
+        citation = Citation(claim=statement.text, quote=sources[whole[0]].text, source=whole[0])
+        return statement.model_copy(update={"citations": [citation]})
     citations = []
     for piece in pieces:
         if (at := next((at for at in statement.cites or range(len(sources)) if sources[at].says(piece)), None)) is None:
@@ -86,6 +89,11 @@ def _confirmed(statement: Statement, said: dict[str, Any], sources: Sequence[Sou
     if len(citations) < len(pieces) or sum(len(content_of(each)) for each in pieces) < _FEWEST_WORDS:
         return unsupported(fault="has no passage that bears it out")
     return statement.model_copy(update={"citations": citations})
+
+
+def _is_all_of(quote: str, source: Source) -> bool:
+    """A tool may give a single value, and then one word is quote enough."""
+    return len(source.passages) == 1 and words_in(source.text) == words_in(quote) != []
 
 
 def _as_written(quote: str, source: Source) -> str:

@@ -355,3 +355,78 @@ def test_an_outdated_answer_is_not_recalled_whatever_the_run_works_from(way):
     page[0] = TERMS
     agent.run(QUESTION, context=page if way == "record" else [])
     assert "30" not in model.prompts[-1]
+
+
+@pytest.mark.parametrize(
+    ("task", "answer", "abstains"),
+    [
+        ("Is my information shared?", "No information is shared.", False),
+        ("What do you store about my card?", "We store no information about your card.", False),
+        ("Is the price on the box?", "The price is not stated on the box.", False),
+        (QUESTION, "The sources do not say why refunds take ninety days.", False),
+        (QUESTION, "The sources do not say, so I cannot rule out a month.", False),
+        (QUESTION, {"answer": "The sources do not say.", "days": 365}, False),
+        (QUESTION, {"answer": "The sources do not say.", "days": 0, "found": False}, True),
+        (QUESTION, "The sources lack the answer.", True),
+        (QUESTION, "The sources say nothing about returns.", True),
+        (QUESTION, "That isn't covered in the documents.", True),
+        (QUESTION, "There is no information about returns.", True),
+        (QUESTION, "No information is available on returns.", True),
+        (QUESTION, "That is not stated in any of the given sources.", True),
+        (QUESTION, "The context does not mention returns, so I cannot answer.", True),
+    ],
+)
+def test_only_what_speaks_of_the_sources_silence_abstains(task, answer, abstains):
+    assert WORDS(answer, task=task, context=[TERMS]).grounding.abstained is abstains
+
+
+@pytest.mark.parametrize(
+    ("source", "task", "answer", "passes"),
+    [
+        (TERMS, "Can I pay with PayPal?", f"Yes, you can pay with PayPal:\n- {TERMS}", False),
+        (TERMS, QUESTION, "Returns are free:\n- You can return an item within 14 days.", False),
+        (TERMS, QUESTION, f"Here are the rules:\n- {TERMS}", True),
+        (TERMS, f"I am Ann. {QUESTION}", f"Hi Ann! Happy to help! {TERMS}", True),
+        (TERMS, QUESTION, f"Hi Bob! {TERMS}", False),
+        (TERMS, "Is 30 days too late?", "30 days is too late: you can return an item within 14 days.", True),
+        (TERMS, "Is 30 days too late?", "You can return an item within 30 days of delivery.", False),
+        ("The fee is 5%.", "What is the fee?", "The fee is 5 per cent.", True),
+        ("It takes 90 min.", "How long?", "It takes 90 minutes.", True),
+        ("It takes 90 min.", "How long?", "It takes 90 days.", False),
+        ("Pay by card, cash or cheque.", "How can I pay?", "There are three ways to pay: card, cash or cheque.", True),
+        ("Delivery to France costs 9 euros.", "What is delivery to Spain?", "Delivery to Spain costs 9 euros.", False),
+        ("Delivery costs 9 euros.", "What does delivery cost at Acme?", "At Acme delivery costs 9 euros.", True),
+        ("Sunny, 21 degrees.", "How warm is it in Paris?", "It is 21 degrees in Paris.", True),
+        ("The captain was Lee.", "Who was the captain?", 'The captain was Lee, called "Scat".', False),
+    ],
+)
+def test_what_an_answer_may_add_to_its_sources(source, task, answer, passes):
+    verdict = WORDS(answer, task=task, context=[source])
+    assert verdict.passed is passes, verdict.feedback
+
+
+def test_the_judge_may_quote_a_tools_single_value():
+    def add(a: int, b: int):
+        """Add."""
+        return a + b
+
+    found = {"s1": {"source": 1, "sentence_in_that_source": "155", "supported": True}}
+    model = ScriptedModel([asks("add", a=120, b=35), "120 plus 35 is 155.", found])
+    result = Agent(model, tools=[add], checks=[checks.grounded()]).run("What is 120 plus 35?")
+    assert result.ok and [each.quote for each in result.citations] == ["155"]
+
+
+def test_what_one_runs_sources_lacked_is_no_lesson_for_the_next():
+    model = ScriptedModel(["You have 30 days.", "You have 14 days.", "You have 30 days."])
+    agent = Agent(model, checks=[WORDS])
+    assert len(agent.run(QUESTION, context=TERMS).attempts) == 2
+    assert agent.run(QUESTION, context=TERMS.replace("14", "30")).ok
+    assert "rejected" not in model.prompts[-1]
+
+
+@pytest.mark.parametrize("score", [None, lambda output, expected: False])
+def test_an_expected_abstention_is_right_in_any_words_or_form(score):
+    declined = {"answer": "The sources do not say.", "found": False}
+    for said, expected, output in (("I don't know.", declined["answer"], None), (declined, declined, dict)):
+        agent = Agent(ScriptedModel([said]), checks=[WORDS], output=output)
+        assert agent.evaluate([{"task": QUESTION, "context": TERMS, "expected": expected}], score=score).accuracy == 1
