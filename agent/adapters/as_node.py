@@ -1,7 +1,7 @@
 """`agent.as_node`: a node that reads and writes the keys of a host graph's own state."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin
 
@@ -19,7 +19,7 @@ from reflectory.nodes.runtime.jobs import Call, Job
 from reflectory.nodes.runtime.node import JobNode
 from reflectory.nodes.runtime.place import channels_in, values_in
 from reflectory.nodes.runtime.setup import Setup
-from reflectory.result import outcome
+from reflectory.result import Attempts, Result, as_metadata, outcome
 from reflectory.running.graph import Graph
 
 
@@ -60,6 +60,9 @@ class StateNode(JobNode):
         ended = yield Call(lambda: self._graph.invoke(given, own), lambda: self._graph.ainvoke(given, own))
         result = outcome(message := ended["messages"][-1])
         writes = [each for each in host.writes(result.steps, config) if result.ok or each[0] != keys.output]
+        if any(step.update for attempt in result.attempts for step in attempt.steps):
+            result = _without_updates(result)
+            message = message.model_copy(update={"response_metadata": as_metadata(result, self._setup.output_type)})
         if keys.output and result.ok:
             writes.append((keys.output, _fitted(result.output, message, channels.get(keys.output))))
         writes += [(keys.result, _fitted(result, result, channels.get(keys.result)))] if keys.result else []
@@ -70,6 +73,15 @@ class StateNode(JobNode):
         if not (task and isinstance(task, str | list)):
             raise UsageError(f"The state's {self._keys.task!r} is {task!r:.80}. A task is text, or a list of messages.")
         return convert_to_messages([*history, *([HumanMessage(task)] if isinstance(task, str) else task)])
+
+
+def _without_updates(result: Result[Any]) -> Result[Any]:
+    """They are for their own keys alone. A result may be sent to a client, and an update may hold a token."""
+    attempts = Attempts(
+        attempt.model_copy(update={"steps": [step.model_copy(update={"update": ""}) for step in attempt.steps]})
+        for attempt in result.attempts
+    )
+    return replace(result, attempts=attempts)
 
 
 def _fitted(value: Any, message: Any, channel: BaseChannel[Any, Any, Any] | None) -> Any:

@@ -151,7 +151,7 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
         fresh = state_from(
             setup, state.messages, config, nested=nested, context=live.host_state.context if live.host_state else ()
         )
-        if nested and _may_act(setup):
+        if nested and _may_be_left_open(setup):
             fresh.request = yield from dropped.begin(Run(setup, fresh, config, live).named_request, config)
         elif fresh.request.thread_id is not None and _may_act(setup):
             fresh.request = yield from dropped.with_forgotten(fresh.request, setup.ledger)
@@ -163,13 +163,17 @@ def _stage(setup: Setup, name: str, state: ChatState, config: RunnableConfig) ->
         # A parent is handed the new message alone: a reducer such as operator.add would repeat the others.
         added = [as_message(result, setup)]
         update["messages"] = Overwrite(added) if nested else added
-        if nested and _may_act(setup):
+        if nested and _may_be_left_open(setup):
             yield from dropped.end(state.request, config)
     return update
 
 
 def _may_act(setup: Setup) -> bool:
     return bool(setup.tools) or not all(worker.model for worker in setup.workers)
+
+
+def _may_be_left_open(setup: Setup) -> bool:
+    return _may_act(setup) or setup.on_give_up == "ask"
 
 
 class _Embeddable(CompiledStateGraph[Any, Any, Any, Any]):

@@ -6,6 +6,7 @@ begun, and `once` looks into the journals of those that did not end.
 
 import contextlib
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -13,10 +14,11 @@ from langchain_core.runnables import RunnableConfig
 
 from reflectory.ledger import Ledger
 from reflectory.ledger.erasures import forgotten_calls
-from reflectory.ledger.errors import LedgerError
+from reflectory.ledger.errors import LedgerError, UsageError
 from reflectory.nodes.attempts.records import Issue, IssueKind, StepResult, StepStatus
 from reflectory.nodes.llm.messages import as_messages, carrying, stored
 from reflectory.nodes.runtime.jobs import Call, Job
+from reflectory.nodes.runtime.place import checkpoints_around, interrupts_in, saver_in, values_in
 from reflectory.nodes.state import Effect, Request
 from reflectory.nodes.tools.effects import unknown_outcome
 from reflectory.nodes.tools.journal import Journal, journal_name
@@ -28,13 +30,37 @@ _RUNS = "runs"
 def begin(request: Request, config: RunnableConfig) -> Job[Request]:
     """List a run as begun. Gives its request, with the calls of the dropped runs of its scope."""
     runs, own, scope = (yield from Journal(_RUNS, config).open()), journal_name(request), fingerprint(request.scope)
+    left = {name: run for name, run in runs.unknown.items() if name != own and run.args == scope}
+    yield from _require_no_edit_of_a_pause([place for run in left.values() for place in run.result or ()], config)
     steps = []
-    for name in [name for name, run in runs.unknown.items() if name != own and run.args == scope]:
+    for name in left:
         journal = Journal(name, config)
         yield from journal.read()
         steps += [_as_step(effect) for effect in journal.once_calls.values() if effect.state != "failed"]
-    yield from runs.write(own, Effect(tool="", args=scope, state="begun"))
+    places = list(checkpoints_around(config).values())
+    yield from runs.write(own, Effect(tool="", args=scope, state="begun", result=places))
     return request.model_copy(update={"dropped_calls": list(map(stored, as_messages(steps)))})
+
+
+def _require_no_edit_of_a_pause(begun_at: Sequence[str], config: RunnableConfig) -> Job[None]:
+    """After `update_state`, LangGraph starts a paused node afresh, and gives the reply to whatever that asks first."""
+    saver, thread = saver_in(config), values_in(config).get("thread_id")
+    if saver is None or not begun_at:
+        return
+
+    def read(place: RunnableConfig) -> Call:
+        return Call(functools.partial(saver.get_tuple, place), functools.partial(saver.aget_tuple, place))
+
+    for namespace, now in checkpoints_around(config).items():
+        found = yield read({"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": now}})
+        while found and found.metadata.get("source") == "update" and found.parent_config:
+            found = yield read(found.parent_config)
+            if found and found.checkpoint["id"] in begun_at and interrupts_in(found):
+                raise UsageError(
+                    "update_state was called while the agent was paused, so LangGraph would start its run again and "
+                    "repeat its calls. Nothing was run. Reply to the pause itself, with Command(resume=..., "
+                    f"update=...) and the config {found.config}. New input starts a new run."
+                )
 
 
 def with_forgotten(request: Request, ledger: Ledger) -> Job[Request]:

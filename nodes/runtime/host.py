@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BaseChannel, LastValue
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Overwrite
 
 from reflectory.nodes.attempts.records import StepResult
 from reflectory.nodes.runtime.errors import CommandError
@@ -43,24 +44,29 @@ class Host:
         return [write for update in updates for write in update.items()]
 
     def standing(self, writes: Sequence[Write]) -> list[Write]:
-        """A key with a reducer gets every write. Any other takes only one in a step, so it gets the last."""
-        last = {key: place for place, (key, _) in enumerate(writes)}
-        return [each for place, each in enumerate(writes) if place == last[each[0]] or not self._is_plain(each[0])]
+        """The writes for one step of the graph. A key with a reducer takes many, unless one of them overwrites it."""
+        single = {key for key, value in writes if isinstance(value, Overwrite) or self._is_plain(key)}
+        final = self._values_after([each for each in writes if each[0] in single])
+        outright = [(key, value if self._is_plain(key) else Overwrite(value)) for key, value in final.items()]
+        return [*(each for each in writes if each[0] not in single), *outright]
 
     def after(self, steps: Sequence[StepResult], config: RunnableConfig) -> Any:
         """The state as these steps have left it. The graph's own is not touched until the node ends."""
-        changed: dict[str, BaseChannel[Any, Any, Any]] = {}
-        for key, value in self.writes(steps, config):
-            if key not in changed:
-                changed[key] = copy.deepcopy(self.channels.get(key) or LastValue(Any))
-            changed[key].update([value])
-        values = {key: channel.get() for key, channel in changed.items()}
+        values = self._values_after(self.writes(steps, config))
         if isinstance(self.state, Mapping):
             return {**self.state, **values}
         state = copy.copy(self.state)
         for key, value in values.items():
             object.__setattr__(state, key, value)
         return state
+
+    def _values_after(self, writes: Sequence[Write]) -> dict[str, Any]:
+        changed: dict[str, BaseChannel[Any, Any, Any]] = {}
+        for key, value in writes:
+            if key not in changed:
+                changed[key] = LastValue(Any) if self._is_plain(key) else copy.deepcopy(self.channels[key])
+            changed[key].update([value])
+        return {key: channel.get() for key, channel in changed.items()}
 
     def _is_plain(self, key: str) -> bool:
         return isinstance(self.channels.get(key), LastValue | None)

@@ -48,7 +48,12 @@ def parent_of(config: RunnableConfig) -> str:
 
 def outermost_checkpoint(config: RunnableConfig) -> str | None:
     """The checkpoint that the thread's outermost graph stands at; None outside a graph that stores any."""
-    return (values_in(config).get("checkpoint_map") or {}).get("") if saver_in(config) else None
+    return checkpoints_around(config).get("") if saver_in(config) else None
+
+
+def checkpoints_around(config: RunnableConfig) -> dict[str, str]:
+    """For the running graph and each one around it, its namespace and the checkpoint that it stands at."""
+    return dict(values_in(config).get("checkpoint_map") or {})
 
 
 def apart(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import InjectedState, ToolRuntime
-from langgraph.types import Command, Send
+from langgraph.types import Command, Overwrite, Send
 from pydantic import BaseModel
 from shop import anything, asks
 from typing_extensions import TypedDict
 
-from reflectory import Agent, Limits, Result, UsageError, checks, once
+from reflectory import Agent, Limits, Result, UsageError, checks, once, outcome
 from reflectory.testing import ScriptedModel
 
 DOCUMENTS = [Document("Goods may be returned within 14 days.", metadata={"source": "returns.md"})]
@@ -216,3 +216,56 @@ class MessageDraft(BaseModel):
 def test_a_list_gets_the_answer_as_one_item_of_its_own_kind(hint, kind):
     [said] = ran(Agent(ScriptedModel(["Hello."]), checks=[anything]), {}, "said", said=hint)["said"]
     assert isinstance(said, kind)
+
+
+@pytest.mark.parametrize(("calls", "left"), [(["clear", "note"], ["new"]), (["note", "clear", "clear"], [])])
+def test_the_host_gets_what_the_checks_saw_after_an_overwrite(calls, left):
+    def clear():
+        """Clear."""
+        return Command(update={"seen": Overwrite([])})
+
+    def note():
+        """Note."""
+        return Command(update={"seen": ["new"]})
+
+    options = {"tools": [clear, note], "checks": [lambda output, state: state["seen"] == left]}
+    graph, _ = graph_of(AsDict, [*map(asks, calls), "Done."], **options)
+    state = graph.invoke(GIVEN | {"seen": ["old"]})
+    assert state["outcome"].ok and state["seen"] == left
+
+
+def test_an_update_goes_to_its_key_and_not_into_the_result():
+    def log_in():
+        """Log in."""
+        return Command(update={"token": "secret"})
+
+    agent = Agent(ScriptedModel([asks("log_in"), "Done."]), tools=[log_in], checks=[anything])
+    hints = {"question": str, "token": str, "messages": Annotated[list, add_messages], "outcome": Any}
+    node = agent.as_node(task="question", output="messages", result="outcome")
+    graph = StateGraph(TypedDict("State", hints)).add_node("reply", node).add_edge(START, "reply").compile()
+    state = graph.invoke({"question": "Log in."})
+    assert state["token"] == "secret"
+    for result in (state["outcome"], outcome(state["messages"][-1])):
+        assert [(step.tool, step.update) for step in result.steps] == [("log_in", "")]
+
+
+@pytest.mark.parametrize("edits", [1, 2])
+def test_a_pause_that_was_edited_around_starts_no_run_again_and_can_still_be_answered(edits):
+    made = []
+
+    def act(name: str):
+        """Act."""
+        made.append(name)
+
+    replies = [asks("act", name="spend"), asks("act", name="send"), "Done."]
+    options = {"tools": [act], "approve": {"act": lambda call: call.args["name"] == "send"}, "checks": [anything]}
+    graph, _ = graph_of(AsDict, replies, saver=InMemorySaver(), **options)
+    graph.invoke(GIVEN, THREAD)
+    paused, approval = graph.get_state(THREAD).config, {"decisions": [{"type": "approve"}]}
+    for _ in range(edits):
+        graph.update_state(THREAD, {"user": "bob"})
+    with pytest.raises(UsageError, match=f"update_state.*{paused['configurable']['checkpoint_id']}"):
+        graph.invoke(Command(resume=approval), THREAD)
+    state = graph.invoke(Command(resume=approval, update={"user": "bob"}), paused)
+    assert (state["answer"], state["user"], made) == ("Done.", "bob", ["spend", "send"])
+    assert graph.get_state(THREAD).values["answer"] == "Done."
