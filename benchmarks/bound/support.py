@@ -38,6 +38,7 @@ def report(data: Path, seeds: Sequence[int], *, tuning: bool) -> Iterator[str]:
     runs = [_replayed(questions, seed) for seed in seeds]
     late = [run[2 * len(run) // 3 :] for run in runs]
     yield f"questions, unsupported with no check: {share([bool(row['unsupported']) for row in questions])}"
+    yield f"a threshold chosen with hindsight passes: {_hindsight(questions):.0%}"
     yield f"last third, with no person: {by_seed([[alone for alone, _ in run] for run in late])}"
     yield f"  wrong, of those: {by_seed([[wrong for alone, wrong in run if alone] for run in late])}"
 
@@ -47,6 +48,14 @@ def _rates(rows: Sequence[Row]) -> str:
         [not row["verdict"] for row in rows if bool(row["unsupported"]) == bad] for bad in (True, False)
     )
     return f"unsupported answers caught {share(caught, 0)}; sound ones rejected {share(rejected, 0)}"
+
+
+def _hindsight(rows: Sequence[Row]) -> float:
+    """The largest share that any threshold on the score lets out within the bound, with no audits."""
+    verdicts = [(_WORDS(row["answer"], task=row["task"], context=[row["source"]]), row) for row in rows]
+    passed = [(each.score, bool(row["unsupported"])) for each, row in verdicts if each and not each.grounding.abstained]
+    above = ([wrong for score, wrong in passed if score >= least] for least, _ in passed)
+    return max((len(each) for each in above if statistics.mean(each) <= MAX_ERROR), default=0) / len(rows)
 
 
 def _replayed(rows: Sequence[Row], seed: int) -> list[tuple[bool, bool]]:
