@@ -71,7 +71,8 @@ def verdict_on(grounding: Grounding, *, wants_a_judge: bool = False) -> Grounded
 
 
 def _is_a_greeting(said: str, task: str) -> bool:
-    return bool(greeting := _GREETING.fullmatch(said)) and (greeting["name"] or "").strip().lower() in task.lower()
+    greeting = _GREETING.fullmatch(said)
+    return greeting is not None and (greeting["name"] or "").strip().lower() in task.lower()
 
 
 def _is_a_lead_in(said: str, lack: Lack) -> bool:
